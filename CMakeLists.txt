@@ -16,6 +16,7 @@ add_subdirectory(ir)
 add_subdirectory(frontend)
 add_subdirectory(passes)
 add_subdirectory(codegen)
+add_subdirectory(codegen/link)
 add_subdirectory(codegen/package)
 add_subdirectory(tools)
 

@@ -7,6 +7,7 @@ if(NOT LLVM_VERSION_MAJOR EQUAL 22)
   message(FATAL_ERROR "rnnc needs LLVM and MLIR 22, but found ${LLVM_VERSION}. "
                       "Set MLIR_DIR, or run tools/dev build.")
 endif()
+find_package(LLD REQUIRED CONFIG HINTS ${LLVM_LIBRARY_DIR}/cmake/lld)
 list(APPEND CMAKE_MODULE_PATH ${MLIR_CMAKE_DIR} ${LLVM_CMAKE_DIR})
 include(TableGen)
 include(AddLLVM)

@@ -14,4 +14,4 @@ rnnc_library(RnncPackage
   OutputFolder.cpp
   Package.cpp
   Text.cpp
-  LINK RnncIR)
+  LINK RnncIR RnncLink)

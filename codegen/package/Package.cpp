@@ -1,5 +1,6 @@
 #include "codegen/package/Package.h"
 
+#include "codegen/link/Linker.h"
 #include "codegen/package/Embedded.h"
 #include "codegen/package/OutputFolder.h"
 
@@ -17,22 +18,41 @@ static llvm::Error writeArchive(const CompiledModel &model, raw_ostream &os) {
       member.detectKindFromObject(), /*Deterministic=*/true, /*Thin=*/false);
 }
 
-llvm::Error writePackage(const CompiledModel &model, StringRef folder) {
+static llvm::Error writeSharedObject(const CompiledModel &model,
+                                     raw_ostream &os) {
+  std::string archive;
+  llvm::raw_string_ostream bytes(archive);
+  if (llvm::Error error = writeArchive(model, bytes))
+    return error;
+  auto object =
+      linkSharedObject({archive, "model.a"}, "lib" + model.name + ".so");
+  if (object)
+    os << (*object)->getBuffer();
+  return object.takeError();
+}
+
+llvm::Error writePackage(const CompiledModel &model, StringRef folder,
+                         bool shared) {
   auto text = [&](void (*write)(const CompiledModel &, raw_ostream &)) {
     return [&model, write](raw_ostream &os) {
       write(model, os);
       return llvm::Error::success();
     };
   };
-  return writeFiles(folder,
-                    {{"lib" + model.name + ".a",
-                      [&](raw_ostream &os) { return writeArchive(model, os); }},
-                     {model.name + ".h", text(writeHeader)},
-                     {model.name + ".json", text(writeManifest)},
-                     {"rnnc_runtime.h", [](raw_ostream &os) {
-                        os << kRuntimeHeader;
-                        return llvm::Error::success();
-                      }}});
+  std::vector<OutputFile> files{
+      {"lib" + model.name + ".a",
+       [&](raw_ostream &os) { return writeArchive(model, os); }},
+      {model.name + ".h", text(writeHeader)},
+      {model.name + ".json", text(writeManifest)},
+      {"rnnc_runtime.h", [](raw_ostream &os) {
+         os << kRuntimeHeader;
+         return llvm::Error::success();
+       }}};
+  if (shared)
+    files.push_back({"lib" + model.name + ".so", [&](raw_ostream &os) {
+                       return writeSharedObject(model, os);
+                     }});
+  return writeFiles(folder, files);
 }
 
 } // namespace rnnc

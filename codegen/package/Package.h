@@ -17,7 +17,9 @@ void writeHeader(const CompiledModel &model, raw_ostream &os);
 void writeManifest(const CompiledModel &model, raw_ostream &os);
 
 /// Writes those two, `libNAME.a` and `rnnc_runtime.h`: all of them, or none.
-llvm::Error writePackage(const CompiledModel &model, StringRef folder);
+/// `shared` adds `libNAME.so`, for a target that runs Linux.
+llvm::Error writePackage(const CompiledModel &model, StringRef folder,
+                         bool shared = false);
 
 } // namespace rnnc
 

@@ -41,6 +41,13 @@ def test_two_models_share_a_program_and_a_workspace(tagger, compile_tagger, tmp_
     assert_close({"y": y}, {"y": np.tanh(reference(tagger, INPUTS)["hn"].ravel())})
 
 
+def test_shared_object_is_linked_without_a_toolchain(tagger, tmp_path):
+    run(RNNC, "compile", tagger, "-o", tmp_path, "--name", "net", "--shared", env={"PATH": ""})
+    assert "NEEDED" not in run("readelf", "-d", tmp_path / "libnet.so").stdout
+    # The harness loads the shared object that it finds.
+    assert_close(Library(tagger, tmp_path)(INPUTS), reference(tagger, INPUTS))
+
+
 def test_stale_header_fails_to_link(tagger, compile_tagger, tmp_path):
     library = Library(tagger, tmp_path, "--dim", "time=..9")
     shutil.copy(compile_tagger(*BOUNDED).header, library.header)

@@ -56,8 +56,11 @@ Error CommandLine::parse(StringRef help) {
     return usageError("'" + getName() + "' has no flag --" + name, note);
   }
 
-  if (cl::ParseCommandLineOptions(static_cast<int>(arguments.size()),
-                                  arguments.data(), "", &llvm::errs()))
+  const bool parsed = cl::ParseCommandLineOptions(
+      static_cast<int>(arguments.size()), arguments.data(), "", &llvm::errs());
+  // lld resets every flag that is still registered when it links.
+  unregisterSubCommand();
+  if (parsed)
     return Error::success();
   return usageError("the command line is wrong", hint);
 }

@@ -7,6 +7,7 @@
 
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Path.h"
+#include "llvm/TargetParser/Triple.h"
 
 namespace rnnc {
 
@@ -91,6 +92,9 @@ Error compileCommand(CommandLine &line) {
       "emit", cl::value_desc("LEVEL"), cl::sub(line),
       cl::desc("Write no files, and print the model as layers, scans,\n"
                "stages, vector, llvm or asm"));
+  cl::opt<bool> shared(
+      "shared", cl::sub(line),
+      cl::desc("Also write libNAME.so, for a target that runs Linux"));
   if (Error error = loader.parse(kHelp))
     return error;
 
@@ -102,10 +106,15 @@ Error compileCommand(CommandLine &line) {
   }
   if (folder.empty())
     return usageError("-o needs a folder");
+  const Target &target = loader.compileOptions.target;
+  if (shared && !llvm::Triple(target.triple).isOSLinux())
+    return usageError("--shared needs a target that runs Linux, and " +
+                      target.name + " does not");
   std::optional<Level> level;
   if (emit.getNumOccurrences()) {
-    if (folder.getNumOccurrences())
-      return usageError("--emit prints to standard output, and takes no -o");
+    if (folder.getNumOccurrences() || shared)
+      return usageError("--emit prints to standard output, and takes no " +
+                        Twine(shared ? "--shared" : "-o"));
     if (Error error = parseLevel(emit).moveInto(level))
       return error;
   }
@@ -117,7 +126,7 @@ Error compileCommand(CommandLine &line) {
   Expected<CompiledModel> model = loader.compile();
   if (!model)
     return model.takeError();
-  if (Error error = writePackage(*model, folder))
+  if (Error error = writePackage(*model, folder, shared))
     return error;
   printSummary(*model, folder, llvm::errs());
   return Error::success();

@@ -1,0 +1,28 @@
+// lld, called in process, so that compiling needs no outside linker.
+
+#ifndef RNNC_CODEGEN_LINK_LINKER_H
+#define RNNC_CODEGEN_LINK_LINKER_H
+
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/Support/Error.h"
+#include "llvm/Support/MemoryBuffer.h"
+
+namespace rnnc {
+
+enum class LinkFormat : uint8_t { Elf, WebAssembly };
+
+/// Links `inputs`, which follow `flags` on lld's command line, and returns the
+/// result. Each is an object, an archive or a linker script, and its identifier
+/// is a file name of its own. Nothing else is read: no C library, and no
+/// start-up file.
+llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
+linkInProcess(LinkFormat format, llvm::ArrayRef<std::string> flags,
+              llvm::ArrayRef<llvm::MemoryBufferRef> inputs);
+
+/// Links all members of an ELF archive into a shared object called `soname`.
+llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
+linkSharedObject(llvm::MemoryBufferRef archive, llvm::StringRef soname);
+
+} // namespace rnnc
+
+#endif // RNNC_CODEGEN_LINK_LINKER_H
