@@ -8,6 +8,7 @@ rnnc_library(RnncCodegen
   emit/KernelEmitter.cpp
   emit/ModuleEmitter.cpp
   emit/Prologue.cpp
+  emit/QuantizeEmitter.cpp
   emit/StepEmitter.cpp
   emit/TileEmitter.cpp
   emit/VectorMath.cpp

@@ -84,6 +84,7 @@ LogicalResult Compilation::lowerTo(Level level) {
 
   if (failed(planModel(getModel(model), options.target, plan)))
     return failure();
+  allocateBuffers(plan);
   emitEntryPoints(emitter, plan, options.name, options.target);
   if (level < Level::LLVM)
     return success();

@@ -5,6 +5,7 @@
 
 #include "codegen/Target.h"
 #include "ir/Interface.h"
+#include "passes/WeightType.h"
 
 #include "llvm/Support/MemoryBuffer.h"
 
@@ -17,6 +18,9 @@ struct CompileOptions {
   /// Unroll scans of up to this many steps; unset lets the cost model choose.
   std::optional<int64_t> unroll;
   bool fuse = true;
+  WeightType weights = WeightType::F32;
+  /// The most threads that a call may use.
+  unsigned threads = 1;
 };
 
 /// An object file, and all that its header and manifest say about it.

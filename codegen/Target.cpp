@@ -36,6 +36,8 @@ static Target describeX86(StringRef name, StringRef summary, StringRef cpu,
   target.lanes = wide ? 16 : features.lookup("avx") ? 8 : 4;
   target.registers = wide ? 32 : 16;
   target.fusesMultiplyAdd = features.lookup("fma");
+  target.convertsHalves = features.lookup("f16c");
+  target.dotProduct = DotProduct::X86;
   return target;
 }
 

@@ -11,6 +11,22 @@
 namespace rnnc {
 using namespace mlir;
 
+/// The instructions that multiply small integers and add up the products.
+enum class DotProduct : uint8_t {
+  /// Plain multiplications and additions.
+  None,
+  /// `pmaddwd`, which LLVM joins to its addition where there is VNNI.
+  X86,
+  /// `i32x4.dot_i16x8_s` of WebAssembly's SIMD128.
+  Wasm,
+  /// `sdot` of AArch64's dot product extension.
+  Neon,
+  /// `smlad` of the DSP extension of 32-bit Arm.
+  Dsp,
+  /// `vmladava` of Helium.
+  Helium,
+};
+
 /// A target is data: schedules and kernels read these fields, and never ask
 /// which architecture they are for.
 struct Target {
@@ -25,6 +41,16 @@ struct Target {
   /// How many independent multiply-adds keep the arithmetic units busy.
   unsigned chains = 8;
   bool fusesMultiplyAdd = false;
+  /// Without one, each float operation is a call.
+  bool hasFloatUnit = true;
+  /// Whether one instruction divides whole vectors, and one widens halves.
+  bool dividesVectors = true, convertsHalves = false;
+  /// Whether it has Arm's `vldm`, which fills a run of float registers.
+  bool loadsRegisterRuns = false;
+  DotProduct dotProduct = DotProduct::None;
+  /// A core that runs one instruction at a time, from flash, with little RAM.
+  /// Schedules then count instructions and ignore the caches.
+  bool isMicrocontroller = false;
   /// The width of loop counters and element offsets.
   unsigned indexBits = 64;
   unsigned pointerBits = 64;

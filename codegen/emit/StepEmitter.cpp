@@ -3,6 +3,7 @@
 #include "codegen/emit/ModuleEmitter.h"
 
 #include "codegen/emit/KernelEmitter.h"
+#include "codegen/emit/QuantizeEmitter.h"
 
 namespace rnnc {
 
@@ -176,7 +177,8 @@ void emitStep(Emitter &e, Step &step, WeightPacker &packer,
                 e.fail(compare.status);
             });
       },
-      [&](Sort &sort) { emitSort(e, sort); }));
+      [&](Sort &sort) { emitSort(e, sort); },
+      [&](Quantize &row) { emitQuantize(e, row); }));
 }
 
 } // namespace rnnc

@@ -38,11 +38,9 @@ static bool isOlder(const Buffer *a, const Buffer *b) {
 /// The next state is computed in the caller's struct where the old one is not
 /// read again and no check can fail, since the steps after a failed check still
 /// run. Otherwise it is copied last.
-static void commitStates(Plan &plan, Timeline &timeline,
-                         ArrayRef<Buffer *> oldStates,
-                         ArrayRef<Buffer *> newStates) {
+static void commitStates(Plan &plan, Timeline &timeline) {
   Group commit;
-  for (auto [before, after] : llvm::zip(oldStates, newStates)) {
+  for (auto [before, after] : llvm::zip(plan.oldStates, plan.newStates)) {
     if (after->first > before->last && !timeline.mayFail) {
       after->kind = Buffer::Kind::State;
       continue;
@@ -122,11 +120,10 @@ static void assignSlot(Plan &plan, Buffer *buffer) {
   plan.slots[chosen].push_back(buffer);
 }
 
-void allocateBuffers(Plan &plan, ArrayRef<Buffer *> oldStates,
-                     ArrayRef<Buffer *> newStates) {
+void allocateBuffers(Plan &plan) {
   Timeline timeline;
   timeline.record(plan.steps);
-  commitStates(plan, timeline, oldStates, newStates);
+  commitStates(plan, timeline);
   findHazards(plan);
 
   SmallVector<Buffer *> buffers;

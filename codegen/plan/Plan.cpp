@@ -32,9 +32,10 @@ Kernel Kernel::copy(ArrayRef<Extent> shape, const Ref &from, const Ref &to) {
 void Kernel::forEachRef(function_ref<void(Ref &)> visit) {
   for (Sum &sum : sums) {
     for (Term &term : sum.terms) {
-      visit(term.lhs);
-      if (term.rhs)
-        visit(term.rhs);
+      for (Ref *ref :
+           {&term.lhs, &term.rhs, &term.lhsScale, &term.rhsScale, &term.early})
+        if (*ref)
+          visit(*ref);
     }
     if (sum.init)
       visit(sum.init);
@@ -47,7 +48,7 @@ void Step::forEachBody(function_ref<void(Steps &)> visit) {
   this->visit(llvm::makeVisitor(
       [&](Branch &branch) { visit(branch.then), visit(branch.otherwise); },
       [](Kernel &) {}, [](Let &) {}, [](Write &) {}, [](Sort &) {},
-      [&](auto &step) { visit(step.body); }));
+      [](Quantize &) {}, [&](auto &step) { visit(step.body); }));
 }
 
 void Step::forEachRef(function_ref<void(Ref &)> visit) {
@@ -57,7 +58,11 @@ void Step::forEachRef(function_ref<void(Ref &)> visit) {
       [&](Read &read) { visit(read.source); },
       [&](Write &write) { visit(write.target); },
       [&](Branch &branch) { visit(branch.condition); },
-      [&](Sort &sort) { visit(sort.keys), visit(sort.order); }, [](auto &) {}));
+      [&](Sort &sort) { visit(sort.keys), visit(sort.order); },
+      [&](Quantize &row) {
+        visit(row.source), visit(row.target), visit(row.scale);
+      },
+      [](auto &) {}));
 }
 
 Ref Plan::allocate(Type element, ArrayRef<Extent> shape) {

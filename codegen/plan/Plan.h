@@ -46,6 +46,8 @@ struct Buffer {
   /// Where it lies in the workspace: a slot, and a byte offset within that.
   unsigned slot = 0;
   int64_t offset = 0;
+  /// The node that a constant or a workspace buffer belongs to.
+  LocationAttr origin = {};
 
   unsigned getElementBytes() const {
     return element.getIntOrFloatBitWidth() / 8;
@@ -81,6 +83,11 @@ struct Kernel {
     Shape depth;
     Ref lhs, rhs;
     bool hoisted = false;
+    /// These three have the kernel's axes alone. With scales, each element of a
+    /// factor is a few small integers, and their sum is multiplied by both.
+    Ref lhsScale = {}, rhsScale = {};
+    /// Where the step before has left half of this term; see `Lookahead.h`.
+    Ref early = {};
   };
   struct Sum {
     unsigned value;
@@ -105,8 +112,8 @@ struct Kernel {
   std::vector<Sum> sums = {};
   std::vector<Map> maps = {};
   std::vector<Transfer> outputs = {};
-  /// In a scan, 0 and 1 on alternate steps.
-  Extent parity = 0;
+  /// In a scan, 0 and 1 on alternate steps, and how many steps came before.
+  Extent parity = 0, stepsDone = 0;
 
   static Kernel copy(ArrayRef<Extent> shape, const Ref &from, const Ref &to);
   void forEachRef(function_ref<void(Ref &)> visit);
@@ -178,8 +185,15 @@ struct Sort {
   bool descending;
 };
 
+/// Rounds one row of floats to integers of at most `limit`, pads it with zeros
+/// to whole elements of `target`, and stores what one unit is worth.
+struct Quantize {
+  int64_t count, limit;
+  Ref source, target, scale;
+};
+
 struct Step : std::variant<Kernel, Group, Loop, While, Let, Read, Write, Branch,
-                           Compare, Sort> {
+                           Compare, Sort, Quantize> {
   using variant::variant;
 
   template <typename Kind> Kind *getIf() { return std::get_if<Kind>(this); }
@@ -207,7 +221,11 @@ struct Plan {
 
   Interface interface;
   std::deque<Buffer> buffers;
+  /// The contents of constants that are not the model's own.
+  std::deque<std::vector<char>> storage;
   SmallVector<Buffer *> inputs, outputs;
+  /// Each field of the state, and the buffer that receives its next value.
+  SmallVector<Buffer *> oldStates, newStates;
   Steps steps;
   /// Runs after the steps, unless one of them failed.
   Steps commit;
@@ -244,14 +262,12 @@ private:
 };
 
 /// Plans a model whose layers have been expanded and whose arithmetic is all in
-/// stages.
+/// stages. Its steps may be rewritten until the buffers are allocated.
 LogicalResult planModel(func::FuncOp model, const Target &target, Plan &plan);
 
 /// Finds how long each buffer lives, guards the interface against overlaps, and
-/// lays out the workspace. `newStates` are the buffers that receive the next
-/// state.
-void allocateBuffers(Plan &plan, ArrayRef<Buffer *> oldStates,
-                     ArrayRef<Buffer *> newStates);
+/// lays out the workspace.
+void allocateBuffers(Plan &plan);
 
 } // namespace rnnc
 

@@ -190,7 +190,6 @@ LogicalResult Planner::planModel(func::FuncOp model) {
         (results[port.index] = addPort(port, Buffer::Kind::Output, index))
             .buffer);
 
-  SmallVector<Buffer *> oldStates, newStates;
   for (auto [index, state] : llvm::enumerate(plan.interface.states)) {
     const Ref before = addPort(state.input, Buffer::Kind::State, index);
     const Ref after = addPort(state.output, Buffer::Kind::Workspace, index);
@@ -203,8 +202,8 @@ LogicalResult Planner::planModel(func::FuncOp model) {
                  {0, {!isa<SplatElementsAttr>(state.initial)}}};
     plan.reset.emplace_back(
         Kernel::copy(flat, initial, {before.buffer, {0, {1}}}));
-    oldStates.push_back(before.buffer);
-    newStates.push_back(after.buffer);
+    plan.oldStates.push_back(before.buffer);
+    plan.newStates.push_back(after.buffer);
   }
 
   plan.steps = planBlock(model.front(), results);
@@ -218,7 +217,6 @@ LogicalResult Planner::planModel(func::FuncOp model) {
       return bind.emitError("a state cannot decide an extent");
     plan.bindings.push_back({bind.getSymbol().str(), source});
   }
-  allocateBuffers(plan, oldStates, newStates);
   return success();
 }
 

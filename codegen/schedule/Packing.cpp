@@ -78,6 +78,7 @@ SmallVector<Ref> WeightPacker::pack(ArrayRef<Ref> constants,
                      {size},
                      0,
                      result.bytes};
+    result.buffer.origin = constants[0].buffer->origin;
   }
 
   SmallVector<Ref> refs;

@@ -23,6 +23,7 @@ protected:
     ASSERT_TRUE(succeeded(manager.run(*module)));
     ASSERT_TRUE(
         succeeded(planModel(getModel(*module), getTarget("x86-64-v3"), plan)));
+    allocateBuffers(plan);
   }
 
   MLIRContext context{MLIRContext::Threading::DISABLED};

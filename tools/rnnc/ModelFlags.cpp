@@ -33,6 +33,13 @@ ModelFlags::ModelFlags(CommandLine &line)
              cl::desc("The machine to compile for; see 'rnnc targets'.\n"
                       "The default, native, may not run on other machines"),
              cl::sub(line), cl::cat(line.modelCategory)),
+      weights("weights", cl::value_desc("TYPE"), cl::init("f32"),
+              cl::desc("Store the weights as f32, f16 or int8. 'rnnc verify'\n"
+                       "shows what that costs in accuracy"),
+              cl::sub(line), cl::cat(line.modelCategory)),
+      threads("threads", cl::value_desc("N"), cl::init(1),
+              cl::desc("Plan for up to N threads; by default 1"), cl::sub(line),
+              cl::cat(line.modelCategory)),
       unroll("unroll", cl::value_desc("N"),
              cl::desc("Unroll scans of up to N steps; 0 unrolls none.\n"
                       "By default a cost model chooses"),
@@ -181,6 +188,17 @@ Expected<CompileOptions> ModelFlags::getCompileOptions() const {
   if (unroll.getNumOccurrences())
     options.unroll = unroll.getValue();
   options.fuse = !noFuse;
+  const auto *type = llvm::find(kWeightTypeNames, weights.getValue());
+  if (type == std::end(kWeightTypeNames))
+    return usageError("--weights cannot be '" + weights + "'",
+                      "choose one of " +
+                          llvm::join(ArrayRef(kWeightTypeNames), ", "));
+  options.weights = static_cast<WeightType>(type - kWeightTypeNames);
+  constexpr unsigned kMostThreads = 64;
+  if (threads < 1 || threads > kMostThreads)
+    return usageError("--threads needs a number from 1 to " +
+                      Twine(kMostThreads));
+  options.threads = threads;
   return options;
 }
 

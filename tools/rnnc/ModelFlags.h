@@ -29,8 +29,8 @@ public:
 private:
   cl::list<std::string> paths, shapes, dims, constants, renames, states,
       streams;
-  cl::opt<std::string> target;
-  cl::opt<unsigned> unroll;
+  cl::opt<std::string> target, weights;
+  cl::opt<unsigned> threads, unroll;
   cl::opt<bool> noFuse;
 };
 
