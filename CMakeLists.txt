@@ -12,6 +12,7 @@ endif()
 
 include(cmake/Project.cmake)
 
+add_subdirectory(runtime)
 add_subdirectory(ir)
 add_subdirectory(frontend)
 add_subdirectory(passes)

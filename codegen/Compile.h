@@ -21,6 +21,14 @@ struct CompileOptions {
   WeightType weights = WeightType::F32;
   /// The most threads that a call may use.
   unsigned threads = 1;
+  /// Whether the archive is to hold the runtime's thread pool.
+  bool withPool = false;
+  /// Also emit `NAME_step_batch`.
+  bool stepBatch = false;
+  /// Levels of x86-64 above `target`, lowest first, to choose among in a call.
+  SmallVector<Target, 0> higherLevels = {};
+  /// Count the time that each layer takes; see `CompiledModel::layers`.
+  bool profile = false;
 };
 
 /// An object file, and all that its header and manifest say about it.
@@ -50,6 +58,23 @@ struct CompiledModel {
   /// The conditions on extents that are checked on entry, as sentences.
   SmallVector<std::string> requirements;
   bool usesSeed = false;
+
+  /// The most threads that a call can keep busy.
+  unsigned threads = 1;
+  bool hasPool = false;
+  /// What `NAME_batch_workspace_size` returns, if the object defines it and
+  /// `NAME_step_batch`. It mentions one more symbol, for the count of streams.
+  std::optional<Extent> batchWorkspaceBytes = {};
+  /// The names of the x86-64 levels that a call chooses among, if several.
+  SmallVector<std::string, 0> levels = {};
+
+  struct Layer {
+    std::string name;
+    Extent multiplyAdds;
+  };
+  /// With `CompileOptions::profile`, a call adds each layer's clock ticks to an
+  /// array of `uint64_t` at the last reserved field of its context.
+  SmallVector<Layer, 0> layers = {};
 };
 
 /// The levels that `--emit` can print. The first four are text that `rnnc-opt`

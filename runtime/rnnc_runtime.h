@@ -11,6 +11,7 @@
 
 #define RNNC_ABI_VERSION 1
 #define RNNC_MAX_RANK 8
+#define RNNC_MAX_THREADS 64
 
 #ifdef __cplusplus
 extern "C" {
@@ -40,14 +41,43 @@ typedef struct {
    * are called in turn may share it. */
   void *workspace;
   size_t workspace_size;
-  /* Leave these three null. */
+  /* For a model compiled with --threads. Null runs on the caller's thread. */
   rnnc_threads *threads;
+  /* Leave these two null. */
   const void *weights;
   void *stream;
   /* Decides what a model's random operators draw. */
   uint64_t seed;
-  void *reserved[8];
+  /* For a model compiled with --dispatch: the highest x86-64 level to use, from
+   * 1 to 4. A call that finds 0 here asks the processor, and leaves the answer
+   * for the next. */
+  size_t cpu_level;
+  void *reserved[7];
 } rnnc_context;
+
+/* The archive of a model compiled with --threads defines these three. */
+#define rnnc_threads_create rnnc_threads_create_v1
+#define rnnc_threads_adopt rnnc_threads_adopt_v1
+#define rnnc_threads_destroy rnnc_threads_destroy_v1
+
+/* A pool of `count` threads, of which the caller of a model is one. Any models
+ * and callers may share it. Returns null if it cannot be made. */
+rnnc_threads *rnnc_threads_create(int count);
+
+/* Calls task(argument, index) once for each index from 0 to count - 1, and
+ * returns when all have returned. They may run in any order, and need not run
+ * at once. */
+typedef void rnnc_parallel_for(void *user, int count,
+                               void (*task)(void *argument, int index),
+                               void *argument);
+
+/* A pool that starts no thread, and runs on up to `count` of the
+ * application's. */
+rnnc_threads *rnnc_threads_adopt(int count, rnnc_parallel_for *parallel_for,
+                                 void *user);
+
+/* Frees a pool that no call is using. Null is allowed. */
+void rnnc_threads_destroy(rnnc_threads *threads);
 
 static inline const char *rnnc_status_text(int status) {
   switch (status) {

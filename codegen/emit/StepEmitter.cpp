@@ -177,6 +177,8 @@ void emitStep(Emitter &e, Step &step, WeightPacker &packer,
                 e.fail(compare.status);
             });
       },
+      [](Team &) { llvm_unreachable("a team is a function of its own"); },
+      [](Phase &) { llvm_unreachable("only a team has phases"); },
       [&](Sort &sort) { emitSort(e, sort); },
       [&](Quantize &row) { emitQuantize(e, row); }));
 }

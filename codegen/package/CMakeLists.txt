@@ -13,5 +13,7 @@ rnnc_library(RnncPackage
   Manifest.cpp
   OutputFolder.cpp
   Package.cpp
+  RuntimeMembers.cpp
   Text.cpp
+  DEPENDS RnncRuntimeObjects
   LINK RnncIR RnncLink)

@@ -3,19 +3,37 @@
 #include "codegen/link/Linker.h"
 #include "codegen/package/Embedded.h"
 #include "codegen/package/OutputFolder.h"
+#include "codegen/package/RuntimeMembers.h"
 
 #include "llvm/Object/ArchiveWriter.h"
 
 namespace rnnc {
 
+/// The files of runtime/ that a model's archive holds beside its own object.
+static SmallVector<StringRef> listRuntimeMembers(const CompiledModel &model) {
+  SmallVector<StringRef> names;
+  if (model.hasPool)
+    names.push_back("rnnc_threads");
+  return names;
+}
+
 static llvm::Error writeArchive(const CompiledModel &model, raw_ostream &os) {
   // The member refers to the object, which may hold hundreds of megabytes.
   const std::string name = model.name + ".o";
-  const llvm::NewArchiveMember member(
-      llvm::MemoryBufferRef(model.object->getBuffer(), name));
-  return llvm::writeArchiveToStream(
-      os, member, llvm::SymtabWritingMode::NormalSymtab,
-      member.detectKindFromObject(), /*Deterministic=*/true, /*Thin=*/false);
+  std::vector<llvm::NewArchiveMember> members;
+  members.emplace_back(llvm::MemoryBufferRef(model.object->getBuffer(), name));
+  for (StringRef part : listRuntimeMembers(model)) {
+    const std::optional<llvm::MemoryBufferRef> object =
+        findRuntimeMember(part, model.target.triple);
+    if (!object)
+      return llvm::createStringError("rnnc has no " + part + " for " +
+                                     model.target.triple);
+    members.emplace_back(*object);
+  }
+  return llvm::writeArchiveToStream(os, members,
+                                    llvm::SymtabWritingMode::NormalSymtab,
+                                    members[0].detectKindFromObject(),
+                                    /*Deterministic=*/true, /*Thin=*/false);
 }
 
 static llvm::Error writeSharedObject(const CompiledModel &model,

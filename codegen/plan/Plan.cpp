@@ -57,6 +57,7 @@ void Step::forEachRef(function_ref<void(Ref &)> visit) {
       [&](While &loop) { visit(loop.guard); },
       [&](Read &read) { visit(read.source); },
       [&](Write &write) { visit(write.target); },
+      [&](Team &team) { visit(team.pool); },
       [&](Branch &branch) { visit(branch.condition); },
       [&](Sort &sort) { visit(sort.keys), visit(sort.order); },
       [&](Quantize &row) {

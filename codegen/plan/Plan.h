@@ -29,6 +29,8 @@ struct Buffer {
     /// Has no memory: each element is its own offset.
     Iota,
     Seed,
+    /// The field of the context that points to the thread pool.
+    Pool,
   };
   Kind kind;
   Type element;
@@ -192,9 +194,30 @@ struct Quantize {
   Ref source, target, scale;
 };
 
+/// Runs the body on up to `width` threads, each of which walks through all of
+/// it. It holds only loops, `Let`s and phases, so that every thread takes the
+/// same way however late it comes. Unless `size` reaches `leastSize`, the work
+/// is too little to share, and the caller does it all.
+struct Team {
+  Ref pool;
+  unsigned width;
+  Extent size;
+  int64_t leastSize;
+  Steps body = {};
+};
+
+/// In a team, runs each step of the body once, on any thread and in any order,
+/// and waits for them all.
+struct Phase {
+  Steps body;
+};
+
 struct Step : std::variant<Kernel, Group, Loop, While, Let, Read, Write, Branch,
-                           Compare, Sort, Quantize> {
+                           Compare, Sort, Quantize, Team, Phase> {
   using variant::variant;
+
+  /// The node that the step computes, where it is one of a block's own.
+  LocationAttr origin = {};
 
   template <typename Kind> Kind *getIf() { return std::get_if<Kind>(this); }
   template <typename Visitor> void visit(Visitor &&visitor) {
