@@ -75,6 +75,9 @@ struct CompiledModel {
   /// With `CompileOptions::profile`, a call adds each layer's clock ticks to an
   /// array of `uint64_t` at the last reserved field of its context.
   SmallVector<Layer, 0> layers = {};
+  /// For a GPU: how each scan runs, and which inputs stay in host memory.
+  SmallVector<std::string> gpuScans = {};
+  SmallVector<unsigned> hostInputs = {};
 };
 
 /// The levels that `--emit` can print. The first four are text that `rnnc-opt`

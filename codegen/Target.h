@@ -27,6 +27,22 @@ enum class DotProduct : uint8_t {
   Helium,
 };
 
+/// Which threads of a GPU run the steps of a scan together.
+enum class Tier : uint8_t { Block, Cluster, Grid, Tiled };
+
+/// An NVIDIA GPU.
+struct Gpu {
+  /// The compute capability, as 90 for sm_90.
+  unsigned capability;
+  unsigned multiprocessors;
+  /// The most shared memory that one block can have.
+  int64_t sharedBytes;
+  /// Overrides the cost model.
+  std::optional<Tier> tier = {};
+  /// Compiles the kernels for the host, behind a stand-in for the driver.
+  bool emulated = false;
+};
+
 /// A target is data: schedules and kernels read these fields, and never ask
 /// which architecture they are for.
 struct Target {
@@ -56,6 +72,8 @@ struct Target {
   unsigned pointerBits = 64;
   /// Data caches of one core, in bytes.
   int64_t l1Bytes = 32 << 10, l2Bytes = 512 << 10;
+  /// With a GPU, `triple` and `cpu` are those of the code that launches.
+  std::optional<Gpu> gpu = {};
 
   /// Resolves a name from `getNamedTargets`, or one of LLVM's x86 CPUs. Fields
   /// may be overridden after commas, as in `x86-64,lanes=1,index-bits=32`.

@@ -133,6 +133,8 @@ struct Group {
 struct Loop {
   Extent counter, count, stride = 1;
   Steps body = {};
+  /// Whether the steps inside, over all iterations, may run in any order.
+  bool isIndependent = false;
 };
 
 /// Runs the body for `counter` = 0, 1... below `count`, while the boolean at

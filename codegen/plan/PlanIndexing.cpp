@@ -10,14 +10,15 @@ namespace {
 /// A nest of steps, built from the outside in.
 class Nest {
 public:
-  explicit Nest(Plan &plan) : plan(plan) {}
+  Nest(Plan &plan, bool isIndependent)
+      : plan(plan), isIndependent(isIndependent) {}
 
   /// Loops over `shape`, and moves each array to its slice at that position.
   void loopOver(ArrayRef<Extent> shape, ArrayRef<Ref *> arrays) {
     for (const Extent &extent : shape) {
       Extent position = 0;
       if (extent != 1)
-        enter(Loop{position = plan.newSymbol(), extent});
+        enter(Loop{position = plan.newSymbol(), extent, 1, {}, isIndependent});
       for (Ref *array : arrays)
         *array = array->at(position);
     }
@@ -43,6 +44,7 @@ private:
   }
 
   Plan &plan;
+  const bool isIndependent;
   Group outermost;
   Steps *innermost = &outermost.body;
 };
@@ -62,7 +64,7 @@ static Ref enterSlices(Nest &nest, Op op, const DenseMap<Value, Ref> &refs,
 }
 
 Step Planner::planGather(GatherOp op) {
-  Nest nest(plan);
+  Nest nest(plan, /*isIndependent=*/true);
   Ref result = getHome(op);
   const Ref row = enterSlices(nest, op, refs, refs.at(op.getTable()), result);
   nest.add(Kernel::copy(
@@ -71,7 +73,8 @@ Step Planner::planGather(GatherOp op) {
 }
 
 Step Planner::planScatter(ScatterOp op) {
-  Nest nest(plan);
+  // Indices may repeat.
+  Nest nest(plan, /*isIndependent=*/false);
   const Ref result = getHome(op);
   nest.add(Kernel::copy(shapeOf(op), refs.at(op.getTable()), result));
   Ref update = refs.at(op.getUpdates());
@@ -88,7 +91,7 @@ Step Planner::planScatter(ScatterOp op) {
 }
 
 Step Planner::planSort(SortOp op) {
-  Nest nest(plan);
+  Nest nest(plan, /*isIndependent=*/true);
   Ref keys = refs.at(op.getKeys()), order = getHome(op);
   nest.loopOver(shapeOf(op).drop_back(), {&keys, &order});
   nest.add(Sort{shapeOf(op).back(), keys, order, op.getDescending()});

@@ -19,11 +19,14 @@ public:
       : planner(planner), plan(planner.plan), scan(scan),
         count(scan.getSteps()), step(plan.newSymbol()),
         position(plan.newSymbol()), parity(plan.newSymbol()),
-        blockStart(plan.newSymbol()), blockSize(plan.newSymbol()) {}
+        blockStart(isOneBlock() ? 0 : plan.newSymbol()),
+        blockSize(isOneBlock() ? count : plan.newSymbol()) {}
 
   Step run();
 
 private:
+  /// A GPU's host lays out every step in advance, and cannot read the lengths.
+  bool isOneBlock() const { return planner.target.gpu.has_value(); }
   Steps &checkLengths(Steps &steps);
   Steps planCell();
   Step holdFinishedSequences();
@@ -49,6 +52,17 @@ private:
 /// the steps that run if that one is in range.
 Steps &Planner::ScanPlanner::checkLengths(Steps &steps) {
   const Ref lengths = planner.refs.at(scan.getLengths());
+  auto read = [&](const Ref &length) {
+    return Read{plan.newSymbol(), length, 0,
+                scan.getSteps(),  0,      RNNC_ERROR_LENGTH};
+  };
+  Loop each{plan.newSymbol(), shapeOf(scan.getLengths())[0]};
+  each.isIndependent = true;
+  each.body.emplace_back(read(lengths.at(each.counter)));
+  steps.emplace_back(std::move(each));
+  if (isOneBlock())
+    return steps;
+
   const Ref longest = plan.allocate(lengths.buffer->element, {});
   Kernel maximum{{}, 1};
   maximum.sums.push_back({0,
@@ -57,14 +71,6 @@ Steps &Planner::ScanPlanner::checkLengths(Steps &steps) {
                           {{Shape(shapeOf(scan.getLengths())), lengths, {}}}});
   maximum.outputs.push_back({0, longest});
   steps.emplace_back(std::move(maximum));
-
-  auto read = [&](const Ref &length) {
-    return Read{plan.newSymbol(), length, 0,
-                scan.getSteps(),  0,      RNNC_ERROR_LENGTH};
-  };
-  Loop each{plan.newSymbol(), shapeOf(scan.getLengths())[0]};
-  each.body.emplace_back(read(lengths.at(each.counter)));
-  steps.emplace_back(std::move(each));
   Read &last = std::get<Read>(steps.emplace_back(read(longest)));
   count = last.symbol;
   return last.body;
@@ -73,6 +79,7 @@ Steps &Planner::ScanPlanner::checkLengths(Steps &steps) {
 /// The cell computes every row. This undoes it for those past their end.
 Step Planner::ScanPlanner::holdFinishedSequences() {
   Loop each{plan.newSymbol(), shapeOf(scan.getLengths())[0]};
+  each.isIndependent = true;
   const Extent row = each.counter;
   Read length{plan.newSymbol(),
               planner.refs.at(scan.getLengths()).at(row),
@@ -112,7 +119,7 @@ Steps Planner::ScanPlanner::planCell() {
   for (Step &inner : cell)
     if (auto *kernel = inner.getIf<Kernel>())
       kernel->parity = parity;
-  if (scan.getLengths() && shapeOf(scan.getLengths())[0] != 1)
+  if (scan.getLengths() && (isOneBlock() || shapeOf(scan.getLengths())[0] != 1))
     cell.push_back(holdFinishedSequences());
   return cell;
 }
@@ -193,7 +200,8 @@ void Planner::ScanPlanner::addLoops(Steps &steps) {
     steps.emplace_back(
         While{step, count, carries[0].at(step.mod(2)), std::move(cell)});
     count = step;
-  } else if (block.empty()) {
+  } else if (block.empty() || isOneBlock()) {
+    llvm::move(block, std::back_inserter(steps));
     steps.emplace_back(Loop{step, count, 1, std::move(cell)});
   } else {
     block.insert(block.begin(),

@@ -28,6 +28,8 @@ bool TimeBlock::includes(const Kernel &kernel) const {
 }
 
 Extent TimeBlock::getRows(const Extent &totalSteps) const {
+  if (steps == totalSteps)
+    return steps * batch;
   const Extent most =
       batch.isStatic() ? steps * batch : Extent::max(batch, rows);
   return totalSteps.isStatic() ? Extent::min(most, totalSteps * batch) : most;
@@ -55,6 +57,8 @@ std::optional<TimeBlock> chooseTimeBlock(ArrayRef<Kernel *> cell,
   }
   if (!batch || *batch == 0 || totalSteps.staticOr(2) < 2)
     return std::nullopt;
+  if (target.gpu)
+    return TimeBlock{totalSteps, *batch, 0};
 
   const int64_t bytes = allVectors * target.lanes * 4;
   const int64_t knownBatch = batch->staticOr(1);
