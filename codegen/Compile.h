@@ -11,6 +11,8 @@
 
 namespace rnnc {
 
+struct WeightsBlob;
+
 struct CompileOptions {
   /// The prefix of the C names.
   std::string name;
@@ -29,6 +31,9 @@ struct CompileOptions {
   SmallVector<Target, 0> higherLevels = {};
   /// Count the time that each layer takes; see `CompiledModel::layers`.
   bool profile = false;
+  /// Leaves the weights out of the object, for a blob to supply. The value is
+  /// the digest of the model's structure; see `WeightsBlob`.
+  std::optional<uint64_t> externalWeights = {};
 };
 
 /// An object file, and all that its header and manifest say about it.
@@ -78,6 +83,8 @@ struct CompiledModel {
   /// For a GPU: how each scan runs, and which inputs stay in host memory.
   SmallVector<std::string> gpuScans = {};
   SmallVector<unsigned> hostInputs = {};
+  /// With external weights, what the object's `NAME_load_weights` takes.
+  std::shared_ptr<WeightsBlob> blob = {};
 };
 
 /// The levels that `--emit` can print. The first four are text that `rnnc-opt`
@@ -88,6 +95,10 @@ enum class Level : uint8_t { Layers, Scans, Stages, Vector, LLVM, Assembly };
 /// as a diagnostic.
 FailureOr<CompiledModel> compile(ModuleOp module,
                                  const CompileOptions &options);
+
+/// Compiles the module only as far as its external weights, and gives those.
+FailureOr<std::shared_ptr<WeightsBlob>>
+packWeights(ModuleOp module, const CompileOptions &options);
 
 /// Compiles the module as far as `level`, and prints it.
 LogicalResult printAtLevel(ModuleOp module, const CompileOptions &options,

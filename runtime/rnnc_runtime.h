@@ -25,7 +25,10 @@ enum {
   RNNC_ERROR_INDEX = 3,
   RNNC_ERROR_LENGTH = 4,
   RNNC_ERROR_OVERLAP = 5,
-  RNNC_ERROR_NULL = 6
+  RNNC_ERROR_NULL = 6,
+  RNNC_ERROR_DAMAGED_WEIGHTS = 7,
+  RNNC_ERROR_FOREIGN_WEIGHTS = 8,
+  RNNC_ERROR_ALIGNMENT = 16
 };
 
 typedef struct {
@@ -43,8 +46,9 @@ typedef struct {
   size_t workspace_size;
   /* For a model compiled with --threads. Null runs on the caller's thread. */
   rnnc_threads *threads;
-  /* Leave these two null. */
+  /* For a model compiled with --external-weights: set by NAME_load_weights. */
   const void *weights;
+  /* Leave this null. */
   void *stream;
   /* Decides what a model's random operators draw. */
   uint64_t seed;
@@ -96,6 +100,13 @@ static inline const char *rnnc_status_text(int status) {
     return "two buffers overlap in a way that the model cannot allow";
   case RNNC_ERROR_NULL:
     return "a pointer that the call needs is null";
+  case RNNC_ERROR_DAMAGED_WEIGHTS:
+    return "the weights are damaged, cut short, or not from rnnc";
+  case RNNC_ERROR_FOREIGN_WEIGHTS:
+    return "the weights were made for another structure of model, or another "
+           "layout";
+  case RNNC_ERROR_ALIGNMENT:
+    return "the weights do not start at a multiple of 8 bytes";
   default:
     return "unknown status";
   }
