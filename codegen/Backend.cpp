@@ -1,12 +1,15 @@
 #include "codegen/Backend.h"
 
-#include "llvm/IR/DiagnosticInfo.h"
+#include "codegen/StackBound.h"
+#include "codegen/target/Architecture.h"
+
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/MC/TargetRegistry.h"
+#include "llvm/ObjCopy/ConfigManager.h"
+#include "llvm/ObjCopy/ObjCopy.h"
 #include "llvm/Object/ObjectFile.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/SmallVectorMemoryBuffer.h"
-#include "llvm/Support/TargetSelect.h"
 
 namespace rnnc {
 
@@ -15,16 +18,9 @@ constexpr StringLiteral kPipeline =
     "loop-mssa(loop-rotate,licm,indvars,loop-deletion),early-cse,simplifycfg,"
     "instcombine<no-verify-fixpoint>),globaldce";
 
-/// What a frame's size leaves out: the return address, arguments on the stack
-/// and their alignment, and the area that a leaf may use below its frame.
-constexpr int64_t kCallBytes = 64, kRedZoneBytes = 128;
-
 llvm::Expected<Backend> Backend::create(const Target &target) {
-  LLVMInitializeX86TargetInfo();
-  LLVMInitializeX86Target();
-  LLVMInitializeX86TargetMC();
-  LLVMInitializeX86AsmPrinter();
-
+  const Architecture &architecture = Architecture::of(target);
+  architecture.registerBackend();
   const llvm::Triple triple(target.triple);
   std::string problem;
   const llvm::Target *backend =
@@ -33,9 +29,14 @@ llvm::Expected<Backend> Backend::create(const Target &target) {
     return llvm::createStringError(problem);
   llvm::TargetOptions options;
   options.FunctionSections = options.DataSections = true;
+  if (!target.fusesMultiplyAdd)
+    options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
+  architecture.configure(target, options);
   Backend result;
+  result.target = target;
   result.machine.reset(backend->createTargetMachine(
-      triple, target.cpu, target.features, options, llvm::Reloc::PIC_));
+      triple, target.cpu, target.features, options,
+      isBareMetal(target) ? llvm::Reloc::Static : llvm::Reloc::PIC_));
   return result;
 }
 
@@ -48,8 +49,10 @@ void Backend::optimize(llvm::Module &module) const {
     function.setDoesNotThrow();
     // Keeps loops from turning into calls of memcpy and memset.
     function.addFnAttr("no-builtins");
-    // Profilers and debuggers need to unwind through the code.
-    function.setUWTableKind(llvm::UWTableKind::Async);
+    // Profilers and debuggers need to unwind through the code. In firmware
+    // the tables would only take up flash.
+    if (!isBareMetal(target))
+      function.setUWTableKind(llvm::UWTableKind::Async);
   }
 
   llvm::LoopAnalysisManager loops;
@@ -84,50 +87,60 @@ void Backend::printAssembly(llvm::Module &module, raw_ostream &os) const {
   os.write(text.data(), text.size());
 }
 
-namespace {
-/// Learns the size of each frame from the warning that it exceeds zero.
-struct FrameSizes : llvm::DiagnosticHandler {
-  int64_t entry = 0, kernel = 0;
+static std::unique_ptr<llvm::MemoryBuffer>
+toBuffer(SmallVector<char, 0> bytes) {
+  return std::make_unique<llvm::SmallVectorMemoryBuffer>(
+      std::move(bytes), /*RequiresNullTerminator=*/false);
+}
 
-  bool handleDiagnostics(const llvm::DiagnosticInfo &info) override {
-    const auto *frame = dyn_cast<llvm::DiagnosticInfoStackSize>(&info);
-    if (!frame)
-      return false;
-    int64_t &largest = frame->getFunction().hasLocalLinkage() ? kernel : entry;
-    largest = std::max<int64_t>(largest, frame->getStackSize());
-    return true;
-  }
-};
-} // namespace
+/// Newlib's objects have no note about an executable stack, and GNU ld warns of
+/// each of them as soon as any other object has one.
+static llvm::Error removeStackNote(std::unique_ptr<llvm::MemoryBuffer> &file) {
+  namespace objcopy = llvm::objcopy;
+  auto object = llvm::object::ObjectFile::createObjectFile(*file);
+  if (!object)
+    return object.takeError();
+  objcopy::ConfigManager config;
+  llvm::cantFail(
+      config.Common.ToRemove.addMatcher(objcopy::NameOrPattern::create(
+          ".note.GNU-stack", objcopy::MatchStyle::Literal, nullptr)));
+  SmallVector<char, 0> bytes;
+  llvm::raw_svector_ostream os(bytes);
+  if (llvm::Error error = objcopy::executeObjcopyOnBinary(config, **object, os))
+    return error;
+  file = toBuffer(std::move(bytes));
+  return llvm::Error::success();
+}
+
+/// Whether the object needs a symbol that its module never named.
+static bool usesHelpers(const llvm::object::ObjectFile &object,
+                        const llvm::Module &module) {
+  return llvm::any_of(object.symbols(), [&](llvm::object::SymbolRef symbol) {
+    const StringRef name = llvm::cantFail(symbol.getName());
+    return (llvm::cantFail(symbol.getFlags()) &
+            llvm::object::SymbolRef::SF_Undefined) &&
+           name.starts_with("__") && !module.getNamedValue(name);
+  });
+}
 
 llvm::Expected<MachineCode> Backend::emitObject(llvm::Module &module) const {
-  int64_t argumentBytes = 0;
-  for (llvm::Function &function : module) {
-    function.addFnAttr("warn-stack-size", "0");
-    argumentBytes = std::max<int64_t>(
-        argumentBytes,
-        function.arg_size() * module.getDataLayout().getPointerSize());
-  }
-  auto handler = std::make_unique<FrameSizes>();
-  const FrameSizes &frames = *handler;
-  module.getContext().setDiagnosticHandler(std::move(handler));
-
+  const StackBound stack(module, target);
   MachineCode code;
-  code.file = std::make_unique<llvm::SmallVectorMemoryBuffer>(
-      emitFile(*machine, module, llvm::CodeGenFileType::ObjectFile),
-      /*RequiresNullTerminator=*/false);
-  // Entry points call kernels, and kernels call nothing.
-  code.stackBytes = llvm::alignTo(frames.entry + argumentBytes + frames.kernel +
-                                      2 * kCallBytes + kRedZoneBytes,
-                                  64);
+  code.file =
+      toBuffer(emitFile(*machine, module, llvm::CodeGenFileType::ObjectFile));
+  if (isBareMetal(target))
+    if (llvm::Error error = removeStackNote(code.file))
+      return error;
 
   auto object = llvm::object::ObjectFile::createObjectFile(*code.file);
   if (!object)
     return object.takeError();
+  code.stackBytes = stack.getBytes(usesHelpers(**object, module));
   for (const llvm::object::SectionRef &section : (*object)->sections()) {
     if (section.isText())
       code.codeBytes += section.getSize();
-    else if (llvm::cantFail(section.getName()).starts_with(".rodata"))
+    else if (section.isData() &&
+             llvm::cantFail(section.getName()) != ".eh_frame")
       code.constantBytes += section.getSize();
   }
   return code;

@@ -27,6 +27,7 @@ public:
   void printAssembly(llvm::Module &module, raw_ostream &os) const;
 
 private:
+  Target target;
   std::unique_ptr<llvm::TargetMachine> machine;
 };
 

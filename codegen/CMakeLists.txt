@@ -2,9 +2,11 @@ rnnc_library(RnncCodegen
   Backend.cpp
   Compile.cpp
   Lowering.cpp
+  StackBound.cpp
   Target.cpp
   emit/Emitter.cpp
   emit/EntryPoints.cpp
+  emit/FloatMode.cpp
   emit/KernelEmitter.cpp
   emit/ModuleEmitter.cpp
   emit/Prologue.cpp
@@ -22,4 +24,9 @@ rnnc_library(RnncCodegen
   schedule/Hoisting.cpp
   schedule/Packing.cpp
   schedule/Schedule.cpp
+  target/AArch64.cpp
+  target/Architecture.cpp
+  target/Arm.cpp
+  target/RiscV.cpp
+  target/X86.cpp
   LINK RnncIR RnncPasses)

@@ -34,6 +34,15 @@ struct CompileOptions {
   /// Leaves the weights out of the object, for a blob to supply. The value is
   /// the digest of the model's structure; see `WeightsBlob`.
   std::optional<uint64_t> externalWeights = {};
+  /// The ELF section for the constants; empty gives each one of its own.
+  std::string weightsSection = {};
+};
+
+/// The bytes that one node of the model takes up.
+struct MemoryShare {
+  /// As in `LSTM 'encoder'`; empty if it is not known.
+  std::string node;
+  int64_t bytes;
 };
 
 /// An object file, and all that its header and manifest say about it.
@@ -85,6 +94,9 @@ struct CompiledModel {
   SmallVector<unsigned> hostInputs = {};
   /// With external weights, what the object's `NAME_load_weights` takes.
   std::shared_ptr<WeightsBlob> blob = {};
+
+  /// What makes up the constants, and the workspace where it is fullest.
+  std::vector<MemoryShare> constantShares = {}, workspaceShares = {};
 };
 
 /// The levels that `--emit` can print. The first four are text that `rnnc-opt`

@@ -1,112 +1,161 @@
-#include "codegen/Target.h"
+// Reads `--target`. What each machine is like is in target/.
+
+#include "codegen/target/Architecture.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/ADT/StringMap.h"
 #include "llvm/TargetParser/Host.h"
-#include "llvm/TargetParser/Triple.h"
-#include "llvm/TargetParser/X86TargetParser.h"
 
 namespace rnnc {
 
-using Features = llvm::StringMap<bool>;
-
-constexpr StringLiteral kX86Triple = "x86_64-unknown-linux-gnu";
-
-static Features getFeaturesOf(StringRef cpu) {
-  SmallVector<StringRef> names;
-  llvm::X86::getFeaturesForCPU(cpu, names);
-  Features features;
-  for (StringRef name : names) {
-    features[name] = true;
-    llvm::X86::updateImpliedFeatures(name, true, features);
-  }
-  return features;
-}
-
-static Target describeX86(StringRef name, StringRef summary, StringRef cpu,
-                          const Features &features) {
-  Target target{name.str(), summary.str(), kX86Triple.str(), cpu.str(), ""};
-  SmallVector<std::string> flags;
-  for (const auto &[feature, isOn] : features)
-    flags.push_back((isOn ? "+" : "-") + feature.str());
-  llvm::sort(flags);
-  target.features = llvm::join(flags, ",");
-
-  const bool wide = features.lookup("avx512f") && features.lookup("avx512vl");
-  target.lanes = wide ? 16 : features.lookup("avx") ? 8 : 4;
-  target.registers = wide ? 32 : 16;
-  target.fusesMultiplyAdd = features.lookup("fma");
-  target.convertsHalves = features.lookup("f16c");
-  target.dotProduct = DotProduct::X86;
-  return target;
-}
-
-static Target describeX86(StringRef cpu, StringRef summary) {
-  return describeX86(cpu, summary, cpu, getFeaturesOf(cpu));
+static SmallVector<Architecture::Name> getTargetNames() {
+  SmallVector<Architecture::Name> names;
+  if (Architecture::find(llvm::Triple(llvm::sys::getProcessTriple())))
+    names.push_back({"native", "this machine"});
+  for (const Architecture *architecture : Architecture::getAll())
+    llvm::append_range(names, architecture->getNames());
+  return names;
 }
 
 SmallVector<Target, 0> getNamedTargets() {
   SmallVector<Target, 0> targets;
-  if (llvm::Triple(llvm::sys::getProcessTriple()).getArch() ==
-      llvm::Triple::x86_64) {
-    const StringRef cpu = llvm::sys::getHostCPUName();
-    targets.push_back(describeX86("native", "this machine (" + cpu.str() + ")",
-                                  cpu == "generic" ? "x86-64" : cpu,
-                                  llvm::sys::getHostCPUFeatures()));
+  for (auto [name, summary] : getTargetNames()) {
+    Target &target = targets.emplace_back(llvm::cantFail(Target::parse(name)));
+    target.summary = summary;
+    if (name == "native")
+      target.summary += " (" + target.cpu + ")";
   }
-  targets.push_back(describeX86("x86-64", "any 64-bit x86, with SSE2"));
-  targets.push_back(describeX86("x86-64-v3", "x86 with AVX2 and FMA"));
   return targets;
 }
 
-static llvm::Expected<Target> findTarget(StringRef name) {
-  SmallVector<std::string> names;
-  for (const Target &target : getNamedTargets()) {
-    if (target.name == name)
-      return target;
-    names.push_back(target.name);
+static TargetRequest requestHost() {
+  TargetRequest request;
+  request.triple = llvm::Triple(llvm::sys::getProcessTriple());
+  if (request.triple.getVendor() == llvm::Triple::PC &&
+      request.triple.isOSLinux())
+    request.triple.setVendor(llvm::Triple::UnknownVendor);
+  request.cpu = llvm::sys::getHostCPUName();
+  for (const auto &[feature, isOn] : llvm::sys::getHostCPUFeatures())
+    request.features.push_back((isOn ? "+" : "-") + feature.str());
+  llvm::sort(request.features);
+  return request;
+}
+
+/// Reads what comes before the first comma.
+static TargetRequest requestByName(StringRef name) {
+  if (name == "native")
+    return requestHost();
+  TargetRequest request;
+  for (const Architecture *architecture : Architecture::getAll()) {
+    if (const std::string triple = architecture->getTripleFor(name);
+        !triple.empty()) {
+      request.triple = llvm::Triple(triple);
+      request.cpu = name;
+      return request;
+    }
   }
-  if (llvm::X86::parseArchX86(name, /*Only64Bit=*/true) != llvm::X86::CK_None)
-    return describeX86(name, "one of LLVM's x86 CPUs");
+  // Without a system, a misspelt CPU such as `armv7x` would pass for a triple.
+  if (name.contains('-'))
+    request.triple = llvm::Triple(llvm::Triple::normalize(name));
+  return request;
+}
+
+static llvm::Error refuseTargetName(StringRef name, bool isTriple) {
+  SmallVector<StringRef> names;
+  for (const Architecture::Name &known : getTargetNames())
+    names.push_back(known.name);
   return llvm::createStringError(
-      "unknown target '" + name + "'; the targets are " +
-      llvm::join(names, ", ") + " and LLVM's x86 CPUs, such as znver3");
+      (isTriple ? "rnnc makes no code for '" : "unknown target '") + name +
+      "'; the targets are " + llvm::join(names, ", ") +
+      ", and LLVM's CPUs and triples for 64-bit x86, little-endian Arm and "
+      "RISC-V");
+}
+
+/// Applies the options that every architecture has.
+static llvm::Error overrideFields(Target &target, TargetRequest &request) {
+  if (std::optional<StringRef> text = request.take("lanes"))
+    if (text->getAsInteger(10, target.lanes) ||
+        !llvm::isPowerOf2_32(target.lanes) || target.lanes > 16)
+      return llvm::createStringError("lanes is 1, 2, 4, 8 or 16");
+  if (std::optional<StringRef> text = request.take("index-bits"))
+    if (text->getAsInteger(10, target.indexBits) ||
+        (target.indexBits != 32 && target.indexBits != target.pointerBits))
+      return llvm::createStringError(
+          "index-bits is 32, or the width of a pointer");
+  if (std::optional<StringRef> text = request.take("fma")) {
+    if (*text != "off")
+      return llvm::createStringError("fma can only be turned off");
+    target.fusesMultiplyAdd = false;
+  }
+  return llvm::Error::success();
+}
+
+static llvm::Error applyOptions(Target &target, TargetRequest request,
+                                ArrayRef<StringRef> options) {
+  SmallVector<StringRef> features;
+  for (StringRef option : options) {
+    if (option.starts_with("+") || option.starts_with("-"))
+      features.push_back(option);
+    else
+      request.options[option.split('=').first] = option.split('=').second;
+  }
+  if (std::optional<StringRef> cpu = request.take("cpu")) {
+    request.cpu = *cpu;
+    request.features.clear();
+  }
+  const Architecture &architecture = *Architecture::find(request.triple);
+  if (llvm::Error error = architecture.resolve(request))
+    return error;
+
+  // LLVM only warns of names that it does not know.
+  target.triple = request.triple.str();
+  const CpuFeatures names(target);
+  if (!names.isCpuName(request.cpu))
+    return llvm::createStringError("LLVM has no CPU '" + request.cpu +
+                                   "' for " + target.triple);
+  for (StringRef feature : features) {
+    if (!names.isFeatureName(feature.drop_front()))
+      return llvm::createStringError("LLVM has no feature '" +
+                                     feature.drop_front() + "' for " +
+                                     target.triple);
+    request.features.push_back(feature.str());
+  }
+  target.cpu = request.cpu;
+  target.features = llvm::join(request.features, ",");
+
+  if (llvm::Error error = architecture.describe(target, CpuFeatures(target)))
+    return error;
+  if (llvm::Error error = overrideFields(target, request))
+    return error;
+  if (request.options.empty())
+    return llvm::Error::success();
+  return llvm::createStringError(
+      "unknown target option '" + *llvm::min_element(request.options.keys()) +
+      "'; the options are cpu=NAME, +FEATURE, -FEATURE, fma=off, lanes=N, "
+      "index-bits=N, "
+      "and for 32-bit Arm float-abi=ABI and fpu=NAME");
 }
 
 llvm::Expected<Target> Target::parse(StringRef text) {
   SmallVector<StringRef> parts;
   text.split(parts, ',');
-  llvm::Expected<Target> target = findTarget(parts[0]);
-  if (!target)
-    return target;
-  for (StringRef part : ArrayRef(parts).drop_front()) {
-    auto [key, digits] = part.split('=');
-    unsigned value = 0;
-    const bool isPower =
-        !digits.getAsInteger(10, value) && llvm::isPowerOf2_32(value);
-    if (key == "lanes" && isPower && value <= 16)
-      target->lanes = value;
-    else if (key == "index-bits" && (value == 32 || value == 64))
-      target->indexBits = value;
-    else
-      return llvm::createStringError(
-          "unknown target option '" + part +
-          "'; the options are lanes=1, 2, 4, 8 or 16, and index-bits=32 or 64");
-  }
-  target->name = text.str();
+  TargetRequest request = requestByName(parts[0]);
+  if (!Architecture::find(request.triple))
+    return refuseTargetName(parts[0], request.triple.getArch() !=
+                                          llvm::Triple::UnknownArch);
+  Target target;
+  target.name = text.str();
+  if (llvm::Error error = applyOptions(target, std::move(request),
+                                       ArrayRef(parts).drop_front()))
+    return llvm::createStringError("--target " + text + ": " +
+                                   toString(std::move(error)));
   return target;
 }
 
 bool Target::runsOnHost() const {
-  if (llvm::Triple(llvm::sys::getProcessTriple()).getArch() !=
-      llvm::Triple(triple).getArch())
-    return false;
-  const Features host = llvm::sys::getHostCPUFeatures();
-  return llvm::all_of(llvm::split(features, ','), [&](StringRef feature) {
-    // Tuning flags and the like are absent from the host's list.
-    return !feature.consume_front("+") || !host.contains(feature) ||
-           host.lookup(feature);
-  });
+  const llvm::Triple own(triple), host(llvm::sys::getProcessTriple());
+  return own.getArch() == host.getArch() && own.getOS() == host.getOS() &&
+         Architecture::of(*this).isWithin(*this,
+                                          llvm::cantFail(parse("native")));
 }
 
 } // namespace rnnc

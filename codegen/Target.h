@@ -75,8 +75,8 @@ struct Target {
   /// With a GPU, `triple` and `cpu` are those of the code that launches.
   std::optional<Gpu> gpu = {};
 
-  /// Resolves a name from `getNamedTargets`, or one of LLVM's x86 CPUs. Fields
-  /// may be overridden after commas, as in `x86-64,lanes=1,index-bits=32`.
+  /// Resolves a name from `getNamedTargets`, or one of LLVM's CPUs or triples.
+  /// Options follow after commas, as in `cortex-m33,float-abi=soft,-dsp`.
   static llvm::Expected<Target> parse(StringRef text);
 
   /// Whether code for this target can run in this process.

@@ -1,9 +1,8 @@
 #include "codegen/emit/EntryPoints.h"
 
+#include "codegen/emit/FloatMode.h"
 #include "codegen/emit/Prologue.h"
 #include "runtime/rnnc_runtime.h"
-
-#include "llvm/TargetParser/Triple.h"
 
 namespace rnnc {
 
@@ -56,7 +55,6 @@ private:
   Value overlaps(const Range &range, size_t count);
   Value findFatalOverlap(const Range &workspaceRange);
   void stageInputs();
-  void withDenormalsFlushed(function_ref<void()> body);
   void emitCheckedRun(Value inputs, Value outputs);
   void emitRunUnlessEmpty(Value inputs, Value outputs);
 
@@ -286,29 +284,6 @@ Value EntryPoint::loadPorts(Value inputs, Value outputs) {
   return missing;
 }
 
-/// A state that decays in silence reaches the denormals, which some cores take
-/// a hundred times as long over. This also fixes the rounding mode, so that the
-/// caller's cannot change the result.
-void EntryPoint::withDenormalsFlushed(function_ref<void()> body) {
-  if (!llvm::Triple(e.target.triple).isX86())
-    return body();
-  constexpr int64_t kFlushAndMaskExceptions = 0x9f80;
-  auto call = [&](StringRef intrinsic, Value pointer) {
-    LLVM::CallIntrinsicOp::create(e, e.getStringAttr(intrinsic), pointer);
-  };
-  Value saved = allocate(e.getI32Type(), 1),
-        wanted = allocate(e.getI32Type(), 1);
-  call("llvm.x86.sse.stmxcsr", saved);
-  // Keeping the sticky exception flags makes both switches cheaper.
-  Value mode = arith::AndIOp::create(e, e.loadFrom(saved, e.getI32Type()),
-                                     e.integer(0x3f, e.getI32Type()));
-  e.storeTo(wanted,
-            either(mode, e.integer(kFlushAndMaskExceptions, e.getI32Type())));
-  call("llvm.x86.sse.ldmxcsr", wanted);
-  body();
-  call("llvm.x86.sse.ldmxcsr", saved);
-}
-
 void EntryPoint::emitCheckedRun(Value inputs, Value outputs) {
   Value given =
       e.loadFrom(getField(e, context, kWorkspaceField), e.getPointerType());
@@ -325,7 +300,9 @@ void EntryPoint::emitCheckedRun(Value inputs, Value outputs) {
                                 e.integer(kBufferAlignment - 1, getSizeType()));
     workspace = e.advance(given, e.getI8Type(), gap);
     stageInputs();
-    withDenormalsFlushed([&] { module.emitCalls(e, *this, plan.steps); });
+    withFixedFloatMode(
+        e, [&](Type type) { return allocate(type, 1); },
+        [&] { module.emitCalls(e, *this, plan.steps); });
     e.branch(e.hasNotFailed(),
              [&] { module.emitCalls(e, *this, plan.commit); });
   };

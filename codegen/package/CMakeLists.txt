@@ -16,4 +16,4 @@ rnnc_library(RnncPackage
   RuntimeMembers.cpp
   Text.cpp
   DEPENDS RnncRuntimeObjects
-  LINK RnncIR RnncLink)
+  LINK RnncCodegen RnncIR RnncLink)

@@ -4,11 +4,11 @@
 #include "codegen/package/Embedded.h"
 #include "codegen/package/Package.h"
 #include "codegen/package/Text.h"
+#include "codegen/target/Architecture.h"
 
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Mustache.h"
-#include "llvm/TargetParser/Triple.h"
 
 namespace json = llvm::json;
 
@@ -106,16 +106,13 @@ std::string describeTarget(const Target &target) {
                                    : target.name + " (" + target.cpu + ")";
 }
 
-/// What C compilers define when they compile for the target's architecture.
-static StringRef getArchitectureTest(const Target &target) {
-  switch (llvm::Triple(target.triple).getArch()) {
-  case llvm::Triple::x86_64:
-    return "defined(__x86_64__) && defined(__LP64__)";
-  case llvm::Triple::aarch64:
-    return "defined(__aarch64__)";
-  default:
-    return "";
-  }
+static json::Array listGuards(const Target &target) {
+  json::Array list;
+  for (const HeaderGuard &guard : Architecture::of(target).getGuards(target))
+    list.push_back(json::Object{{"directive", list.empty() ? "if" : "elif"},
+                                {"condition", guard.condition},
+                                {"message", guard.message}});
+  return list;
 }
 
 void writeHeader(const CompiledModel &model, raw_ostream &os) {
@@ -137,7 +134,6 @@ void writeHeader(const CompiledModel &model, raw_ostream &os) {
       {"prefix", StringRef(model.name).upper()},
       {"version", RNNC_VERSION},
       {"target", toCommentText(describeTarget(model.target))},
-      {"triple", model.target.triple},
       {"fingerprint", model.fingerprint},
       {"stackBytes", std::to_string(model.stackBytes)},
       {"stateful", stateful},
@@ -155,8 +151,7 @@ void writeHeader(const CompiledModel &model, raw_ostream &os) {
   data["sizes"] = std::move(sizes);
   if (auto bytes = getUpperBound(model.workspaceBytes, interface.dims))
     data["workspace"] = json::Object{{"bytes", std::to_string(*bytes)}};
-  if (StringRef test = getArchitectureTest(model.target); !test.empty())
-    data["architecture"] = json::Object{{"condition", test}};
+  data["guards"] = listGuards(model.target);
 
   llvm::BumpPtrAllocator allocator;
   llvm::StringSaver saver(allocator);

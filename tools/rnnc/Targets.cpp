@@ -16,14 +16,15 @@ Lists what --target takes. run, verify and bench need a target that runs here.
 Error targetsCommand(CommandLine &line) {
   if (Error error = line.parse(kHelp))
     return error;
-  const char *row = "{0,-12} {1,5}  {2,-9}  {3}\n";
+  const char *row = "{0,-14} {1,5}  {2,-9}  {3}\n";
   llvm::outs() << llvm::formatv(row, "Target", "Lanes", "Runs here", "For");
   for (const Target &target : getNamedTargets())
     llvm::outs() << llvm::formatv(row, target.name, target.lanes,
                                   target.runsOnHost() ? "yes" : "no",
                                   target.summary);
-  llvm::outs() << "\n--target also takes LLVM's names of x86 CPUs, such as "
-                  "znver3 or skylake.\n";
+  llvm::outs()
+      << "\n--target also takes LLVM's names of CPUs and triples, such as "
+         "znver3,\ncortex-a76 or riscv64-linux-gnu.\n";
   return Error::success();
 }
 

@@ -1,0 +1,18 @@
+// The floating-point mode that a call runs in.
+
+#ifndef RNNC_CODEGEN_EMIT_FLOATMODE_H
+#define RNNC_CODEGEN_EMIT_FLOATMODE_H
+
+#include "codegen/emit/Emitter.h"
+
+namespace rnnc {
+
+/// Emits `body` so that it rounds to nearest and traps on nothing, whatever the
+/// caller has chosen, and then restores the caller's mode. `allocate` gives a
+/// slot of a type on the stack.
+void withFixedFloatMode(Emitter &e, function_ref<Value(Type)> allocate,
+                        function_ref<void()> body);
+
+} // namespace rnnc
+
+#endif // RNNC_CODEGEN_EMIT_FLOATMODE_H

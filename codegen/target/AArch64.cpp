@@ -1,0 +1,82 @@
+// 64-bit Arm, with NEON.
+
+#include "codegen/target/Architecture.h"
+
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/TargetParser/AArch64TargetParser.h"
+
+namespace rnnc {
+
+constexpr Architecture::Name kAArch64Names[] = {
+    {"aarch64", "any 64-bit Arm, with NEON"},
+};
+
+namespace {
+struct AArch64Architecture : Architecture {
+  bool covers(const llvm::Triple &triple) const override {
+    return triple.getArch() == llvm::Triple::aarch64 &&
+           triple.getEnvironment() != llvm::Triple::GNUILP32;
+  }
+
+  void registerBackend() const override {
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
+  }
+
+  ArrayRef<Name> getNames() const override { return kAArch64Names; }
+
+  std::string getTripleFor(StringRef name) const override {
+    const bool isCpu = name != "generic" && llvm::AArch64::parseCpu(name);
+    return isCpu || name == "aarch64" || name == "arm64"
+               ? "aarch64-unknown-linux-gnu"
+               : "";
+  }
+
+  llvm::Error resolve(TargetRequest &request) const override {
+    if (llvm::is_contained({"", "aarch64", "arm64"}, request.cpu))
+      request.cpu = "generic";
+    // The kernels use NEON alone, and some systems turn SVE off.
+    llvm::append_values(request.features, "-sve", "-sme");
+    return llvm::Error::success();
+  }
+
+  llvm::Error describe(Target &target,
+                       const CpuFeatures &features) const override {
+    if (!features.has("neon"))
+      return llvm::createStringError("code for AArch64 needs NEON");
+    target.lanes = 4;
+    target.registers = 32;
+    target.fusesMultiplyAdd = target.convertsHalves = true;
+    target.dotProduct =
+        features.has("dotprod") ? DotProduct::Neon : DotProduct::None;
+    return llvm::Error::success();
+  }
+
+  StackRules getStackRules() const override { return {16, 0, 8}; }
+
+  SmallVector<HeaderGuard> getGuards(const Target &target) const override {
+    return {getTripleGuard(target,
+                           "defined(__aarch64__) && !defined(__AARCH64EB__)")};
+  }
+
+  bool isWithin(const Target &target, const Target &host) const override {
+    const CpuFeatures wanted(target), present(host);
+    // The extensions whose instructions LLVM may choose for our code.
+    constexpr StringLiteral kUsed[] = {"dotprod", "i8mm", "fullfp16", "fp16fml",
+                                       "rdm",     "sha3", "lse",      "rcpc",
+                                       "cssc",    "mops", "sve"};
+    return llvm::all_of(kUsed, [&](StringRef name) {
+      return !wanted.has(name) || present.has(name);
+    });
+  }
+};
+} // namespace
+
+const Architecture &getAArch64Architecture() {
+  static const AArch64Architecture architecture;
+  return architecture;
+}
+
+} // namespace rnnc

@@ -1,0 +1,103 @@
+// RISC-V, with scalar code.
+
+#include "codegen/target/Architecture.h"
+
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetOptions.h"
+#include "llvm/TargetParser/RISCVTargetParser.h"
+
+namespace rnnc {
+
+/// The ABI passes in registers the widest floats that the core has, as GCC's
+/// does by default. C compilers spell it `__riscv_float_abi_` and this.
+static StringRef getRiscVFloatAbi(const Target &target) {
+  const CpuFeatures features(target);
+  return features.has("d") ? "double" : features.has("f") ? "single" : "soft";
+}
+
+namespace {
+struct RiscVArchitecture : Architecture {
+  bool covers(const llvm::Triple &triple) const override {
+    return triple.isRISCV() && triple.isLittleEndian() &&
+           triple.isOSBinFormatELF();
+  }
+
+  void registerBackend() const override {
+    LLVMInitializeRISCVTargetInfo();
+    LLVMInitializeRISCVTarget();
+    LLVMInitializeRISCVTargetMC();
+    LLVMInitializeRISCVAsmPrinter();
+  }
+
+  ArrayRef<Name> getNames() const override { return {}; }
+
+  std::string getTripleFor(StringRef name) const override {
+    if (name == "riscv64" || llvm::RISCV::parseCPU(name, /*IsRV64=*/true))
+      return "riscv64-unknown-linux-gnu";
+    if (name == "riscv32" || llvm::RISCV::parseCPU(name, /*IsRV64=*/false))
+      return "riscv32-unknown-none-elf";
+    return "";
+  }
+
+  llvm::Error resolve(TargetRequest &request) const override {
+    const bool is64 = request.triple.isArch64Bit();
+    if (llvm::is_contained({"", "generic", "riscv32", "riscv64"},
+                           request.cpu)) {
+      request.cpu = is64 ? "generic-rv64" : "generic-rv32";
+      llvm::append_values(request.features, "+m", "+a", "+c");
+      if (is64 || !request.triple.isOSUnknown())
+        llvm::append_values(request.features, "+f", "+d");
+    }
+    if (!llvm::RISCV::parseCPU(request.cpu, is64))
+      return llvm::createStringError("'" + request.cpu + "' is not a CPU for " +
+                                     request.triple.getArchName());
+    // The kernels are scalar, and a frame with vectors has no fixed size.
+    request.features.push_back("-zve32x");
+    return llvm::Error::success();
+  }
+
+  llvm::Error describe(Target &target,
+                       const CpuFeatures &features) const override {
+    const bool is64 = llvm::Triple(target.triple).isArch64Bit();
+    if (features.has("e") || features.has("zve32x") ||
+        features.has("64bit") != is64 || features.has("32bit") == is64)
+      return llvm::createStringError(
+          "code for RISC-V is for RV32I or RV64I, without vectors");
+    target.indexBits = target.pointerBits = is64 ? 64 : 32;
+    target.registers = features.has("f") ? 32 : 12;
+    target.chains = 4;
+    target.fusesMultiplyAdd = target.hasFloatUnit = features.has("f");
+    target.isMicrocontroller = !is64 && isBareMetal(target);
+    return llvm::Error::success();
+  }
+
+  void configure(const Target &target,
+                 llvm::TargetOptions &options) const override {
+    const StringRef abi = getRiscVFloatAbi(target);
+    options.MCOptions.ABIName =
+        std::string(target.pointerBits == 64 ? "lp64" : "ilp32") +
+        (abi == "double"   ? "d"
+         : abi == "single" ? "f"
+                           : "");
+  }
+
+  StackRules getStackRules() const override { return {16, 0, 8}; }
+
+  SmallVector<HeaderGuard> getGuards(const Target &target) const override {
+    const std::string abi = getRiscVFloatAbi(target).str();
+    return {getTripleGuard(target, "defined(__riscv) && __riscv_xlen == " +
+                                       std::to_string(target.pointerBits)),
+            {"defined(__riscv_float_abi_" + abi + ")",
+             "has the " + abi +
+                 "-float ABI, and this program has not; add ,+f ,+d ,-f or ,-d "
+                 "to --target"}};
+  }
+};
+} // namespace
+
+const Architecture &getRiscVArchitecture() {
+  static const RiscVArchitecture architecture;
+  return architecture;
+}
+
+} // namespace rnnc

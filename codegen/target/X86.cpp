@@ -1,0 +1,97 @@
+// 64-bit x86.
+
+#include "codegen/target/Architecture.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/TargetParser/X86TargetParser.h"
+
+namespace rnnc {
+
+constexpr Architecture::Name kX86Names[] = {
+    {"x86-64", "any 64-bit x86, with SSE2"},
+    {"x86-64-v3", "x86 with AVX2 and FMA"},
+    {"x86-64-v4", "x86 with AVX-512"},
+};
+
+static bool isX86Cpu(StringRef name) {
+  return llvm::X86::parseArchX86(name, /*Only64Bit=*/true) !=
+         llvm::X86::CK_None;
+}
+
+namespace {
+struct X86Architecture : Architecture {
+  bool covers(const llvm::Triple &triple) const override {
+    return triple.getArch() == llvm::Triple::x86_64 && !triple.isX32();
+  }
+
+  void registerBackend() const override {
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+  }
+
+  ArrayRef<Name> getNames() const override { return kX86Names; }
+
+  std::string getTripleFor(StringRef name) const override {
+    return isX86Cpu(name) ? "x86_64-unknown-linux-gnu" : "";
+  }
+
+  llvm::Error resolve(TargetRequest &request) const override {
+    if (request.cpu.empty() || request.cpu == "generic")
+      request.cpu = "x86-64";
+    if (!isX86Cpu(request.cpu))
+      return llvm::createStringError("'" + request.cpu +
+                                     "' is not a 64-bit x86 CPU");
+    // The host says what it has, which may be less than its name suggests.
+    if (!request.features.empty())
+      return llvm::Error::success();
+    SmallVector<StringRef> names;
+    llvm::X86::getFeaturesForCPU(request.cpu, names);
+    llvm::StringMap<bool> features;
+    for (StringRef name : names) {
+      features[name] = true;
+      llvm::X86::updateImpliedFeatures(name, true, features);
+    }
+    for (StringRef name : features.keys())
+      request.features.push_back("+" + name.str());
+    llvm::sort(request.features);
+    return llvm::Error::success();
+  }
+
+  llvm::Error describe(Target &target,
+                       const CpuFeatures &features) const override {
+    if (!features.has("sse2"))
+      return llvm::createStringError("code for x86 needs SSE2");
+    const bool wide = features.has("avx512f") && features.has("avx512vl");
+    target.lanes = wide ? 16 : features.has("avx") ? 8 : 4;
+    target.registers = wide ? 32 : 16;
+    target.fusesMultiplyAdd = features.has("fma");
+    target.convertsHalves = features.has("f16c");
+    target.dotProduct = DotProduct::X86;
+    return llvm::Error::success();
+  }
+
+  StackRules getStackRules() const override { return {64, 128, 0}; }
+
+  SmallVector<HeaderGuard> getGuards(const Target &target) const override {
+    return {getTripleGuard(target, "defined(__x86_64__) && defined(__LP64__)")};
+  }
+
+  bool isWithin(const Target &target, const Target &host) const override {
+    // Tuning flags and the like are absent from the host's list.
+    const CpuFeatures wanted(target);
+    return llvm::none_of(llvm::split(host.features, ','), [&](StringRef name) {
+      return name.consume_front("-") && wanted.has(name);
+    });
+  }
+};
+} // namespace
+
+const Architecture &getX86Architecture() {
+  static const X86Architecture architecture;
+  return architecture;
+}
+
+} // namespace rnnc
