@@ -56,19 +56,19 @@ static LogicalResult importGatherND(Node &node, ArrayBuilder &b) {
 //===----------------------------------------------------------------------===//
 
 namespace {
-struct Range {
+struct Span {
   int64_t start, count;
 };
 } // namespace
 
 /// The box of `shape` that constant indices walk in row-major order, if they
 /// do.
-static std::optional<SmallVector<Range>> matchBox(ValueRange indices,
-                                                  ArrayRef<Extent> shape) {
+static std::optional<SmallVector<Span>> matchBox(ValueRange indices,
+                                                 ArrayRef<Extent> shape) {
   const int64_t total = typeOf(indices[0]).getNumElements().staticOr(0);
   if (total == 0)
     return std::nullopt;
-  SmallVector<Range> box;
+  SmallVector<Span> box;
   int64_t repeats = total;
   for (auto [array, extent] : llvm::zip(indices, shape)) {
     const std::optional<HostArray> known = HostArray::matchConstant(array);
@@ -82,7 +82,7 @@ static std::optional<SmallVector<Range>> matchBox(ValueRange indices,
     if (values.front() < 0 || values.back() < values.front() ||
         values.back() >= extent.getStatic())
       return std::nullopt;
-    const Range range{values.front(), values.back() - values.front() + 1};
+    const Span range{values.front(), values.back() - values.front() + 1};
     if (repeats % range.count != 0)
       return std::nullopt;
     repeats /= range.count;
@@ -96,7 +96,7 @@ static std::optional<SmallVector<Range>> matchBox(ValueRange indices,
 
 /// Joins the updates to the slices of the table around them.
 static Value replaceBox(ArrayBuilder &b, Value table, Value updates,
-                        ArrayRef<Range> box, unsigned axis = 0) {
+                        ArrayRef<Span> box, unsigned axis = 0) {
   if (axis == box.size())
     return b.reshape(updates, shapeOf(table));
   const auto [start, count] = box[axis];

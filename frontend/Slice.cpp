@@ -9,7 +9,7 @@ namespace rnnc {
 
 namespace {
 /// What a Slice takes along one axis.
-struct Range {
+struct SliceRange {
   unsigned axis;
   Extent start, end;
   int64_t step;
@@ -50,7 +50,7 @@ static FailureOr<Extent> placeBound(Node &node, const Extent &bound,
 }
 
 static FailureOr<Value> viewRange(Node &node, ArrayBuilder &b, Value array,
-                                  const Range &range) {
+                                  const SliceRange &range) {
   const Extent extent = shapeOf(array)[range.axis];
   if (extent == 0)
     return array;
@@ -72,7 +72,7 @@ static FailureOr<Value> viewRange(Node &node, ArrayBuilder &b, Value array,
 /// A window of a known length at a position that only the run can tell. ONNX
 /// would cut it short at the ends of the axis, which is an error status here.
 static FailureOr<Value> gatherRange(Node &node, ArrayBuilder &b, Value array,
-                                    const Range &range, Value start) {
+                                    const SliceRange &range, Value start) {
   const Extent count = Extent::max(range.count(range.start, range.end), 0);
   if (Importer::isOpaque(count)) {
     InFlightDiagnostic error = node.getImporter().error(
@@ -171,8 +171,8 @@ LogicalResult importSlice(Node &node, ArrayBuilder &b) {
        llvm::enumerate(*axes, starts, ends, *steps)) {
     // As in ONNX Runtime, the largest end means "all the way" backwards too.
     const bool runsOut = step < 0 && end.staticOr(0) >= kMaxExtent;
-    const Range range{axis, start, runsOut ? -end : end,
-                      std::clamp(step, -kMaxExtent, kMaxExtent)};
+    const SliceRange range{axis, start, runsOut ? -end : end,
+                           std::clamp(step, -kMaxExtent, kMaxExtent)};
     if (isFixed(start) && isFixed(end)) {
       result = viewRange(node, b, *result, range);
     } else {

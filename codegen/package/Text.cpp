@@ -4,30 +4,29 @@
 #include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/Unicode.h"
 
-using namespace llvm;
-
 namespace rnnc {
 
-std::string toPrintable(StringRef text) {
+std::string toPrintable(llvm::StringRef text) {
   std::string result;
   while (!text.empty()) {
-    const UTF8 *next = text.bytes_begin();
-    UTF32 character = 0;
+    const llvm::UTF8 *next = text.bytes_begin();
+    llvm::UTF32 character = 0;
     size_t length = 1;
-    if (convertUTF8Sequence(&next, text.bytes_end(), &character,
-                            strictConversion) == conversionOK &&
-        sys::unicode::isPrintable(static_cast<int>(character))) {
+    if (llvm::convertUTF8Sequence(&next, text.bytes_end(), &character,
+                                  llvm::strictConversion) ==
+            llvm::conversionOK &&
+        llvm::sys::unicode::isPrintable(static_cast<int>(character))) {
       length = next - text.bytes_begin();
       result += text.take_front(length);
     } else {
-      result += "\\x" + toHex(text.take_front(), /*LowerCase=*/true);
+      result += "\\x" + llvm::toHex(text.take_front(), /*LowerCase=*/true);
     }
     text = text.drop_front(length);
   }
   return result;
 }
 
-std::string toCommentText(StringRef text) {
+std::string toCommentText(llvm::StringRef text) {
   std::string result;
   char last = 0;
   for (const char c : toPrintable(text)) {
@@ -40,8 +39,8 @@ std::string toCommentText(StringRef text) {
   return result;
 }
 
-json::Value toJsonText(StringRef text) {
-  return json::isUTF8(text) ? text.str() : json::fixUTF8(text);
+llvm::json::Value toJsonText(llvm::StringRef text) {
+  return llvm::json::isUTF8(text) ? text.str() : llvm::json::fixUTF8(text);
 }
 
 } // namespace rnnc

@@ -6,11 +6,11 @@ using namespace rnnc;
 
 namespace {
 
-const Extent kTime = Extent::symbol("time");
+const Extent kTimeAxis = Extent::symbol("time");
 const Extent kI = Access::index(0), kJ = Access::index(1);
 
 TEST(Access, IndicesSurviveARoundTrip) {
-  const Shape indices = {kTime - 1 - kI, kI * kTime + kJ * 2 + 3};
+  const Shape indices = {kTimeAxis - 1 - kI, kI * kTimeAxis + kJ * 2 + 3};
   EXPECT_EQ(Access::fromIndices(indices, 2).getIndices(), indices);
 }
 
@@ -36,8 +36,9 @@ TEST(Access, PassesFurtherAxesThrough) {
 }
 
 TEST(Access, InvertsAReversedTranspose) {
-  const Access access = Access::fromIndices({kTime - 1 - kJ, kI}, 2);
-  const std::optional<Access> inverse = access.invert({4, kTime}, {kTime, 4});
+  const Access access = Access::fromIndices({kTimeAxis - 1 - kJ, kI}, 2);
+  const std::optional<Access> inverse =
+      access.invert({4, kTimeAxis}, {kTimeAxis, 4});
   ASSERT_TRUE(inverse);
   EXPECT_EQ(access.then(*inverse), Access::identity(2));
 }
@@ -51,22 +52,22 @@ TEST(Access, CannotInvertWhatLosesOrRepeatsElements) {
 
 TEST(Layout, ViewMovesTheOffsetAndStrides) {
   const Layout view =
-      Layout::rowMajor({kTime, 20})
-          .view(Access::fromIndices({kTime - 1 - kJ, kI + 5}, 2));
-  EXPECT_EQ(view, (Layout{kTime * 20 - 15, {1, -20}}));
+      Layout::rowMajor({kTimeAxis, 20})
+          .view(Access::fromIndices({kTimeAxis - 1 - kJ, kI + 5}, 2));
+  EXPECT_EQ(view, (Layout{kTimeAxis * 20 - 15, {1, -20}}));
 }
 
 TEST(Layout, ContiguityIgnoresAxesOfOne) {
-  EXPECT_TRUE((Layout{7, {4, 99, 1}}).isContiguous({kTime, 1, 4}));
-  EXPECT_FALSE((Layout{0, {8, 1}}).isContiguous({kTime, 4}));
+  EXPECT_TRUE((Layout{7, {4, 99, 1}}).isContiguous({kTimeAxis, 1, 4}));
+  EXPECT_FALSE((Layout{0, {8, 1}}).isContiguous({kTimeAxis, 4}));
 }
 
 TEST(Layout, ReshapesWithinEvenlySpacedRuns) {
   // The first 4 of each row of 10.
   const Layout rows{2, {30, 10, 1}};
-  EXPECT_EQ(rows.reshape({kTime, 3, 4}, {kTime * 3, 2, 2}),
+  EXPECT_EQ(rows.reshape({kTimeAxis, 3, 4}, {kTimeAxis * 3, 2, 2}),
             (Layout{2, {10, 2, 1}}));
-  EXPECT_FALSE(rows.reshape({kTime, 3, 4}, {kTime, 12}));
+  EXPECT_FALSE(rows.reshape({kTimeAxis, 3, 4}, {kTimeAxis, 12}));
 }
 
 } // namespace

@@ -12,7 +12,7 @@ using testing::Optional;
 
 namespace {
 
-const Extent kTime = Extent::symbol("time");
+const Extent kFreeTime = Extent::symbol("time");
 
 struct Fold : testing::Test {
   Fold() {
@@ -89,7 +89,7 @@ TEST_F(Fold, CopiesOnlyForAReshapeThatNeedsIt) {
 }
 
 TEST_F(Fold, KeepsBroadcastsUnderSymbolicExtents) {
-  Value rows = b.broadcast(floats({2}, {4, 9}), {kTime, 1000, 2});
+  Value rows = b.broadcast(floats({2}, {4, 9}), {kFreeTime, 1000, 2});
   Value roots = b.apply<math::SqrtOp>(rows);
   EXPECT_EQ(roots.getType(), rows.getType());
   EXPECT_THAT(
@@ -107,12 +107,12 @@ TEST_F(Fold, LeavesWhatWouldFailOrGrow) {
 }
 
 TEST_F(Fold, MovesSymbolicExtents) {
-  Value shape = b.concat({integers({kTime}), integers({3, 4})}, 0);
+  Value shape = b.concat({integers({kFreeTime}), integers({3, 4})}, 0);
   EXPECT_TRUE(shape.getDefiningOp<ExtentsOp>());
   EXPECT_THAT(getKnownExtents(b.gather(shape, integers({2, 0}))),
-              Optional(ElementsAre(4, kTime)));
+              Optional(ElementsAre(4, kFreeTime)));
   EXPECT_THAT(getKnownExtents(b.reduce(Combiner::Mul, shape, 1)),
-              Optional(ElementsAre(kTime * 12)));
+              Optional(ElementsAre(kFreeTime * 12)));
   EXPECT_TRUE(b.take(shape, 0, 1).getDefiningOp<ConstantOp>());
 }
 
@@ -126,16 +126,17 @@ TEST_F(Fold, DividesExtentsThroughGuards) {
         b, in[0], arith::SelectOp::create(b, isZero, one, in[1]));
   };
   std::optional<Shape> quotients = getKnownExtents(
-      b.map({integers({kTime * 6, kTime, kTime - 5}), integers({kTime, 2, 2})},
+      b.map({integers({kFreeTime * 6, kFreeTime, kFreeTime - 5}),
+             integers({kFreeTime, 2, 2})},
             divide));
   ASSERT_THAT(quotients,
-              Optional(ElementsAre(6, kTime.floorDiv(2), testing::_)));
+              Optional(ElementsAre(6, kFreeTime.floorDiv(2), testing::_)));
   EXPECT_EQ(quotients->back().substitute("time", 2), -1);
 }
 
 TEST_F(Fold, ComparesOnlyWhatItCanProve) {
   using Predicate = arith::CmpIPredicate;
-  Value time = integers({kTime});
+  Value time = integers({kFreeTime});
   EXPECT_THAT(getKnownExtents(compare(Predicate::eq, time, integers({-1}))),
               Optional(ElementsAre(0)));
   EXPECT_THAT(getKnownExtents(compare(Predicate::sge, time, integers({1}))),
@@ -144,13 +145,13 @@ TEST_F(Fold, ComparesOnlyWhatItCanProve) {
 }
 
 TEST_F(Fold, FollowsExtentsThroughFloats) {
-  Value time = cast<arith::SIToFPOp>(integers({kTime}), b.getF32Type());
+  Value time = cast<arith::SIToFPOp>(integers({kFreeTime}), b.getF32Type());
   auto ceilOf = [&](Value x) {
     return getKnownExtents(
         cast<arith::FPToSIOp>(b.apply<math::CeilOp>(x), b.getI64Type()));
   };
   EXPECT_THAT(ceilOf(b.apply<arith::DivFOp>({time, floats({1}, {3})})),
-              Optional(ElementsAre(kTime.ceilDiv(3))));
+              Optional(ElementsAre(kFreeTime.ceilDiv(3))));
   EXPECT_FALSE(ceilOf(b.apply<arith::MulFOp>({time, floats({1}, {0.1F})})));
 }
 

@@ -12,7 +12,7 @@ namespace json = llvm::json;
 
 namespace rnnc {
 
-constexpr StringLiteral kHelp = R"(
+constexpr StringLiteral kBenchHelp = R"(
 Usage: rnnc bench MODEL [FLAG...]
 
 Times calls of the code that 'rnnc compile' makes with the same flags, on one
@@ -144,7 +144,7 @@ Error benchCommand(CommandLine &line) {
                           cl::sub(line));
   cl::opt<bool> asJson("json", cl::desc("Print the result as JSON"),
                        cl::sub(line));
-  if (Error error = loader.parse(kHelp))
+  if (Error error = loader.parse(kBenchHelp))
     return error;
   if (!(seconds >= 0 && seconds <= 3600))
     return usageError("--seconds needs a number from 0 to 3600");

@@ -11,7 +11,7 @@
 
 namespace rnnc {
 
-constexpr StringLiteral kHelp = R"(
+constexpr StringLiteral kCompileHelp = R"(
 Usage: rnnc compile MODEL [-o DIR] [FLAG...]
 
 Writes NAME.h, libNAME.a, rnnc_runtime.h and the manifest NAME.json. The library
@@ -95,7 +95,7 @@ Error compileCommand(CommandLine &line) {
   cl::opt<bool> shared(
       "shared", cl::sub(line),
       cl::desc("Also write libNAME.so, for a target that runs Linux"));
-  if (Error error = loader.parse(kHelp))
+  if (Error error = loader.parse(kCompileHelp))
     return error;
 
   if (name.getNumOccurrences()) {

@@ -12,7 +12,7 @@ namespace json = llvm::json;
 
 namespace rnnc {
 
-constexpr StringLiteral kHelp = R"(
+constexpr StringLiteral kInspectHelp = R"(
 Usage: rnnc inspect MODEL [FLAG...]
 
 Shows a model's inputs, outputs, recurrent layers and cost, the tensors that look
@@ -231,7 +231,7 @@ Error inspectCommand(CommandLine &line) {
   Loader loader(line);
   cl::opt<bool> asJson("json", cl::desc("Print the report as JSON"),
                        cl::sub(line));
-  if (Error error = loader.parse(kHelp))
+  if (Error error = loader.parse(kInspectHelp))
     return error;
 
   Report report;

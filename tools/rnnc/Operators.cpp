@@ -7,7 +7,7 @@
 
 namespace rnnc {
 
-constexpr StringLiteral kHelp = R"(
+constexpr StringLiteral kOperatorsHelp = R"(
 Usage: rnnc operators
 
 Lists the ONNX operators that rnnc imports, each with its family.
@@ -15,7 +15,7 @@ Lists the ONNX operators that rnnc imports, each with its family.
 )";
 
 Error operatorsCommand(CommandLine &line) {
-  if (Error error = line.parse(kHelp))
+  if (Error error = line.parse(kOperatorsHelp))
     return error;
   for (const SupportedOperator &row : getSupportedOperators())
     llvm::outs() << llvm::formatv("{0,-34} {1}\n", row.name, row.family);

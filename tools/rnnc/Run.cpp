@@ -10,7 +10,7 @@
 
 namespace rnnc {
 
-constexpr StringLiteral kHelp = R"(
+constexpr StringLiteral kRunHelp = R"(
 Usage: rnnc run MODEL --input IN=FILE... -o DIR [FLAG...]
 
 Compiles the model as 'rnnc compile' would, calls it once, and writes each output
@@ -29,7 +29,7 @@ Error runCommand(CommandLine &line) {
                               cl::desc("The folder to write the outputs to"));
   cl::opt<uint64_t> seed("seed", cl::value_desc("N"), cl::sub(line),
                          cl::desc("The seed of the model's random operators"));
-  if (Error error = loader.parse(kHelp))
+  if (Error error = loader.parse(kRunHelp))
     return error;
   if (folder.empty())
     return usageError("no folder is given for the outputs", "add -o DIR");

@@ -7,14 +7,14 @@
 
 namespace rnnc {
 
-constexpr StringLiteral kHelp = R"(
+constexpr StringLiteral kTargetsHelp = R"(
 Usage: rnnc targets
 
 Lists what --target takes. run, verify and bench need a target that runs here.
 )";
 
 Error targetsCommand(CommandLine &line) {
-  if (Error error = line.parse(kHelp))
+  if (Error error = line.parse(kTargetsHelp))
     return error;
   const char *row = "{0,-14} {1,5}  {2,-9}  {3}\n";
   llvm::outs() << llvm::formatv(row, "Target", "Lanes", "Runs here", "For");

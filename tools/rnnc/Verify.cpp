@@ -16,7 +16,7 @@ namespace json = llvm::json;
 
 namespace rnnc {
 
-constexpr StringLiteral kHelp = R"(
+constexpr StringLiteral kVerifyHelp = R"(
 Usage: rnnc verify MODEL [--data DIR] [FLAG...]
 
 Checks the code that 'rnnc compile' makes with the same flags, and names the worst
@@ -248,7 +248,7 @@ Error verifyCommand(CommandLine &line) {
                          cl::desc("The seed of random inputs and operators"));
   cl::opt<bool> asJson("json", cl::desc("Print the result as JSON"),
                        cl::sub(line));
-  if (Error error = loader.parse(kHelp))
+  if (Error error = loader.parse(kVerifyHelp))
     return error;
   if (!std::isfinite(tolerance) || tolerance < 0)
     return usageError("--tolerance needs a number that is at least 0");
