@@ -25,6 +25,12 @@ if(CMAKE_CXX_COMPILER_ID MATCHES Clang)
   add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
 endif()
 
+include(cmake/LinkLLVM.cmake)
+
+# With CMAKE_UNITY_BUILD, each target is one translation unit. Smaller batches
+# would let a clash of file-local names hide until some other file is added.
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
 # Parsing MLIR's headers takes four fifths of each compile, so all targets share
 # one precompiled copy.
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")
@@ -36,7 +42,7 @@ function(rnnc_configure target)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "DEPENDS;LINK")
   target_sources(${target} PRIVATE ${ARG_UNPARSED_ARGUMENTS})
   target_precompile_headers(${target} REUSE_FROM RnncPrecompiled)
-  target_link_libraries(${target} PUBLIC ${ARG_LINK} MLIR LLVM)
+  target_link_libraries(${target} PUBLIC ${ARG_LINK} RnncLLVM)
   if(ARG_DEPENDS)
     add_dependencies(${target} ${ARG_DEPENDS})
   endif()
