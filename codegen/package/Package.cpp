@@ -17,19 +17,28 @@ static SmallVector<StringRef> listRuntimeMembers(const CompiledModel &model) {
   return names;
 }
 
-static llvm::Error writeArchive(const CompiledModel &model, raw_ostream &os) {
-  // The member refers to the object, which may hold hundreds of megabytes.
-  const std::string name = model.name + ".o";
-  std::vector<llvm::NewArchiveMember> members;
-  members.emplace_back(llvm::MemoryBufferRef(model.object->getBuffer(), name));
+llvm::Expected<SmallVector<llvm::MemoryBufferRef>>
+getObjects(const CompiledModel &model) {
+  SmallVector<llvm::MemoryBufferRef> objects{*model.object};
   for (StringRef part : listRuntimeMembers(model)) {
     const std::optional<llvm::MemoryBufferRef> object =
         findRuntimeMember(part, model.target.triple);
     if (!object)
       return llvm::createStringError("rnnc has no " + part + " for " +
                                      model.target.triple);
-    members.emplace_back(*object);
+    objects.push_back(*object);
   }
+  return objects;
+}
+
+static llvm::Error writeArchive(const CompiledModel &model, raw_ostream &os) {
+  auto objects = getObjects(model);
+  if (!objects)
+    return objects.takeError();
+  // The members refer to the objects, which may hold hundreds of megabytes.
+  std::vector<llvm::NewArchiveMember> members(objects->begin(), objects->end());
+  const std::string name = model.name + ".o";
+  members[0].MemberName = name;
   return llvm::writeArchiveToStream(os, members,
                                     llvm::SymtabWritingMode::NormalSymtab,
                                     members[0].detectKindFromObject(),

@@ -10,6 +10,10 @@ namespace rnnc {
 /// As in `x86-64-v3`, or `native (znver3)`.
 std::string describeTarget(const Target &target);
 
+/// The members of the archive: the model's own object, then any of the runtime.
+llvm::Expected<SmallVector<llvm::MemoryBufferRef>>
+getObjects(const CompiledModel &model);
+
 /// Writes `NAME.h`.
 void writeHeader(const CompiledModel &model, raw_ostream &os);
 

@@ -132,7 +132,8 @@ static void addCortexMGuards(const CpuFeatures &features,
   };
   const StringRef anotherCore = "give rnnc its -mcpu as --target";
   need("thumb2", "__ARM_ARCH_ISA_THUMB >= 2", "Thumb-2", anotherCore);
-  need("v8m", "__ARM_ARCH >= 8", "Armv8-M", anotherCore);
+  // LLVM's "v8m" is a part of Armv7-M too.
+  need("acquire-release", "__ARM_ARCH >= 8", "Armv8-M", anotherCore);
   need("dsp", "defined(__ARM_FEATURE_DSP)", "the DSP extension",
        "add ,-dsp to --target, or name another core");
   need("vfp2sp", "defined(__ARM_FP)", "an FPU",

@@ -17,6 +17,7 @@ Usage: rnnc bench MODEL [FLAG...]
 
 Times calls of the code that 'rnnc compile' makes with the same flags, on one
 thread with warm caches. Inputs are random unless --input gives them.
+For a Cortex-M, counts the instructions of one call in QEMU instead.
 
 Examples:
   rnnc bench tagger.onnx --dim batch=1 --dim time=100
@@ -40,14 +41,14 @@ static Expected<Timing> measure(Call &call, double seconds) {
   using Clock = std::chrono::steady_clock;
 
   // The first call faults pages in, and shows whether the inputs are good.
-  if (Error error = call.invoke())
+  if (Error error = call.repeat(1))
     return error;
   std::vector<double> rounds;
   uint64_t times = 1;
   for (double spent = 0;
        spent < seconds * 1e9 || rounds.size() < kFewestRounds;) {
     const Clock::time_point start = Clock::now();
-    Error error = call.invoke(times);
+    Error error = call.repeat(times);
     const double taken =
         std::chrono::duration<double, std::nano>(Clock::now() - start).count();
     if (error)
@@ -107,31 +108,84 @@ static std::string formatTime(double nanoseconds) {
   return llvm::formatv("{0:f2} ms", nanoseconds / 1e6);
 }
 
-static void print(const CompiledModel &model, ArrayRef<int64_t> extents,
-                  const Timing &timing, bool asJson) {
+namespace {
+/// What was measured: words before and after the extents, and JSON.
+struct BenchReport {
+  std::string figure, detail;
+  json::Object fields;
+};
+} // namespace
+
+/// Counts instructions where the runner can, and otherwise takes the time.
+static Expected<BenchReport> bench(const Executable &executable,
+                                   const Tensors &arguments, double seconds) {
+  const CompiledModel &model = executable.getModel();
+  const std::string emulator = executable.getRunner().getEmulator();
+  Expected<Call> call = Call::prepare(executable, arguments, /*seed=*/0);
+  if (!call)
+    return call.takeError();
+  Expected<std::optional<uint64_t>> count = call->countInstructions();
+  if (!count)
+    return count.takeError();
+  if (*count) {
+    // Counting sees neither the status nor the stack.
+    if (Error error = call->repeat(1))
+      return error;
+    return BenchReport{
+        llvm::formatv("{0:N} instructions", **count),
+        llvm::formatv("counted in {0}; these are not cycles", emulator),
+        json::Object{
+            {"instructions", **count},
+            {"note", "instructions are counted exactly, but are not cycles"}}};
+  }
+  Expected<Timing> timing = measure(*call, seconds);
+  if (!timing)
+    return timing.takeError();
+  return BenchReport{
+      formatTime(timing->median),
+      llvm::formatv(
+          "best {0}; {1} calls {2}", formatTime(timing->best), timing->calls,
+          emulator.empty()
+              ? "on " + model.target.cpu
+              : "in " + emulator + ", whose times are not the target's"),
+      json::Object{{"nanoseconds", timing->median},
+                   {"best_nanoseconds", timing->best},
+                   {"calls", timing->calls}}};
+}
+
+static void print(const Executable &executable, ArrayRef<int64_t> extents,
+                  BenchReport report, bool asJson) {
+  const CompiledModel &model = executable.getModel();
+  const Runner &runner = executable.getRunner();
   ArrayRef<Dim> dims = model.interface.dims;
+  const std::optional<int64_t> stack = runner.getStackUsed();
   if (!asJson) {
     llvm::outs() << llvm::formatv(
-        "{0} a call{1} (best {2}; {3} calls on {4})\n",
-        formatTime(timing.median),
+        "{0} a call{1} ({2})\n", report.figure,
         dims.empty() ? "" : " at " + formatExtents(dims, extents),
-        formatTime(timing.best), timing.calls, model.target.cpu);
+        report.detail);
+    if (stack)
+      llvm::outs() << llvm::formatv("{0} bytes of stack, of at most {1}\n",
+                                    *stack, model.stackBytes);
     return;
   }
-  json::Object at;
+  json::Object at, &fields = report.fields;
   for (auto [dim, extent] : llvm::zip_equal(dims, extents))
     at[dim.cName] = extent;
-  llvm::outs() << llvm::formatv(
-      "{0:2}\n", json::Value(json::Object{{"nanoseconds", timing.median},
-                                          {"best_nanoseconds", timing.best},
-                                          {"calls", timing.calls},
-                                          {"target", model.target.name},
-                                          {"cpu", model.target.cpu},
-                                          {"dims", std::move(at)}}));
+  fields["dims"] = std::move(at);
+  fields["target"] = model.target.name;
+  fields["cpu"] = model.target.cpu;
+  if (!runner.getEmulator().empty())
+    fields["emulator"] = runner.getEmulator();
+  if (stack)
+    fields["stack"] =
+        json::Object{{"used", *stack}, {"bound", model.stackBytes}};
+  llvm::outs() << llvm::formatv("{0:2}\n", json::Value(std::move(fields)));
 }
 
 Error benchCommand(CommandLine &line) {
   Loader loader(line);
+  loader.addRunFlags();
   cl::list<std::string> at(
       "at", cl::value_desc("NAME=N"), cl::sub(line),
       cl::desc("The extent of a run-time axis; by default 32, or 1 for a\n"
@@ -140,7 +194,7 @@ Error benchCommand(CommandLine &line) {
                                cl::desc("An input, in a .npy or .pb file"),
                                cl::sub(line));
   cl::opt<double> seconds("seconds", cl::value_desc("S"), cl::init(1),
-                          cl::desc("How long to measure; by default 1"),
+                          cl::desc("How long to take times for; by default 1"),
                           cl::sub(line));
   cl::opt<bool> asJson("json", cl::desc("Print the result as JSON"),
                        cl::sub(line));
@@ -167,14 +221,13 @@ Error benchCommand(CommandLine &line) {
   if (!inputs.empty())
     arguments = completeArguments(std::move(given), *executable);
 
-  Expected<Call> call = Call::prepare(*executable, arguments, /*seed=*/0);
-  Expected<Timing> timing = call ? measure(*call, seconds) : call.takeError();
-  if (!timing)
-    return refusal(loader.path, toString(timing.takeError()),
+  Expected<BenchReport> report = bench(*executable, arguments, seconds);
+  if (!report)
+    return refusal(loader.path, toString(report.takeError()),
                    inputs.empty() ? "the inputs were random; see --input" : "");
-  const CompiledModel &model = executable->getModel();
-  print(model, cantFail(findExtents(model.interface, arguments)), *timing,
-        asJson);
+  print(*executable,
+        cantFail(findExtents(executable->getModel().interface, arguments)),
+        std::move(*report), asJson);
   return Error::success();
 }
 

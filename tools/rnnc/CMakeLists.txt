@@ -1,3 +1,8 @@
+# rnnc carries the source of the program that it runs in QEMU.
+file(READ run/Guest.c GUEST_SOURCE)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS run/Guest.c)
+configure_file(run/Guest.h.in run/Guest.h @ONLY)
+
 # All but main(), so that unit tests can link it.
 rnnc_library(RnncTool
   Bench.cpp
@@ -18,6 +23,11 @@ rnnc_library(RnncTool
   Targets.cpp
   TensorFiles.cpp
   Verify.cpp
+  run/InProcess.cpp
+  run/Process.cpp
+  run/Qemu.cpp
+  run/Remote.cpp
+  run/Runner.cpp
   LINK RnncCodegen RnncFrontend RnncPackage RnncPasses)
 
 rnnc_executable(rnnc Main.cpp LINK RnncTool)

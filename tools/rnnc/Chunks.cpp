@@ -69,10 +69,8 @@ Expected<Tensors> callInChunks(const Executable &executable, Tensors arguments,
       if (std::optional<unsigned> axis = findTimeAxis(port))
         arguments[port.index] = copyFrames(whole[port.index], *axis, start,
                                            count, /*timeFirst=*/false);
-    Expected<Call> call = Call::prepare(executable, arguments, seed);
-    if (Error error = call ? call->invoke() : call.takeError())
+    if (Error error = callOnce(executable, arguments, seed).moveInto(results))
       return error;
-    results = call->takeResults();
     for (const State &state : interface.states)
       arguments[state.input.index].bytes = results[state.output.index].bytes;
     for (const Port &port : interface.outputs)

@@ -1,10 +1,8 @@
 #include "tools/rnnc/Executable.h"
 
-#include "llvm/ExecutionEngine/Orc/LLJIT.h"
-#include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/TargetSelect.h"
+#include "runtime/rnnc_runtime.h"
 
-#include <unistd.h>
+#include "llvm/Support/FormatVariadic.h"
 
 namespace rnnc {
 
@@ -55,143 +53,202 @@ Expected<SmallVector<int64_t>> findExtents(const Interface &interface,
   });
 }
 
-Expected<Executable> Executable::load(CompiledModel model) {
-  llvm::InitializeNativeTarget();
+Expected<Executable> Executable::load(CompiledModel model,
+                                      const RunOptions &options) {
   Executable result;
-  result.model = std::move(model);
-  if (Error error = llvm::orc::LLJITBuilder().create().moveInto(result.jit))
+  result.model = std::make_unique<CompiledModel>(std::move(model));
+  if (Error error = findRunner(result.model->target)
+                        ->start(*result.model, options)
+                        .moveInto(result.runner))
     return error;
-  if (Error error = result.jit->addObjectFile(llvm::MemoryBuffer::getMemBuffer(
-          *result.model.object, /*RequiresNullTerminator=*/false)))
-    return error;
-
-  Error errors = Error::success();
-  auto find = [&](StringRef suffix, auto &function) {
-    auto address = result.jit->lookup(result.model.name + suffix.str());
-    if (address)
-      function = address->toPtr<std::remove_reference_t<decltype(function)>>();
-    else
-      errors = joinErrors(std::move(errors), address.takeError());
-  };
-  find("_workspace_size", result.workspaceSize);
-  find("_output_shapes", result.outputShapes);
-  if (result.model.interface.states.empty()) {
-    find("_run", result.run);
-  } else {
-    find("_reset", result.reset);
-    find("_step", result.step);
-  }
-  if (errors)
-    return errors;
+  if (!result.model->interface.states.empty())
+    if (Error error =
+            Call(result).fetchInitialState().moveInto(result.initialState))
+      return error;
   return result;
 }
 
-/// Reads one field of `NAME_state`.
-static HostTensor readField(const Port &port, const char *field) {
-  HostTensor tensor = HostTensor::zeros(port.dtype, *tryStatic(port.shape));
-  std::copy_n(field, tensor.bytes.size(), tensor.bytes.begin());
-  return tensor;
-}
-
-Tensors Executable::getInitialState() const {
-  const SmallVector<int64_t> offsets = model.interface.getStateOffsets();
-  std::vector<char> bytes(offsets.back());
-  if (reset)
-    reset(bytes.data());
-  Tensors fields;
-  for (auto [state, offset] : llvm::zip(model.interface.states, offsets))
-    fields.push_back(readField(state.input, &bytes[offset]));
-  return fields;
-}
-
-static Error checkStatus(int status) {
+static Error checkStatus(Expected<uint64_t> result) {
+  if (!result)
+    return result.takeError();
+  const auto status = static_cast<int>(*result);
   if (status == RNNC_OK)
     return Error::success();
   return llvm::createStringError(Twine("the call is refused: ") +
                                  rnnc_status_text(status));
 }
 
-/// An empty tensor has no storage, but the model may refuse a null pointer.
-static uintptr_t addressOf(const HostTensor &tensor) {
-  return tensor.bytes.empty() ? reinterpret_cast<uintptr_t>(&tensor)
-                              : reinterpret_cast<uintptr_t>(&tensor.bytes[0]);
+Call::~Call() {
+  for (const Address block : blocks)
+    runner.release(block);
 }
 
-static Error checkMemory(const Extent &bytes) {
-  const int64_t installed = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  if (bytes.staticOr(INT64_MAX) <= installed)
-    return Error::success();
-  return llvm::createStringError(
-      "the call needs more memory than this machine has");
+Expected<Address> Call::allocate(uint64_t bytes, char fill) {
+  Expected<Address> block = runner.allocate(bytes, fill);
+  if (block)
+    blocks.push_back(*block);
+  return block;
+}
+
+Expected<Address> Call::place(ArrayRef<char> bytes) {
+  Expected<Address> block = allocate(bytes.size());
+  if (Error error = block ? runner.write(*block, bytes) : block.takeError())
+    return error;
+  return block;
+}
+
+// This machine and every target are little-endian.
+Expected<Address> Call::placeWords(ArrayRef<uint64_t> words) {
+  std::vector<char> bytes;
+  for (const uint64_t &word : words)
+    llvm::append_range(bytes, ArrayRef(reinterpret_cast<const char *>(&word),
+                                       model.target.pointerBits / 8));
+  return place(bytes);
+}
+
+Expected<Address> Call::placeInputs(const Tensors &arguments) {
+  Expected<SmallVector<int64_t>> extents =
+      findExtents(model.interface, arguments);
+  if (!extents)
+    return extents.takeError();
+  SmallVector<uint64_t> fields;
+  for (const Port &port : model.interface.inputs)
+    if (Error error =
+            place(arguments[port.index].bytes).moveInto(fields.emplace_back()))
+      return error;
+  llvm::append_range(fields, *extents);
+  return placeWords(fields);
+}
+
+Expected<Address> Call::placeOutputs(Address inputs) {
+  constexpr size_t kShapeWords = 1 + RNNC_MAX_RANK;
+  const size_t wordBytes = model.target.pointerBits / 8;
+  std::vector<char> shapes(model.interface.outputs.size() * kShapeWords *
+                           wordBytes);
+  Expected<Address> address = allocate(shapes.size());
+  if (!address)
+    return address;
+  if (Error error = checkStatus(
+          runner.call(Runner::Entry::OutputShapes, {inputs, *address}, 1)))
+    return error;
+  if (Error error = runner.read(*address, shapes))
+    return error;
+
+  SmallVector<uint64_t> fields;
+  for (const Port &port : model.interface.outputs) {
+    SmallVector<int64_t> shape(port.shape.size(), 0);
+    for (auto [axis, extent] : llvm::enumerate(shape))
+      std::memcpy(&extent,
+                  &shapes[(fields.size() * kShapeWords + 1 + axis) * wordBytes],
+                  wordBytes);
+    const Extent bytes = product(toShape(shape)) * getBytes(port.dtype);
+    if (Error error =
+            allocate(bytes.staticOr(INT64_MAX)).moveInto(fields.emplace_back()))
+      return error;
+    outputs.emplace_back(fields.back(), shape);
+  }
+  return placeWords(fields);
+}
+
+Expected<Address> Call::placeContext(Address inputs, uint64_t seed) {
+  Expected<uint64_t> bytes =
+      runner.call(Runner::Entry::WorkspaceSize, inputs, 1);
+  if (!bytes)
+    return bytes;
+  *bytes &= llvm::maskTrailingOnes<uint64_t>(model.target.pointerBits);
+  // NaNs show up any read of workspace that the call has not written.
+  Expected<Address> workspace = allocate(*bytes, '\xff');
+  if (!workspace)
+    return workspace;
+  const Runner::Context context = runner.getContext();
+  SmallVector<uint64_t> fields{*workspace, *bytes, context.threads,
+                               context.weights, context.stream};
+  if (model.target.pointerBits == 64)
+    fields.push_back(seed);
+  else
+    llvm::append_values(fields, /*padding*/ 0, seed, seed >> 32);
+  constexpr size_t kFieldsAfterSeed = 8;
+  fields.append(kFieldsAfterSeed, 0);
+  return placeWords(fields);
+}
+
+Expected<Address> Call::placeState(const Tensors &arguments) {
+  const SmallVector<int64_t> offsets = model.interface.getStateOffsets();
+  std::vector<char> bytes(offsets.back());
+  for (auto [state, offset] : llvm::zip(model.interface.states, offsets))
+    llvm::copy(arguments[state.input.index].bytes, bytes.begin() + offset);
+  return place(bytes);
+}
+
+Expected<Tensors> Call::fetchState(Address state) {
+  Tensors fields;
+  for (auto [pair, offset] :
+       llvm::zip(model.interface.states, model.interface.getStateOffsets())) {
+    fields.push_back(
+        HostTensor::zeros(pair.input.dtype, *tryStatic(pair.input.shape)));
+    if (Error error = runner.read(state + offset, fields.back().bytes))
+      return error;
+  }
+  return fields;
+}
+
+Expected<Tensors> Call::fetchInitialState() {
+  Expected<Address> state = allocate(model.interface.getStateOffsets().back());
+  if (!state)
+    return state.takeError();
+  if (Error error = runner.call(Runner::Entry::Reset, *state, 1).takeError())
+    return error;
+  return fetchState(*state);
 }
 
 Expected<Call> Call::prepare(const Executable &executable,
                              const Tensors &arguments, uint64_t seed) {
-  const Interface &interface = executable.model.interface;
-  Expected<SmallVector<int64_t>> extents = findExtents(interface, arguments);
-  if (!extents)
-    return extents.takeError();
-
   Call call(executable);
-  for (const Port &port : interface.inputs)
-    call.inputs.push_back(addressOf(arguments[port.index]));
-  llvm::append_range(call.inputs, *extents);
-  call.inputs.push_back(0); // No struct is empty.
-
-  std::vector<rnnc_shape> shapes(interface.outputs.size() + 1);
-  if (Error error = checkStatus(
-          executable.outputShapes(call.inputs.data(), shapes.data())))
+  Address inputs = 0, outputs = 0, context = 0;
+  if (Error error = call.placeInputs(arguments).moveInto(inputs))
     return error;
-  call.results.resize(interface.outputs.size() + interface.states.size());
-  for (auto [port, shape] : llvm::zip(interface.outputs, shapes)) {
-    const SmallVector<int64_t> sizes(shape.extents, shape.extents + shape.rank);
+  if (Error error = call.placeOutputs(inputs).moveInto(outputs))
+    return error;
+  if (Error error = call.placeContext(inputs, seed).moveInto(context))
+    return error;
+  if (!call.model.interface.states.empty())
     if (Error error =
-            checkMemory(product(toShape(sizes)) * getBytes(port.dtype)))
+            call.placeState(arguments).moveInto(call.operands.emplace_back()))
       return error;
-    call.results[port.index] = HostTensor::zeros(port.dtype, sizes);
-    call.outputs.push_back(addressOf(call.results[port.index]));
-  }
-  call.outputs.push_back(0);
-
-  const SmallVector<int64_t> offsets = interface.getStateOffsets();
-  call.state.resize(offsets.back());
-  for (auto [state, offset] : llvm::zip(interface.states, offsets))
-    llvm::copy(arguments[state.input.index].bytes, &call.state[offset]);
-
-  const size_t bytes = executable.workspaceSize(call.inputs.data());
-  if (Error error = checkMemory(std::min<uint64_t>(bytes, INT64_MAX)))
-    return error;
-  call.workspace = llvm::WritableMemoryBuffer::getNewUninitMemBuffer(bytes);
-  if (!call.workspace)
-    return llvm::createStringError("there is no memory for the workspace");
-  // NaNs show up any read of workspace that the call has not written.
-  llvm::fill(call.workspace->getBuffer(), '\xff');
-  call.context.workspace = call.workspace->getBufferStart();
-  call.context.workspace_size = bytes;
-  call.context.seed = seed;
+  llvm::append_values(call.operands, inputs, outputs, context);
   return call;
 }
 
-Error Call::invoke(uint64_t times) {
-  // Locals, so that these loops hold nothing but the call.
-  const void *in = inputs.data(), *out = outputs.data();
-  void *fields = state.data();
-  int status = RNNC_OK;
-  if (auto *step = executable->step)
-    while (times--)
-      status = step(fields, in, out, &context);
-  else if (auto *run = executable->run)
-    while (times--)
-      status = run(in, out, &context);
-  return checkStatus(status);
+Error Call::repeat(uint64_t times) {
+  return checkStatus(runner.call(Runner::Entry::Run, operands, times));
 }
 
-Tensors Call::takeResults() {
-  const Interface &interface = executable->model.interface;
-  for (auto [pair, offset] :
-       llvm::zip(interface.states, interface.getStateOffsets()))
-    results[pair.output.index] = readField(pair.output, &state[offset]);
-  return std::move(results);
+Error Call::invoke() {
+  if (Error error = repeat(1))
+    return error;
+  const Interface &interface = model.interface;
+  results.assign(interface.outputs.size() + interface.states.size(), {});
+  for (auto [port, output] : llvm::zip_equal(interface.outputs, outputs)) {
+    results[port.index] = HostTensor::zeros(port.dtype, output.second);
+    if (Error error = runner.read(output.first, results[port.index].bytes))
+      return error;
+  }
+  Expected<Tensors> fields = fetchState(operands[0]);
+  if (!fields)
+    return fields.takeError();
+  for (auto [state, field] : llvm::zip_equal(interface.states, *fields)) {
+    field.shape = *tryStatic(state.output.shape);
+    results[state.output.index] = std::move(field);
+  }
+  return Error::success();
+}
+
+Expected<Tensors> callOnce(const Executable &executable,
+                           const Tensors &arguments, uint64_t seed) {
+  Expected<Call> call = Call::prepare(executable, arguments, seed);
+  if (Error error = call ? call->invoke() : call.takeError())
+    return error;
+  return call->takeResults();
 }
 
 } // namespace rnnc

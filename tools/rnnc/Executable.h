@@ -1,16 +1,10 @@
-// Calls a compiled model in this process, through its C interface.
+// Calls a compiled model through its C interface, wherever it runs.
 
 #ifndef RNNC_TOOLS_RNNC_EXECUTABLE_H
 #define RNNC_TOOLS_RNNC_EXECUTABLE_H
 
-#include "codegen/Compile.h"
 #include "ir/HostTensor.h"
-#include "runtime/rnnc_runtime.h"
-#include "tools/rnnc/Errors.h"
-
-namespace llvm::orc {
-class LLJIT;
-} // namespace llvm::orc
+#include "tools/rnnc/run/Runner.h"
 
 namespace rnnc {
 
@@ -27,52 +21,77 @@ SmallVector<Port, 0> getResultPorts(const Interface &interface);
 Expected<SmallVector<int64_t>> findExtents(const Interface &interface,
                                            const Tensors &arguments);
 
-/// The very object file that `rnnc compile` archives, linked into memory.
+/// A model, and the runner that it is loaded into.
 class Executable {
 public:
-  static Expected<Executable> load(CompiledModel model);
+  /// Some runner must accept the model's target; see `findRunner`.
+  static Expected<Executable> load(CompiledModel model,
+                                   const RunOptions &options = {});
 
-  const CompiledModel &getModel() const { return model; }
+  const CompiledModel &getModel() const { return *model; }
+  Runner &getRunner() const { return *runner; }
 
   /// What `NAME_reset` makes each state, in the order of the interface.
-  Tensors getInitialState() const;
+  const Tensors &getInitialState() const { return initialState; }
 
 private:
-  friend class Call;
-
-  CompiledModel model;
-  std::shared_ptr<llvm::orc::LLJIT> jit;
-  size_t (*workspaceSize)(const void *) = nullptr;
-  int (*outputShapes)(const void *, rnnc_shape *) = nullptr;
-  int (*run)(const void *, const void *, rnnc_context *) = nullptr;
-  void (*reset)(void *) = nullptr;
-  int (*step)(void *, const void *, const void *, rnnc_context *) = nullptr;
+  std::unique_ptr<CompiledModel> model;
+  std::unique_ptr<Runner> runner;
+  Tensors initialState;
 };
 
-/// The buffers of one call. The executable and the arguments must outlive it.
+/// The buffers of one call, in the runner's memory. The executable must outlive
+/// it.
 class Call {
 public:
   /// Fails if the arguments do not fit, or if the model refuses the extents.
   static Expected<Call> prepare(const Executable &executable,
                                 const Tensors &arguments, uint64_t seed);
+  Call(Call &&) = default;
+  ~Call();
 
-  /// Calls the model `times` times. Fails if the last call does.
-  Error invoke(uint64_t times = 1);
+  /// Calls the model, and fetches its results.
+  Error invoke();
+  Tensors takeResults() { return std::move(results); }
 
-  /// Ends the use of this call.
-  Tensors takeResults();
+  /// Calls the model `times` times and no more. Fails if the last call does.
+  Error repeat(uint64_t times);
+  /// Makes one call, if the runner can count its instructions.
+  Expected<std::optional<uint64_t>> countInstructions() {
+    return runner.countInstructions(operands);
+  }
 
 private:
-  explicit Call(const Executable &executable) : executable(&executable) {}
+  friend class Executable;
 
-  const Executable *executable;
-  /// The structs `NAME_inputs` and `NAME_outputs`, word by word.
-  std::vector<uintptr_t> inputs, outputs;
+  explicit Call(const Executable &executable)
+      : model(executable.getModel()), runner(executable.getRunner()) {}
+
+  Expected<Address> allocate(uint64_t bytes, char fill = 0);
+  Expected<Address> place(ArrayRef<char> bytes);
+  /// Places a struct whose fields are all as wide as the target's pointers.
+  Expected<Address> placeWords(ArrayRef<uint64_t> words);
+  Expected<Address> placeInputs(const Tensors &arguments);
+  Expected<Address> placeOutputs(Address inputs);
+  Expected<Address> placeContext(Address inputs, uint64_t seed);
+  Expected<Address> placeState(const Tensors &arguments);
+  /// Reads each field of the `NAME_state` at `state`.
+  Expected<Tensors> fetchState(Address state);
+  Expected<Tensors> fetchInitialState();
+
+  const CompiledModel &model;
+  Runner &runner;
+  SmallVector<Address> blocks;
+  /// What `NAME_run` or `NAME_step` takes.
+  SmallVector<Address> operands;
+  /// Where each output is, and its shape.
+  SmallVector<std::pair<Address, SmallVector<int64_t>>, 0> outputs;
   Tensors results;
-  std::vector<char> state;
-  std::unique_ptr<llvm::WritableMemoryBuffer> workspace;
-  rnnc_context context{};
 };
+
+/// Prepares a call, makes it, and gives its results.
+Expected<Tensors> callOnce(const Executable &executable,
+                           const Tensors &arguments, uint64_t seed);
 
 } // namespace rnnc
 

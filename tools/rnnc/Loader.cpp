@@ -10,6 +10,29 @@ Loader::Loader(CommandLine &line) : flags(line), line(line) {
   });
 }
 
+void Loader::addRunFlags() {
+  timeout.emplace(
+      "timeout", cl::value_desc("S"), cl::sub(line),
+      cl::init(RunOptions().timeoutSeconds),
+      cl::desc("How long an emulator may take over a call; by default 300"));
+}
+
+Error Loader::checkRunner() {
+  const Target &target = compileOptions.target;
+  const RunnerKind *kind = findRunner(target);
+  if (!kind)
+    return usageError("this machine cannot run code for " + target.name,
+                      "'rnnc targets' shows which it can");
+  if (!(*timeout > 0 && *timeout <= 1e6))
+    return usageError("--timeout needs a number above 0, and up to 1000000");
+  if (kind->findTools)
+    return kind->findTools(target);
+  if (timeout->getNumOccurrences())
+    return usageError("--timeout is for emulators, but code for " +
+                      target.name + " runs inside rnnc");
+  return Error::success();
+}
+
 Error Loader::parse(StringRef help) {
   if (Error error = line.parse(help))
     return error;
@@ -20,7 +43,9 @@ Error Loader::parse(StringRef help) {
   if (Error error =
           flags.getStreamRequest(importOptions).moveInto(streamRequest))
     return error;
-  return flags.getCompileOptions().moveInto(compileOptions);
+  if (Error error = flags.getCompileOptions().moveInto(compileOptions))
+    return error;
+  return timeout ? checkRunner() : Error::success();
 }
 
 Error Loader::import() {
@@ -55,14 +80,14 @@ Error Loader::print(Level level, raw_ostream &os) {
 }
 
 Expected<Executable> Loader::compileAndLoad() {
-  if (!compileOptions.target.runsOnHost())
-    return usageError("this machine cannot run code for " +
-                          compileOptions.target.name,
-                      "'rnnc targets' shows which it can");
   Expected<CompiledModel> model = compile();
   if (!model)
     return model.takeError();
-  return Executable::load(std::move(*model));
+  Expected<Executable> executable =
+      Executable::load(std::move(*model), {*timeout});
+  if (!executable)
+    return refusal(path, executable.takeError());
+  return executable;
 }
 
 } // namespace rnnc

@@ -13,6 +13,8 @@ class Loader {
 public:
   explicit Loader(CommandLine &line);
 
+  /// For a command that runs the model. Comes before `parse`.
+  void addRunFlags();
   /// Parses the command line; see `CommandLine::parse`.
   Error parse(StringRef help);
   Error import();
@@ -40,7 +42,10 @@ public:
   CompileOptions compileOptions;
 
 private:
+  Error checkRunner();
+
   CommandLine &line;
+  std::optional<cl::opt<double>> timeout;
   // One thread keeps diagnostics in order, and is quicker to start.
   MLIRContext context{MLIRContext::Threading::DISABLED};
   OwningOpRef<ModuleOp> module, whole;

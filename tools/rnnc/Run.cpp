@@ -22,6 +22,7 @@ Example:
 
 Error runCommand(CommandLine &line) {
   Loader loader(line);
+  loader.addRunFlags();
   cl::list<std::string> inputs("input", cl::value_desc("IN=FILE"),
                                cl::desc("An input, in a .npy or .pb file"),
                                cl::sub(line));
@@ -44,11 +45,10 @@ Error runCommand(CommandLine &line) {
   if (!executable)
     return executable.takeError();
   const Tensors arguments = completeArguments(std::move(*given), *executable);
-  Expected<Call> call = Call::prepare(*executable, arguments, seed);
-  if (Error error = call ? call->invoke() : call.takeError())
+  Tensors results;
+  if (Error error = callOnce(*executable, arguments, seed).moveInto(results))
     return refusal(loader.path, std::move(error));
 
-  const Tensors results = call->takeResults();
   std::vector<OutputFile> files;
   for (const Port &port : getResultPorts(interface))
     files.push_back(

@@ -131,7 +131,7 @@ Tensors completeArguments(SomeTensors given, const Executable &executable) {
   for (auto [state, initial] : llvm::zip(executable.getModel().interface.states,
                                          executable.getInitialState()))
     if (!given[state.input.index])
-      given[state.input.index] = std::move(initial);
+      given[state.input.index] = initial;
   Tensors arguments;
   for (std::optional<HostTensor> &tensor : given)
     arguments.push_back(std::move(*tensor));

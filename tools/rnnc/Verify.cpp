@@ -110,14 +110,6 @@ static std::string formatElement(StringRef output, const Comparison &worst) {
                        formatShape(toShape(worst.position)));
 }
 
-static Expected<Tensors> callOnce(const Executable &executable,
-                                  const Tensors &arguments, uint64_t seed) {
-  Expected<Call> call = Call::prepare(executable, arguments, seed);
-  if (Error error = call ? call->invoke() : call.takeError())
-    return error;
-  return call->takeResults();
-}
-
 /// Recorded data holds only the rows in use of an output whose length the run
 /// decides. The model fills the rest with zeros.
 static void padToBound(HostTensor &expected, const Port &port,
@@ -234,6 +226,7 @@ static double getDefaultTolerance(const Interface &interface) {
 
 Error verifyCommand(CommandLine &line) {
   Loader loader(line);
+  loader.addRunFlags();
   cl::opt<std::string> data(
       "data", cl::value_desc("DIR"), cl::sub(line),
       cl::desc("Recorded inputs and outputs, in ONNX's test layout"));

@@ -1,0 +1,108 @@
+#include "tools/rnnc/run/InProcess.h"
+
+#include "codegen/package/Package.h"
+
+#include "llvm/ExecutionEngine/Orc/LLJIT.h"
+
+#include <unistd.h>
+
+namespace rnnc {
+
+InProcessRunner::InProcessRunner() = default;
+InProcessRunner::~InProcessRunner() = default;
+
+Error InProcessRunner::load(const CompiledModel &model) {
+  // Parsing the target has registered its back end.
+  if (Error error = llvm::orc::LLJITBuilder().create().moveInto(jit))
+    return error;
+  Expected<SmallVector<llvm::MemoryBufferRef>> objects = getObjects(model);
+  if (!objects)
+    return objects.takeError();
+  // An embedded object may lack the alignment that reading it needs.
+  for (auto [index, object] : llvm::enumerate(*objects))
+    if (Error error = jit->addObjectFile(
+            index == 0 ? llvm::MemoryBuffer::getMemBuffer(
+                             object, /*RequiresNullTerminator=*/false)
+                       : llvm::MemoryBuffer::getMemBufferCopy(
+                             object.getBuffer(), object.getBufferIdentifier())))
+      return error;
+  for (const Entry entry :
+       {Entry::WorkspaceSize, Entry::OutputShapes, Entry::Reset, Entry::Run})
+    if (const std::string symbol = getSymbol(model, entry); !symbol.empty())
+      if (Error error = bind(entry, symbol))
+        return error;
+  return Error::success();
+}
+
+Expected<Address> InProcessRunner::lookup(StringRef symbol) {
+  Expected<llvm::orc::ExecutorAddr> address = jit->lookup(symbol);
+  if (!address)
+    return address.takeError();
+  return address->getValue();
+}
+
+Error InProcessRunner::bind(Entry entry, StringRef symbol) {
+  return lookup(symbol).moveInto(entries[llvm::to_underlying(entry)]);
+}
+
+Expected<Address> InProcessRunner::allocate(uint64_t bytes, char fill) {
+  constexpr uint64_t kCacheLine = 64;
+  const uint64_t installed = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  void *block =
+      bytes < installed
+          ? std::aligned_alloc(kCacheLine, llvm::alignTo(bytes + 1, kCacheLine))
+          : nullptr;
+  if (!block)
+    return llvm::createStringError(
+        "the call needs more memory than this machine has");
+  return reinterpret_cast<Address>(std::memset(block, fill, bytes));
+}
+
+void InProcessRunner::release(Address block) {
+  std::free(reinterpret_cast<void *>(block));
+}
+
+Error InProcessRunner::write(Address to, ArrayRef<char> bytes) {
+  llvm::copy(bytes, reinterpret_cast<char *>(to));
+  return Error::success();
+}
+
+Error InProcessRunner::read(Address from, MutableArrayRef<char> bytes) {
+  std::copy_n(reinterpret_cast<const char *>(from), bytes.size(),
+              bytes.begin());
+  return Error::success();
+}
+
+Expected<uint64_t> InProcessRunner::call(Entry entry,
+                                         ArrayRef<Address> arguments,
+                                         uint64_t times) {
+  // Every argument is a pointer in a register, so spare ones do no harm.
+  using Function = uint64_t (*)(Address, Address, Address, Address);
+  std::array<Address, 4> words{};
+  llvm::copy(arguments, words.begin());
+  // Locals, so that the loop holds nothing but the call.
+  const auto [a, b, c, d] = words;
+  const auto function =
+      reinterpret_cast<Function>(entries[llvm::to_underlying(entry)]);
+  uint64_t result = 0;
+  while (times--)
+    result = function(a, b, c, d);
+  return result;
+}
+
+static Expected<std::unique_ptr<Runner>>
+startInProcess(const CompiledModel &model, const RunOptions &) {
+  auto runner = std::make_unique<InProcessRunner>();
+  if (Error error = runner->load(model))
+    return error;
+  return runner;
+}
+
+const RunnerKind &getInProcessRunner() {
+  static const RunnerKind kind{
+      "yes", [](const Target &target) { return target.runsOnHost(); }, nullptr,
+      startInProcess};
+  return kind;
+}
+
+} // namespace rnnc

@@ -1,0 +1,69 @@
+// Other programs: finding them, running them, and talking to them.
+
+#ifndef RNNC_TOOLS_RNNC_RUN_PROCESS_H
+#define RNNC_TOOLS_RNNC_RUN_PROCESS_H
+
+#include "tools/rnnc/Errors.h"
+
+namespace rnnc {
+
+/// A program that is looked for in PATH.
+struct Tool {
+  StringLiteral program, debianPackage;
+};
+
+/// Fails with a message that names each missing tool's package. `target` is
+/// what they are needed for.
+Error requireTools(ArrayRef<Tool> tools, StringRef target);
+
+/// A folder that is removed with all its files.
+class TemporaryFolder {
+public:
+  TemporaryFolder() = default;
+  TemporaryFolder(const TemporaryFolder &) = delete;
+  ~TemporaryFolder();
+
+  Error create();
+  StringRef getPath() const { return path; }
+  std::string getPath(const Twine &file) const;
+  Error write(StringRef file, StringRef contents) const;
+
+private:
+  SmallString<128> path;
+};
+
+/// A program with pipes for its standard input and output. It ends when this
+/// object does, or when this process does.
+class Process {
+public:
+  Process() = default;
+  Process(const Process &) = delete;
+  ~Process();
+
+  /// An error then quotes what the program wrote to its standard error.
+  Error start(ArrayRef<std::string> command, double timeoutSeconds);
+
+  /// Each fails if the program ends, or does nothing for the time allowed.
+  Error send(ArrayRef<char> bytes);
+  Error receive(MutableArrayRef<char> bytes);
+  /// Waits for the program to end by itself, with status 0.
+  Error finish();
+
+private:
+  /// Waits until the program has written or ended, or with `sending`, until it
+  /// can take more. Gives whether it is the first.
+  Expected<bool> waitForPipes(bool sending);
+  /// Ends the program, and says how it ended and what it wrote.
+  Error explainEnd();
+  int stop();
+
+  std::string name;
+  double timeoutSeconds = 0;
+  int pid = 0;
+  /// Both ends of its input stay open here, so that no write raises SIGPIPE.
+  int input[2] = {-1, -1}, output = -1, log = -1;
+};
+
+} // namespace rnnc
+
+#endif // RNNC_TOOLS_RNNC_RUN_PROCESS_H

@@ -1,0 +1,79 @@
+// A place where compiled code runs: this process, or an emulator.
+
+#ifndef RNNC_TOOLS_RNNC_RUN_RUNNER_H
+#define RNNC_TOOLS_RNNC_RUN_RUNNER_H
+
+#include "codegen/Compile.h"
+#include "tools/rnnc/Errors.h"
+
+namespace rnnc {
+
+/// A pointer as the model's code sees it.
+using Address = uint64_t;
+
+/// One model, loaded and ready for any number of calls. A runner offers only
+/// memory and calls; `Call` lays the C interface's structs out in that memory.
+class Runner {
+public:
+  /// `Run` is `NAME_step` in a model with state.
+  enum class Entry : uint8_t { WorkspaceSize, OutputShapes, Reset, Run };
+
+  /// The fields of `rnnc_context` that are the runner's to fill in.
+  struct Context {
+    Address threads = 0, weights = 0, stream = 0;
+  };
+
+  virtual ~Runner() = default;
+
+  /// Never null, even for no bytes. Each byte is set to `fill`.
+  virtual Expected<Address> allocate(uint64_t bytes, char fill) = 0;
+  virtual void release(Address block) = 0;
+  virtual Error write(Address to, ArrayRef<char> bytes) = 0;
+  virtual Error read(Address from, MutableArrayRef<char> bytes) = 0;
+
+  /// Calls a function `times` times, and gives what the last call returned.
+  /// Bits beyond the width of its result may be anything.
+  virtual Expected<uint64_t> call(Entry entry, ArrayRef<Address> arguments,
+                                  uint64_t times) = 0;
+  virtual Context getContext() const { return {}; }
+
+  /// As in `QEMU's mps2-an386`; empty for real hardware.
+  virtual std::string getEmulator() const { return ""; }
+  /// Calls `Entry::Run` once, if this runner can count its instructions.
+  virtual Expected<std::optional<uint64_t>>
+  countInstructions(ArrayRef<Address> arguments) {
+    return std::nullopt;
+  }
+  /// The most bytes of stack that any call has used, if that is measured.
+  virtual std::optional<int64_t> getStackUsed() const { return std::nullopt; }
+};
+
+/// The entry's symbol, or nothing if the model has no such function.
+std::string getSymbol(const CompiledModel &model, Runner::Entry entry);
+
+struct RunOptions {
+  /// How long a runner in another process may stay silent.
+  double timeoutSeconds = 300;
+};
+
+/// A kind of runner. Each is one file, and one row in Runner.cpp.
+struct RunnerKind {
+  /// What `rnnc targets` says under "Runs here".
+  StringLiteral label;
+  bool (*accepts)(const Target &);
+  /// Names any program that is missing. Null for a runner in this process.
+  Error (*findTools)(const Target &);
+  /// The model outlives the runner.
+  Expected<std::unique_ptr<Runner>> (*start)(const CompiledModel &,
+                                             const RunOptions &);
+};
+
+const RunnerKind &getInProcessRunner();
+const RunnerKind &getQemuRunner();
+
+/// The first kind that accepts the target, or null.
+const RunnerKind *findRunner(const Target &target);
+
+} // namespace rnnc
+
+#endif // RNNC_TOOLS_RNNC_RUN_RUNNER_H
