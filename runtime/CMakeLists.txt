@@ -45,6 +45,11 @@ rnnc_embed_runtime(rnnc_threads.c TRIPLES
   x86_64-unknown-linux-gnu aarch64-unknown-linux-gnu
   x86_64-apple-macosx10.15 arm64-apple-macosx11.0)
 
+foreach(source rnnc_gpu.c rnnc_emulator_driver.c rnnc_emulator_fibres.c)
+  rnnc_embed_runtime(${source} TRIPLES
+    x86_64-unknown-linux-gnu aarch64-unknown-linux-gnu)
+endforeach()
+
 add_custom_target(RnncRuntimeObjects DEPENDS ${embedded_objects})
 set(rows)
 foreach(file ${embedded_objects})

@@ -28,6 +28,11 @@ enum {
   RNNC_ERROR_NULL = 6,
   RNNC_ERROR_DAMAGED_WEIGHTS = 7,
   RNNC_ERROR_FOREIGN_WEIGHTS = 8,
+  RNNC_ERROR_NO_GPU = 9,
+  RNNC_ERROR_GPU_UNSUITED = 10,
+  RNNC_ERROR_GPU_MEMORY = 11,
+  RNNC_ERROR_GPU_DRIVER = 12,
+  RNNC_ERROR_NOT_LOADED = 13,
   RNNC_ERROR_ALIGNMENT = 16
 };
 
@@ -49,6 +54,7 @@ typedef struct {
   /* For a model compiled with --external-weights: set by NAME_load_weights. */
   const void *weights;
   /* Leave this null. */
+  /* For a GPU: the CUstream or cudaStream_t that a call queues its work on. */
   void *stream;
   /* Decides what a model's random operators draw. */
   uint64_t seed;
@@ -83,6 +89,12 @@ rnnc_threads *rnnc_threads_adopt(int count, rnnc_parallel_for *parallel_for,
 /* Frees a pool that no call is using. Null is allowed. */
 void rnnc_threads_destroy(rnnc_threads *threads);
 
+/* The archive of a model for a GPU defines this: the cause of the process's
+ * latest RNNC_ERROR_NO_GPU or RNNC_ERROR_GPU_*, mostly in the driver's words.
+ */
+#define rnnc_gpu_detail rnnc_gpu_detail_v1
+const char *rnnc_gpu_detail(void);
+
 static inline const char *rnnc_status_text(int status) {
   switch (status) {
   case RNNC_OK:
@@ -105,6 +117,16 @@ static inline const char *rnnc_status_text(int status) {
   case RNNC_ERROR_FOREIGN_WEIGHTS:
     return "the weights were made for another structure of model, or another "
            "layout";
+  case RNNC_ERROR_NO_GPU:
+    return "there is no NVIDIA GPU, or no driver for it";
+  case RNNC_ERROR_GPU_UNSUITED:
+    return "the GPU or its driver cannot run code for the model's target";
+  case RNNC_ERROR_GPU_MEMORY:
+    return "there is too little memory for the GPU's work";
+  case RNNC_ERROR_GPU_DRIVER:
+    return "the CUDA driver reported an error";
+  case RNNC_ERROR_NOT_LOADED:
+    return "the context's weights are not from this model's load function";
   case RNNC_ERROR_ALIGNMENT:
     return "the weights do not start at a multiple of 8 bytes";
   default:
