@@ -7,11 +7,15 @@ rnnc_library(RnncCodegen
   emit/Emitter.cpp
   emit/EntryPoints.cpp
   emit/FloatMode.cpp
+  emit/FixedPoint.cpp
   emit/KernelEmitter.cpp
   emit/ModuleEmitter.cpp
+  emit/Primitives.cpp
   emit/Prologue.cpp
   emit/QuantizeEmitter.cpp
   emit/StepEmitter.cpp
+  emit/SumEmitter.cpp
+  emit/Tables.cpp
   emit/TileEmitter.cpp
   emit/VectorMath.cpp
   plan/Allocation.cpp
@@ -22,6 +26,8 @@ rnnc_library(RnncCodegen
   plan/Planner.cpp
   schedule/Axes.cpp
   schedule/Hoisting.cpp
+  schedule/Lookahead.cpp
+  schedule/Narrowing.cpp
   schedule/Packing.cpp
   schedule/Schedule.cpp
   target/AArch64.cpp

@@ -3,6 +3,9 @@
 #include "codegen/Backend.h"
 #include "codegen/Lowering.h"
 #include "codegen/emit/EntryPoints.h"
+#include "codegen/emit/Tables.h"
+#include "codegen/schedule/Lookahead.h"
+#include "codegen/schedule/Narrowing.h"
 #include "passes/Passes.h"
 
 #include "mlir/IR/Verifier.h"
@@ -50,7 +53,7 @@ LogicalResult Compilation::runPasses(Level level) {
   if (level >= Level::Scans)
     buildScanPipeline(passes, options.unroll);
   if (level >= Level::Stages)
-    buildStagePipeline(passes, options.fuse);
+    buildStagePipeline(passes, options.fuse, options.weights);
   return success(succeeded(manager.run(model)) && succeeded(verify(model)));
 }
 
@@ -84,8 +87,12 @@ LogicalResult Compilation::lowerTo(Level level) {
 
   if (failed(planModel(getModel(model), options.target, plan)))
     return failure();
+  narrowWeights(plan, options.target, options.weights);
+  if (!options.target.gpu)
+    offerLookahead(plan, options.target);
   allocateBuffers(plan);
   emitEntryPoints(emitter, plan, options.name, options.target);
+  defineMathTables(emitter.getModule());
   if (level < Level::LLVM)
     return success();
 

@@ -10,9 +10,11 @@ rnnc_library(RnncPasses
   FuseCell.cpp
   HoistInputProduct.cpp
   MoveViews.cpp
+  NarrowTables.cpp
   Pipelines.cpp
   RerollChains.cpp
   Rewriting.cpp
+  Rounding.cpp
   SinkInputProduct.cpp
   Slicing.cpp
   UnrollScans.cpp

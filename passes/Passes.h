@@ -4,6 +4,7 @@
 #define RNNC_PASSES_PASSES_H
 
 #include "ir/Ops.h"
+#include "passes/WeightType.h"
 
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassManager.h"
@@ -18,7 +19,8 @@ namespace rnnc {
 void buildScanPipeline(OpPassManager &passes, std::optional<int64_t> unroll);
 
 /// From scans to stages, which the code generator takes.
-void buildStagePipeline(OpPassManager &passes, bool fuse);
+void buildStagePipeline(OpPassManager &passes, bool fuse,
+                        WeightType weights = WeightType::F32);
 
 } // namespace rnnc
 

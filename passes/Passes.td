@@ -108,6 +108,18 @@ def HoistInputProduct : Rnn_Pass<"hoist-input-product"> {
   ];
 }
 
+def NarrowTables : Rnn_Pass<"narrow-tables"> {
+  let summary = "Store embeddings as bytes with a scale for each row";
+  let description = [{
+    The rows that are looked up become floats again. The weights of products are
+    narrowed by the code generator, since their form depends on the target's dot
+    product.
+  }];
+  let options = [
+    Option<"halves", "halves", "bool", "false", "Store halves instead">,
+  ];
+}
+
 def FuseCell : Rnn_Pass<"fuse-cell"> {
   let summary = "Group sums and their elementwise users into stages";
   let description = [{

@@ -28,7 +28,9 @@ void buildScanPipeline(OpPassManager &passes, std::optional<int64_t> unroll) {
   passes.addPass(createHoistInputProduct());
 }
 
-void buildStagePipeline(OpPassManager &passes, bool fuse) {
+void buildStagePipeline(OpPassManager &passes, bool fuse, WeightType weights) {
+  if (weights != WeightType::F32)
+    passes.addPass(createNarrowTables({/*halves=*/weights == WeightType::F16}));
   passes.addPass(createFuseCell({/*separate=*/!fuse}));
 }
 

@@ -2,6 +2,9 @@
 
 #include "codegen/emit/KernelEmitter.h"
 
+#include "codegen/emit/FixedPoint.h"
+#include "codegen/emit/Tile.h"
+
 namespace rnnc {
 
 namespace {
@@ -11,6 +14,7 @@ public:
       : e(e), kernel(kernel), packer(packer),
         schedule(chooseSchedule(kernel, e.target)) {
     tile.origin.resize(kernel.shape.size());
+    tile.inFixedPoint = !e.target.hasFloatUnit && suitsFixedPoint(kernel);
   }
 
   void emitOuterLoops(unsigned axis);
@@ -23,58 +27,87 @@ private:
   void forEachPanel(Action action);
   void forEachPanel(const Extent &begin, const Extent &end, int64_t positions,
                     int64_t width, Action action);
-  PackedGroup pack(const TermGroup &group, const Extent &begin,
-                   const Extent &end);
+  void pack(ArrayRef<Ref *> constants, ArrayRef<Extent> depth,
+            const Extent &begin, const Extent &end);
+  void packWeights(TermGroup &group, const Extent &begin, const Extent &end);
+  void packColumns(const Extent &begin, const Extent &end);
 
   Emitter &e;
   const Kernel &kernel;
   WeightPacker &packer;
   const Schedule schedule;
   Tile tile;
-  SmallVector<PackedGroup, 2> groups;
 };
 } // namespace
 
-PackedGroup KernelEmitter::pack(const TermGroup &group, const Extent &begin,
+static bool variesAlong(const Ref &ref, unsigned axis) {
+  return ref.layout.strides[axis] != 0;
+}
+
+/// Interleaves the constants into panels, and makes them refer to those.
+void KernelEmitter::pack(ArrayRef<Ref *> constants, ArrayRef<Extent> depth,
+                         const Extent &begin, const Extent &end) {
+  const SmallVector<Ref> panels = packer.pack(
+      llvm::to_vector(llvm::make_pointee_range(constants)), kernel.shape, depth,
+      {schedule.laneAxis, begin.getStatic(), (end - begin).getStatic(),
+       tile.getVectors() * tile.width});
+  for (auto [constant, panel] : llvm::zip(constants, panels))
+    *constant = panel;
+  tile.panels.insert(panels[0].buffer);
+}
+
+void KernelEmitter::packWeights(TermGroup &group, const Extent &begin,
                                 const Extent &end) {
-  PackedGroup packed{group};
-  auto packable = [&](const TermGroup::Member &member) {
-    return isPackable(member.rhs, kernel.shape, group.depth);
-  };
-  auto varies = [](const Ref &ref, unsigned axis) {
-    return ref.layout.strides[axis] != 0;
-  };
+  SmallVector<Ref *> weights;
+  for (TermGroup::Member &member : group.members)
+    if (isPackable(member.rhs, kernel.shape, group.depth))
+      weights.push_back(&member.rhs);
   const unsigned across = schedule.laneAxis;
 
   if (schedule.lanesAlongDepth) {
-    for (auto &member : llvm::make_filter_range(packed.members, packable)) {
+    for (Ref *ref : weights) {
       const int64_t count =
-          varies(member.rhs, across) ? kernel.shape[across].getStatic() : 1;
-      member.rhs = packer.pack(member.rhs, kernel.shape, group.depth,
-                               {across, 0, count, 1})[0];
+          variesAlong(*ref, across) ? kernel.shape[across].getStatic() : 1;
+      *ref = packer.pack(*ref, kernel.shape, group.depth,
+                         {across, 0, count, 1})[0];
     }
-    return packed;
+    return;
   }
+  auto isLikeFirst = [&](const Ref *ref) {
+    return variesAlong(*ref, across) &&
+           ref->buffer->element == weights[0]->buffer->element &&
+           llvm::all_of(llvm::seq<unsigned>(kernel.shape.size()),
+                        [&](unsigned axis) {
+                          return variesAlong(*ref, axis) ==
+                                 variesAlong(*weights[0], axis);
+                        });
+  };
+  if (weights.size() == group.members.size() &&
+      llvm::all_of(weights, isLikeFirst))
+    pack(weights, group.depth, begin, end);
+}
 
-  const Ref &first = group.members[0].rhs;
-  packed.inPanels = llvm::all_of(group.members, [&](const auto &member) {
-    return packable(member) && varies(member.rhs, across) &&
-           member.rhs.buffer->element == first.buffer->element &&
-           llvm::all_of(
-               llvm::seq<unsigned>(kernel.shape.size()), [&](unsigned axis) {
-                 return varies(member.rhs, axis) == varies(first, axis);
-               });
-  });
-  if (!packed.inPanels)
-    return packed;
-  const SmallVector<Ref> panels = packer.pack(
-      llvm::map_to_vector(group.members, [](const auto &m) { return m.rhs; }),
-      kernel.shape, group.depth,
-      {across, begin.getStatic(), (end - begin).getStatic(),
-       tile.getVectors() * tile.width});
-  for (auto [member, panel] : llvm::zip(packed.members, panels))
-    member.rhs = panel;
-  return packed;
+/// Packs what is constant for each unit, such as biases and scales, so that a
+/// tile finds it all in whole vectors behind one pointer.
+void KernelEmitter::packColumns(const Extent &begin, const Extent &end) {
+  SmallVector<Ref *> columns;
+  auto add = [&](Ref &ref) {
+    if (isPackable(ref, kernel.shape, {}) && ref.buffer->element.isF32() &&
+        llvm::all_of(
+            llvm::seq<unsigned>(kernel.shape.size()), [&](unsigned axis) {
+              return variesAlong(ref, axis) == (axis == schedule.laneAxis);
+            }))
+      columns.push_back(&ref);
+  };
+  for (Kernel::Sum &sum : tile.kernel.sums)
+    add(sum.init);
+  for (TermGroup &group : tile.schedule.groups)
+    for (TermGroup::Member &member : group.members)
+      add(member.scale);
+  for (Kernel::Transfer &input : tile.kernel.inputs)
+    add(input.ref);
+  if (columns.size() > 1)
+    pack(columns, {}, begin, end);
 }
 
 void KernelEmitter::forEachPanel(const Extent &begin, const Extent &end,
@@ -82,11 +115,17 @@ void KernelEmitter::forEachPanel(const Extent &begin, const Extent &end,
                                  Action action) {
   if (begin == end)
     return;
+  tile.kernel = kernel;
+  tile.schedule = schedule;
   tile.positions = positions;
   tile.width = width;
-  groups.clear();
-  for (const TermGroup &group : schedule.groups)
-    groups.push_back(pack(group, begin, end));
+  tile.wholePanels =
+      begin == 0 && positions == e.target.lanes * schedule.vectors
+          ? end.staticOr(0) / positions
+          : 0;
+  for (TermGroup &group : tile.schedule.groups)
+    packWeights(group, begin, end);
+  packColumns(begin, end);
 
   e.loop(begin, end, positions, [&](const Extent &counter) {
     Extent &start = tile.origin[schedule.laneAxis] = counter;
@@ -133,7 +172,7 @@ void KernelEmitter::forEachRowTile(const Extent &begin, const Extent &end,
 }
 
 void KernelEmitter::emitPlane() {
-  auto emit = [&] { emitTile(e, kernel, schedule, groups, tile); };
+  auto emit = [&] { emitTile(e, tile); };
   const Extent &rows = kernel.shape[schedule.rowAxis];
   if (!schedule.rowsPerPanel)
     return forEachRowTile(0, rows, [&] { forEachPanel(emit); });

@@ -215,6 +215,14 @@ static bool isOnlyAGate(Value scalar) {
   });
 }
 
+Value widenHalves(Emitter &e, Value bits) {
+  auto type = cast<VectorType>(bits.getType());
+  if (!e.target.convertsHalves)
+    return VectorMath(e, type).fromHalf(bits);
+  Value halves = arith::BitcastOp::create(e, type.clone(e.getF16Type()), bits);
+  return arith::ExtFOp::create(e, Type(type.clone(e.getF32Type())), halves);
+}
+
 static Value emitScalarOp(Emitter &e, Operation *op, IRMapping &vectors,
                           int64_t width) {
   if (auto constant = dyn_cast<arith::ConstantOp>(op))
@@ -228,7 +236,7 @@ static Value emitScalarOp(Emitter &e, Operation *op, IRMapping &vectors,
   if (isa<math::PowFOp>(op))
     return math.pow(x, vectors.lookup(op->getOperand(1)));
   if (isa<arith::ExtFOp>(op) && op->getOperand(0).getType().isF16())
-    return math.fromHalf(x);
+    return widenHalves(e, x);
   if (isa<arith::TruncFOp>(op) && op->getResult(0).getType().isF16())
     return math.toHalf(x);
 

@@ -10,6 +10,9 @@ namespace rnnc {
 /// Applies the map's body to vectors.
 Value emitMap(Emitter &e, MapOp map, ArrayRef<Value> operands);
 
+/// Turns the bits of halves into floats.
+Value widenHalves(Emitter &e, Value bits);
+
 /// Expands the `math` operations that `emitMap` leaves, such as `exp` and
 /// `log`, into arithmetic.
 LogicalResult expandMathFunctions(ModuleOp module);

@@ -19,6 +19,7 @@ public:
       : planner(planner), plan(planner.plan), scan(scan),
         count(scan.getSteps()), step(plan.newSymbol()),
         position(plan.newSymbol()), parity(plan.newSymbol()),
+        stepsDone(plan.newSymbol()),
         blockStart(isOneBlock() ? 0 : plan.newSymbol()),
         blockSize(isOneBlock() ? count : plan.newSymbol()) {}
 
@@ -42,7 +43,7 @@ private:
   ScanOp scan;
   /// How many steps run.
   Extent count;
-  const Extent step, position, parity, blockStart, blockSize;
+  const Extent step, position, parity, stepsDone, blockStart, blockSize;
   std::optional<TimeBlock> timeBlock;
   /// Both halves of each carry, along a first axis.
   SmallVector<Ref> carries;
@@ -118,7 +119,7 @@ Steps Planner::ScanPlanner::planCell() {
   Steps cell = planner.planBlock(*scan.getBody(), results);
   for (Step &inner : cell)
     if (auto *kernel = inner.getIf<Kernel>())
-      kernel->parity = parity;
+      kernel->parity = parity, kernel->stepsDone = stepsDone;
   if (scan.getLengths() && (isOneBlock() || shapeOf(scan.getLengths())[0] != 1))
     cell.push_back(holdFinishedSequences());
   return cell;
@@ -194,8 +195,8 @@ void Planner::ScanPlanner::addLoops(Steps &steps) {
   Steps cell = planCell();
   Steps block = scan.getGuarded() ? Steps() : hoistProducts(cell);
   const Extent done = block.empty() ? step : blockStart + step;
-  cell.insert(cell.begin(),
-              {Let{position, getPosition(done)}, Let{parity, done.mod(2)}});
+  cell.insert(cell.begin(), {Let{position, getPosition(done)},
+                             Let{parity, done.mod(2)}, Let{stepsDone, done}});
   if (scan.getGuarded()) {
     steps.emplace_back(
         While{step, count, carries[0].at(step.mod(2)), std::move(cell)});

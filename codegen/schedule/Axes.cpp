@@ -29,23 +29,26 @@ static void simplify(Shape &shape, ArrayRef<Ref *> refs, unsigned first,
   }
 }
 
-void simplifyAxes(Kernel &kernel) {
-  SmallVector<Ref *> refs;
-  kernel.forEachRef([&](Ref &ref) { refs.push_back(&ref); });
-  simplify(kernel.shape, refs, 0, 2);
-
+void simplifyDepths(Kernel &kernel) {
   for (Kernel::Sum &sum : kernel.sums) {
     for (Kernel::Term &term : sum.terms) {
       // Weights go on the right. They are packed in any order that suits the
       // other factor, but to be read for packing they need strides too.
       if (term.rhs && term.lhs.buffer->kind == Buffer::Kind::Constant)
         std::swap(term.lhs, term.rhs);
-      refs.assign({&term.lhs});
+      SmallVector<Ref *, 2> refs{&term.lhs};
       if (term.rhs)
         refs.push_back(&term.rhs);
       simplify(term.depth, refs, kernel.shape.size(), 1);
     }
   }
+}
+
+void simplifyAxes(Kernel &kernel) {
+  SmallVector<Ref *> refs;
+  kernel.forEachRef([&](Ref &ref) { refs.push_back(&ref); });
+  simplify(kernel.shape, refs, 0, 2);
+  simplifyDepths(kernel);
 }
 
 } // namespace rnnc

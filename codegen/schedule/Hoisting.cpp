@@ -5,6 +5,8 @@ namespace rnnc {
 /// Rows of a block. Many tile heights divide these, and the larger one spreads
 /// the cost of fetching weights that the cache cannot keep.
 constexpr int64_t kBlockRows = 48, kLargeBlockRows = 120;
+/// A microcontroller has little RAM, and gains only what one tile does.
+constexpr int64_t kFirmwareBlockRows = 4;
 
 /// A joined product of this many vector multiply-adds fits in the processor's
 /// window, where it fills the stalls of the step before.
@@ -59,6 +61,13 @@ std::optional<TimeBlock> chooseTimeBlock(ArrayRef<Kernel *> cell,
     return std::nullopt;
   if (target.gpu)
     return TimeBlock{totalSteps, *batch, 0};
+
+  // Without a float unit, a stored product would cost conversions both ways.
+  if (target.isMicrocontroller)
+    return target.hasFloatUnit && *batch == 1 && hoistedVectors > kHiddenWork
+               ? std::optional(
+                     TimeBlock{kFirmwareBlockRows, 1, kFirmwareBlockRows})
+               : std::nullopt;
 
   const int64_t bytes = allVectors * target.lanes * 4;
   const int64_t knownBatch = batch->staticOr(1);

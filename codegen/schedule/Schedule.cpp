@@ -3,6 +3,8 @@
 
 #include "codegen/schedule/Schedule.h"
 
+#include "codegen/schedule/DotShape.h"
+
 namespace rnnc {
 
 /// What a run-time extent is taken to be. It is small and fills no vector
@@ -39,9 +41,13 @@ bool isPackable(const Ref &ref, ArrayRef<Extent> shape,
              static_cast<int64_t>(ref.buffer->data.size());
 }
 
-unsigned choosePartialSums(unsigned accumulators, const Extent &depth,
-                           int64_t depthLanes, const Target &target) {
+unsigned choosePartialSums(const TermGroup &group, unsigned accumulators,
+                           const Extent &depth, int64_t depthLanes,
+                           const Target &target) {
   if (depthLanes == 1 && depth.staticOr(0) > kLongestRun)
+    return 1;
+  // Integer additions take one cycle, unless they are part of the dot product.
+  if (group.scale && target.dotProduct != DotProduct::Neon)
     return 1;
   const int64_t wanted = llvm::divideCeil(target.chains, accumulators);
   const int64_t room = (target.registers - 2) / accumulators;
@@ -50,7 +56,9 @@ unsigned choosePartialSums(unsigned accumulators, const Extent &depth,
       1, std::min({wanted, room, guess(depth) / depthLanes / 4}));
 }
 
-static SmallVector<TermGroup, 2> groupTerms(const Kernel &kernel) {
+static SmallVector<TermGroup, 2> groupTerms(const Kernel &kernel,
+                                            const Target &target) {
+  const unsigned scalarSums = getDotShape(target).scalarSums;
   SmallVector<TermGroup, 2> groups;
   // Hoisted terms first: they can start before the step before has ended.
   for (bool hoisted : {true, false}) {
@@ -61,17 +69,26 @@ static SmallVector<TermGroup, 2> groupTerms(const Kernel &kernel) {
         const unsigned number = index;
         auto *group = llvm::find_if(groups, [&](const TermGroup &other) {
           return other.lhs == term.lhs && other.depth == term.depth &&
+                 bool(other.members[0].early) == bool(term.early) &&
+                 (!other.scale || !scalarSums ||
+                  (other.members.size() + 1) * target.lanes <= scalarSums) &&
                  llvm::none_of(other.members, [&](const auto &member) {
                    return member.sum == number;
                  });
         });
         if (group == groups.end())
-          group = &groups.emplace_back(TermGroup{term.depth, term.lhs, {}});
-        group->members.push_back({number, term.rhs});
+          group = &groups.emplace_back(
+              TermGroup{term.depth, term.lhs, term.lhsScale, {}});
+        group->members.push_back({number, term.rhs, term.rhsScale, term.early});
       }
     }
   }
   return groups;
+}
+
+/// Whether the weights pass through a register on their way to a wider type.
+static bool isWidened(const TermGroup &group, const TermGroup::Member &member) {
+  return member.rhs && member.rhs.buffer->element != group.lhs.buffer->element;
 }
 
 namespace {
@@ -92,10 +109,17 @@ private:
   }
   double countLoads(const Ref &ref, const Tile &tile) const;
   double priceLoads(const Ref &ref, const Tile &tile, bool packed) const;
+  bool looksAhead(const TermGroup &group) const {
+    return schedule.looksAhead && group.members[0].early;
+  }
   double priceProducts(const TermGroup &group, const Tile &tile) const;
+  double priceProducts(const TermGroup &group, const Tile &tile,
+                       unsigned steps) const;
   double priceTile(const Tile &tile) const;
   double price() const;
+  bool fitsRegisters(const TermGroup &group) const;
   bool fitsRegisters() const;
+  bool canLookAhead() const;
   bool canSumAcrossLanes() const;
   int64_t countBytes(const Ref &ref, const TermGroup &group) const;
   int64_t countPlaneBytes(bool weights) const;
@@ -113,13 +137,13 @@ private:
 
 CostModel::CostModel(const Kernel &kernel, const Target &target)
     : kernel(kernel), target(target) {
-  schedule.groups = groupTerms(kernel);
+  schedule.groups = groupTerms(kernel, target);
   int64_t bytes = 0;
   for (const TermGroup &group : schedule.groups)
     for (const TermGroup::Member &member : group.members)
       if (member.rhs)
         bytes += countBytes(member.rhs, group);
-  weightDistance = bytes > target.l1Bytes ? 2 : 1;
+  weightDistance = bytes > target.l1Bytes && !target.isMicrocontroller ? 2 : 1;
 
   for (Kernel::Map map : kernel.maps) {
     for (Operation &op : map.op.getBody()->without_terminator()) {
@@ -149,20 +173,39 @@ double CostModel::priceLoads(const Ref &ref, const Tile &tile,
 
 double CostModel::priceProducts(const TermGroup &group,
                                 const Tile &tile) const {
-  const unsigned sums = group.members.size() * tile.rows * tile.vectors;
-  double loads = priceLoads(group.lhs, tile, false);
-  for (const TermGroup::Member &member : group.members)
-    if (member.rhs)
-      loads += weightDistance *
-               priceLoads(member.rhs, tile, packs(member.rhs, group));
+  if (!looksAhead(group))
+    return priceProducts(group, tile, 1);
+  const double units = guess(group.depth.back());
+  const double once = std::min(1.0, tile.vectors * tile.width / units);
+  return once * priceProducts(group, tile, 1) +
+         (1 - once) / 2 * priceProducts(group, tile, 2) +
+         2 * group.members.size() * tile.rows * tile.vectors;
+}
+
+/// The cost of a pass over the whole depth that serves so many steps.
+double CostModel::priceProducts(const TermGroup &group, const Tile &tile,
+                                unsigned steps) const {
+  const unsigned sums = steps * group.members.size() * tile.rows * tile.vectors;
+  double loads = steps * priceLoads(group.lhs, tile, false);
+  double arithmetic = group.scale ? 2 * sums : sums;
+  for (const TermGroup::Member &member : group.members) {
+    if (!member.rhs)
+      continue;
+    loads += weightDistance * member.rhs.buffer->getElementBytes() / 4.0 *
+             priceLoads(member.rhs, tile, packs(member.rhs, group));
+    if (isWidened(group, member))
+      arithmetic += countLoads(member.rhs, tile);
+  }
 
   const unsigned parts =
-      choosePartialSums(sums, group.depth.back(),
+      choosePartialSums(group, sums, group.depth.back(),
                         schedule.lanesAlongDepth ? target.lanes : 1, target);
-  const double latency = static_cast<double>(target.chains) / parts;
+  const double latency =
+      group.scale ? 0 : static_cast<double>(target.chains) / parts;
   // Between tiles that are bound alike, fewer loads still win.
-  const double each =
-      std::max<double>({1.0 * sums, loads, latency}) + loads / 8;
+  const double each = target.isMicrocontroller
+                          ? arithmetic + loads
+                          : std::max({arithmetic, loads, latency}) + loads / 8;
 
   double terms = guess(group.depth.back()), extra = (parts - 1) * sums;
   if (schedule.lanesAlongDepth) {
@@ -221,29 +264,51 @@ double CostModel::price() const {
 
 /// The sums stay in registers, and so does the smaller of the two sets of
 /// factors, while the other streams through one more.
-bool CostModel::fitsRegisters() const {
+bool CostModel::fitsRegisters(const TermGroup &group) const {
   const Tile tile{schedule.rows, schedule.vectors, 1};
-  const int64_t positions = tile.rows * tile.vectors;
+  const int64_t steps = looksAhead(group) ? 2 : 1;
+  const double sums = steps * tile.rows * tile.vectors * group.members.size();
+  if (const unsigned most = getDotShape(target).scalarSums; most && group.scale)
+    return sums * target.lanes <= most;
+  double right = 0;
+  for (const TermGroup::Member &member : group.members)
+    right += member.rhs ? countLoads(member.rhs, tile) : 0;
+  const double kept = std::min(steps * countLoads(group.lhs, tile), right);
+  // A microcontroller multiplies by general registers, or has many for floats.
+  if (target.isMicrocontroller)
+    return sums + (kept > 1 ? right : 1) < target.registers && sums <= 8;
+  const bool fuses = target.fusesMultiplyAdd && !group.scale;
+  return sums + (kept < sums ? kept : 1) + (fuses ? 1 : 2) <=
+             target.registers &&
+         sums <= 1.5 * std::max(target.chains, target.registers / 2);
+}
+
+bool CostModel::fitsRegisters() const {
+  const int64_t positions = schedule.rows * schedule.vectors;
+  if (!target.hasFloatUnit && !llvm::any_of(schedule.groups, [](auto &group) {
+        return static_cast<bool>(group.scale);
+      }))
+    return positions == 1;
   if (schedule.groups.empty())
-    return tile.rows == 1 && positions <= (epilogueStall > 0 ? 2 : 4);
-  return positions == 1 ||
+    return schedule.rows == 1 && positions <= (epilogueStall > 0 ? 2 : 4);
+  return (positions == 1 && !schedule.looksAhead) ||
          llvm::all_of(schedule.groups, [&](const TermGroup &group) {
-           double right = 0;
-           for (const TermGroup::Member &member : group.members)
-             right += member.rhs ? countLoads(member.rhs, tile) : 0;
-           const double sums = positions * group.members.size();
-           const double kept = std::min(countLoads(group.lhs, tile), right);
-           return sums + (kept < sums ? kept : 1) +
-                          (target.fusesMultiplyAdd ? 1 : 2) <=
-                      target.registers &&
-                  sums <= 1.5 * std::max(target.chains, target.registers / 2);
+           return fitsRegisters(group);
+         });
+}
+
+bool CostModel::canLookAhead() const {
+  return !schedule.lanesAlongDepth &&
+         schedule.laneAxis + 1 == kernel.shape.size() &&
+         llvm::any_of(schedule.groups, [](const TermGroup &group) {
+           return static_cast<bool>(group.members[0].early);
          });
 }
 
 bool CostModel::canSumAcrossLanes() const {
   return target.lanes > 1 && !schedule.groups.empty() &&
          llvm::all_of(schedule.groups, [&](const TermGroup &group) {
-           return group.lhs.layout.strides.back() == 1 &&
+           return group.lhs.layout.strides.back() == 1 && !group.scale &&
                   llvm::all_of(group.members, [&](const auto &member) {
                     return !member.rhs || packs(member.rhs, group) ||
                            member.rhs.layout.strides.back() == 1;
@@ -282,7 +347,8 @@ int64_t CostModel::countPlaneBytes(bool weights) const {
 
 void CostModel::chooseLoopOrder() {
   const int64_t weights = countPlaneBytes(true);
-  if (weights <= target.l1Bytes * 3 / 4)
+  schedule.alternates = schedule.looksAhead;
+  if (weights <= target.l1Bytes * 3 / 4 || target.isMicrocontroller)
     return;
   const int64_t tiles =
       target.l2Bytes / 2 /
@@ -320,8 +386,11 @@ Schedule CostModel::choose() {
       continue;
     for (schedule.laneAxis = rank; schedule.laneAxis-- > 0;)
       for (schedule.rowAxis = rank; schedule.rowAxis-- > 0;)
-        if (schedule.rowAxis != schedule.laneAxis)
-          tryTiles();
+        for (bool ahead : {false, true})
+          if (schedule.looksAhead = ahead;
+              schedule.rowAxis != schedule.laneAxis &&
+              (!ahead || canLookAhead()))
+            tryTiles();
   }
   schedule = best;
   chooseLoopOrder();

@@ -12,10 +12,10 @@ namespace rnnc {
 struct TermGroup {
   struct Member {
     unsigned sum;
-    Ref rhs;
+    Ref rhs, scale, early;
   };
   Shape depth;
-  Ref lhs;
+  Ref lhs, scale;
   SmallVector<Member, 4> members;
 };
 
@@ -38,11 +38,15 @@ struct Schedule {
   /// Walks the panels backwards on odd steps of a scan, so that those read last
   /// are read first, while they are still in the cache.
   bool alternates = false;
+  /// Uses the members' `early` sums; see `Lookahead.h`.
+  bool looksAhead = false;
 };
 
 /// Drops axes of extent 1 and merges neighbours where the strides allow. Pads
 /// the result to two axes, and the depth of each term to one.
 void simplifyAxes(Kernel &kernel);
+/// The same for the depths alone. It also puts weights on the right.
+void simplifyDepths(Kernel &kernel);
 
 /// Tries each tile that fits the registers, and takes the cheapest.
 Schedule chooseSchedule(const Kernel &kernel, const Target &target);
@@ -54,8 +58,9 @@ constexpr int64_t kLongestRun = 256;
 /// Into how many partial sums to split a loop with this many accumulators, so
 /// that the latency of a multiply-add is covered. Runs are never split, so the
 /// sums that round most do so alike in every tile.
-unsigned choosePartialSums(unsigned accumulators, const Extent &depth,
-                           int64_t depthLanes, const Target &target);
+unsigned choosePartialSums(const TermGroup &group, unsigned accumulators,
+                           const Extent &depth, int64_t depthLanes,
+                           const Target &target);
 
 /// Whether the factor is a constant that can be stored again in another order.
 bool isPackable(const Ref &ref, ArrayRef<Extent> shape, ArrayRef<Extent> depth);

@@ -1,0 +1,298 @@
+#include "codegen/emit/FixedPoint.h"
+
+#include "codegen/emit/Tables.h"
+
+#include "mlir/IR/Matchers.h"
+
+namespace rnnc {
+
+using arith::CmpIPredicate;
+
+constexpr int64_t kFractionBits = 16, kFixedOne = 1 << kFractionBits;
+/// Terms and inputs saturate at these powers of two.
+constexpr int64_t kTermBits = 12, kInputBits = 14;
+
+namespace {
+/// What is known of a value.
+struct FixedRange {
+  double low, high;
+  /// Whether a sum may have saturated on the way, with no activation since.
+  bool isRaw = false;
+
+  double getSize() const { return std::max(-low, high); }
+};
+
+/// A value of the kernel, or of the body of one of its maps.
+struct FixedValue {
+  FixedRange range;
+  Value bits = {};
+};
+
+/// Arithmetic on 32-bit scalars.
+class FixedMath {
+public:
+  explicit FixedMath(Emitter &e) : e(e) {}
+
+  Value fromFloat(Value vector, int64_t limitBits);
+  Value toFloat(Value x);
+  Value scale(Value integers, Value unitScale, Value rowScale);
+  /// `fraction` lies between -1 and 1.
+  Value multiply(Value x, Value fraction);
+  Value tanh(Value x, int64_t halvings);
+  Value apply(Operation *op, ArrayRef<FixedValue> operands);
+
+  Value unwrap(Value vector) { return vector::ExtractOp::create(e, vector, 0); }
+  Value wrap(Value x) {
+    return vector::BroadcastOp::create(e, VectorType::get(1, x.getType()), x);
+  }
+
+private:
+  Value word(int64_t value) { return e.integer(value, e.getI32Type()); }
+  template <typename Op> Value with(Value a, Value b) {
+    return Op::create(e, a, b);
+  }
+  template <typename Op> Value with(Value a, int64_t b) {
+    return with<Op>(a, word(b));
+  }
+  Value getBits(Value vector) {
+    return arith::BitcastOp::create(e, e.getI32Type(), unwrap(vector));
+  }
+  /// `x` with its sign changed where `sign` is -1.
+  Value flip(Value x, Value sign) {
+    return with<arith::SubIOp>(with<arith::XOrIOp>(x, sign), sign);
+  }
+  /// A real branch, since these cores have no conditional move.
+  Value choose(Value condition, function_ref<Value()> then,
+               function_ref<Value()> otherwise);
+
+  Emitter &e;
+};
+} // namespace
+
+using arith::AddIOp, arith::AndIOp, arith::MulIOp, arith::ShLIOp,
+    arith::ShRSIOp, arith::ShRUIOp, arith::SubIOp;
+
+Value FixedMath::choose(Value condition, function_ref<Value()> then,
+                        function_ref<Value()> otherwise) {
+  auto op = scf::IfOp::create(e, TypeRange(e.getI32Type()), condition, true);
+  OpBuilder::InsertionGuard guard(e);
+  e.setInsertionPointToStart(op.thenBlock());
+  scf::YieldOp::create(e, then());
+  e.setInsertionPointToStart(op.elseBlock());
+  scf::YieldOp::create(e, otherwise());
+  return op.getResult(0);
+}
+
+Value FixedMath::fromFloat(Value vector, int64_t limitBits) {
+  Value bits = getBits(vector);
+  Value exponent = with<ShRUIOp>(with<ShLIOp>(bits, 1), 24);
+  Value size = choose(
+      e.compare(CmpIPredicate::ult, exponent, word(127 + limitBits)),
+      [&] {
+        Value mantissa = with<arith::OrIOp>(with<ShLIOp>(bits, 8), INT32_MIN);
+        Value shift = with<SubIOp>(word(127 + 31 - kFractionBits), exponent);
+        return choose(
+            e.compare(CmpIPredicate::ult, shift, word(32)),
+            [&] { return with<ShRUIOp>(mantissa, shift); },
+            [&] { return word(0); });
+      },
+      [&] { return word(kFixedOne << limitBits); });
+  return flip(size, with<ShRSIOp>(bits, 31));
+}
+
+Value FixedMath::toFloat(Value x) {
+  Value size = flip(x, with<ShRSIOp>(x, 31));
+  // The leading bit goes to the top, and from there into the exponent.
+  Value exponent = word(127 + 31 - kFractionBits - 1);
+  for (int64_t shift : {16, 8, 4, 2, 1}) {
+    Value isShort =
+        e.compare(CmpIPredicate::eq, with<ShRUIOp>(size, 32 - shift), word(0));
+    size = arith::SelectOp::create(e, isShort, with<ShLIOp>(size, shift), size);
+    exponent = arith::SelectOp::create(e, isShort,
+                                       with<SubIOp>(exponent, shift), exponent);
+  }
+  Value bits = with<AddIOp>(with<ShLIOp>(exponent, 23), with<ShRUIOp>(size, 8));
+  bits = with<arith::OrIOp>(bits, with<AndIOp>(x, INT32_MIN));
+  bits = arith::SelectOp::create(e, e.compare(CmpIPredicate::eq, x, word(0)),
+                                 word(0), bits);
+  return wrap(arith::BitcastOp::create(e, e.getF32Type(), bits));
+}
+
+Value FixedMath::multiply(Value x, Value fraction) {
+  Value high = with<MulIOp>(with<ShRSIOp>(x, 16), fraction);
+  Value low = with<MulIOp>(with<ShRUIOp>(with<AndIOp>(x, 0xffff), 1), fraction);
+  // Rounding to nearest keeps a state from drifting.
+  return with<AddIOp>(
+      high, with<ShRSIOp>(with<AddIOp>(with<ShRSIOp>(low, 14), 1), 1));
+}
+
+Value FixedMath::scale(Value integers, Value unitScale, Value rowScale) {
+  Value unit = getBits(unitScale);
+  Value mantissa =
+      with<ShRUIOp>(with<arith::OrIOp>(with<ShLIOp>(unit, 8), INT32_MIN), 16);
+  Value x = unwrap(integers);
+  x = with<AddIOp>(
+      with<MulIOp>(with<ShRSIOp>(x, 16), mantissa),
+      with<ShRUIOp>(with<MulIOp>(with<AndIOp>(x, 0xffff), mantissa), 16));
+  Value shift = with<SubIOp>(with<SubIOp>(word(2 * 127 - 1 - kFractionBits),
+                                          with<ShRUIOp>(getBits(rowScale), 23)),
+                             with<ShRUIOp>(unit, 23));
+
+  // From this shift on, no product can reach the limit.
+  constexpr int64_t kSafeShift = 31 - kFractionBits - kTermBits;
+  auto saturate = [&] {
+    Value up = with<arith::MinSIOp>(
+        with<arith::MaxSIOp>(with<SubIOp>(word(0), shift), 0),
+        kFractionBits + kTermBits);
+    Value down = with<arith::MinSIOp>(with<arith::MaxSIOp>(shift, 0), 31);
+    Value limit = with<ShRUIOp>(word(kFixedOne << kTermBits), up);
+    Value low = with<SubIOp>(word(0), limit);
+    return with<ShLIOp>(
+        with<arith::MinSIOp>(with<arith::MaxSIOp>(with<ShRSIOp>(x, down), low),
+                             limit),
+        up);
+  };
+  return choose(
+      e.compare(CmpIPredicate::ult, with<SubIOp>(shift, kSafeShift),
+                word(32 - kSafeShift)),
+      [&] { return with<ShRSIOp>(x, shift); }, saturate);
+}
+
+/// tanh(x / 2^halvings), by a straight line between two entries of the table.
+Value FixedMath::tanh(Value x, int64_t halvings) {
+  const int64_t between = kFractionBits - kFixedTanhStepBits + halvings;
+  Value sign = with<ShRSIOp>(x, 31), size = flip(x, sign);
+  Value index = with<ShRUIOp>(size, between);
+  auto interpolate = [&] {
+    Type entry = e.getI16Type();
+    Value at = e.advance(getAddressOf(e, MathTable::FixedTanh), entry, index);
+    auto read = [&](int64_t offset) -> Value {
+      return arith::ExtUIOp::create(
+          e, e.getI32Type(), e.loadFrom(e.advance(at, entry, offset), entry));
+    };
+    Value below = read(0);
+    Value rest = with<ShRUIOp>(with<ShLIOp>(size, 32 - between), 32 - between);
+    return with<AddIOp>(
+        below, with<ShRUIOp>(with<MulIOp>(with<SubIOp>(read(1), below), rest),
+                             between));
+  };
+  return flip(
+      choose(e.compare(CmpIPredicate::ult, index, word(kFixedTanhEntries - 1)),
+             interpolate, [&] { return word(kFixedOne); }),
+      sign);
+}
+
+Value FixedMath::apply(Operation *op, ArrayRef<FixedValue> operands) {
+  if (APFloat value(0.0F); matchPattern(op, m_ConstantFloat(&value)))
+    return word(std::lrint(value.convertToFloat() * kFixedOne));
+  Value x = operands[0].bits;
+  if (isa<math::TanhOp>(op))
+    return tanh(x, 0);
+  if (isa<SigmoidOp>(op))
+    return with<ShRUIOp>(with<AddIOp>(tanh(x, 1), kFixedOne), 1);
+  Value y = operands[1].bits;
+  if (isa<arith::AddFOp>(op))
+    return with<AddIOp>(x, y);
+  if (isa<arith::SubFOp>(op))
+    return with<SubIOp>(x, y);
+  return operands[1].range.getSize() <= 1 ? multiply(x, y) : multiply(y, x);
+}
+
+/// Gives nothing for an operation that fixed point cannot do.
+static std::optional<FixedRange> findRange(Operation *op,
+                                           ArrayRef<FixedValue> operands) {
+  if (APFloat value(0.0F); matchPattern(op, m_ConstantFloat(&value)))
+    return FixedRange{value.convertToDouble(), value.convertToDouble()};
+  if (isa<math::TanhOp>(op))
+    return FixedRange{-1, 1};
+  if (isa<SigmoidOp>(op))
+    return FixedRange{0, 1};
+  if (!isa<arith::AddFOp, arith::SubFOp, arith::MulFOp>(op))
+    return std::nullopt;
+  const FixedRange &a = operands[0].range, &b = operands[1].range;
+  const bool isRaw = a.isRaw || b.isRaw;
+  if (isa<arith::AddFOp>(op))
+    return FixedRange{a.low + b.low, a.high + b.high, isRaw};
+  if (isa<arith::SubFOp>(op))
+    return FixedRange{a.low - b.high, a.high - b.low, isRaw};
+  const double size = a.getSize() * b.getSize();
+  if (std::min(a.getSize(), b.getSize()) > 1)
+    return std::nullopt;
+  return FixedRange{-size, size, isRaw};
+}
+
+/// Follows the ranges through the maps, and with `math`, emits them too.
+static bool walkMaps(const Kernel &kernel, MutableArrayRef<FixedValue> values,
+                     FixedMath *math) {
+  for (const Kernel::Transfer &input : kernel.inputs)
+    values[input.value].range = {-(1 << kInputBits), 1 << kInputBits};
+  for (const Kernel::Sum &sum : kernel.sums) {
+    const double size = (sum.terms.size() + 1) << kTermBits;
+    values[sum.value].range = {-size, size, /*isRaw=*/true};
+  }
+  for (Kernel::Map map : kernel.maps) {
+    DenseMap<Value, FixedValue> scalars;
+    for (auto [argument, operand] :
+         llvm::zip(map.op.getBody()->getArguments(), map.operands))
+      scalars[argument] = values[operand];
+    for (Operation &op : map.op.getBody()->without_terminator()) {
+      const auto operands = llvm::map_to_vector(
+          op.getOperands(), [&](Value operand) { return scalars.at(operand); });
+      std::optional<FixedRange> range = findRange(&op, operands);
+      if (!range || !op.getResult(0).getType().isF32())
+        return false;
+      scalars[op.getResult(0)] = {*range,
+                                  math ? math->apply(&op, operands) : Value()};
+      if (!(range->getSize() < (1 << (31 - kFractionBits))))
+        return false;
+    }
+    values[map.value] = scalars.at(map.op.getYielded());
+  }
+  return true;
+}
+
+bool suitsFixedPoint(const Kernel &kernel) {
+  constexpr size_t kMostTerms = (1 << (31 - kFractionBits - kTermBits)) - 2;
+  auto isInt8 = [](const Kernel::Sum &sum) {
+    return sum.terms.size() <= kMostTerms &&
+           llvm::all_of(sum.terms, [](const Kernel::Term &term) {
+             return static_cast<bool>(term.lhsScale);
+           });
+  };
+  SmallVector<FixedValue> values(kernel.numValues);
+  return !kernel.sums.empty() && llvm::all_of(kernel.sums, isInt8) &&
+         llvm::all_of(kernel.inputs,
+                      [](const Kernel::Transfer &input) {
+                        return input.ref.buffer->element.isF32();
+                      }) &&
+         walkMaps(kernel, values, nullptr) &&
+         llvm::none_of(kernel.outputs, [&](const Kernel::Transfer &output) {
+           return values[output.value].range.isRaw;
+         });
+}
+
+Value startFixedSum(Emitter &e, Value init) {
+  return FixedMath(e).fromFloat(init, kTermBits);
+}
+
+Value addToFixedSum(Emitter &e, Value total, Value integers, Value unitScale,
+                    Value rowScale) {
+  Value term = FixedMath(e).scale(integers, unitScale, rowScale);
+  return total ? arith::AddIOp::create(e, total, term) : term;
+}
+
+void emitMapsInFixedPoint(Emitter &e, const Kernel &kernel,
+                          MutableArrayRef<Value> values) {
+  FixedMath math(e);
+  SmallVector<FixedValue> fixed(values.size());
+  for (const Kernel::Sum &sum : kernel.sums)
+    fixed[sum.value].bits = values[sum.value];
+  for (const Kernel::Transfer &input : kernel.inputs)
+    fixed[input.value].bits = math.fromFloat(values[input.value], kInputBits);
+  walkMaps(kernel, fixed, &math);
+  for (const Kernel::Transfer &output : kernel.outputs)
+    if (Value bits = std::exchange(fixed[output.value].bits, Value()))
+      values[output.value] = math.toFloat(bits);
+}
+
+} // namespace rnnc

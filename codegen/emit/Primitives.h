@@ -1,0 +1,24 @@
+// The few operations that a kernel needs in the target's own instructions.
+
+#ifndef RNNC_CODEGEN_EMIT_PRIMITIVES_H
+#define RNNC_CODEGEN_EMIT_PRIMITIVES_H
+
+#include "codegen/emit/Emitter.h"
+
+namespace rnnc {
+
+/// `a * b + c`, fused where the target does that.
+Value emitMultiplyAdd(Emitter &e, Value a, Value b, Value c);
+
+/// Adds to each 32-bit lane of `sums` the dot product of that lane's elements,
+/// which are as `DotShape` describes them.
+Value emitDotProduct(Emitter &e, Value sums, Value operands, Value weights);
+
+constexpr int64_t kLongestRegisterRun = 16;
+
+/// Loads consecutive constant floats with one `vldm`, as vectors of one lane.
+SmallVector<Value> loadRegisterRun(Emitter &e, Value address, int64_t count);
+
+} // namespace rnnc
+
+#endif // RNNC_CODEGEN_EMIT_PRIMITIVES_H

@@ -1,0 +1,401 @@
+// One tile's loops over the depth of its sums.
+
+#include "codegen/emit/Tile.h"
+
+#include "codegen/emit/FixedPoint.h"
+#include "codegen/emit/Primitives.h"
+#include "codegen/emit/VectorMath.h"
+#include "codegen/schedule/DotShape.h"
+#include "codegen/schedule/Lookahead.h"
+#include "ir/Scalar.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+namespace rnnc {
+
+/// The budget for unrolling, in multiply-adds: a sum this short is written out,
+/// and a longer one loops over about so many. A microcontroller hides none of a
+/// loop's own instructions.
+constexpr int64_t kWrittenOut = 72, kLoopBody = 24, kFirmwareLoopBody = 32;
+
+namespace {
+class SumEmitter {
+public:
+  SumEmitter(Emitter &e, const Tile &tile, const TermGroup &group,
+             MutableArrayRef<TileSlot> slots)
+      : e(e), tile(tile), group(group), slots(slots) {}
+
+  void emit();
+
+private:
+  /// One load within a step of a sum.
+  struct Factor : Tile::Part {
+    Value value = {};
+  };
+  /// `sums[accumulator] += factors[lhs] * factors[rhs]`; `rhs` may be -1.
+  struct Update {
+    unsigned accumulator;
+    Combiner combiner;
+    int lhs, rhs;
+  };
+  /// What each position along the depth repeats.
+  struct Pattern {
+    SmallVector<Factor> factors;
+    SmallVector<Update> updates;
+  };
+
+  /// Totals are numbered by member, and then by slot.
+  const TermGroup::Member &getMember(size_t total) const {
+    return group.members[total / slots.size() % group.members.size()];
+  }
+  TileSlot &getSlot(size_t total) const { return slots[total % slots.size()]; }
+  const Kernel::Sum &getSum(size_t total) const {
+    return tile.kernel.sums[getMember(total).sum];
+  }
+  Value getNeutral(size_t total, int64_t width);
+  Value getStart(size_t total);
+
+  Pattern makePattern(ArrayRef<Ref> operands, int64_t depthLanes) const;
+  void emitUpdates(Pattern pattern, ArrayRef<Extent> position,
+                   ArrayRef<Value> loaded, MutableArrayRef<Value> sums);
+  void emitTerms(const Pattern &pattern, Shape position, int64_t terms,
+                 int64_t stride, MutableArrayRef<Value> sums);
+  void emitDepth(const Pattern &pattern, const Extent &begin, const Extent &end,
+                 int64_t stride, Shape position, MutableArrayRef<Value> sums);
+  void addRange(ArrayRef<Ref> operands, const Extent &begin, const Extent &end,
+                int64_t depthLanes, bool apart, MutableArrayRef<Value> totals);
+  void addAll(MutableArrayRef<Value> totals);
+  void addLookingAhead(SmallVectorImpl<Value> &totals);
+  void addIntegers(MutableArrayRef<Value> totals);
+
+  /// Whether each lane has an accumulator of its own, in a general register.
+  bool splitsLanes() const {
+    return group.scale && getDotShape(e.target).scalarSums;
+  }
+
+  Emitter &e;
+  const Tile &tile;
+  const TermGroup &group;
+  MutableArrayRef<TileSlot> slots;
+};
+} // namespace
+
+Value SumEmitter::getNeutral(size_t total, int64_t width) {
+  Type element = group.scale ? e.getI32Type() : group.lhs.buffer->element;
+  return e.broadcast(getNeutralElement(getSum(total).combiner, element), width);
+}
+
+/// What the total holds before this group; null if nothing.
+Value SumEmitter::getStart(size_t total) {
+  const Kernel::Sum &sum = getSum(total);
+  if (Value value = getSlot(total).values[sum.value]; value || !sum.init)
+    return value;
+  Value init = tile.load(e, sum.init, getSlot(total));
+  return tile.inFixedPoint ? startFixedSum(e, init) : init;
+}
+
+/// Each operand is multiplied by the weights of all members.
+SumEmitter::Pattern SumEmitter::makePattern(ArrayRef<Ref> operands,
+                                            int64_t depthLanes) const {
+  Pattern pattern;
+  auto add = [&](const Ref &ref, const TileSlot &slot, int64_t lane) {
+    Factor factor{tile.locate(ref, slot)};
+    if (depthLanes > 1)
+      factor.lanes = {depthLanes, depthLanes, 1};
+    if (splitsLanes()) {
+      factor.ref.layout.offset +=
+          factor.lanes.stride * std::min(lane, factor.lanes.count - 1);
+      factor.lanes = {};
+    }
+    const auto *found =
+        llvm::find_if(pattern.factors, [&](const Factor &other) {
+          return other.ref == factor.ref &&
+                 other.lanes.stride == factor.lanes.stride &&
+                 (factor.lanes.stride == 0 ||
+                  other.lanes.count == factor.lanes.count);
+        });
+    const int index = found - pattern.factors.begin();
+    if (found == pattern.factors.end())
+      pattern.factors.push_back(factor);
+    return index;
+  };
+  llvm::SmallDenseSet<int, 16> left, right;
+  const size_t totals = group.members.size() * slots.size();
+  for (size_t total = 0; total < operands.size() * totals; ++total) {
+    const Ref &weights = getMember(total).rhs;
+    for (int64_t lane : llvm::seq<int64_t>(splitsLanes() ? tile.width : 1)) {
+      const int lhs = add(operands[total / totals], getSlot(total), lane);
+      const int rhs = weights ? add(weights, getSlot(total), lane) : -1;
+      pattern.updates.push_back({static_cast<unsigned>(pattern.updates.size()),
+                                 getSum(total).combiner, lhs, rhs});
+      left.insert(lhs);
+      right.insert(rhs);
+    }
+  }
+  // Finish with each factor of the larger set before loading the next.
+  llvm::sort(pattern.updates, [&](const Update &a, const Update &b) {
+    if (left.size() > right.size())
+      return std::tie(a.lhs, a.accumulator) < std::tie(b.lhs, b.accumulator);
+    return std::tie(a.rhs, a.accumulator) < std::tie(b.rhs, b.accumulator);
+  });
+  return pattern;
+}
+
+static Ref getAtDepth(Ref ref, ArrayRef<Extent> position) {
+  for (const Extent &at : position)
+    ref = ref.at(at);
+  return ref;
+}
+
+/// `loaded` holds this position's part of the panel, if that is in registers.
+void SumEmitter::emitUpdates(Pattern pattern, ArrayRef<Extent> position,
+                             ArrayRef<Value> loaded,
+                             MutableArrayRef<Value> sums) {
+  auto load = [&](int index) {
+    Factor &factor = pattern.factors[index];
+    if (!factor.value)
+      factor.value = e.load(getAtDepth(factor.ref, position), factor.lanes);
+    return factor.value;
+  };
+  const Extent &first =
+      pattern.factors[pattern.factors.size() > 1].ref.layout.offset;
+  for (const Update &update : pattern.updates) {
+    Value &sum = sums[update.accumulator];
+    Value term = load(update.lhs);
+    if (update.rhs < 0) {
+      sum = buildCombiner(e, update.combiner, sum, term);
+      continue;
+    }
+    const Ref &weights = pattern.factors[update.rhs].ref;
+    Value factor = loaded.empty()
+                       ? load(update.rhs)
+                       : loaded[(weights.layout.offset - first).getStatic()];
+    if (group.scale)
+      sum = emitDotProduct(e, sum, term, factor);
+    else if (isa<FloatType>(getElementTypeOrSelf(term)))
+      sum = emitMultiplyAdd(
+          e, term,
+          weights.buffer->element.isF16() ? widenHalves(e, factor) : factor,
+          sum);
+    else
+      sum =
+          arith::AddIOp::create(e, sum, arith::MulIOp::create(e, term, factor));
+  }
+}
+
+/// Writes out so many terms, from `position` on.
+void SumEmitter::emitTerms(const Pattern &pattern, Shape position,
+                           int64_t terms, int64_t stride,
+                           MutableArrayRef<Value> sums) {
+  const int64_t count = pattern.updates.size(), parts = sums.size() / count;
+  const Buffer *weights = group.members[0].rhs.buffer;
+  const int64_t each = group.members.size() * tile.getVectors();
+  const bool inRuns =
+      e.target.loadsRegisterRuns && e.target.lanes == 1 &&
+      tile.panels.contains(weights) && weights->element.isF32() &&
+      each <= kLongestRegisterRun &&
+      group.members[0].rhs.layout.strides[tile.schedule.rowAxis] == 0;
+  SmallVector<Value> run;
+  for (int64_t term = 0; term < terms; ++term, position.back() += stride) {
+    if (inRuns && run.empty())
+      run = loadRegisterRun(
+          e, e.getAddress(getAtDepth(pattern.factors[1].ref, position)),
+          std::min(kLongestRegisterRun / each, terms - term) * each);
+    emitUpdates(pattern, position, run,
+                sums.slice(term % parts * count, count));
+    if (inRuns)
+      run.erase(run.begin(), run.begin() + each);
+  }
+}
+
+/// Loops over the depth, whose last axis runs from `begin` to `end`. `sums`
+/// holds one or more sets of partial sums, which take the terms in turn.
+void SumEmitter::emitDepth(const Pattern &pattern, const Extent &begin,
+                           const Extent &end, int64_t stride, Shape position,
+                           MutableArrayRef<Value> sums) {
+  ArrayRef<Extent> depth = group.depth;
+  const int64_t count = pattern.updates.size();
+  position.emplace_back();
+  if (position.size() < depth.size()) {
+    const Extent &extent = depth[position.size() - 1];
+    auto emitRest = [&](const Extent &at, MutableArrayRef<Value> carried) {
+      position.back() = at;
+      emitDepth(pattern, begin, end, stride, position, carried);
+    };
+    if (product(depth).staticOr(kWrittenOut + 1) * count >
+            kWrittenOut * stride ||
+        !tryStatic(depth))
+      return e.loop(0, extent, 1, sums, emitRest);
+    for (int64_t at = 0; at < extent.getStatic(); ++at)
+      emitRest(at, sums);
+    return;
+  }
+
+  auto run = [&](const Extent &from, const Extent &to, int64_t unroll) {
+    e.loop(from, to, unroll * stride, sums,
+           [&](const Extent &start, MutableArrayRef<Value> carried) {
+             position.back() = start;
+             emitTerms(pattern, position, unroll, stride, carried);
+           });
+  };
+  const Extent terms = (end - begin).floorDiv(stride);
+  if (terms.isStatic() && terms.getStatic() * count <= kWrittenOut)
+    return run(begin, end, terms.getStatic());
+  const int64_t body =
+      e.target.isMicrocontroller ? kFirmwareLoopBody : kLoopBody;
+  const int64_t unroll =
+      sums.size() / count *
+      llvm::bit_floor(std::max<uint64_t>(1, body / sums.size()));
+  const Extent rest = terms.mod(unroll), whole = end - rest * stride;
+  run(begin, whole, unroll);
+  run(whole, end, rest.staticOr(1));
+}
+
+static vector::CombiningKind toVectorKind(Combiner combiner, Type element) {
+  using Kind = vector::CombiningKind;
+  if (combiner == Combiner::Max)
+    return isa<FloatType>(element) ? Kind::MAXIMUMF : Kind::MAXSI;
+  if (combiner == Combiner::Min)
+    return isa<FloatType>(element) ? Kind::MINIMUMF : Kind::MINSI;
+  return combiner == Combiner::Add ? Kind::ADD : Kind::MUL;
+}
+
+/// Adds the terms in a range of the last depth axis to `totals`. With several
+/// `depthLanes`, that axis is in the lanes. If the range is `apart`, it is
+/// summed from zero and added afterwards.
+void SumEmitter::addRange(ArrayRef<Ref> operands, const Extent &begin,
+                          const Extent &end, int64_t depthLanes, bool apart,
+                          MutableArrayRef<Value> totals) {
+  if (begin == end)
+    return;
+  const size_t count = totals.size();
+  const unsigned parts =
+      tile.schedule.lanesAlongDepth && depthLanes == 1
+          ? 1
+          : choosePartialSums(group, count, group.depth.back(), depthLanes,
+                              e.target);
+  apart |= depthLanes > 1;
+  SmallVector<Value> sums;
+  for (size_t index = 0; index < count * parts; ++index)
+    sums.push_back(index < count && !apart
+                       ? totals[index]
+                       : getNeutral(index, depthLanes * tile.width));
+
+  emitDepth(makePattern(operands, depthLanes), begin, end, depthLanes, {},
+            sums);
+
+  for (auto [index, total] : llvm::enumerate(totals)) {
+    const Combiner combiner = getSum(index).combiner;
+    for (size_t gap = 1; gap < parts; gap *= 2)
+      for (size_t part = 0; part + gap < parts; part += 2 * gap)
+        sums[part * count + index] =
+            buildCombiner(e, combiner, sums[part * count + index],
+                          sums[(part + gap) * count + index]);
+    Value sum = sums[index];
+    if (depthLanes > 1) {
+      sum = vector::ReductionOp::create(
+          e, toVectorKind(combiner, getElementTypeOrSelf(sum)), sum,
+          arith::FastMathFlags::reassoc);
+      sum = vector::BroadcastOp::create(e, total.getType(), sum);
+    }
+    total = apart ? buildCombiner(e, combiner, total, sum) : sum;
+  }
+}
+
+void SumEmitter::addAll(MutableArrayRef<Value> totals) {
+  const Extent &last = group.depth.back();
+  const int64_t lanes = tile.schedule.lanesAlongDepth ? e.target.lanes : 1;
+  const int64_t run = kLongestRun * lanes;
+  const bool isLong = !last.isStatic() || last.getStatic() > run;
+  const Extent runs = isLong ? last.floorDiv(run) * run : 0;
+  const Extent vectors = last.floorDiv(lanes) * lanes;
+  e.loop(0, runs, run, totals,
+         [&](const Extent &start, MutableArrayRef<Value> carried) {
+           addRange(group.lhs, start, start + run, lanes, true, carried);
+         });
+  addRange(group.lhs, runs, vectors, lanes, isLong, totals);
+  addRange(group.lhs, vectors, last, 1, false, totals);
+}
+
+/// Ranges of the depth are counted in panels, so that they unroll evenly.
+void SumEmitter::addLookingAhead(SmallVectorImpl<Value> &totals) {
+  const size_t count = totals.size();
+  const int64_t size = tile.positions, panels = tile.wholePanels;
+  const Extent &odd = tile.kernel.parity;
+  const Extent own = e.name(e.emit(tile.origin.back().floorDiv(size)));
+  auto evaluate = [&](const Extent &panel) {
+    return e.name(e.emit(panel)) * size;
+  };
+  Value isFirst = e.compare(arith::CmpIPredicate::eq,
+                            e.emit(tile.kernel.stepsDone), e.emit(0));
+  for (size_t total = 0; total < count; ++total) {
+    Value early = tile.load(e, getMember(total).early, getSlot(total));
+    totals[total] =
+        arith::SelectOp::create(e, isFirst, totals[total],
+                                arith::AddFOp::create(e, totals[total], early));
+  }
+  // The first step has the whole of the other triangle to do.
+  const Extent onceEnd = e.name(
+      arith::SelectOp::create(e, isFirst, e.emit(panels), e.emit(own + 1)));
+  addRange(group.lhs, own * size, onceEnd * size, 1, false, totals);
+  addRange(group.lhs, panels * size, group.depth.back(), 1, false, totals);
+
+  totals.append(count, getNeutral(0, tile.width));
+  const Extent begin = evaluate(odd * (own + 1));
+  addRange({group.lhs, getAtNextStep(group.lhs, tile.kernel)}, begin,
+           evaluate(own + odd * (panels - own)), 1, false, totals);
+  for (size_t total = 0; total < count; ++total)
+    tile.store(e, getMember(total).early, getSlot(total),
+               totals[count + total]);
+  totals.truncate(count);
+}
+
+void SumEmitter::addIntegers(MutableArrayRef<Value> totals) {
+  const int64_t pieces = splitsLanes() ? tile.width : 1;
+  SmallVector<Value> sums(totals.size() * pieces,
+                          getNeutral(0, tile.width / pieces));
+  addRange(group.lhs, 0, group.depth.back(), 1, false, sums);
+
+  for (auto [index, total] : llvm::enumerate(totals)) {
+    Value sum = pieces > 1 ? getNeutral(0, tile.width) : sums[index];
+    for (int64_t lane = 0; pieces > 1 && lane < pieces; ++lane)
+      sum = vector::InsertOp::create(
+          e, vector::ExtractOp::create(e, sums[index * pieces + lane], 0), sum,
+          lane);
+    Value rowScale = tile.load(e, group.scale, getSlot(index));
+    Value unitScale = tile.load(e, getMember(index).scale, getSlot(index));
+    total = getStart(index);
+    if (tile.inFixedPoint) {
+      total = addToFixedSum(e, total, sum, unitScale, rowScale);
+      continue;
+    }
+    Value term = arith::MulFOp::create(
+        e, arith::SIToFPOp::create(e, unitScale.getType(), sum), unitScale);
+    total = total ? emitMultiplyAdd(e, term, rowScale, total)
+                  : arith::MulFOp::create(e, term, rowScale);
+  }
+}
+
+void SumEmitter::emit() {
+  SmallVector<Value> totals(group.members.size() * slots.size());
+  if (group.scale) {
+    addIntegers(totals);
+  } else {
+    for (auto [index, total] : llvm::enumerate(totals))
+      if (!(total = getStart(index)))
+        total = getNeutral(index, tile.width);
+    if (tile.schedule.looksAhead && group.members[0].early && tile.wholePanels)
+      addLookingAhead(totals);
+    else
+      addAll(totals);
+  }
+  for (auto [index, total] : llvm::enumerate(totals))
+    getSlot(index).values[getSum(index).value] = total;
+}
+
+void emitSums(Emitter &e, const Tile &tile, const TermGroup &group,
+              MutableArrayRef<TileSlot> slots) {
+  SumEmitter(e, tile, group, slots).emit();
+}
+
+} // namespace rnnc
