@@ -18,6 +18,10 @@ constexpr StringLiteral kPipeline =
     "loop-mssa(loop-rotate,licm,indvars,loop-deletion),early-cse,simplifycfg,"
     "instcombine<no-verify-fixpoint>),globaldce";
 
+/// Those of ELF, Mach-O and COFF.
+constexpr StringLiteral kUnwindSections[] = {
+    ".eh_frame", "__eh_frame", "__compact_unwind", ".pdata", ".xdata"};
+
 llvm::Expected<Backend> Backend::create(const Target &target) {
   const Architecture &architecture = Architecture::of(target);
   architecture.registerBackend();
@@ -36,7 +40,8 @@ llvm::Expected<Backend> Backend::create(const Target &target) {
   result.target = target;
   result.machine.reset(backend->createTargetMachine(
       triple, target.cpu, target.features, options,
-      isBareMetal(target) ? llvm::Reloc::Static : llvm::Reloc::PIC_));
+      isBareMetal(target) || triple.isWasm() ? llvm::Reloc::Static
+                                             : llvm::Reloc::PIC_));
   return result;
 }
 
@@ -53,6 +58,9 @@ void Backend::optimize(llvm::Module &module) const {
     // the tables would only take up flash.
     if (!isBareMetal(target))
       function.setUWTableKind(llvm::UWTableKind::Async);
+    // Apple's ABI wants a chain of frame records.
+    if (machine->getTargetTriple().isOSDarwin())
+      function.addFnAttr("frame-pointer", "non-leaf");
   }
 
   llvm::LoopAnalysisManager loops;
@@ -140,7 +148,8 @@ llvm::Expected<MachineCode> Backend::emitObject(llvm::Module &module) const {
     if (section.isText())
       code.codeBytes += section.getSize();
     else if (section.isData() &&
-             llvm::cantFail(section.getName()) != ".eh_frame")
+             !llvm::is_contained(kUnwindSections,
+                                 llvm::cantFail(section.getName())))
       code.constantBytes += section.getSize();
   }
   return code;

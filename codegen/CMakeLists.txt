@@ -4,6 +4,7 @@ rnnc_library(RnncCodegen
   Lowering.cpp
   StackBound.cpp
   Target.cpp
+  WeightsBlob.cpp
   emit/Emitter.cpp
   emit/EntryPoints.cpp
   emit/FloatMode.cpp
@@ -18,6 +19,7 @@ rnnc_library(RnncCodegen
   emit/Tables.cpp
   emit/TileEmitter.cpp
   emit/VectorMath.cpp
+  emit/WeightsEmitter.cpp
   plan/Allocation.cpp
   plan/Placement.cpp
   plan/Plan.cpp
@@ -33,6 +35,8 @@ rnnc_library(RnncCodegen
   target/AArch64.cpp
   target/Architecture.cpp
   target/Arm.cpp
+  target/Platform.cpp
   target/RiscV.cpp
+  target/WebAssembly.cpp
   target/X86.cpp
   LINK RnncIR RnncPasses)

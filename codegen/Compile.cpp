@@ -4,6 +4,7 @@
 #include "codegen/Lowering.h"
 #include "codegen/emit/EntryPoints.h"
 #include "codegen/emit/Tables.h"
+#include "codegen/emit/WeightsEmitter.h"
 #include "codegen/schedule/Lookahead.h"
 #include "codegen/schedule/Narrowing.h"
 #include "passes/Passes.h"
@@ -28,6 +29,9 @@ public:
   void print(Level level, raw_ostream &os);
   FailureOr<CompiledModel> finish();
 
+  /// With external weights, from the level of vectors on.
+  std::shared_ptr<WeightsBlob> blob;
+
 private:
   LogicalResult runPasses(Level level);
   void addFingerprint();
@@ -39,6 +43,7 @@ private:
   const CompileOptions &options;
   Plan plan;
   ModuleEmitter emitter;
+  std::optional<WeightsEmitter> weights;
   llvm::LLVMContext llvmContext;
   std::unique_ptr<llvm::Module> llvmModule;
   std::optional<Backend> backend;
@@ -91,8 +96,12 @@ LogicalResult Compilation::lowerTo(Level level) {
   if (!options.target.gpu)
     offerLookahead(plan, options.target);
   allocateBuffers(plan);
+  if (options.externalWeights)
+    emitter.weights = &weights.emplace(emitter);
   emitEntryPoints(emitter, plan, options.name, options.target);
   defineMathTables(emitter.getModule());
+  if (weights)
+    blob = weights->finish(*options.externalWeights);
   if (level < Level::LLVM)
     return success();
 
@@ -128,6 +137,7 @@ FailureOr<CompiledModel> Compilation::finish() {
                        code->codeBytes,  code->constantBytes,
                        code->stackBytes, {},
                        plan.usesSeed};
+  result.blob = blob;
   for (RequireOp require : plan.requirements)
     result.requirements.push_back(
         llvm::formatv("{0} {1} {2}: {3}", require.getLhs().str(),
@@ -142,6 +152,14 @@ FailureOr<CompiledModel> compile(ModuleOp module,
   if (failed(compilation.lowerTo(Level::LLVM)))
     return failure();
   return compilation.finish();
+}
+
+FailureOr<std::shared_ptr<WeightsBlob>>
+packWeights(ModuleOp module, const CompileOptions &options) {
+  Compilation compilation(module, options);
+  if (failed(compilation.lowerTo(Level::Vector)))
+    return failure();
+  return compilation.blob;
 }
 
 LogicalResult printAtLevel(ModuleOp module, const CompileOptions &options,

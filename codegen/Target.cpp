@@ -1,6 +1,7 @@
 // Reads `--target`. What each machine is like is in target/.
 
 #include "codegen/target/Architecture.h"
+#include "codegen/target/Platform.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/TargetParser/Host.h"
@@ -13,6 +14,8 @@ static SmallVector<Architecture::Name> getTargetNames() {
     names.push_back({"native", "this machine"});
   for (const Architecture *architecture : Architecture::getAll())
     llvm::append_range(names, architecture->getNames());
+  for (const Platform &platform : getPlatforms())
+    names.push_back(platform.name);
   return names;
 }
 
@@ -45,6 +48,13 @@ static TargetRequest requestByName(StringRef name) {
   if (name == "native")
     return requestHost();
   TargetRequest request;
+  for (const Platform &platform : getPlatforms()) {
+    if (name == platform.name.name) {
+      request.triple = llvm::Triple(platform.triple);
+      request.cpu = platform.cpu;
+      return request;
+    }
+  }
   for (const Architecture *architecture : Architecture::getAll()) {
     if (const std::string triple = architecture->getTripleFor(name);
         !triple.empty()) {

@@ -23,6 +23,7 @@ rnnc_library(RnncFrontend
   ConvolutionOps.cpp
   EinsumOps.cpp
   Elementwise.cpp
+  ExternalWeights.cpp
   Graph.cpp
   Import.cpp
   Importer.cpp
@@ -44,11 +45,13 @@ rnnc_library(RnncFrontend
   RecurrentOps.cpp
   ReductionOps.cpp
   ResizeOps.cpp
+  SeparateWeights.cpp
   SequenceOps.cpp
   ShapeOps.cpp
   Signature.cpp
   Slice.cpp
   SliceOps.cpp
+  Structure.cpp
   TensorReader.cpp
   Tidy.cpp
   ValueOps.cpp

@@ -2,6 +2,7 @@
 
 #include "frontend/Operators.h"
 #include "frontend/Signature.h"
+#include "frontend/Structure.h"
 #include "frontend/Tidy.h"
 
 #include "mlir/IR/Verifier.h"
@@ -132,6 +133,13 @@ static LogicalResult buildModel(Importer &importer, Signature &signature) {
 
 ImportResult importModel(StringRef path, const ImportOptions &options,
                          MLIRContext &context) {
+  return importModel(path, options, context,
+                     [](ModelFile &) { return success(); });
+}
+
+ImportResult importModel(StringRef path, const ImportOptions &options,
+                         MLIRContext &context,
+                         function_ref<LogicalResult(ModelFile &)> prepare) {
   context.loadDialect<RnnDialect>();
   const Location loc = UnknownLoc::get(&context);
   llvm::Expected<ModelFile> file = openModel(path);
@@ -139,7 +147,7 @@ ImportResult importModel(StringRef path, const ImportOptions &options,
     emitError(loc, llvm::toString(file.takeError()));
     return {};
   }
-  if (failed(checkOperators(*file, loc)))
+  if (failed(checkOperators(*file, loc)) || failed(prepare(*file)))
     return {};
 
   // Each restart settles one of finitely many questions about axes.

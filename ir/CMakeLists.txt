@@ -19,6 +19,7 @@ rnnc_library(RnncIR
   Evaluator.cpp
   Extent.cpp
   ExtentOrder.cpp
+  External.cpp
   Fold.cpp
   FoldExtents.cpp
   HostArray.cpp

@@ -1,5 +1,7 @@
 #include "ir/Constant.h"
 
+#include "ir/External.h"
+
 #include "mlir/IR/DialectResourceBlobManager.h"
 
 namespace rnnc {
@@ -53,7 +55,7 @@ void forEachOffset(ArrayRef<int64_t> shape, ArrayRef<int64_t> strides,
 
 bool allElements(Value array, function_ref<bool(ArrayRef<char>)> test) {
   std::optional<ConstantView> view = ConstantView::match(array);
-  if (!view)
+  if (!view || getExternalOrigin(view->storage))
     return false;
   if (typeOf(array).getNumElements() == 0)
     return true;
@@ -89,7 +91,8 @@ bool isZero(Value array) {
 
 TypedAttr matchSplat(Value array) {
   std::optional<ConstantView> view = ConstantView::match(array);
-  if (!view || typeOf(array).getNumElements() == 0)
+  if (!view || getExternalOrigin(view->storage) ||
+      typeOf(array).getNumElements() == 0)
     return {};
   for (auto [extent, stride] : llvm::zip(shapeOf(array), view->layout.strides))
     if (extent != 1 && stride != 0)

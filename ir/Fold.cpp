@@ -3,6 +3,7 @@
 #include "ir/Fold.h"
 
 #include "ir/Constant.h"
+#include "ir/External.h"
 #include "ir/FoldExtents.h"
 #include "ir/HostKernels.h"
 
@@ -90,9 +91,15 @@ static Value foldConstants(ArrayBuilder &builder, Operation *op) {
                                runKernel(op, operands, Precision::Native));
   if (!tensor)
     return {};
-  return builder.broadcast(
-      builder.constant(*shape, elementTypeOf(result), tensor->bytes),
-      shapeOf(result));
+  const Type element = elementTypeOf(result);
+  const uint64_t origin = tensor->bytes.empty() ? 0 : deriveExternalOrigin(op);
+  const Value stored = origin
+                           ? builder.constant(getExternalConstant(
+                                 RankedTensorType::get(*shape, element), origin,
+                                 HeapAsmResourceBlob::allocateAndCopyWithAlign(
+                                     tensor->bytes, alignof(int64_t))))
+                           : builder.constant(*shape, element, tensor->bytes);
+  return builder.broadcast(stored, shapeOf(result));
 }
 
 Value foldOperation(ArrayBuilder &builder, Operation *op) {

@@ -1,5 +1,6 @@
 #include "ir/FoldExtents.h"
 
+#include "ir/External.h"
 #include "ir/Fold.h"
 #include "ir/HostKernels.h"
 #include "ir/SymbolicScalar.h"
@@ -103,6 +104,8 @@ SymbolicReader::compute(Value array, ArrayRef<int64_t> shape, unsigned depth) {
       numbers.push_back({extent});
     return add(numbers, shape);
   }
+  if (isExternal(array))
+    return std::nullopt;
   if (std::optional<HostArray> constant = HostArray::matchConstant(array)) {
     Cursor cursor(*constant);
     for (int64_t index = 0; index < count; ++index)

@@ -3,6 +3,7 @@
 #include "passes/reroll/Search.h"
 
 #include "ir/Constant.h"
+#include "ir/External.h"
 
 #include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/CSE.h"
@@ -19,7 +20,7 @@ constexpr unsigned kMostSweeps = 32;
 /// An exporter may write the weights out for each step, and the importer folds
 /// each step's arithmetic on them by itself.
 static void shareResources(func::FuncOp model) {
-  DenseMap<std::pair<Type, ArrayRef<char>>, ElementsAttr> known;
+  DenseMap<std::tuple<Type, ArrayRef<char>, uint64_t>, ElementsAttr> known;
   DenseMap<Attribute, ElementsAttr> shared;
   model.walk([&](ConstantOp op) {
     const ElementsAttr value = op.getValue();
@@ -29,10 +30,12 @@ static void shareResources(func::FuncOp model) {
     const ArrayRef<char> bytes = getRawData(value);
     // Printing can elide a resource's contents, which makes no two equal.
     if (!first)
-      first =
-          bytes.empty()
-              ? value
-              : known.try_emplace({op.getType(), bytes}, value).first->second;
+      first = bytes.empty() ? value
+                            : known
+                                  .try_emplace({op.getType(), bytes,
+                                                getExternalOrigin(value)},
+                                               value)
+                                  .first->second;
     op.setValueAttr(first);
   });
 }

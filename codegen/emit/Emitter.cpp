@@ -204,8 +204,7 @@ Value Emitter::load(const Ref &ref, const Lanes &lanes) {
   const Buffer &buffer = *ref.buffer;
   Type element = getRegisterType(buffer.element);
   auto type = VectorType::get(lanes.width, element);
-  if (buffer.kind == Buffer::Kind::Constant &&
-      buffer.data.size() == buffer.getElementBytes())
+  if (buffer.kind == Buffer::Kind::Constant && buffer.shape.empty())
     return broadcast(readElement(buffer, 0), lanes.width);
   if (lanes.stride == 0 || lanes.count == 1)
     return vector::BroadcastOp::create(*this, type, loadScalar(ref));

@@ -2,6 +2,7 @@
 
 #include "codegen/emit/FloatMode.h"
 #include "codegen/emit/Prologue.h"
+#include "codegen/emit/WeightsEmitter.h"
 #include "runtime/rnnc_runtime.h"
 
 namespace rnnc {
@@ -26,6 +27,7 @@ public:
   void emitOutputShapes(const Twine &name);
   void emitReset(const Twine &name);
   void emitRun(const Twine &name);
+  void emitLoadWeights(const Twine &name) { module.weights->emitLoad(e, name); }
 
   Value getSymbol(StringRef) override {
     llvm_unreachable("the prologue defines every symbol of the model");
@@ -55,6 +57,7 @@ private:
   Value overlaps(const Range &range, size_t count);
   Value findFatalOverlap(const Range &workspaceRange);
   void stageInputs();
+  void withWeights(function_ref<void()> rest);
   void emitCheckedRun(Value inputs, Value outputs);
   void emitRunUnlessEmpty(Value inputs, Value outputs);
 
@@ -107,6 +110,8 @@ std::pair<Value, Extent> EntryPoint::getBuffer(Buffer *buffer, const Extent &) {
   Type byte = e.getI8Type();
   switch (buffer->kind) {
   case Buffer::Kind::Constant:
+    if (module.weights && context)
+      return {module.weights->getAddressOf(e, context, buffer), 0};
     return {module.getAddressOf(e, buffer), 0};
   case Buffer::Kind::State:
     return {
@@ -284,6 +289,13 @@ Value EntryPoint::loadPorts(Value inputs, Value outputs) {
   return missing;
 }
 
+void EntryPoint::withWeights(function_ref<void()> rest) {
+  if (!module.weights)
+    return rest();
+  e.storeTo(status, module.weights->check(e, context));
+  e.branch(e.hasNotFailed(), rest);
+}
+
 void EntryPoint::emitCheckedRun(Value inputs, Value outputs) {
   Value given =
       e.loadFrom(getField(e, context, kWorkspaceField), e.getPointerType());
@@ -309,7 +321,7 @@ void EntryPoint::emitCheckedRun(Value inputs, Value outputs) {
   failIf(tooSmall, RNNC_ERROR_WORKSPACE, [&] {
     failIf(loadPorts(inputs, outputs), RNNC_ERROR_NULL, [&] {
       failIf(findFatalOverlap(getRange(given, needed)), RNNC_ERROR_OVERLAP,
-             run);
+             [&] { withWeights(run); });
     });
   });
 }
@@ -372,6 +384,8 @@ void emitEntryPoints(ModuleEmitter &module, Plan &plan, StringRef name,
     EntryPoint(module, plan, target).emitReset(name + "_reset");
   EntryPoint(module, plan, target)
       .emitRun(name + (stateful ? "_step" : "_run"));
+  if (module.weights)
+    EntryPoint(module, plan, target).emitLoadWeights(name + "_load_weights");
 }
 
 } // namespace rnnc

@@ -10,6 +10,8 @@
 
 namespace rnnc {
 
+class WeightsEmitter;
+
 /// Emits a step and all that it contains. `emitBody` is used for the steps
 /// inside it, so that the caller decides where those go.
 void emitStep(Emitter &e, Step &step, WeightPacker &packer,
@@ -32,6 +34,9 @@ public:
   ModuleOp getModule() { return *module; }
   /// The constants that the code reads.
   auto getConstants() const { return llvm::make_first_range(globals); }
+
+  /// Set if calls read their constants from a blob.
+  WeightsEmitter *weights = nullptr;
 
 private:
   void emitCall(Emitter &caller, Emitter::Environment &outer, Step &step);

@@ -7,6 +7,12 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
              ${header_template} ${runtime_header})
 configure_file(Embedded.h.in Embedded.h @ONLY)
 
+file(READ web/Module.mustache MODULE_TEMPLATE)
+file(READ web/Declarations.mustache DECLARATIONS_TEMPLATE)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
+             web/Module.mustache web/Declarations.mustache)
+configure_file(web/Templates.h.in web/Templates.h @ONLY)
+
 rnnc_library(RnncPackage
   Bounds.cpp
   Header.cpp
@@ -15,5 +21,6 @@ rnnc_library(RnncPackage
   Package.cpp
   RuntimeMembers.cpp
   Text.cpp
+  web/WebPackage.cpp
   DEPENDS RnncRuntimeObjects
   LINK RnncCodegen RnncIR RnncLink)

@@ -1,5 +1,6 @@
 // Gathers what Header.mustache needs to know about a model.
 
+#include "codegen/WeightsBlob.h"
 #include "codegen/package/Bounds.h"
 #include "codegen/package/Embedded.h"
 #include "codegen/package/Package.h"
@@ -8,7 +9,6 @@
 
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/Mustache.h"
 
 namespace json = llvm::json;
 
@@ -125,6 +125,8 @@ void writeHeader(const CompiledModel &model, raw_ostream &os) {
   if (stateful)
     functions.push_back(json::Object{{"function", "reset"}});
   functions.push_back(json::Object{{"function", stateful ? "step" : "run"}});
+  if (model.blob)
+    functions.push_back(json::Object{{"function", "load_weights"}});
   for (const std::string &text : model.requirements)
     requirements.push_back(json::Object{{"text", toCommentText(text)}});
 
@@ -151,14 +153,12 @@ void writeHeader(const CompiledModel &model, raw_ostream &os) {
   data["sizes"] = std::move(sizes);
   if (auto bytes = getUpperBound(model.workspaceBytes, interface.dims))
     data["workspace"] = json::Object{{"bytes", std::to_string(*bytes)}};
+  if (model.blob)
+    data["blob"] =
+        json::Object{{"bytes", std::to_string(model.blob->bytes.size())}};
   data["guards"] = listGuards(model.target);
 
-  llvm::BumpPtrAllocator allocator;
-  llvm::StringSaver saver(allocator);
-  llvm::mustache::MustacheContext context(allocator, saver);
-  llvm::mustache::Template header(kHeaderTemplate, context);
-  header.overrideEscapeCharacters(llvm::mustache::EscapeMap()); // Not HTML.
-  header.render(json::Value(std::move(data)), os);
+  renderTemplate(kHeaderTemplate, std::move(data), os);
 }
 
 } // namespace rnnc

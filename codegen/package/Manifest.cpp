@@ -1,3 +1,4 @@
+#include "codegen/WeightsBlob.h"
 #include "codegen/package/Bounds.h"
 #include "codegen/package/Package.h"
 #include "codegen/package/Text.h"
@@ -65,6 +66,15 @@ static void writeInterface(json::OStream &out, const Interface &interface) {
   });
 }
 
+static json::Value describeBlob(const WeightsBlob &blob) {
+  json::Object entry = blob.source;
+  entry["version"] = BlobHeader::kVersion;
+  entry["bytes"] = blob.bytes.size();
+  entry["structure"] = formatDigest(blob.getHeader().structure);
+  entry["layout"] = formatDigest(blob.getHeader().layout);
+  return entry;
+}
+
 void writeManifest(const CompiledModel &model, raw_ostream &os) {
   json::OStream out(os, /*IndentSize=*/2);
   out.object([&] {
@@ -84,6 +94,8 @@ void writeManifest(const CompiledModel &model, raw_ostream &os) {
         out.value(toJsonText(text));
     });
     out.attribute("uses_seed", model.usesSeed);
+    if (model.blob)
+      out.attribute("external_weights", describeBlob(*model.blob));
     out.attributeObject("bytes", [&] {
       out.attribute("code", model.codeBytes);
       out.attribute("constants", model.constantBytes);

@@ -1,11 +1,14 @@
 #include "codegen/package/Package.h"
 
+#include "codegen/WeightsBlob.h"
 #include "codegen/link/Linker.h"
 #include "codegen/package/Embedded.h"
 #include "codegen/package/OutputFolder.h"
 #include "codegen/package/RuntimeMembers.h"
+#include "codegen/package/web/WebPackage.h"
 
 #include "llvm/Object/ArchiveWriter.h"
+#include "llvm/TargetParser/Triple.h"
 
 namespace rnnc {
 
@@ -79,6 +82,14 @@ llvm::Error writePackage(const CompiledModel &model, StringRef folder,
     files.push_back({"lib" + model.name + ".so", [&](raw_ostream &os) {
                        return writeSharedObject(model, os);
                      }});
+  if (model.blob)
+    files.push_back({model.name + ".weights", [&](raw_ostream &os) {
+                       os.write(model.blob->bytes.data(),
+                                model.blob->bytes.size());
+                       return llvm::Error::success();
+                     }});
+  if (llvm::Triple(model.target.triple).isWasm())
+    llvm::append_range(files, listWebFiles(model));
   return writeFiles(folder, files);
 }
 

@@ -2,6 +2,7 @@
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/ConvertUTF.h"
+#include "llvm/Support/Mustache.h"
 #include "llvm/Support/Unicode.h"
 
 namespace rnnc {
@@ -41,6 +42,16 @@ std::string toCommentText(llvm::StringRef text) {
 
 llvm::json::Value toJsonText(llvm::StringRef text) {
   return llvm::json::isUTF8(text) ? text.str() : llvm::json::fixUTF8(text);
+}
+
+void renderTemplate(llvm::StringRef text, const llvm::json::Value &data,
+                    llvm::raw_ostream &os) {
+  llvm::BumpPtrAllocator allocator;
+  llvm::StringSaver saver(allocator);
+  llvm::mustache::MustacheContext context(allocator, saver);
+  llvm::mustache::Template parsed(text, context);
+  parsed.overrideEscapeCharacters(llvm::mustache::EscapeMap());
+  parsed.render(data, os);
 }
 
 } // namespace rnnc

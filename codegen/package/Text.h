@@ -17,6 +17,10 @@ std::string toCommentText(llvm::StringRef text);
 /// A JSON string, in which bytes that are not UTF-8 have been replaced.
 llvm::json::Value toJsonText(llvm::StringRef text);
 
+/// Fills in a Mustache template, without escaping anything for HTML.
+void renderTemplate(llvm::StringRef text, const llvm::json::Value &data,
+                    llvm::raw_ostream &os);
+
 } // namespace rnnc
 
 #endif // RNNC_CODEGEN_PACKAGE_TEXT_H

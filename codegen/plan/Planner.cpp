@@ -13,9 +13,13 @@ namespace rnnc {
 Ref Planner::getConstant(ElementsAttr attr) {
   const Shape shape = toShape(attr.getShapedType().getShape());
   Buffer *&buffer = constants[attr];
-  if (!buffer)
+  if (!buffer) {
+    // A constant without axes is a literal, which the code may hold itself.
+    const bool isLiteral = isa<SplatElementsAttr>(attr);
     buffer = plan.addBuffer({Buffer::Kind::Constant, attr.getElementType(),
-                             shape, 0, getRawData(attr)});
+                             isLiteral ? Shape() : Shape{product(shape)}, 0,
+                             getRawData(attr)});
+  }
   if (isa<SplatElementsAttr>(attr))
     return {buffer, {0, Shape(shape.size(), 0)}};
   return {buffer, Layout::rowMajor(shape)};

@@ -1,6 +1,7 @@
 // 64-bit Arm, with NEON.
 
 #include "codegen/target/Architecture.h"
+#include "codegen/target/Platform.h"
 
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/TargetParser/AArch64TargetParser.h"
@@ -58,7 +59,9 @@ struct AArch64Architecture : Architecture {
 
   SmallVector<HeaderGuard> getGuards(const Target &target) const override {
     return {getTripleGuard(target,
-                           "defined(__aarch64__) && !defined(__AARCH64EB__)")};
+                           "(defined(__aarch64__) || defined(_M_ARM64)) && "
+                           "!defined(__AARCH64EB__)"),
+            getSystemGuard(target)};
   }
 
   bool isWithin(const Target &target, const Target &host) const override {

@@ -8,10 +8,9 @@ namespace rnnc {
 ArrayRef<const Architecture *> Architecture::getAll() {
   // AArch64 comes before Arm, which also knows the 64-bit cores' names.
   static const Architecture *const all[] = {
-      &getX86Architecture(),
-      &getAArch64Architecture(),
-      &getArmArchitecture(),
-      &getRiscVArchitecture(),
+      &getX86Architecture(),         &getAArch64Architecture(),
+      &getArmArchitecture(),         &getRiscVArchitecture(),
+      &getWebAssemblyArchitecture(),
   };
   return all;
 }

@@ -101,6 +101,7 @@ public:
 const Architecture &getAArch64Architecture();
 const Architecture &getArmArchitecture();
 const Architecture &getRiscVArchitecture();
+const Architecture &getWebAssemblyArchitecture();
 const Architecture &getX86Architecture();
 
 /// Whether the code is for firmware: ELF, with no operating system under it.

@@ -1,6 +1,7 @@
 // 64-bit x86.
 
 #include "codegen/target/Architecture.h"
+#include "codegen/target/Platform.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/TargetSelect.h"
@@ -76,7 +77,11 @@ struct X86Architecture : Architecture {
   StackRules getStackRules() const override { return {64, 128, 0}; }
 
   SmallVector<HeaderGuard> getGuards(const Target &target) const override {
-    return {getTripleGuard(target, "defined(__x86_64__) && defined(__LP64__)")};
+    return {
+        getTripleGuard(
+            target,
+            "(defined(__x86_64__) || defined(_M_X64)) && !defined(__ILP32__)"),
+        getSystemGuard(target)};
   }
 
   bool isWithin(const Target &target, const Target &host) const override {

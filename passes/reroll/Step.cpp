@@ -1,6 +1,7 @@
 #include "passes/reroll/Step.h"
 
 #include "ir/Constant.h"
+#include "ir/External.h"
 #include "ir/Fold.h"
 
 namespace rnnc::reroll {
@@ -112,7 +113,8 @@ static std::optional<Access> solveForState(const Read &expected,
 static bool haveSameElements(Value lhs, Value rhs) {
   const std::optional<ConstantView> left = ConstantView::match(lhs),
                                     right = ConstantView::match(rhs);
-  if (!left || !right || typeOf(lhs).getNumElements() == 0)
+  if (!left || !right || typeOf(lhs).getNumElements() == 0 ||
+      getExternalOrigin(left->storage) != getExternalOrigin(right->storage))
     return false;
   SmallVector<int64_t> shape;
   for (auto [extent, x, y] : llvm::zip_equal(shapeOf(lhs), left->layout.strides,

@@ -1,5 +1,6 @@
 // Operations that treat each frame on its own, and so only change their types.
 
+#include "ir/External.h"
 #include "ir/HostArray.h"
 #include "passes/stream/Streamer.h"
 
@@ -26,7 +27,7 @@ static Operation *cloneResized(OpBuilder &b, Operation *op, ValueRange operands,
 /// Whether a constant is stored in full, but is the same all along an axis.
 static bool repeatsAlong(Value array, unsigned axis) {
   std::optional<HostArray> constant = HostArray::matchConstant(array);
-  if (!constant)
+  if (!constant || isExternal(array))
     return false;
   std::swap(constant->shape[0], constant->shape[axis]);
   std::swap(constant->strides[0], constant->strides[axis]);

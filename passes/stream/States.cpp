@@ -2,6 +2,7 @@
 // user paired with --state.
 
 #include "ir/Constant.h"
+#include "ir/External.h"
 #include "ir/HostArray.h"
 #include "passes/stream/Streamer.h"
 
@@ -134,6 +135,18 @@ FailureOr<Value> Streamer::openState(Operation *op, Value initial,
     return refuseFreeAxes(op, shapeOf(initial));
   if (typeOf(initial).getNumElements() == 0 || isZero(initial))
     return addState(typeOf(initial), {});
+  if (isExternal(initial)) {
+    // NAME_reset has no weights, so the first call reads the initial state.
+    const Value state = addState(typeOf(initial), {});
+    const Value started = addState(ArrayType::get({}, b.getI32Type()), {});
+    closeState(started, b.splat(b.getI32IntegerAttr(1), {}));
+    return b.map({state, initial, b.broadcast(started, shapeOf(state))},
+                 [](ImplicitLocOpBuilder &s, ValueRange x) -> Value {
+                   Value isSet =
+                       arith::TruncIOp::create(s, s.getI1Type(), x[2]);
+                   return arith::SelectOp::create(s, isSet, x[0], x[1]);
+                 });
+  }
   if (std::optional<HostArray> constant = HostArray::matchConstant(initial)) {
     const Type element = elementTypeOf(initial);
     return addState(typeOf(initial),
@@ -149,6 +162,9 @@ FailureOr<Value> Streamer::openState(Operation *op, Value initial,
 }
 
 void Streamer::closeState(Value current, Value next) {
+  // See how openState starts from external weights.
+  if (auto choice = current.getDefiningOp<MapOp>())
+    current = choice.getInputs().front();
   feedback.push_back({current, next, b.getLoc()});
 }
 

@@ -1,6 +1,8 @@
-# rnnc carries the source of the program that it runs in QEMU.
+# rnnc carries the source of the programs that it runs in QEMU and in Node.
 file(READ run/Guest.c GUEST_SOURCE)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS run/Guest.c)
+file(READ run/Guest.mjs NODE_GUEST_SOURCE)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
+             run/Guest.c run/Guest.mjs)
 configure_file(run/Guest.h.in run/Guest.h @ONLY)
 
 # All but main(), so that unit tests can link it.
@@ -14,6 +16,7 @@ rnnc_library(RnncTool
   Executable.cpp
   Inspect.cpp
   Loader.cpp
+  LoaderWeights.cpp
   ModelFlags.cpp
   Npy.cpp
   Operators.cpp
@@ -23,7 +26,9 @@ rnnc_library(RnncTool
   Targets.cpp
   TensorFiles.cpp
   Verify.cpp
+  Weights.cpp
   run/InProcess.cpp
+  run/Node.cpp
   run/Process.cpp
   run/Qemu.cpp
   run/Remote.cpp

@@ -65,4 +65,34 @@ Error CommandLine::parse(StringRef help) {
   return usageError("the command line is wrong", hint);
 }
 
+cl::Option *CommandLine::findModelFlag(StringRef name) const {
+  cl::Option *flag = OptionsMap.lookup(name);
+  return flag && llvm::is_contained(flag->Categories, &modelCategory) ? flag
+                                                                      : nullptr;
+}
+
+std::vector<std::pair<std::string, std::string>>
+CommandLine::getModelFlags() const {
+  std::vector<std::pair<std::string, std::string>> given;
+  for (ArrayRef<const char *> rest = arguments.drop_front(2); !rest.empty();) {
+    const StringRef word = rest.consume_front();
+    if (word == "--")
+      break;
+    auto [name, value] = word.ltrim('-').split('=');
+    const cl::Option *flag =
+        word.starts_with("-") ? OptionsMap.lookup(name) : nullptr;
+    if (flag && flag->getValueExpectedFlag() == cl::ValueRequired &&
+        !word.contains('='))
+      value = rest.consume_front();
+    if (flag && findModelFlag(name))
+      given.emplace_back(name, value);
+  }
+  return given;
+}
+
+bool CommandLine::addModelFlag(StringRef name, StringRef value) {
+  cl::Option *flag = findModelFlag(name);
+  return flag && !flag->addOccurrence(0, name, value);
+}
+
 } // namespace rnnc

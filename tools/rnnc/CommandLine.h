@@ -22,10 +22,16 @@ public:
   /// ends the command with status 0.
   Error parse(StringRef help);
 
+  /// The model flags that were given, each as its name and its value.
+  std::vector<std::pair<std::string, std::string>> getModelFlags() const;
+  /// Parses one more of them, and returns whether it is good.
+  bool addModelFlag(StringRef name, StringRef value);
+
   /// Holds the flags that all commands with a model share.
   cl::OptionCategory modelCategory{"Model flags"};
 
 private:
+  cl::Option *findModelFlag(StringRef name) const;
   void printFlags(bool ofModel);
 
   ArrayRef<const char *> arguments;
@@ -38,6 +44,7 @@ Error runCommand(CommandLine &line);
 Error targetsCommand(CommandLine &line);
 Error operatorsCommand(CommandLine &line);
 Error verifyCommand(CommandLine &line);
+Error weightsCommand(CommandLine &line);
 
 } // namespace rnnc
 

@@ -1,5 +1,6 @@
 // rnnc compile
 
+#include "codegen/WeightsBlob.h"
 #include "codegen/package/Bounds.h"
 #include "codegen/package/Package.h"
 #include "codegen/package/Text.h"
@@ -74,6 +75,12 @@ static void printSummary(const CompiledModel &model, StringRef folder,
                       formatBytes(model.constantBytes),
                       formatBytes(model.stackBytes),
                       workspace ? formatBytes(*workspace) : "by the extents");
+  if (model.blob)
+    os << llvm::formatv("  weights {0}.weights: {1}, for {0}_load_weights\n",
+                        model.name, formatBytes(model.blob->getHeader().size));
+  if (llvm::Triple(model.target.triple).isWasm())
+    os << llvm::formatv("  import  {0}.mjs, which loads {0}.wasm\n",
+                        model.name);
   if (interface.states.empty())
     os << llvm::formatv("  call    {0}_run\n", model.name);
   else

@@ -1,5 +1,6 @@
 #include "tools/rnnc/Executable.h"
 
+#include "codegen/WeightsBlob.h"
 #include "runtime/rnnc_runtime.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -160,7 +161,10 @@ Expected<Address> Call::placeContext(Address inputs, uint64_t seed) {
   Expected<Address> workspace = allocate(*bytes, '\xff');
   if (!workspace)
     return workspace;
-  const Runner::Context context = runner.getContext();
+  Runner::Context context = runner.getContext();
+  if (model.blob)
+    if (Error error = place(model.blob->bytes).moveInto(context.weights))
+      return error;
   SmallVector<uint64_t> fields{*workspace, *bytes, context.threads,
                                context.weights, context.stream};
   if (model.target.pointerBits == 64)

@@ -36,6 +36,10 @@ Error Loader::checkRunner() {
 Error Loader::parse(StringRef help) {
   if (Error error = line.parse(help))
     return error;
+  return readFlags();
+}
+
+Error Loader::readFlags() {
   if (Error error = flags.getPath().moveInto(path))
     return error;
   if (Error error = flags.getImportOptions().moveInto(importOptions))
@@ -48,17 +52,23 @@ Error Loader::parse(StringRef help) {
   return timeout ? checkRunner() : Error::success();
 }
 
-Error Loader::import() {
-  ImportResult result = importModel(path, importOptions, context);
+Error Loader::import(WeightValues values) {
+  ImportResult result =
+      compileOptions.externalWeights
+          ? importWithExternalWeights(path, importOptions, context, values,
+                                      structure)
+          : importModel(path, importOptions, context);
   if (!result.module)
     return alreadyReported(result.flagIsWrong ? ExitStatus::Usage
                                               : ExitStatus::Refused);
   module = std::move(result.module);
+  if (compileOptions.externalWeights)
+    compileOptions.externalWeights = structure.digest;
   if (streamRequest.inputs.empty())
     return Error::success();
   if (failed(checkRequest(getFunction(), streamRequest)))
     return alreadyReported(ExitStatus::Usage);
-  if (!streamRequest.isFixed)
+  if (!streamRequest.isFixed && values == WeightValues::Trained)
     whole = module->clone();
   if (failed(rollForStreaming(getFunction(), streamRequest)) ||
       failed(streamModel(getFunction(), streamRequest)))
@@ -67,6 +77,8 @@ Error Loader::import() {
 }
 
 Expected<CompiledModel> Loader::compile() {
+  if (compileOptions.externalWeights)
+    return compileWithoutWeights();
   FailureOr<CompiledModel> model = rnnc::compile(*module, compileOptions);
   if (failed(model))
     return alreadyReported();

@@ -3,6 +3,7 @@
 #ifndef RNNC_TOOLS_RNNC_LOADER_H
 #define RNNC_TOOLS_RNNC_LOADER_H
 
+#include "frontend/ExternalWeights.h"
 #include "tools/rnnc/Executable.h"
 #include "tools/rnnc/ModelFlags.h"
 
@@ -11,13 +12,17 @@ namespace rnnc {
 /// Owns the model, and prints its diagnostics as they arise.
 class Loader {
 public:
+  using Blob = std::shared_ptr<WeightsBlob>;
+
   explicit Loader(CommandLine &line);
 
   /// For a command that runs the model. Comes before `parse`.
   void addRunFlags();
   /// Parses the command line; see `CommandLine::parse`.
   Error parse(StringRef help);
-  Error import();
+  /// Takes the options from the flags again, after more have been added.
+  Error readFlags();
+  Error import() { return import(WeightValues::Trained); }
 
   /// The imported function, until it is compiled.
   func::FuncOp getFunction() const { return getModel(*module); }
@@ -30,19 +35,27 @@ public:
     return whole ? getModel(*whole) : getFunction();
   }
 
-  /// Each of these three consumes the imported function.
+  /// Each of these consumes the imported function.
   Expected<CompiledModel> compile();
   Error print(Level level, raw_ostream &os);
   Expected<Executable> compileAndLoad();
+  Expected<Blob> packWeights();
 
   ModelFlags flags;
   std::string path;
   ImportOptions importOptions;
   StreamRequest streamRequest;
   CompileOptions compileOptions;
+  /// With external weights, what the import found.
+  ModelStructure structure;
 
 private:
   Error checkRunner();
+  Error import(WeightValues values);
+  Expected<CompiledModel> compileWithoutWeights();
+  /// Gives the model's blob, then imports it with probe values and calls
+  /// `compileProbe`, whose blob decides the layout.
+  Expected<Blob> packBesideProbe(function_ref<FailureOr<Blob>()> compileProbe);
 
   CommandLine &line;
   std::optional<cl::opt<double>> timeout;

@@ -45,7 +45,12 @@ ModelFlags::ModelFlags(CommandLine &line)
                       "By default a cost model chooses"),
              cl::sub(line), cl::cat(line.modelCategory)),
       noFuse("no-fuse", cl::desc("Give each operation a kernel of its own"),
-             cl::sub(line), cl::cat(line.modelCategory)) {}
+             cl::sub(line), cl::cat(line.modelCategory)),
+      externalWeights(
+          "external-weights",
+          cl::desc("Leave the weights out of the library, to be loaded at\n"
+                   "run time; see 'rnnc weights'"),
+          cl::sub(line), cl::cat(line.modelCategory)) {}
 
 Expected<std::string> ModelFlags::getPath() const {
   if (paths.empty())
@@ -188,6 +193,12 @@ Expected<CompileOptions> ModelFlags::getCompileOptions() const {
   if (unroll.getNumOccurrences())
     options.unroll = unroll.getValue();
   options.fuse = !noFuse;
+  if (externalWeights) {
+    if (options.target.gpu)
+      return usageError("--external-weights is for CPU targets, and " + target +
+                        " is a GPU");
+    options.externalWeights = 0; // The import finds the structure.
+  }
   const auto *type = llvm::find(kWeightTypeNames, weights.getValue());
   if (type == std::end(kWeightTypeNames))
     return usageError("--weights cannot be '" + weights + "'",

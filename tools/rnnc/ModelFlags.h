@@ -31,7 +31,7 @@ private:
       streams;
   cl::opt<std::string> target, weights;
   cl::opt<unsigned> threads, unroll;
-  cl::opt<bool> noFuse;
+  cl::opt<bool> noFuse, externalWeights;
 };
 
 /// Reads `1,time,10`, `1x3x4` or `[1, 3, 4]`.

@@ -6,6 +6,7 @@ const RunnerKind *findRunner(const Target &target) {
   const RunnerKind *const kinds[] = {
       &getInProcessRunner(),
       &getQemuRunner(),
+      &getNodeRunner(),
   };
   for (const RunnerKind *kind : kinds)
     if (kind->accepts(target))

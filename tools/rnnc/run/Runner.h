@@ -69,6 +69,7 @@ struct RunnerKind {
 };
 
 const RunnerKind &getInProcessRunner();
+const RunnerKind &getNodeRunner();
 const RunnerKind &getQemuRunner();
 
 /// The first kind that accepts the target, or null.

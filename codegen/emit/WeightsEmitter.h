@@ -1,0 +1,43 @@
+// Emits the code that finds a model's constants in a blob.
+
+#ifndef RNNC_CODEGEN_EMIT_WEIGHTSEMITTER_H
+#define RNNC_CODEGEN_EMIT_WEIGHTSEMITTER_H
+
+#include "codegen/WeightsBlob.h"
+#include "codegen/emit/ModuleEmitter.h"
+
+namespace rnnc {
+
+/// The module refers to this object's bytes, and so must not outlive it.
+class WeightsEmitter {
+public:
+  explicit WeightsEmitter(ModuleEmitter &module);
+
+  /// Gives the constant a place in the blob of an `rnnc_context`.
+  Value getAddressOf(Emitter &e, Value context, Buffer *constant);
+  /// `RNNC_OK`, or why a call cannot use the blob of this context.
+  Value check(Emitter &e, Value context);
+  /// Emits `NAME_load_weights`.
+  void emitLoad(Emitter &e, const Twine &name);
+
+  /// Gives the blob, once all code has been emitted, and makes that code expect
+  /// the blob's header.
+  std::shared_ptr<WeightsBlob> finish(uint64_t structure);
+
+private:
+  /// Whether the blob's header differs from ours in the field at `offset`.
+  Value differs(Emitter &e, Value blob, size_t offset, unsigned bits);
+  Value emitChecksum(Emitter &e, Value blob, Value size);
+
+  ModuleEmitter &module;
+  std::shared_ptr<WeightsBlob> blob = std::make_shared<WeightsBlob>();
+  DenseMap<Buffer *, int64_t> offsets;
+  /// Two constants that stay in the library.
+  BlobHeader header = {};
+  std::array<llvm::support::ulittle32_t, 256> crcSteps;
+  Buffer headerBuffer, crcBuffer;
+};
+
+} // namespace rnnc
+
+#endif // RNNC_CODEGEN_EMIT_WEIGHTSEMITTER_H

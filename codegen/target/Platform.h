@@ -1,0 +1,24 @@
+// What differs between operating systems on one architecture.
+
+#ifndef RNNC_CODEGEN_TARGET_PLATFORM_H
+#define RNNC_CODEGEN_TARGET_PLATFORM_H
+
+#include "codegen/target/Architecture.h"
+
+namespace rnnc {
+
+/// A name for a triple and a CPU.
+struct Platform {
+  Architecture::Name name;
+  StringLiteral triple, cpu;
+};
+
+ArrayRef<Platform> getPlatforms();
+
+/// Tests that the C compiler makes objects of the target's format, and so has
+/// its calling convention.
+HeaderGuard getSystemGuard(const Target &target);
+
+} // namespace rnnc
+
+#endif // RNNC_CODEGEN_TARGET_PLATFORM_H

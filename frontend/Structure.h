@@ -1,0 +1,30 @@
+// Tells the weights of an ONNX model from its structure.
+
+#ifndef RNNC_FRONTEND_STRUCTURE_H
+#define RNNC_FRONTEND_STRUCTURE_H
+
+#include "frontend/ExternalWeights.h"
+#include "frontend/Graph.h"
+#include "frontend/Importer.h"
+
+namespace rnnc {
+
+/// Undoes what exporters do to weights that happen to be zero or equal, so that
+/// all trainings of a network have one graph: a missing bias becomes zeros, and
+/// a tensor that stands for two becomes two.
+void separateWeights(onnx::GraphProto &graph);
+
+/// Returns the tensor of each of `structure.weights`. What is wrong with the
+/// model is left for the import to report.
+std::vector<const onnx::TensorProto *> findStructure(const ModelFile &file,
+                                                     ModelStructure &structure);
+
+/// As the `importModel` of Import.h. `prepare` sees the file first, and reports
+/// its own failure.
+ImportResult importModel(StringRef path, const ImportOptions &options,
+                         MLIRContext &context,
+                         function_ref<LogicalResult(ModelFile &)> prepare);
+
+} // namespace rnnc
+
+#endif // RNNC_FRONTEND_STRUCTURE_H

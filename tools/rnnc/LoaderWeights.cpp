@@ -1,0 +1,72 @@
+// The loader's part in --external-weights.
+//
+// A model is compiled twice. Probe values in place of its weights give the
+// library and the digest of its layout, and the trained values give the blob.
+// If both give the same code, then the blob is right for the library.
+
+#include "codegen/WeightsBlob.h"
+#include "codegen/package/Text.h"
+#include "tools/rnnc/Loader.h"
+
+namespace rnnc {
+
+/// What Weights.cpp reads back from the manifest.
+static llvm::json::Object describeBlobSource(const ModelStructure &structure,
+                                             const CommandLine &line) {
+  llvm::json::Array flags, tensors;
+  for (const auto &[flag, value] : line.getModelFlags())
+    flags.push_back(llvm::json::Array{flag, toJsonText(value)});
+  for (const ModelStructure::Weight &weight : structure.weights)
+    tensors.push_back(llvm::json::Array{toJsonText(weight.name), weight.type});
+  return llvm::json::Object{{"graph", formatDigest(structure.graphDigest)},
+                            {"flags", std::move(flags)},
+                            {"tensors", std::move(tensors)}};
+}
+
+Expected<Loader::Blob>
+Loader::packBesideProbe(function_ref<FailureOr<Blob>()> compileProbe) {
+  const FailureOr<Blob> trained = rnnc::packWeights(*module, compileOptions);
+  if (failed(trained))
+    return alreadyReported();
+
+  // The second time, only an error would be news.
+  const ScopedDiagnosticHandler quiet(&context, [](Diagnostic &diagnostic) {
+    return success(diagnostic.getSeverity() != DiagnosticSeverity::Error);
+  });
+  if (Error error = import(WeightValues::Probe))
+    return error;
+  const FailureOr<Blob> probe = compileProbe();
+  if (failed(probe))
+    return alreadyReported();
+
+  const Blob &blob = *trained;
+  if (blob->code != (*probe)->code ||
+      blob->bytes.size() != (*probe)->bytes.size())
+    return refusal(path,
+                   "the weights cannot be external: the code depends on their "
+                   "values, as when one of them decides a shape or a count",
+                   "compile without --external-weights");
+  blob->seal(structure.digest, (*probe)->getHeader().layout);
+  blob->source = describeBlobSource(structure, line);
+  return blob;
+}
+
+Expected<Loader::Blob> Loader::packWeights() {
+  return packBesideProbe(
+      [&] { return rnnc::packWeights(*module, compileOptions); });
+}
+
+Expected<CompiledModel> Loader::compileWithoutWeights() {
+  FailureOr<CompiledModel> model;
+  Expected<Blob> blob = packBesideProbe([&]() -> FailureOr<Blob> {
+    if (failed(model = rnnc::compile(*module, compileOptions)))
+      return failure();
+    return model->blob;
+  });
+  if (!blob)
+    return blob.takeError();
+  model->blob = *blob;
+  return std::move(*model);
+}
+
+} // namespace rnnc
