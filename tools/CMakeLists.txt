@@ -1,2 +1,5 @@
 add_subdirectory(rnnc)
 rnnc_executable(rnnc-opt rnnc-opt/Main.cpp LINK RnncPasses)
+if(BUILD_TESTING OR SKBUILD)
+  add_subdirectory(python)
+endif()

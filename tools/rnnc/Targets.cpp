@@ -4,13 +4,15 @@
 #include "tools/rnnc/run/Runner.h"
 
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/JSON.h"
 
 namespace rnnc {
 
 constexpr StringLiteral kTargetsHelp = R"(
-Usage: rnnc targets
+Usage: rnnc targets [TARGET...] [--json]
 
-Lists what --target takes. run, verify and bench need a target that runs here.
+Lists what --target takes, or only the given targets. run, verify and bench need
+a target that runs here.
 )";
 
 static StringRef getRunnerLabel(const Target &target) {
@@ -18,12 +20,35 @@ static StringRef getRunnerLabel(const Target &target) {
   return kind ? kind->label : StringLiteral("no");
 }
 
+static llvm::json::Value describeTargetAsJson(const Target &target) {
+  return llvm::json::Object{{"name", target.name},
+                            {"triple", target.triple},
+                            {"lanes", target.lanes},
+                            {"runs_here", findRunner(target) != nullptr},
+                            {"loads_here", !target.gpu && target.runsOnHost()}};
+}
+
 Error targetsCommand(CommandLine &line) {
+  cl::list<std::string> names(cl::Positional, cl::sub(line));
+  cl::opt<bool> asJson("json", cl::sub(line), cl::desc("Print JSON"));
   if (Error error = line.parse(kTargetsHelp))
     return error;
+  SmallVector<Target, 0> targets;
+  if (names.empty())
+    targets = getNamedTargets();
+  for (StringRef name : names)
+    if (Error error = Target::parse(name).moveInto(targets.emplace_back()))
+      return usageError(toString(std::move(error)));
+
+  if (asJson) {
+    llvm::json::Array rows(llvm::map_range(targets, describeTargetAsJson));
+    llvm::outs() << llvm::formatv("{0:2}\n",
+                                  llvm::json::Value(std::move(rows)));
+    return Error::success();
+  }
   const char *row = "{0,-14} {1,5}  {2,-9}  {3}\n";
   llvm::outs() << llvm::formatv(row, "Target", "Lanes", "Runs here", "For");
-  for (const Target &target : getNamedTargets())
+  for (const Target &target : targets)
     llvm::outs() << llvm::formatv(row, target.name, target.lanes,
                                   getRunnerLabel(target), target.summary);
   llvm::outs()

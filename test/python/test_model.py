@@ -1,0 +1,256 @@
+import copy
+import multiprocessing
+import os
+import pickle
+import re
+import sys
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+import rnnc
+from harness import RNNC, assert_close, reference, run
+from models import Layer, from_text, make_tagger_inputs, noise, save_tagger, weights
+
+INPUTS = make_tagger_inputs()
+FRAME = {name: x for name, x in INPUTS.items() if name != "h"}
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    return save_tagger(tmp_path_factory.mktemp("model") / "tagger.onnx")
+
+
+@pytest.fixture(scope="module")
+def model(path):
+    return rnnc.compile(path)
+
+
+def call(model, feeds):
+    names = [output.name for output in model.get_outputs()]
+    return dict(zip(names, model.run(None, feeds), strict=True))
+
+
+def test_stands_in_for_onnx_runtime(path, model):
+    session = onnxruntime.InferenceSession(path)
+    for method in ("get_inputs", "get_outputs"):
+        ours, theirs = (
+            [(x.name, x.type, x.shape) for x in getattr(y, method)()] for y in (model, session)
+        )
+        assert ours == theirs
+    for steps in (9, 1, 40):
+        feeds = make_tagger_inputs(steps)
+        assert_close(call(model, feeds), reference(path, feeds))
+    assert [x.shape for x in model.run(["hn", "scores"], INPUTS)] == [(1, 2, 9), (4, 1, 2, 3)]
+
+
+@pytest.mark.parametrize("load", [str, onnx.load, Path.read_bytes])
+def test_takes_a_path_a_proto_or_bytes(path, load):
+    assert_close(call(rnnc.compile(load(path)), INPUTS), reference(path, INPUTS))
+
+
+def test_converts_what_does_not_fit_as_it_is(path, model):
+    unaligned = np.frombuffer(b"\0" + INPUTS["h"].tobytes(), np.float32, offset=1).reshape(1, 2, 9)
+    for change in (
+        {"tokens": INPUTS["tokens"].tolist()},
+        {"tokens": np.asfortranarray(INPUTS["tokens"])},
+        {"lengths": INPUTS["lengths"].astype(np.uint32)},
+        {"h": INPUTS["h"].astype(np.float64)},
+        {"h": INPUTS["h"].astype(">f4")},
+        {"h": unaligned},
+    ):
+        assert_close(call(model, INPUTS | change), reference(path, INPUTS))
+
+
+@pytest.mark.parametrize(
+    ("feeds", "message"),
+    [
+        (FRAME, "no value is given for 'h'"),
+        (INPUTS | {"c": 0}, "there is no input 'c'; the inputs are 'tokens', 'lengths', 'h'"),
+        (INPUTS | {"h": noise(1, 3, 9)}, "given as [1, 3, 9], but the model takes [1, 2, 9]"),
+        (INPUTS | {"h": noise(1, 2)}, "given as [1, 2], but"),
+        (INPUTS | {"h": None}, "input 'h' is object"),
+        (INPUTS | {"tokens": noise(4, 2)}, "'tokens' is float32, but the model takes int64"),
+        (INPUTS | {"lengths": [2**40, 1]}, "does not fit int32"),
+        (INPUTS | {"tokens": INPUTS["tokens"] + 11}, "outside its table"),
+        (INPUTS | {"tokens": INPUTS["tokens"][:0]}, "time is 0, but must be from 1"),
+    ],
+)
+def test_a_bad_call_says_why(model, feeds, message):
+    with pytest.raises(rnnc.RunError, match=re.escape(message)):
+        model.run(None, feeds)
+
+
+def test_inputs_must_agree_on_a_free_axis(tmp_path):
+    layer = Layer(batch="batch")
+    feeds = layer.make_inputs(batch=3) | {"c0": noise(1, 2, 9)}
+    with pytest.raises(rnnc.RunError, match=r"'c0' .* batch is 3 elsewhere"):
+        rnnc.compile(layer.save(tmp_path / "layer.onnx")).run(None, feeds)
+
+
+def test_a_refusal_has_the_compilers_message(path, tmp_path):
+    odd = from_text(tmp_path / "odd.onnx", "odd (float[4] x) => (float[4] y) { y = Frobnicate(x) }")
+    with pytest.raises(rnnc.CompileError, match=r"(?s)odd\.onnx: error: .*Frobnicate"):
+        rnnc.compile(odd)
+    with pytest.raises(rnnc.CompileError, match=r"absent\.onnx: error: No such file"):
+        rnnc.compile(tmp_path / "absent.onnx")
+    with pytest.raises(rnnc.CompileError, match="--weights cannot be 'f8'"):
+        rnnc.compile(path, weights="f8")
+    with pytest.raises(TypeError, match="did you mean 'dim'"):
+        rnnc.compile(path, dims={"time": 4})
+
+
+def test_every_flag_is_an_option():
+    flags = set(re.findall(r"^  --([a-z-]+)", run(RNNC, "compile", "--help").stdout, re.M))
+    assert flags - {"emit", "help"} == {x.replace("_", "-") for x in rnnc.Options.__annotations__}
+
+
+def test_options_shape_the_interface(path):
+    model = rnnc.compile(path, dim={"time": "..4"}, const={"lengths": INPUTS["lengths"]})
+    feeds = {name: INPUTS[name] for name in ("tokens", "h")}
+    assert_close(call(model, feeds), reference(path, INPUTS))
+    with pytest.raises(rnnc.RunError, match="time is 5, but must be from 1 to 4"):
+        model.run(None, feeds | {"tokens": make_tagger_inputs(5)["tokens"]})
+
+
+def test_random_operators_warn_and_follow_the_seed(tmp_path):
+    text = "draw (float[8] x) => (float[8] y) { y = RandomNormalLike(x) }"
+    with pytest.warns(rnnc.CompileWarning, match="random"):
+        model = rnnc.compile(from_text(tmp_path / "draw.onnx", text))
+    a, b, c, d = (model.run(None, {"x": noise(8)}, seed=x)[0].tolist() for x in (1, 1, None, None))
+    assert a == b != c != d
+
+
+def test_inputs_are_not_copied(tmp_path):
+    text = "total (float[n] x) => (float[1] y) { y = ReduceMax(x) }"
+    model, x = rnnc.compile(from_text(tmp_path / "total.onnx", text)), noise(1 << 20)
+    x.flags.writeable = False
+    references = sys.getrefcount(x)
+    tracemalloc.start()
+    assert model.run(None, {"x": x})[0] == x.max()
+    assert tracemalloc.get_traced_memory()[1] < x.nbytes / 100
+    tracemalloc.stop()
+    assert sys.getrefcount(x) == references
+
+
+def test_other_threads_run_during_a_call(tmp_path):
+    layer = Layer(hidden=128, outputs={"hn"})
+    model, feeds = rnnc.compile(layer.save(tmp_path / "l.onnx")), layer.make_inputs(steps=2000)
+    seen = threading.Event()
+    go = threading.Event()
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)  # Now only a thread that gives the GIL up lets another run.
+    try:
+        threading.Thread(target=lambda: go.wait() and seen.set()).start()
+        go.set()
+        assert any(model.run(None, feeds) and seen.is_set() for _ in range(1000))
+    finally:
+        sys.setswitchinterval(interval)
+
+
+def test_threads_share_a_model(model):
+    feeds = [make_tagger_inputs(steps) for steps in range(100, 2000, 50)]
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(lambda x: call(model, x), feeds))
+    np.testing.assert_equal(together, [call(model, x) for x in feeds])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_thread_pool_survives_a_fork(tmp_path):
+    layer = Layer(hidden=256)
+    path, feeds = layer.save(tmp_path / "wide.onnx"), layer.make_inputs()
+    model = rnnc.compile(path, threads=2)
+    assert_close(call(model, feeds), expected := reference(path, feeds))
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: assert_close(call(model, feeds), expected), daemon=True
+    )
+    child.start()
+    child.join(120)
+    assert child.exitcode == 0
+
+
+def test_a_stream_keeps_its_own_state(path):
+    model = rnnc.compile(path, state={"h": "hn"})
+    stream = model.stream()
+    stream.state["h"][...] = INPUTS["h"]
+    first = reference(path, INPUTS)
+    assert_close({"scores": stream.run(None, FRAME)[0], "hn": stream.state["h"]}, first)
+
+    with pytest.raises(rnnc.RunError, match="there is no output 'hn'"):
+        stream.run(["hn"], FRAME)
+    with pytest.raises(rnnc.RunError, match="'h' is state"):
+        stream.run(None, INPUTS)
+    second = reference(path, INPUTS | {"h": first["hn"]})
+    for branch in (
+        stream.copy(),
+        copy.deepcopy(stream),
+        pickle.loads(pickle.dumps(stream)),
+        stream,
+    ):
+        assert_close({"scores": branch.run(None, FRAME)[0], "hn": branch.state["h"]}, second)
+
+    stream.reset()
+    np.testing.assert_equal(stream.run(None, FRAME), model.run(None, FRAME))
+
+
+def test_a_model_without_state_has_no_stream(model):
+    with pytest.raises(rnnc.Error, match="state="):
+        model.stream()
+
+
+def test_chunks_give_the_whole_sequence(tmp_path):
+    layer = Layer(optional=set(), outputs={"y", "hn"})
+    path, feeds = layer.save(tmp_path / "layer.onnx"), layer.make_inputs(steps=12)
+    stream = rnnc.compile(path, stream={"x": 0}).stream()
+    chunks = np.split(feeds["x"], [0, 5, 6, 12])  # The first and the last are empty.
+    frames, heads = zip(*(stream.run(None, {"x": x}) for x in chunks), strict=True)
+    assert_close({"y": np.concatenate(frames), "hn": heads[-1]}, reference(path, feeds))
+    assert not heads[0].any()
+
+    saved = stream.__getstate__() | {"fingerprint": "of another build"}
+    with pytest.raises(rnnc.RunError, match="another CPU or release"):
+        stream.__setstate__(saved)
+
+
+def test_save_writes_what_the_command_does(path, model, tmp_path):
+    model.save(tmp_path / "python", target="x86-64")
+    run(RNNC, "compile", path, "-o", tmp_path / "command", "--target", "x86-64")
+    ours, theirs = ({x.name: x.read_bytes() for x in y.iterdir()} for y in tmp_path.iterdir())
+    assert ours == theirs and "libtagger.a" in ours
+
+
+def test_other_targets_run_here_or_can_only_be_saved(path, tmp_path):
+    assert_close(call(rnnc.compile(path, target="x86-64"), INPUTS), reference(path, INPUTS))
+    # No one CPU has the instructions of both x86 ones.
+    for targets in (["cortex-m4"], ["aarch64"], ["bdver2", "x86-64-v4"]):
+        models = [rnnc.compile(path, target=target) for target in targets]
+        with pytest.raises(rnnc.RunError, match="can only be saved"):
+            for model in models:
+                model.run(None, INPUTS)
+        models[0].save(tmp_path / targets[0])
+        assert (tmp_path / targets[0] / "libtagger.a").exists()
+
+
+def test_a_pickle_needs_nothing_that_was_left_behind(tmp_path):
+    folder = tmp_path / "model"
+    (folder / ("deep" * 40)).mkdir(parents=True)
+    text = "scale (float[2, 40] x) => (float[2, 30] y) { y = MatMul(x, W) }"
+    proto = onnx.load(from_text(tmp_path / "whole.onnx", text, W=weights(40, 30)))
+    onnx.save(proto, folder / "-m.onnx", save_as_external_data=True, location="deep" * 40 + "/w")
+    model = rnnc.compile(folder / "-m.onnx")
+    (tmp_path / "pickle").write_bytes(pickle.dumps((model, noise(2, 40))))
+    folder.rename(tmp_path / "gone")
+    assert b"\x7fELF" not in (tmp_path / "pickle").read_bytes()
+
+    script = """import pickle, numpy
+model, x = pickle.load(open("pickle", "rb"))
+numpy.save("y.npy", model.run(None, {"x": x})[0])"""
+    environment = os.environ | {"PYTHONPATH": str(Path(rnnc.__file__).parents[1])}
+    run(sys.executable, "-c", script, cwd=tmp_path, env=environment)
+    assert_close({"y": np.load(tmp_path / "y.npy")}, {"y": noise(2, 40) @ weights(40, 30)})

@@ -1,0 +1,27 @@
+# The Python package. python/ in the build folder holds a copy that can be
+# imported, made of links to the sources.
+
+find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
+if(NOT Python_FOUND)
+  rnnc_fail_for_lack_of(python3-dev)
+endif()
+set(package ${PROJECT_BINARY_DIR}/python/rnnc)
+
+add_library(RnncPython MODULE Native.c)
+target_link_libraries(RnncPython PRIVATE Python::Module ${CMAKE_DL_LIBS})
+set_target_properties(RnncPython PROPERTIES
+  OUTPUT_NAME _native PREFIX "" SUFFIX .abi3.so
+  LIBRARY_OUTPUT_DIRECTORY ${package})
+add_dependencies(RnncPython rnnc)
+
+file(MAKE_DIRECTORY ${package})
+file(GLOB modules CONFIGURE_DEPENDS rnnc/*.py rnnc/*.pyi rnnc/py.typed)
+foreach(module ${modules})
+  cmake_path(GET module FILENAME name)
+  file(CREATE_LINK ${module} ${package}/${name} SYMBOLIC)
+endforeach()
+
+if(SKBUILD)
+  install(TARGETS RnncPython DESTINATION ${SKBUILD_PLATLIB_DIR}/rnnc
+          COMPONENT python EXCLUDE_FROM_ALL)
+endif()

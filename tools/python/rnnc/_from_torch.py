@@ -1,0 +1,96 @@
+"""From a PyTorch module to a checked model. PyTorch is imported only when this is used."""
+
+import importlib.util
+import os
+import textwrap
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+from rnnc._errors import CompileError, CompileWarning, ExportError, RunError
+from rnnc._model import Model
+from rnnc._options import Options, to_flags
+from rnnc._source import Source
+
+if TYPE_CHECKING:
+    import torch
+
+# The check is of the export. These options leave its numbers, and its whole sequences, as they are.
+_CHECKED_OPTIONS = ("shape", "dim", "const", "state", "name", "unroll", "no_fuse", "threads")
+
+
+def from_torch(
+    module: "torch.nn.Module",
+    example: Any,
+    *,
+    free_axes: Mapping[str, Mapping[int, str]] | None = None,
+    input_names: Sequence[str] | None = None,
+    output_names: Sequence[str] | None = None,
+    check_inputs: Sequence[Any] | None = None,
+    tolerance: float | None = None,
+    onnx_path: str | os.PathLike[str] | None = None,
+    **options: Unpack[Options],
+) -> Model:
+    """Exports a module, compiles it, and checks the result against the module.
+
+        rnnc.from_torch(net, (x, (h, c)), free_axes={"x": {0: "time"}},
+                        input_names=["x", "h0", "c0"], output_names=["y", "hn", "cn"],
+                        state={"h0": "hn", "c0": "cn"})
+
+    Args:
+        module: Is used in eval mode, and left as it was.
+        example: A tensor, a tuple of arguments or a dict of keyword arguments. They may nest.
+        free_axes: For each input, the axes that are chosen at run time, and their names.
+        input_names: One for each tensor of the example. By default, the parameters' names.
+        output_names: One for each tensor of the result. By default, output_0, output_1 and so on.
+        check_inputs: Further examples to check with. By default they are drawn at random, at
+            other extents and with nonzero states.
+        tolerance: The largest error, over the larger of 1 and an output's largest magnitude.
+            By default 1e-4, or 5e-3 for float16.
+        onnx_path: Where to keep the export, for the rnnc command.
+        options: As for `compile`.
+
+    Raises ExportError if no exporter gives a model that compiles and agrees with the module.
+    """
+    for package in ("torch", "onnx"):
+        if not importlib.util.find_spec(package):
+            raise ImportError(f"from_torch needs {package}: pip install {package}", name=package)
+    from rnnc._torch_check import Check, Mismatch
+    from rnnc._torch_export import EXPORTERS, FlatModule, evaluating
+
+    flags = to_flags(options)
+    checked_flags = {key: words for key, words in flags.items() if key in _CHECKED_OPTIONS}
+    if flags.get("stream"):
+        dims = flags.get("dim", ())
+        checked_flags["dim"] = tuple(x for x in dims if not x.startswith("--dim=steps="))
+        checked_flags.pop("state", None)
+
+    with evaluating(module):
+        flat = FlatModule(module, example, input_names, output_names, free_axes or {})
+        check = Check(flat, options, check_inputs, tolerance)
+        problems: dict[str, list[str]] = {}
+        for method, export in EXPORTERS.items():
+            try:
+                # A module that draws random numbers is compared with its draws held fixed.
+                with check.holding_draws():
+                    source = Source({"model.onnx": export(flat)})
+                check.compare(Model(source, checked_flags))
+                if check.is_random:
+                    source = Source({"model.onnx": export(flat)})
+                break
+            except (CompileError, ExportError, Mismatch, RunError) as error:
+                problems.setdefault(str(error), []).append(method)
+        else:
+            report = "".join(
+                f"\n{' and '.join(methods)}:\n{textwrap.indent(problem, '  ')}"
+                for problem, methods in problems.items()
+            )
+            raise ExportError(f"no way of exporting {type(module).__name__} works{report}")
+
+    model = Model(source, flags)
+    for message in model._program.warnings + check.warnings:
+        warnings.warn(message, CompileWarning, stacklevel=2)
+    if onnx_path is not None:
+        Path(onnx_path).write_bytes(source.files["model.onnx"])
+    return model

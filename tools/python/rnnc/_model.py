@@ -1,0 +1,195 @@
+"""Models and streams, as the user sees them."""
+
+import copy
+import math
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, Unpack
+
+import numpy as np
+
+from rnnc._compiler import compile_to
+from rnnc._errors import CompileWarning, Error, RunError
+from rnnc._options import Flags, Options, to_flags
+from rnnc._program import Array, Feeds, Program, TensorInfo, get_program
+from rnnc._source import ModelLike, Source
+
+
+def compile(model: ModelLike, **options: Unpack[Options]) -> "Model":
+    """Compiles an ONNX model, given as a path, as bytes or as an `onnx.ModelProto`.
+
+    The options are the flags of `rnnc compile`:
+
+        rnnc.compile("vad.onnx", state={"h0": "hn"}, dim={"batch": 1, "time": "..200"})
+
+    Raises CompileError if the model or an option is refused.
+    """
+    result = Model(Source.read(model), to_flags(options))
+    for message in result._program.warnings:
+        warnings.warn(message, CompileWarning, stacklevel=2)
+    return result
+
+
+class Model:
+    """A compiled model, from `compile` or `from_torch`. Threads may call it at the same time.
+
+    A pickle holds the ONNX model and the options, and no machine code. Whoever loads it compiles
+    it on first use, so it suits any CPU and any later release.
+    """
+
+    __module__ = "rnnc"
+
+    def __init__(self, source: Source, flags: Flags) -> None:
+        self._source, self._flags = source, flags
+
+    @cached_property
+    def _program(self) -> Program:
+        return get_program(self._source, self._flags)
+
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Feeds, *, seed: int | None = None
+    ) -> list[Array]:
+        """Returns the named outputs, or for None all of them, as ONNX Runtime's `run` does.
+
+        A model that has state starts each call from its initial state; see `stream`. The seed
+        decides what random operators draw, and by default each call has a new one.
+        """
+        program = self._program
+        outputs = program.call(
+            input_feed, program.make_state() if program.is_stateful else None, seed
+        )
+        return [outputs[i] for i in program.find_outputs(output_names)] if output_names else outputs
+
+    def get_inputs(self) -> list[TensorInfo]:
+        """The inputs in graph order, without state and constants."""
+        return copy.deepcopy(self._program.inputs)
+
+    def get_outputs(self) -> list[TensorInfo]:
+        """The outputs in graph order, without state."""
+        return copy.deepcopy(self._program.outputs)
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        """What NAME.json says: the target, the state, the bounds of axes and sizes in bytes."""
+        return copy.deepcopy(self._program.manifest)
+
+    def stream(self) -> "Stream":
+        """Starts a stream, which keeps the model's state from call to call."""
+        return Stream(self)
+
+    def save(self, folder: str | os.PathLike[str], **options: Unpack[Options]) -> None:
+        """Writes the C library, as `rnnc compile` does. Options replace the model's own."""
+        known = self._program.warnings if "_program" in vars(self) else []
+        for message in compile_to(folder, self._source, self._flags | to_flags(options)):
+            if message not in known:
+                warnings.warn(message, CompileWarning, stacklevel=2)
+
+    # Pickles outlive releases: these keys keep their meaning.
+    def __getstate__(self) -> dict[str, Any]:
+        return {"files": self._source.files, "flags": self._flags}
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        self._source, self._flags = Source(saved["files"]), saved["flags"]
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            ", ".join(f"{x.name}: {x.dtype}[{', '.join(map(str, x.shape))}]" for x in ports)
+            for ports in (self._program.inputs, self._program.outputs)
+        )
+        return f"<rnnc.Model {self._program.manifest['name']}({inputs}) -> ({outputs})>"
+
+
+def _find_heads(program: Program) -> list[int]:
+    """The outputs that an empty chunk leaves unwritten: those without frames, lengths apart."""
+    if not any(dim["min"] == 0 for dim in program.manifest["dims"]):
+        return []
+    lengths = {f"{port.name}_length" for port in program.outputs}
+    return [
+        index
+        for index, port in enumerate(program.outputs)
+        if port.name not in lengths and not any("steps" in str(axis) for axis in port.shape)
+    ]
+
+
+class Stream:
+    """One sequence on its way through a model. Call it from one thread at a time."""
+
+    __module__ = "rnnc"
+
+    def __init__(self, model: Model) -> None:
+        self._model, self._program = model, model._program
+        if not (self._program.is_stateful or model._flags.get("stream")):
+            raise Error(
+                "the model has no state to keep; compile it with state={INPUT: OUTPUT} if it "
+                "takes and returns its state, or else with stream={INPUT: TIME_AXIS}"
+            )
+        self._bytes = self._program.make_state() if self._program.is_stateful else None
+        self._heads = _find_heads(self._program)
+        self._answers: dict[int, Array] = {}
+
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Feeds, *, seed: int | None = None
+    ) -> list[Array]:
+        """As `Model.run`, but goes on from the state that the last call left."""
+        # A wrong name must not advance the state.
+        chosen = self._program.find_outputs(output_names) if output_names else None
+        outputs = self._program.call(input_feed, self._bytes, seed)
+        if self._heads:
+            self._hold_answers(input_feed, outputs)
+        return [outputs[i] for i in chosen] if chosen else outputs
+
+    def _hold_answers(self, feeds: Feeds, outputs: list[Array]) -> None:
+        chunk = next(port for port in self._program.inputs if "steps" in port.shape)
+        if np.size(feeds[chunk.name]):
+            self._answers = {index: outputs[index].copy() for index in self._heads}
+        else:
+            for index in self._heads:
+                outputs[index][...] = self._answers.get(index, 0)
+
+    @property
+    def state(self) -> Mapping[str, Array]:
+        """Views of the tensors of the `state` option, by input name. They may be written to."""
+        views = {}
+        for field in self._program.manifest["state"]:
+            if "name" in field and self._bytes is not None:
+                count = math.prod(field["shape"])
+                flat = np.frombuffer(self._bytes, field["dtype"], count, field["offset"])
+                views[field["name"]] = flat.reshape(field["shape"])
+        return MappingProxyType(views)
+
+    def reset(self) -> None:
+        """Goes back to the initial state."""
+        if self._bytes is not None:
+            self._program.get_library().reset(self._bytes)
+        self._answers = {}
+
+    def copy(self) -> "Stream":
+        """A stream that goes on from the same state by itself."""
+        return copy.copy(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "model": self._model,
+            "fingerprint": self._program.manifest["fingerprint"],
+            "bytes": bytes(self._bytes or b""),
+            "state": dict(self.state),
+            "answers": self._answers,
+        }
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        Stream.__init__(self, saved["model"])
+        manifest = self._program.manifest
+        if self._bytes is not None and saved["fingerprint"] == manifest["fingerprint"]:
+            self._bytes[:] = saved["bytes"]
+        elif all("name" in field for field in manifest["state"]):
+            for name, view in self.state.items():
+                view[...] = saved["state"][name]
+        else:
+            raise RunError(
+                "the stream was saved under another CPU or release, and the state that the "
+                "option 'stream' finds suits only one build; to move streams, fix the target"
+            )
+        self._answers = saved["answers"]

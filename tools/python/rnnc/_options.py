@@ -1,0 +1,64 @@
+"""The command line's flags, as keyword arguments."""
+
+import difflib
+from collections.abc import Mapping, Sequence
+from typing import TypedDict
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+class Options(TypedDict, total=False):
+    """Each is the flag of `rnnc compile` with that name. A mapping repeats its flag."""
+
+    shape: Mapping[str, Sequence[int | str | None] | str]
+    dim: Mapping[str, int | str]
+    const: Mapping[str, ArrayLike]
+    rename: Mapping[str, str]
+    state: Mapping[str, str]
+    stream: Mapping[str, int]
+    target: str
+    threads: int
+    weights: str
+    unroll: int
+    no_fuse: bool
+    name: str
+    shared: bool
+
+
+# Flags as plain data, which is what a pickle keeps: for each option, its words.
+Flags = dict[str, tuple[str, ...]]
+
+
+def _spell(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    items = np.asarray(value, dtype=object).ravel()
+    words = ("?" if x is None else int(x) if isinstance(x, bool | np.bool_) else x for x in items)
+    return f"[{','.join(map(str, words))}]" if np.ndim(value) else str(*words)  # type: ignore[arg-type]
+
+
+def to_flags(options: Options) -> Flags:
+    flags: Flags = {}
+    for key, value in options.items():
+        if key not in Options.__annotations__:
+            close = difflib.get_close_matches(key, Options.__annotations__, n=1)
+            hint = f"did you mean '{close[0]}'?" if close else "see help(rnnc.Options)"
+            raise TypeError(f"there is no option '{key}'; {hint}")
+        flag = "--" + key.replace("_", "-")
+        if value is None or value is False:
+            flags[key] = ()
+        elif value is True:
+            flags[key] = (flag,)
+        elif isinstance(value, Mapping):
+            flags[key] = tuple(f"{flag}={name}={_spell(item)}" for name, item in value.items())
+        elif isinstance(value, str | int | np.integer):
+            flags[key] = (f"{flag}={value}",)
+        else:
+            raise TypeError(f"option '{key}' cannot be a {type(value).__name__}")
+    return flags
+
+
+def get_value(flags: Flags, key: str, default: str) -> str:
+    """The value of an option that has only one."""
+    return flags[key][0].partition("=")[2] if flags.get(key) else default

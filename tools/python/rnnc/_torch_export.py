@@ -1,0 +1,211 @@
+"""Gives a PyTorch module a flat, named interface, and exports it."""
+
+import contextlib
+import inspect
+import io
+import logging
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from rnnc._errors import ExportError
+from rnnc._torch_cells import spelling_out_cells
+
+Tensors = dict[str, torch.Tensor]
+
+
+@contextlib.contextmanager
+def evaluating(module: torch.nn.Module) -> Iterator[None]:
+    """Turns dropout off, and afterwards restores each part's mode and the random generator."""
+    if not isinstance(module, torch.nn.Module):
+        raise TypeError(f"expected a torch.nn.Module, not {type(module).__name__}")
+    modes = [(part, part.training) for part in module.modules()]
+    module.eval()
+    try:
+        with torch.random.fork_rng(devices=[]), torch.no_grad():
+            yield
+    finally:
+        for part, mode in modes:
+            part.training = mode
+
+
+def _find_tensors(tree: Any, name: str) -> list[tuple[str, torch.Tensor]]:
+    """The tensors of nested tuples and dicts, each named by the way to it."""
+
+    def spell(step: Any) -> str:
+        return str(next(getattr(step, x) for x in ("key", "name", "idx") if hasattr(step, x)))
+
+    found = []
+    for path, leaf in pytree.tree_flatten_with_path(tree)[0]:
+        if isinstance(leaf, torch.Tensor):
+            is_keyed = path and not hasattr(path[0], "idx")
+            prefix = [] if is_keyed and name == "output" else [name]
+            found.append(("_".join([*prefix, *map(spell, path)]), leaf))
+    return found
+
+
+def _name(
+    found: list[tuple[str, torch.Tensor]], names: Sequence[str] | None, option: str
+) -> Tensors:
+    defaults = [name for name, _ in found]
+    if names is not None and (
+        isinstance(names, str) or not len(names) == len(set(names)) == len(found)
+    ):
+        raise ExportError(f"{option} needs a different name for each of {defaults}")
+    return dict(zip(names or defaults, (tensor for _, tensor in found), strict=True))
+
+
+def _split_arguments(example: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    if isinstance(example, Mapping):
+        return (), dict(example)
+    return (tuple(example) if isinstance(example, tuple | list) else (example,)), {}
+
+
+def _get_parameter_names(module: torch.nn.Module) -> list[str]:
+    if isinstance(module, torch.jit.ScriptModule):
+        method: Any = module.forward
+        return [argument.name for argument in method.schema.arguments[1:]]
+    parameters = inspect.signature(module.forward).parameters.values()
+    return [x.name for x in parameters if x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD)]
+
+
+class FlatModule(torch.nn.Module):
+    """Takes and returns only tensors. Whatever else the example holds stays constant."""
+
+    def __init__(
+        self,
+        module: torch.nn.Module,
+        example: Any,
+        input_names: Sequence[str] | None,
+        output_names: Sequence[str] | None,
+        free_axes: Mapping[str, Mapping[int, str]],
+    ) -> None:
+        super().__init__()
+        self.training = False
+        self.inner = module
+        self.arguments = positional, keywords = _split_arguments(example)
+        parameters = _get_parameter_names(module)
+        parameters += (f"input_{i}" for i in range(len(parameters), len(positional)))
+        named = [*zip(parameters, positional, strict=False), *keywords.items()]
+        found = [pair for name, value in named for pair in _find_tensors(value, name)]
+        self.example = _name(found, input_names, "input_names")
+        if not self.example:
+            raise ExportError("the example holds no torch.Tensor")
+        if any(x.device.type != "cpu" for x in (*self.example.values(), *module.parameters())):
+            raise ExportError("move the module and the example to the CPU first, with .cpu()")
+
+        results = _find_tensors(self._call(*(x.clone() for x in self.example.values())), "output")
+        if not results:
+            raise ExportError("the module returns no tensor, nor a tuple, list or dict of them")
+        self.output_names = list(_name(results, output_names, "output_names"))
+        if both := self.example.keys() & self.output_names:
+            raise ExportError(f"{both.pop()!r} names an input and an output; give output_names")
+        self.free_axes = {name: self._read_axes(name, axes) for name, axes in free_axes.items()}
+
+    def _read_axes(self, name: str, axes: Mapping[int, str]) -> dict[int, str]:
+        if name not in self.example:
+            raise ExportError(f"free_axes names {name!r}, but the inputs are {list(self.example)}")
+        rank = self.example[name].dim()
+        if not isinstance(axes, Mapping) or not all(x in range(-rank, rank) for x in axes):
+            raise ExportError(
+                f"free_axes[{name!r}] must map axes below {rank} to names, as in {{0: 'time'}}"
+            )
+        return {axis % rank: label for axis, label in axes.items()}
+
+    def flatten(self, example: Any) -> Tensors:
+        """Names the tensors of a further example."""
+        found = _find_tensors(_split_arguments(example), "")
+        if len(found) != len(self.example):
+            raise ExportError(f"each of check_inputs must hold {list(self.example)}")
+        return _name(found, list(self.example), "check_inputs")
+
+    def _call(self, *tensors: torch.Tensor) -> Any:
+        remaining = iter(tensors)
+        positional, keywords = pytree.tree_map_only(
+            torch.Tensor, lambda _: next(remaining), self.arguments
+        )
+        return self.inner(*positional, **keywords)
+
+    def forward(self, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        leaves = pytree.tree_leaves(self._call(*tensors))
+        return tuple(leaf for leaf in leaves if isinstance(leaf, torch.Tensor))
+
+    def copy_example(self) -> tuple[torch.Tensor, ...]:
+        """Exporters take a tensor that is passed twice, as in (zeros, zeros), for one input."""
+        return tuple(tensor.detach().clone() for tensor in self.example.values())
+
+
+@contextlib.contextmanager
+def _exporting() -> Iterator[None]:
+    """The check judges the export, so the exporters' many warnings would only mislead."""
+    logger = logging.getLogger("torch.onnx")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except Exception as error:
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        text = "\n".join([line for line in str(cause).splitlines() if line.strip()][:4])
+        raise ExportError(f"{type(cause).__name__}: {text[:600]}") from error
+    finally:
+        logger.setLevel(level)
+
+
+def _export_torchscript(flat: FlatModule, module: torch.nn.Module, arguments: Any) -> bytes:
+    file: Any = io.BytesIO()
+    torch._C._jit_set_onnx_log_enabled(False)  # Or a failure prints the whole graph.
+    torch.onnx.export(
+        module,
+        arguments,
+        file,
+        dynamo=False,
+        opset_version=17,
+        input_names=list(flat.example),
+        output_names=flat.output_names,
+        dynamic_axes=flat.free_axes,
+    )
+    return bytes(file.getvalue())
+
+
+def _trace(flat: FlatModule) -> bytes:
+    with _exporting():
+        return _export_torchscript(flat, flat, flat.copy_example())
+
+
+def _script(flat: FlatModule) -> bytes:
+    with _exporting(), spelling_out_cells(flat.inner):
+        positional, keywords = pytree.tree_map_only(torch.Tensor, torch.clone, flat.arguments)
+        if keywords:
+            raise ValueError("give the example as a tuple, and not as a dict")
+        return _export_torchscript(flat, torch.jit.script(flat.inner), positional)
+
+
+def _dynamo(flat: FlatModule) -> bytes:
+    with _exporting():
+        axes = tuple(flat.free_axes.get(name, {}) for name in flat.example)
+        program = torch.onnx.export(
+            flat,
+            flat.copy_example(),
+            dynamo=True,
+            verbose=False,
+            input_names=list(flat.example),
+            output_names=flat.output_names,
+            dynamic_shapes=(axes,) if flat.free_axes else None,
+        )
+        assert program is not None
+        return bytes(program.model_proto.SerializeToString())
+
+
+# In the order in which they are tried. Tracing keeps layers whole and is quick. Scripting keeps
+# Python's loops and branches. torch.export knows the newest operators.
+EXPORTERS: dict[str, Callable[[FlatModule], bytes]] = {
+    "tracing": _trace,
+    "scripting": _script,
+    "torch.export": _dynamo,
+}
