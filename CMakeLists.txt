@@ -1,10 +1,16 @@
 cmake_minimum_required(VERSION 3.25)
-project(rnnc VERSION 0.1.0 LANGUAGES C CXX) # LLVM's package runs a C check.
+project(rnnc VERSION 0.1.0 LANGUAGES NONE)
+
+include(cmake/Requirements.cmake)
+enable_language(C CXX)
+
+option(BUILD_TESTING "Build the tests" ON)
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON) # To find a shared LLVM.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -20,8 +26,8 @@ add_subdirectory(codegen)
 add_subdirectory(codegen/link)
 add_subdirectory(codegen/package)
 add_subdirectory(tools)
+include(cmake/Install.cmake)
 
-option(BUILD_TESTING "Build the tests" ON)
 if(BUILD_TESTING)
   enable_testing()
   add_subdirectory(test)
