@@ -1,0 +1,43 @@
+"""Writes the models that the documentation's examples take for granted."""
+
+import sys
+from pathlib import Path
+
+from models import from_text, weights
+
+
+def save_vad(path: Path) -> None:
+    text = """
+    vad (float[1, 1, 40] x, float[1, 1, 64] h0, float[1, 1, 64] c0)
+        => (float[1, 1, 1] y, float[1, 1, 64] hn, float[1, 1, 64] cn) {
+      all, hn, cn = LSTM<hidden_size = 64>(x, W, R, "", "", h0, c0)
+      score = MatMul(hn, V)
+      y = Sigmoid(score)
+    }"""
+    from_text(path, text, W=weights(1, 256, 40), R=weights(1, 256, 64), V=weights(64, 1))
+
+
+def save_net(path: Path) -> None:
+    text = """
+    net (float[time, 1, 4] x, float[1, 1, 20] h0)
+        => (float[time, 1, 1, 20] y, float[1, 1, 20] hn) {
+      y, hn = GRU<hidden_size = 20, linear_before_reset = 1>(x, W, R, "", "", h0)
+    }"""
+    from_text(path, text, W=weights(1, 60, 4), R=weights(1, 60, 20))
+
+
+def save_tagger(path: Path) -> None:
+    text = """
+    tagger (float[1, time, 40] x) => (float[time, 1, 1, 5] y) {
+      frames = Transpose<perm = [1, 0, 2]>(x)
+      all = LSTM<hidden_size = 64>(frames, W, R)
+      y = MatMul(all, V)
+    }"""
+    from_text(path, text, W=weights(1, 256, 40), R=weights(1, 256, 64), V=weights(64, 5))
+
+
+STAND_INS = {"net": save_net, "tagger": save_tagger, "vad": save_vad}
+
+if __name__ == "__main__":
+    for name in sys.argv[1:]:
+        STAND_INS[name](Path(f"{name}.onnx"))
