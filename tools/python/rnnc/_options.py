@@ -24,6 +24,7 @@ class Options(TypedDict, total=False):
     no_fuse: bool
     name: str
     shared: bool
+    external_weights: bool
 
 
 # Flags as plain data, which is what a pickle keeps: for each option, its words.

@@ -192,7 +192,8 @@ _recent: dict[object, Program] = {}
 def get_program(source: Source, flags: Flags) -> Program:
     # No lock, which a fork could inherit held: at worst, two threads both compile.
     key = (source.digest, *sorted(item for item in flags.items() if item[1]))
-    program = _recent[key] = _recent.pop(key, None) or Program(source, flags)
+    known = _recent.pop(key, None)
+    program = _recent[key] = known or Program(source, flags)
     for stale in list(_recent)[:-_RECENT_COUNT]:
         _recent.pop(stale, None)
     return program
