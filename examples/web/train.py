@@ -20,13 +20,13 @@ Weights = dict[str, Array]
 
 # page.mjs has the same alphabet.
 ALPHABET = " abcdefghijklmnopqrstuvwxyz,."
-WIDTH, HIDDEN, STEPS, BATCH, UPDATES = 16, 80, 48, 32, 3000
+WIDTH, HIDDEN, STEPS, BATCH, UPDATES = 16, 80, 64, 24, 2500
 TYPOS = 0.02
 
 GRAMMAR = {
     "sentence": "<who> <did> <where>.|<when>, <who> <took> <what>.|<who> <took> <what> and <did>."
-    "|once upon a time, <who> lived <where>.|<who> told <who> that <what> was <where>."
-    "|when <who> <did>, <who> <took> <what>.|<who> was too <mood> to <do>, and so it <did>.",
+    "|once upon a time, <who> <did> <where>.|<who> said that <what> was <where>."
+    "|<who> was too <mood> to <do>, and so it <did>.",
     "who": "the <animal>|the <mood> <animal>|a <mood> <animal>",
     "animal": "fox|crow|hare|wolf|mouse|heron|badger|goat|tortoise|beetle|lion|frog|swan|donkey",
     "mood": "clever|hungry|proud|little|sleepy|patient|young|foolish|quiet|greedy|brave|kind",
@@ -110,6 +110,7 @@ def train() -> Weights:
         "C": (len(ALPHABET),),
     }
     w = {name: rng.uniform(-0.1, 0.1, shape).astype(np.float32) for name, shape in shapes.items()}
+    w["B"][2 * HIDDEN : 3 * HIDDEN] += 2  # The forget gates start open.
     mean = {name: np.zeros_like(value) for name, value in w.items()}
     square = {name: np.zeros_like(value) for name, value in w.items()}
     for update in range(1, UPDATES + 1):
