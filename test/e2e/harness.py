@@ -36,6 +36,9 @@ class Status(IntEnum):
     LENGTH = 4
     OVERLAP = 5
     NULL = 6
+    DAMAGED_WEIGHTS = 7
+    FOREIGN_WEIGHTS = 8
+    ALIGNMENT = 16
 
 
 def run(*command: object, status: int = 0, **options: Any) -> subprocess.CompletedProcess[str]:
@@ -97,6 +100,7 @@ class Library:
         self.model, self.folder, self.name = model, folder, name
         self.archive, self.header = folder / f"lib{name}.a", folder / f"{name}.h"
         self.manifest = json.loads((folder / f"{name}.json").read_text())
+        self.weights: Array | None = None
 
     def link(self, source: str, *flags: object, status: int = 0) -> str:
         """Build a program of programs/ and return its output, or else the build's errors."""
@@ -162,7 +166,8 @@ class Call:
     def arguments(self) -> list[Any]:
         state = [ctypes.c_void_p(address(self.state))] if self.library.manifest["state"] else []
         outputs = struct([address(output) for output in self.outputs.values()])
-        context = struct([address(self.workspace), self.workspace_size, *[0] * 12])
+        weights = address(self.library.weights)
+        context = struct([address(self.workspace), self.workspace_size, 0, weights, *[0] * 10])
         return [*state, self.inputs_struct(), outputs, context]
 
     def invoke(self) -> Status:
