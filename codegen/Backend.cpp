@@ -1,5 +1,6 @@
 #include "codegen/Backend.h"
 
+#include "codegen/SoftMath.h"
 #include "codegen/StackBound.h"
 #include "codegen/target/Architecture.h"
 
@@ -48,6 +49,7 @@ llvm::Expected<Backend> Backend::create(const Target &target) {
 void Backend::optimize(llvm::Module &module) const {
   module.setTargetTriple(machine->getTargetTriple());
   module.setDataLayout(machine->createDataLayout());
+  expandMissingMath(module, *machine);
   for (llvm::Function &function : module) {
     if (function.isDeclaration())
       continue;
@@ -145,12 +147,15 @@ llvm::Expected<MachineCode> Backend::emitObject(llvm::Module &module) const {
     return object.takeError();
   code.stackBytes = stack.getBytes(usesHelpers(**object, module));
   for (const llvm::object::SectionRef &section : (*object)->sections()) {
+    // With the gap that the linker may leave before it.
+    const uint64_t bytes =
+        llvm::alignTo(section.getSize(), section.getAlignment());
     if (section.isText())
-      code.codeBytes += section.getSize();
+      code.codeBytes += bytes;
     else if (section.isData() &&
              !llvm::is_contained(kUnwindSections,
                                  llvm::cantFail(section.getName())))
-      code.constantBytes += section.getSize();
+      code.constantBytes += bytes;
   }
   return code;
 }

@@ -1,7 +1,9 @@
 rnnc_library(RnncCodegen
   Backend.cpp
   Compile.cpp
+  Footprint.cpp
   Lowering.cpp
+  SoftMath.cpp
   StackBound.cpp
   Target.cpp
   WeightsBlob.cpp

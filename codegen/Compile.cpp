@@ -1,6 +1,7 @@
 #include "codegen/Compile.h"
 
 #include "codegen/Backend.h"
+#include "codegen/Footprint.h"
 #include "codegen/Lowering.h"
 #include "codegen/emit/EntryPoints.h"
 #include "codegen/emit/Tables.h"
@@ -96,6 +97,8 @@ LogicalResult Compilation::lowerTo(Level level) {
   if (!options.target.gpu)
     offerLookahead(plan, options.target);
   allocateBuffers(plan);
+  if (failed(checkAddressable(plan, options.target, model.getLoc())))
+    return failure();
   if (options.externalWeights)
     emitter.weights = &weights.emplace(emitter);
   emitEntryPoints(emitter, plan, options.name, options.target);
@@ -115,6 +118,8 @@ LogicalResult Compilation::lowerTo(Level level) {
     return failure();
   addFingerprint();
   backend->optimize(*llvmModule);
+  if (!options.weightsSection.empty())
+    placeConstants(*llvmModule, options.weightsSection);
   return success();
 }
 
@@ -138,6 +143,9 @@ FailureOr<CompiledModel> Compilation::finish() {
                        code->stackBytes, {},
                        plan.usesSeed};
   result.blob = blob;
+  result.constantShares =
+      getShares(SmallVector<const Buffer *>(emitter.getConstants()), plan);
+  result.workspaceShares = getShares(getFullestWorkspace(plan), plan);
   for (RequireOp require : plan.requirements)
     result.requirements.push_back(
         llvm::formatv("{0} {1} {2}: {3}", require.getLhs().str(),

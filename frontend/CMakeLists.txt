@@ -32,6 +32,7 @@ rnnc_library(RnncFrontend
   LogicOps.cpp
   Loop.cpp
   LoopBody.cpp
+  ModelFiles.cpp
   Node.cpp
   NodeChecks.cpp
   NormalizationOps.cpp

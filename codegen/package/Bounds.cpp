@@ -65,4 +65,10 @@ std::optional<int64_t> getUpperBound(const Extent &extent, ArrayRef<Dim> dims) {
   return interval.isKnown() ? interval.high.tryStatic() : std::nullopt;
 }
 
+std::optional<int64_t> getRamBytes(const CompiledModel &model) {
+  return getUpperBound(model.workspaceBytes + model.stackBytes +
+                           model.interface.getStateOffsets().back(),
+                       model.interface.dims);
+}
+
 } // namespace rnnc

@@ -103,6 +103,8 @@ void writeManifest(const CompiledModel &model, raw_ostream &os) {
                     getUpperBound(model.workspaceBytes, model.interface.dims));
       out.attribute("state", model.interface.getStateOffsets().back());
       out.attribute("stack", model.stackBytes);
+      out.attribute("flash", model.codeBytes + model.constantBytes);
+      out.attribute("ram", getRamBytes(model));
     });
   });
   os << '\n';

@@ -85,7 +85,22 @@ void Planner::planReshape(ReshapeOp op, Steps &steps) {
   refs[op] = {dense.buffer, Layout::rowMajor(shapeOf(op))};
 }
 
+/// Weights are known to the user by the first node that computes with them.
+static Location getFirstUse(Operation *op) {
+  if (isa<ConstantOp>(op) && isa<NameLoc>(op->getLoc()))
+    return op->getLoc();
+  Operation *first = nullptr;
+  for (Operation *user : op->getUsers())
+    if (!first ||
+        (user->getBlock() == first->getBlock() && user->isBeforeInBlock(first)))
+      first = user;
+  if (!first)
+    return op->getLoc();
+  return isa<ViewOp, ReshapeOp>(first) ? getFirstUse(first) : first->getLoc();
+}
+
 void Planner::planOperation(Operation *op, Steps &steps) {
+  const size_t earlierBuffers = plan.buffers.size();
   auto refer = [&](const Ref &ref) { refs[op->getResult(0)] = ref; };
   auto addSpecial = [&](Buffer::Kind kind, Shape strides) {
     refer({plan.addBuffer({kind, elementTypeOf(op->getResult(0))}),
@@ -139,6 +154,12 @@ void Planner::planOperation(Operation *op, Steps &steps) {
   for (Value result : op->getResults())
     if (!refs.contains(result))
       refs[result] = getHome(result);
+  for (Buffer &buffer : llvm::drop_begin(plan.buffers, earlierBuffers))
+    if (!buffer.origin)
+      buffer.origin = isa<ConstantOp>(op) ? getFirstUse(op) : op->getLoc();
+  for (Value result : op->getResults())
+    if (Buffer *buffer = refs.at(result).buffer; buffer && !buffer->origin)
+      buffer->origin = op->getLoc();
   for (OpOperand &operand : op->getOpOperands())
     if (auto copy = copies.find(&operand); copy != copies.end())
       steps.emplace_back(Kernel::copy(shapeOf(operand.get()),

@@ -158,6 +158,7 @@ struct ArmArchitecture : Architecture {
     LLVMInitializeARMTarget();
     LLVMInitializeARMTargetMC();
     LLVMInitializeARMAsmPrinter();
+    LLVMInitializeARMAsmParser(); // Some kernels hold inline assembly.
   }
 
   ArrayRef<Name> getNames() const override { return kArmNames; }

@@ -17,9 +17,11 @@ rnnc_library(RnncTool
   Inspect.cpp
   Loader.cpp
   LoaderWeights.cpp
+  MemoryFlags.cpp
   ModelFlags.cpp
   Npy.cpp
   Operators.cpp
+  Precision.cpp
   RandomInputs.cpp
   Run.cpp
   Survey.cpp

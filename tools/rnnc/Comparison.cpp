@@ -4,8 +4,8 @@
 
 namespace rnnc {
 
-static double getDistance(const HostTensor &actual, const HostTensor &expected,
-                          int64_t index) {
+double getDistance(const HostTensor &actual, const HostTensor &expected,
+                   int64_t index) {
   const double a = actual.getDouble(index), b = expected.getDouble(index);
   if (!isFloat(actual.dtype))
     return a == b && (isFloat(expected.dtype) ||
@@ -45,6 +45,10 @@ Comparison compare(const HostTensor &actual, const HostTensor &expected,
     worst /= extent;
   }
   return result;
+}
+
+llvm::json::Value toJsonNumber(double value) {
+  return std::isfinite(value) ? llvm::json::Value(value) : nullptr;
 }
 
 } // namespace rnnc

@@ -5,6 +5,8 @@
 
 #include "ir/HostTensor.h"
 
+#include "llvm/Support/JSON.h"
+
 namespace rnnc {
 
 struct Comparison {
@@ -21,6 +23,13 @@ struct Comparison {
 /// The two tensors have one shape.
 Comparison compare(const HostTensor &actual, const HostTensor &expected,
                    double tolerance);
+
+/// The error of one element: infinite for a wrong integer, NaN or infinity.
+double getDistance(const HostTensor &actual, const HostTensor &expected,
+                   int64_t index);
+
+/// Null for an infinity or a NaN, which JSON does not have.
+llvm::json::Value toJsonNumber(double value);
 
 } // namespace rnnc
 

@@ -1,10 +1,12 @@
 // rnnc compile
 
 #include "codegen/WeightsBlob.h"
-#include "codegen/package/Bounds.h"
+#include "codegen/package/OutputFolder.h"
 #include "codegen/package/Package.h"
 #include "codegen/package/Text.h"
+#include "frontend/ModelFiles.h"
 #include "tools/rnnc/Loader.h"
+#include "tools/rnnc/MemoryFlags.h"
 
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Path.h"
@@ -40,15 +42,6 @@ static Expected<Level> parseLevel(StringRef text) {
                         llvm::join(llvm::make_first_range(kLevels), ", "));
 }
 
-static std::string formatBytes(int64_t bytes) {
-  const auto value = static_cast<double>(bytes);
-  if (bytes < 1000)
-    return llvm::formatv("{0} B", bytes);
-  if (bytes < 1000000)
-    return llvm::formatv("{0:f1} kB", value / 1e3);
-  return llvm::formatv("{0:f1} MB", value / 1e6);
-}
-
 static void printSummary(const CompiledModel &model, StringRef folder,
                          raw_ostream &os) {
   const Interface &interface = model.interface;
@@ -68,13 +61,7 @@ static void printSummary(const CompiledModel &model, StringRef folder,
   for (const State &state : interface.states)
     printPort("state", state.input);
 
-  const auto workspace = getUpperBound(model.workspaceBytes, interface.dims);
-  os << llvm::formatv("  memory  code {0}, constants {1}, stack {2}, workspace "
-                      "{3}\n",
-                      formatBytes(model.codeBytes),
-                      formatBytes(model.constantBytes),
-                      formatBytes(model.stackBytes),
-                      workspace ? formatBytes(*workspace) : "by the extents");
+  printMemory(model, os);
   if (model.blob)
     os << llvm::formatv("  weights {0}.weights: {1}, for {0}_load_weights\n",
                         model.name, formatBytes(model.blob->getHeader().size));
@@ -85,6 +72,37 @@ static void printSummary(const CompiledModel &model, StringRef folder,
     os << llvm::formatv("  call    {0}_run\n", model.name);
   else
     os << llvm::formatv("  call    {0}_reset, then {0}_step\n", model.name);
+}
+
+static std::string escapeForMake(StringRef path) {
+  std::string text;
+  for (const char c : path) {
+    if (c == ' ' || c == '#' || c == '$')
+      text += c == '$' ? '$' : '\\';
+    text += c;
+  }
+  return text;
+}
+
+/// Writes a rule of Make's, by which the archive depends on the model's files.
+static Error writeDepfile(StringRef depfile, StringRef modelPath,
+                          StringRef folder, StringRef name) {
+  Expected<std::set<std::string>> files = listModelFiles(modelPath);
+  if (!files)
+    return refusal(modelPath, files.takeError());
+  SmallString<128> archive(folder);
+  llvm::sys::path::append(archive, "lib" + name + ".a");
+  llvm::sys::path::remove_dots(archive);
+  auto write = [&](raw_ostream &os) {
+    os << escapeForMake(archive) << ':';
+    for (const std::string &file : *files)
+      os << ' ' << escapeForMake(file);
+    os << '\n';
+    return Error::success();
+  };
+  const StringRef parent = llvm::sys::path::parent_path(depfile);
+  return writeFiles(parent.empty() ? "." : parent,
+                    {{llvm::sys::path::filename(depfile).str(), write}});
 }
 
 Error compileCommand(CommandLine &line) {
@@ -102,7 +120,13 @@ Error compileCommand(CommandLine &line) {
   cl::opt<bool> shared(
       "shared", cl::sub(line),
       cl::desc("Also write libNAME.so, for a target that runs Linux"));
+  cl::opt<std::string> depfile(
+      "depfile", cl::value_desc("FILE"), cl::sub(line),
+      cl::desc("List the model and its external data, for Make or Ninja"));
+  MemoryFlags memory(line);
   if (Error error = loader.parse(kCompileHelp))
+    return error;
+  if (Error error = memory.apply(loader.compileOptions))
     return error;
 
   if (name.getNumOccurrences()) {
@@ -122,6 +146,9 @@ Error compileCommand(CommandLine &line) {
     if (folder.getNumOccurrences() || shared)
       return usageError("--emit prints to standard output, and takes no " +
                         Twine(shared ? "--shared" : "-o"));
+    if (memory.hasLimits() || !depfile.empty())
+      return usageError("--emit makes no library, and so takes no --max-flash, "
+                        "--max-ram or --depfile");
     if (Error error = parseLevel(emit).moveInto(level))
       return error;
   }
@@ -133,6 +160,11 @@ Error compileCommand(CommandLine &line) {
   Expected<CompiledModel> model = loader.compile();
   if (!model)
     return model.takeError();
+  if (Error error = memory.check(*model, loader.compileOptions, loader.path))
+    return error;
+  if (!depfile.empty())
+    if (Error error = writeDepfile(depfile, loader.path, folder, model->name))
+      return error;
   if (Error error = writePackage(*model, folder, shared))
     return error;
   printSummary(*model, folder, llvm::errs());

@@ -91,6 +91,17 @@ Error Loader::print(Level level, raw_ostream &os) {
   return Error::success();
 }
 
+Expected<Executable> Loader::loadWithWideWeights() {
+  CompileOptions options{compileOptions.name, {}, compileOptions.unroll};
+  if (Error error = Target::parse("native").moveInto(options.target))
+    return error;
+  const OwningOpRef<ModuleOp> copy = module->clone();
+  FailureOr<CompiledModel> model = rnnc::compile(*copy, options);
+  if (failed(model))
+    return alreadyReported();
+  return Executable::load(std::move(*model));
+}
+
 Expected<Executable> Loader::compileAndLoad() {
   Expected<CompiledModel> model = compile();
   if (!model)

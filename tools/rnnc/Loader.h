@@ -35,6 +35,10 @@ public:
     return whole ? getModel(*whole) : getFunction();
   }
 
+  /// The imported function with f32 weights, on this machine. It stays to be
+  /// compiled again.
+  Expected<Executable> loadWithWideWeights();
+
   /// Each of these consumes the imported function.
   Expected<CompiledModel> compile();
   Error print(Level level, raw_ostream &os);

@@ -5,6 +5,7 @@
 #include "tools/rnnc/Chunks.h"
 #include "tools/rnnc/Comparison.h"
 #include "tools/rnnc/Loader.h"
+#include "tools/rnnc/Precision.h"
 #include "tools/rnnc/RandomInputs.h"
 #include "tools/rnnc/TensorFiles.h"
 
@@ -23,6 +24,8 @@ Checks the code that 'rnnc compile' makes with the same flags, and names the wor
 element. By default it compares with a plain float64 evaluation, on random inputs
 and states, at several run-time extents. That tests the optimiser and the kernels.
 To test the export and the import too, record your framework's outputs for --data.
+With --weights f16 or int8, it also reports what they cost in accuracy, and for a
+model with state, whether the error grows over a long stream.
 
 Examples:
   rnnc verify vad.onnx --state h0=hn --state c0=cn
@@ -130,7 +133,8 @@ static void padToBound(HostTensor &expected, const Port &port,
 }
 
 static Outcome check(const Executable &executable, DataSet set, bool inChunks,
-                     double tolerance, uint64_t seed) {
+                     double tolerance, uint64_t seed,
+                     PrecisionReport *precision) {
   Outcome outcome{set.name, "", "", {}};
   // A stream has more arguments and results than its reference.
   const Interface &interface = executable.getModel().interface;
@@ -160,7 +164,17 @@ static Outcome check(const Executable &executable, DataSet set, bool inChunks,
                         formatShape(toShape(expected->shape)));
       return outcome;
     }
-    const Comparison worst = compare(actual, *expected, tolerance);
+    Comparison worst = compare(actual, *expected, tolerance);
+    if (precision) {
+      precision->add(port, actual, *expected);
+      // Narrow weights will tip a close decision now and then.
+      if (!isFloat(port.dtype) && worst.wrong) {
+        worst.error = static_cast<double>(worst.wrong) /
+                      static_cast<double>(actual.getNumElements());
+        if (worst.error <= tolerance)
+          worst.wrong = 0;
+      }
+    }
     if (!outcome.output.empty() && worst.error <= outcome.worst.error)
       continue;
     outcome.output = port.name;
@@ -177,13 +191,8 @@ static Outcome check(const Executable &executable, DataSet set, bool inChunks,
   return outcome;
 }
 
-/// JSON has no infinity and no NaN.
-static json::Value toJson(double value) {
-  return std::isfinite(value) ? json::Value(value) : json::Value(nullptr);
-}
-
-static void printJson(ArrayRef<Outcome> outcomes, double tolerance,
-                      bool passed) {
+static void printJson(ArrayRef<Outcome> outcomes, double tolerance, bool passed,
+                      const PrecisionReport *precision) {
   json::Array sets;
   for (const Outcome &outcome : outcomes) {
     json::Object set{{"name", toJsonText(outcome.name)},
@@ -194,15 +203,16 @@ static void printJson(ArrayRef<Outcome> outcomes, double tolerance,
       set["worst"] =
           json::Object{{"output", toJsonText(outcome.output)},
                        {"index", json::Array(outcome.worst.position)},
-                       {"error", toJson(outcome.worst.error)},
-                       {"actual", toJson(outcome.worst.actual)},
-                       {"expected", toJson(outcome.worst.expected)}};
+                       {"error", toJsonNumber(outcome.worst.error)},
+                       {"actual", toJsonNumber(outcome.worst.actual)},
+                       {"expected", toJsonNumber(outcome.worst.expected)}};
     sets.push_back(std::move(set));
   }
-  llvm::outs() << llvm::formatv(
-      "{0:2}\n", json::Value(json::Object{{"passed", passed},
-                                          {"tolerance", tolerance},
-                                          {"sets", std::move(sets)}}));
+  json::Object result{
+      {"passed", passed}, {"tolerance", tolerance}, {"sets", std::move(sets)}};
+  if (precision)
+    result["precision"] = precision->toJson();
+  llvm::outs() << llvm::formatv("{0:2}\n", json::Value(std::move(result)));
 }
 
 static void printText(ArrayRef<Outcome> outcomes) {
@@ -224,6 +234,27 @@ static double getDefaultTolerance(const Interface &interface) {
              : 1e-5;
 }
 
+/// Gives the arguments of one call after another: those of the recorded sets
+/// over and over, or else random ones.
+static std::function<Expected<SomeTensors>()>
+makeStreamSource(const Loader &loader, ArrayRef<DataSet> recorded,
+                 uint64_t seed) {
+  if (!recorded.empty())
+    return [recorded, call = size_t{0}]() mutable -> Expected<SomeTensors> {
+      return recorded[call++ % recorded.size()].arguments;
+    };
+  RandomInputs random(loader.getReference(), seed);
+  const size_t dims = Interface::read(loader.getReference()).dims.size();
+  const SmallVector<int64_t> extents =
+      random.chooseExtents(getWantedExtents(dims, 0));
+  return [random, extents]() mutable -> Expected<SomeTensors> {
+    Expected<Tensors> arguments = random.generate(extents);
+    if (!arguments)
+      return arguments.takeError();
+    return toSome(std::move(*arguments));
+  };
+}
+
 Error verifyCommand(CommandLine &line) {
   Loader loader(line);
   loader.addRunFlags();
@@ -233,10 +264,15 @@ Error verifyCommand(CommandLine &line) {
   cl::opt<double> tolerance(
       "tolerance", cl::value_desc("E"), cl::sub(line),
       cl::desc("The error allowed, times the larger of 1 and an output's\n"
-               "largest magnitude; by default 1e-5, or 2e-3 for float16"));
+               "largest magnitude; by default 1e-5, or 2e-3 for float16,\n"
+               "5e-3 for --weights f16 and 5e-2 for int8"));
   cl::opt<unsigned> trials("trials", cl::value_desc("N"), cl::init(4),
                            cl::desc("How many random sets; by default 4"),
                            cl::sub(line));
+  cl::opt<unsigned> frames(
+      "frames", cl::value_desc("N"), cl::init(1000), cl::sub(line),
+      cl::desc("The length of the stream that narrow weights are tried on;\n"
+               "by default 1000, and 0 for none"));
   cl::opt<uint64_t> seed("seed", cl::value_desc("N"), cl::sub(line),
                          cl::desc("The seed of random inputs and operators"));
   cl::opt<bool> asJson("json", cl::desc("Print the result as JSON"),
@@ -256,16 +292,42 @@ Error verifyCommand(CommandLine &line) {
                : makeRandomSets(loader, trials, seed);
   if (!sets)
     return sets.takeError();
+
+  const WeightType weights = loader.compileOptions.weights;
+  PrecisionReport report(weights);
+  PrecisionReport *precision = weights == WeightType::F32 ? nullptr : &report;
+  const bool streams =
+      precision && !Interface::read(loader.getFunction()).states.empty();
+  if (frames.getNumOccurrences() && !streams)
+    return usageError("--frames needs --weights f16 or int8, and a model with "
+                      "--state or --stream");
+  std::optional<Executable> wide;
+  const auto source = makeStreamSource(
+      loader, recorded ? ArrayRef(*sets) : ArrayRef<DataSet>(), seed);
+  if (streams && frames)
+    if (Error error = loader.loadWithWideWeights().moveInto(wide))
+      return error;
   Expected<Executable> executable = loader.compileAndLoad();
   if (!executable)
     return executable.takeError();
   if (!tolerance.getNumOccurrences())
-    tolerance = getDefaultTolerance(executable->getModel().interface);
+    tolerance = precision
+                    ? precision->getDefaultTolerance()
+                    : getDefaultTolerance(executable->getModel().interface);
 
   std::vector<Outcome> outcomes;
-  for (DataSet &set : *sets)
-    outcomes.push_back(check(*executable, std::move(set), loader.takesChunks(),
-                             tolerance, seed));
+  for (const DataSet &set : *sets)
+    outcomes.push_back(check(*executable, set, loader.takesChunks(), tolerance,
+                             seed, precision));
+  if (wide) {
+    Error error = report.runStream(*executable, *wide, source,
+                                   loader.takesChunks(), frames, seed);
+    outcomes.push_back(
+        {"a long stream",
+         error ? toString(std::move(error)) : report.judgeStream(tolerance),
+         "",
+         {}});
+  }
   const Outcome *failed = nullptr;
   for (const Outcome &outcome : outcomes)
     if (!outcome.problem.empty() &&
@@ -273,11 +335,16 @@ Error verifyCommand(CommandLine &line) {
       failed = &outcome;
 
   if (asJson)
-    printJson(outcomes, tolerance, !failed);
+    printJson(outcomes, tolerance, !failed, precision);
   else
     printText(outcomes);
+  if (precision && !asJson)
+    precision->print(llvm::outs());
   if (failed)
-    return refusal(loader.path, failed->name + ": " + failed->problem);
+    return refusal(loader.path, failed->name + ": " + failed->problem,
+                   precision ? "choose wider --weights, or allow more with "
+                               "--tolerance"
+                             : "");
   if (!asJson)
     llvm::outs() << "The compiled model agrees with "
                  << (recorded ? "the recorded data" : "the float64 evaluator")

@@ -25,6 +25,10 @@ class Options(TypedDict, total=False):
     name: str
     shared: bool
     external_weights: bool
+    weights_section: str
+    max_flash: int | str
+    max_ram: int | str
+    depfile: str
 
 
 # Flags as plain data, which is what a pickle keeps: for each option, its words.

@@ -1,0 +1,74 @@
+// What narrow weights cost in accuracy.
+
+#ifndef RNNC_TOOLS_RNNC_PRECISION_H
+#define RNNC_TOOLS_RNNC_PRECISION_H
+
+#include "tools/rnnc/TensorFiles.h"
+
+#include "llvm/Support/JSON.h"
+
+namespace rnnc {
+
+/// How far the values of one output are from the right ones, over many calls.
+/// Errors are over the larger of 1 and the largest magnitude expected. An
+/// integer's error is 1 if it differs at all.
+class Deviation {
+public:
+  /// The two tensors have one shape.
+  void add(const HostTensor &actual, const HostTensor &expected);
+
+  double getLargest() const { return largest / scale; }
+  /// The root of the mean square; for integers, the share that differ.
+  double getTypical() const;
+  /// The ratio of signal to error in decibels, where there are both.
+  std::optional<double> getDecibels() const;
+
+private:
+  double largest = 0, scale = 1, squaredError = 0, squaredSignal = 0;
+  int64_t count = 0;
+  bool isInteger = false;
+};
+
+/// Whether the errors at the end of a stream are well above those near its
+/// start. The first part is left out, as the state is then still filling.
+bool isGrowing(ArrayRef<double> errors);
+
+class PrecisionReport {
+public:
+  explicit PrecisionReport(WeightType weights) : weights(weights) {}
+
+  /// The tolerance of `verify` unless one is given.
+  double getDefaultTolerance() const;
+
+  /// Takes one output of a data set into account.
+  void add(const Port &port, const HostTensor &actual,
+           const HostTensor &expected);
+
+  /// Runs both models over one stream of at least `frames` frames, each with a
+  /// state of its own. `next` gives the arguments of each call in turn.
+  Error runStream(const Executable &narrow, const Executable &wide,
+                  function_ref<Expected<SomeTensors>()> next, bool inChunks,
+                  int64_t frames, uint64_t seed);
+  /// Why the stream fails, or nothing.
+  std::string judgeStream(double tolerance) const;
+
+  void print(raw_ostream &os) const;
+  llvm::json::Value toJson() const;
+
+private:
+  /// A tenth of the stream, by the output that is worst in it.
+  struct Part {
+    int64_t endFrame;
+    double typical, largest;
+  };
+
+  bool streamGrows() const;
+
+  WeightType weights;
+  std::vector<std::pair<std::string, Deviation>> outputs;
+  std::vector<Part> parts;
+};
+
+} // namespace rnnc
+
+#endif // RNNC_TOOLS_RNNC_PRECISION_H
