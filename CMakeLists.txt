@@ -26,6 +26,7 @@ add_subdirectory(codegen)
 add_subdirectory(codegen/link)
 add_subdirectory(codegen/package)
 add_subdirectory(tools)
+add_subdirectory(cmake/package)
 include(cmake/Install.cmake)
 
 if(BUILD_TESTING)

@@ -1,0 +1,143 @@
+# Defines the imported executable rnnc::rnnc, and this function:
+#
+#   rnnc_add_model(<target> MODEL <file> [NAME <name>] [TARGET <machine>]
+#                  [FLAGS <flag>...])
+#
+# It compiles an ONNX model to <name>.h and lib<name>.a, again whenever the model,
+# its external data or rnnc changes. If <target> exists, the model is added to it.
+# Otherwise <target> becomes a library to link with.
+#
+#   NAME    The prefix of the C names. By default it is the name of a new target,
+#           or the model file's stem for one that exists.
+#   TARGET  What rnnc's --target takes. By default it is the machine that the C
+#           compiler compiles for, with the flags of the toolchain file, the
+#           folder and <target>.
+#   FLAGS   Further flags of `rnnc compile`.
+
+if(CMAKE_VERSION VERSION_LESS 3.20)
+  set(rnnc_FOUND FALSE)
+  set(rnnc_NOT_FOUND_MESSAGE "rnnc needs CMake 3.20 or later")
+  return()
+endif()
+
+# rnnc runs on the machine that builds, so it is not looked for in a sysroot.
+find_program(RNNC_EXECUTABLE rnnc HINTS "${CMAKE_CURRENT_LIST_DIR}/../../../bin"
+             NO_CMAKE_PATH NO_CMAKE_ENVIRONMENT_PATH NO_CMAKE_FIND_ROOT_PATH
+             DOC "The rnnc compiler")
+if(NOT RNNC_EXECUTABLE)
+  set(rnnc_FOUND FALSE)
+  set(rnnc_NOT_FOUND_MESSAGE "The program rnnc is missing; set RNNC_EXECUTABLE")
+  return()
+endif()
+if(NOT TARGET rnnc::rnnc)
+  add_executable(rnnc::rnnc IMPORTED)
+  set_target_properties(rnnc::rnnc PROPERTIES IMPORTED_LOCATION "${RNNC_EXECUTABLE}")
+endif()
+
+cmake_policy(PUSH)
+cmake_policy(VERSION 3.20)
+
+# Adds an object that records what the compiler compiles for, and gives the
+# definitions that CompileModel.cmake needs to read it. The object is made at build
+# time, since only then are all of a target's options known.
+function(_rnnc_add_probe probe options_of folder definitions)
+  get_property(languages GLOBAL PROPERTY ENABLED_LANGUAGES)
+  if(C IN_LIST languages)
+    set(language C)
+    set(source "${folder}/Probe.c")
+  elseif(CXX IN_LIST languages)
+    set(language CXX)
+    set(source "${folder}/Probe.cpp")
+  else()
+    message(FATAL_ERROR "rnnc_add_model needs TARGET in a project without C or C++")
+  endif()
+  configure_file("${CMAKE_CURRENT_FUNCTION_LIST_DIR}/Probe.c" "${source}" COPYONLY)
+  add_library(${probe} OBJECT EXCLUDE_FROM_ALL "${source}")
+  set_target_properties(${probe} PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF
+                        UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
+  if(options_of)
+    target_compile_options(${probe} PRIVATE
+                           "$<TARGET_PROPERTY:${options_of},COMPILE_OPTIONS>")
+  endif()
+  if(CMAKE_${language}_COMPILER_ID MATCHES "GNU|Clang" AND NOT MSVC)
+    set_source_files_properties("${source}" PROPERTIES COMPILE_OPTIONS "-fno-lto;-w")
+  endif()
+  # Options may differ between languages and configurations.
+  set(flags "${folder}/flags-$<CONFIG>")
+  file(GENERATE OUTPUT "${flags}"
+       CONTENT "${CMAKE_${language}_FLAGS} $<JOIN:$<TARGET_PROPERTY:COMPILE_OPTIONS>, >"
+       CONDITION "$<COMPILE_LANGUAGE:${language}>" TARGET ${probe})
+  set(${definitions} "-DPROBE=$<TARGET_OBJECTS:${probe}>" "-DFLAGS_FILE=${flags}"
+      PARENT_SCOPE)
+endfunction()
+
+function(rnnc_add_model target)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "MODEL;NAME;TARGET" "FLAGS")
+  if(ARG_UNPARSED_ARGUMENTS OR NOT ARG_MODEL)
+    message(FATAL_ERROR "Usage: rnnc_add_model(<target> MODEL <file> [NAME <name>] "
+                        "[TARGET <machine>] [FLAGS <flag>...])")
+  endif()
+  foreach(flag IN LISTS ARG_FLAGS)
+    if(flag MATCHES "^--?(o|name|target|depfile|emit)(=|$)")
+      message(FATAL_ERROR "rnnc_add_model: FLAGS cannot hold ${flag}. "
+                          "The name and the machine are NAME and TARGET.")
+    endif()
+  endforeach()
+  cmake_path(ABSOLUTE_PATH ARG_MODEL NORMALIZE)
+
+  set(owner "")
+  set(name "${target}")
+  if(TARGET ${target})
+    set(owner ${target})
+    cmake_path(GET ARG_MODEL STEM LAST_ONLY name)
+  endif()
+  string(MAKE_C_IDENTIFIER "${name}" name)
+  string(REGEX REPLACE "^_" "model_" name "${name}")
+  if(DEFINED ARG_NAME)
+    set(name "${ARG_NAME}")
+  endif()
+  set(library ${target})
+  if(owner)
+    set(library ${owner}_${name})
+  endif()
+
+  set(folder "${CMAKE_CURRENT_BINARY_DIR}/rnnc/${library}")
+  set(archive "${folder}/lib${name}.a")
+  set(script "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/CompileModel.cmake")
+  set(machine "-DMACHINE=${ARG_TARGET}")
+  set(probe "")
+  if(NOT ARG_TARGET)
+    _rnnc_add_probe(${library}_probe "${owner}" "${folder}" machine)
+    set(probe ${library}_probe "$<TARGET_OBJECTS:${library}_probe>")
+  endif()
+  add_custom_command(
+    OUTPUT "${archive}" "${folder}/${name}.h" "${folder}/${name}.json"
+           "${folder}/rnnc_runtime.h"
+    COMMAND "${CMAKE_COMMAND}" ${machine} -P "${script}" --
+            "${RNNC_EXECUTABLE}" compile "${ARG_MODEL}" -o "${folder}" --name "${name}"
+            --depfile "${folder}/${name}.d" ${ARG_FLAGS}
+    DEPENDS "${ARG_MODEL}" "${RNNC_EXECUTABLE}" "${script}" ${probe}
+    DEPFILE "${folder}/${name}.d"
+    COMMENT "Compiling the model ${name}"
+    VERBATIM)
+  add_custom_target(${library}_compile DEPENDS "${archive}")
+
+  add_library(${library} INTERFACE)
+  add_dependencies(${library} ${library}_compile)
+  target_include_directories(${library} INTERFACE "$<BUILD_INTERFACE:${folder}>")
+  target_link_libraries(${library} INTERFACE "${archive}")
+  if(ARG_FLAGS MATCHES "--threads")
+    find_package(Threads REQUIRED)
+    target_link_libraries(${library} INTERFACE Threads::Threads)
+  endif()
+  if(ARG_TARGET MATCHES "^sm_")
+    target_link_libraries(${library} INTERFACE ${CMAKE_DL_LIBS})
+  endif()
+  if(owner)
+    # target_link_libraries would have to match the form that the owner uses.
+    set_property(TARGET ${owner} APPEND PROPERTY LINK_LIBRARIES ${library})
+    set_property(TARGET ${owner} APPEND PROPERTY INTERFACE_LINK_LIBRARIES ${library})
+  endif()
+endfunction()
+
+cmake_policy(POP)

@@ -1,0 +1,16 @@
+/* A small Cortex-M4, laid over the memory of QEMU's mps2-an386. */
+MEMORY {
+  FLASH (rx) : ORIGIN = 0x00000000, LENGTH = 64K
+  RAM (rw) : ORIGIN = 0x20000000, LENGTH = 16K
+}
+
+ENTRY(reset)
+
+SECTIONS {
+  .text : { KEEP(*(.vectors)) *(.text*) *(.rodata*) } > FLASH
+  .ARM.exidx : { *(.ARM.exidx*) } > FLASH
+  .data : ALIGN(4) { data_start = .; *(.data*) data_end = .; } > RAM AT > FLASH
+  .bss (NOLOAD) : { bss_start = .; *(.bss*) *(COMMON) end = .; } > RAM
+  data_image = LOADADDR(.data);
+  stack_top = ORIGIN(RAM) + LENGTH(RAM);
+}
