@@ -254,3 +254,23 @@ numpy.save("y.npy", model.run(None, {"x": x})[0])"""
     environment = os.environ | {"PYTHONPATH": str(Path(rnnc.__file__).parents[1])}
     run(sys.executable, "-c", script, cwd=tmp_path, env=environment)
     assert_close({"y": np.load(tmp_path / "y.npy")}, {"y": noise(2, 40) @ weights(40, 30)})
+
+
+def test_only_the_models_own_files_are_read(path, tmp_path):
+    for name in ("cache", "links", "other"):
+        (tmp_path / name).mkdir()
+    proto = onnx.load(path)
+    onnx.helper.set_model_props(proto, {"location": "notes"})
+    (tmp_path / "links/notes").write_text("not for the pickle")
+    external = {"save_as_external_data": True, "location": "w", "size_threshold": 0}
+    onnx.save(proto, tmp_path / "cache/m.onnx", **external)
+    for name in ("m.onnx", "w"):
+        (tmp_path / "links" / name).symlink_to(tmp_path / "cache" / name)
+    assert b"not for the pickle" not in pickle.dumps(rnnc.compile(tmp_path / "links/m.onnx"))
+
+    (tmp_path / "cache/w").rename(tmp_path / "other/w")
+    with pytest.raises(rnnc.CompileError, match="copy it beside the model"):
+        rnnc.compile(tmp_path / "cache/m.onnx")
+    (tmp_path / "cache/w").symlink_to(tmp_path / "other/w")
+    with pytest.raises(rnnc.CompileError, match="leads outside"):
+        rnnc.compile(tmp_path / "cache/m.onnx")

@@ -9,6 +9,7 @@ import tempfile
 from itertools import chain
 from pathlib import Path
 
+from rnnc import _native
 from rnnc._errors import CompileError
 from rnnc._options import Flags
 from rnnc._source import Source
@@ -17,11 +18,12 @@ from rnnc._source import Source
 @functools.cache
 def find_compiler() -> Path:
     """The bin/rnnc that was installed with this package, whatever the PATH holds."""
+    package = Path(_native.__file__).absolute().parent  # Even in an editable install.
     # As far up as from PREFIX/lib/pythonX.Y/site-packages/rnnc.
-    for prefix in Path(__file__).absolute().parents[1:5]:
+    for prefix in package.parents[:4]:
         if (prefix / "bin/rnnc").is_file():
             return prefix / "bin/rnnc"
-    raise CompileError(f"no bin/rnnc was installed with {Path(__file__).parent}; install it again")
+    raise CompileError(f"no bin/rnnc was installed with {package}; install it again")
 
 
 def _run(*words: str, folder: str | None = None) -> subprocess.CompletedProcess[str]:

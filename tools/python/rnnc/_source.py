@@ -18,22 +18,29 @@ class ModelProto(Protocol):
 
 ModelLike = str | os.PathLike[str] | bytes | ModelProto
 
-# A tensor names its external file in an entry {key: "location", value: PATH}. Finding those
-# in the encoded bytes spares every user the onnx package.
+# A tensor names its external file in its field 13, as {key: "location", value: PATH}. Finding
+# those in the encoded bytes spares every user the onnx package.
 _LOCATION = re.compile(rb"\x0a\x08location\x12([\x80-\xff]?)([\x00-\x7f])")
+_FIELD_13 = re.compile(rb"\x6a[\x80-\xff]?[\x00-\x7f]\Z")
 
 
-def _find_external_files(model: bytes, folder: Path) -> Iterator[str]:
+def _find_external_files(model: bytes) -> Iterator[str]:
     for entry in _LOCATION.finditer(model):
-        length = ord(entry[2]) << 7 | ord(entry[1]) & 0x7F if entry[1] else ord(entry[2])
-        name = os.path.normpath(os.fsdecode(model[entry.end() : entry.end() + length]))
-        # The compiler refuses a file that is missing or lies outside the folder.
-        if _stays_inside(name) and os.path.isfile(folder / name):
-            yield name
+        if _FIELD_13.search(model, max(entry.start() - 3, 0), entry.start()):
+            length = ord(entry[2]) << 7 | ord(entry[1]) & 0x7F if entry[1] else ord(entry[2])
+            yield os.path.normpath(os.fsdecode(model[entry.end() : entry.end() + length]))
 
 
-def _stays_inside(name: str) -> bool:
-    return not os.path.isabs(name) and ".." not in Path(name).parts
+def _read_external_files(model: bytes, path: Path) -> Iterator[tuple[str, bytes]]:
+    for name in sorted(set(_find_external_files(model))):
+        file = path.parent / name
+        if os.path.isabs(name) or ".." in Path(name).parts or not os.path.isfile(file):
+            continue  # The compiler says what is wrong.
+        # The compiler sees only copies, so its rule for links is applied here. A download cache
+        # may make both files links into another folder.
+        if not {path.parent.resolve(), path.resolve().parent} & set(file.resolve().parents):
+            raise CompileError(f"{path}: error: '{name}' leads outside the model's folder")
+        yield name, file.read_bytes()
 
 
 @dataclass(frozen=True)
@@ -54,8 +61,7 @@ class Source:
         path = Path(model)
         try:
             files = {path.name: path.read_bytes()}
-            for name in sorted(set(_find_external_files(files[path.name], path.parent))):
-                files[name] = (path.parent / name).read_bytes()
+            files.update(_read_external_files(files[path.name], path))
         except OSError as error:
             raise CompileError(f"{error.filename}: error: {error.strerror}") from None
         return cls(files)
