@@ -25,7 +25,8 @@ function goOn(stream, prompt, temperature) {
   let story = "";
   while (story.length < MOST_LETTERS && story.split(".").length <= SENTENCES) {
     const token = sample(logits, temperature);
-    story += ALPHABET[token];
+    const opensSentence = /(^|\. )$/.test(prompt + story);
+    story += opensSentence ? ALPHABET[token].toUpperCase() : ALPHABET[token];
     ({ logits } = stream.step({ tokens: token }));
   }
   return story;
