@@ -1,6 +1,7 @@
 rnnc_library(RnncCodegen
   Backend.cpp
   Compile.cpp
+  Dispatch.cpp
   Footprint.cpp
   Lowering.cpp
   SoftMath.cpp
@@ -19,15 +20,18 @@ rnnc_library(RnncCodegen
   emit/StepEmitter.cpp
   emit/SumEmitter.cpp
   emit/Tables.cpp
+  emit/TeamEmitter.cpp
   emit/TileEmitter.cpp
   emit/VectorMath.cpp
   emit/WeightsEmitter.cpp
   plan/Allocation.cpp
+  plan/BatchPlan.cpp
   plan/Placement.cpp
   plan/Plan.cpp
   plan/PlanIndexing.cpp
   plan/PlanScan.cpp
   plan/Planner.cpp
+  plan/Profile.cpp
   schedule/Axes.cpp
   schedule/Hoisting.cpp
   schedule/Lookahead.cpp
@@ -41,4 +45,9 @@ rnnc_library(RnncCodegen
   target/RiscV.cpp
   target/WebAssembly.cpp
   target/X86.cpp
+  threads/Cuts.cpp
+  threads/Dependence.cpp
+  threads/Distribute.cpp
+  threads/Estimate.cpp
+  threads/Wavefront.cpp
   LINK RnncIR RnncPasses)

@@ -1,6 +1,7 @@
 #include "codegen/Compile.h"
 
 #include "codegen/Backend.h"
+#include "codegen/Dispatch.h"
 #include "codegen/Footprint.h"
 #include "codegen/Lowering.h"
 #include "codegen/emit/EntryPoints.h"
@@ -8,6 +9,7 @@
 #include "codegen/emit/WeightsEmitter.h"
 #include "codegen/schedule/Lookahead.h"
 #include "codegen/schedule/Narrowing.h"
+#include "codegen/threads/Distribute.h"
 #include "passes/Passes.h"
 
 #include "mlir/IR/Verifier.h"
@@ -34,7 +36,14 @@ public:
   std::shared_ptr<WeightsBlob> blob;
 
 private:
-  LogicalResult runPasses(Level level);
+  LogicalResult runPasses(ModuleOp module, Level level, bool asBatch);
+  /// Plans the module, up to the allocation of buffers.
+  LogicalResult planSteps(ModuleOp module, Plan &result);
+  LogicalResult emitStepBatch();
+  /// As far as `Level::Vector`.
+  LogicalResult emitModule(Level level);
+  std::unique_ptr<llvm::Module> translate(llvm::LLVMContext &context);
+  LogicalResult addHigherLevels(ModuleOp original);
   void addFingerprint();
   LogicalResult report(llvm::Error error) {
     return emitError(model.getLoc(), toString(std::move(error)));
@@ -43,6 +52,12 @@ private:
   ModuleOp model;
   const CompileOptions &options;
   Plan plan;
+  /// With `stepBatch`, a copy of the model that takes many streams.
+  OwningOpRef<ModuleOp> batchModel;
+  BatchPlan batchPlan;
+  unsigned threads = 1;
+  /// What the size functions return: enough for every level.
+  Extent workspaceBytes, batchWorkspaceBytes;
   ModuleEmitter emitter;
   std::optional<WeightsEmitter> weights;
   llvm::LLVMContext llvmContext;
@@ -52,15 +67,18 @@ private:
 };
 } // namespace
 
-LogicalResult Compilation::runPasses(Level level) {
+LogicalResult Compilation::runPasses(ModuleOp module, Level level,
+                                     bool asBatch) {
   PassManager manager(model.getContext());
   manager.enableVerifier(false);
   OpPassManager &passes = manager.nest<func::FuncOp>();
   if (level >= Level::Scans)
     buildScanPipeline(passes, options.unroll);
+  if (asBatch)
+    buildBatchPipeline(passes);
   if (level >= Level::Stages)
     buildStagePipeline(passes, options.fuse, options.weights);
-  return success(succeeded(manager.run(model)) && succeeded(verify(model)));
+  return success(succeeded(manager.run(module)) && succeeded(verify(module)));
 }
 
 /// Hashes all that decides the code, and gives each entry point a second name
@@ -69,7 +87,10 @@ void Compilation::addFingerprint() {
   std::string summary;
   llvm::raw_string_ostream os(summary);
   os << RNNC_VERSION << options.name << options.target.name
-     << options.target.cpu << options.target.features;
+     << options.target.cpu << options.target.features << options.threads
+     << options.stepBatch;
+  for (const Target &level : options.higherLevels)
+    os << level.name;
   getModel(model).print(os, OpPrintingFlags()
                                 .assumeVerified()
                                 .useLocalScope()
@@ -85,26 +106,104 @@ void Compilation::addFingerprint() {
                                 &function);
 }
 
-LogicalResult Compilation::lowerTo(Level level) {
-  if (failed(runPasses(level)))
+LogicalResult Compilation::planSteps(ModuleOp module, Plan &result) {
+  if (failed(planModel(getModel(module), options.target, result)))
+    return failure();
+  if (options.profile)
+    emitter.timedLayers = groupByLayer(result);
+  threads =
+      std::max(threads, distributeSteps(result, options.target, options.weights,
+                                        options.threads));
+  narrowWeights(result, options.target, options.weights);
+  if (!options.target.gpu)
+    offerLookahead(result, options.target);
+  return success();
+}
+
+LogicalResult Compilation::emitStepBatch() {
+  if (failed(runPasses(*batchModel, Level::Stages, /*asBatch=*/true)) ||
+      failed(planSteps(*batchModel, batchPlan)))
+    return failure();
+  batchPlan.allocateWithStates(plan.interface);
+  if (failed(checkAddressable(batchPlan, options.target, model.getLoc())))
+    return failure();
+  batchWorkspaceBytes = batchPlan.getWorkspaceBytes();
+  emitBatchEntryPoints(emitter, batchPlan, options.name, options.target);
+  return success();
+}
+
+LogicalResult Compilation::emitModule(Level level) {
+  if (options.stepBatch)
+    batchModel = model.clone();
+  if (failed(runPasses(model, level, /*asBatch=*/false)))
     return failure();
   if (level < Level::Vector)
     return success();
 
-  if (failed(planModel(getModel(model), options.target, plan)))
+  if (failed(planSteps(model, plan)))
     return failure();
-  narrowWeights(plan, options.target, options.weights);
-  if (!options.target.gpu)
-    offerLookahead(plan, options.target);
   allocateBuffers(plan);
   if (failed(checkAddressable(plan, options.target, model.getLoc())))
     return failure();
+  workspaceBytes = plan.getWorkspaceBytes();
   if (options.externalWeights)
     emitter.weights = &weights.emplace(emitter);
   emitEntryPoints(emitter, plan, options.name, options.target);
+  if (options.stepBatch && failed(emitStepBatch()))
+    return failure();
   defineMathTables(emitter.getModule());
   if (weights)
     blob = weights->finish(*options.externalWeights);
+  return success();
+}
+
+std::unique_ptr<llvm::Module>
+Compilation::translate(llvm::LLVMContext &context) {
+  return lowerToLLVM(emitter.getModule(), context);
+}
+
+LogicalResult Compilation::addHigherLevels(ModuleOp original) {
+  // The lowest level has given every warning already.
+  const ScopedDiagnosticHandler quiet(model.getContext(), [](Diagnostic &text) {
+    return success(text.getSeverity() != DiagnosticSeverity::Error);
+  });
+  std::vector<LevelCode> levels;
+  for (const Target &target : options.higherLevels) {
+    CompileOptions own = options;
+    own.target = target;
+    const OwningOpRef<ModuleOp> copy = original.clone();
+    Compilation level(*copy, own);
+    if (failed(level.emitModule(Level::Vector)))
+      return failure();
+    levels.push_back({target, level.translate(llvmContext)});
+    if (!levels.back().module)
+      return failure();
+    threads = std::max(threads, level.threads);
+    workspaceBytes = Extent::max(workspaceBytes, level.workspaceBytes);
+    batchWorkspaceBytes =
+        Extent::max(batchWorkspaceBytes, level.batchWorkspaceBytes);
+  }
+  addDispatch(*llvmModule, levels);
+  return success();
+}
+
+/// Plans of one model often pack its weights alike. LLVM keeps one object for
+/// equal contents, so that is all that needs comparing.
+static void mergeEqualConstants(llvm::Module &module) {
+  DenseMap<llvm::Constant *, llvm::GlobalVariable *> first;
+  for (llvm::GlobalVariable &global : module.globals())
+    if (global.isConstant() && global.hasLocalLinkage())
+      if (auto [known, isNew] =
+              first.try_emplace(global.getInitializer(), &global);
+          !isNew)
+        global.replaceAllUsesWith(known->second);
+}
+
+LogicalResult Compilation::lowerTo(Level level) {
+  const OwningOpRef<ModuleOp> original =
+      options.higherLevels.empty() ? ModuleOp() : model.clone();
+  if (failed(emitModule(level)))
+    return failure();
   if (level < Level::LLVM)
     return success();
 
@@ -113,9 +212,11 @@ LogicalResult Compilation::lowerTo(Level level) {
     return report(created.takeError());
   backend = std::move(*created);
   llvmContext.setDiscardValueNames(true);
-  llvmModule = lowerToLLVM(emitter.getModule(), llvmContext);
-  if (!llvmModule)
+  llvmModule = translate(llvmContext);
+  if (!llvmModule || (original && failed(addHigherLevels(*original))))
     return failure();
+  if (original || options.stepBatch)
+    mergeEqualConstants(*llvmModule);
   addFingerprint();
   backend->optimize(*llvmModule);
   if (!options.weightsSection.empty())
@@ -138,7 +239,7 @@ FailureOr<CompiledModel> Compilation::finish() {
     return report(code.takeError());
   CompiledModel result{options.name,     options.target,
                        plan.interface,   std::move(code->file),
-                       fingerprint,      plan.getWorkspaceBytes(),
+                       fingerprint,      workspaceBytes,
                        code->codeBytes,  code->constantBytes,
                        code->stackBytes, {},
                        plan.usesSeed};
@@ -146,6 +247,18 @@ FailureOr<CompiledModel> Compilation::finish() {
   result.constantShares =
       getShares(SmallVector<const Buffer *>(emitter.getConstants()), plan);
   result.workspaceShares = getShares(getFullestWorkspace(plan), plan);
+  result.threads = threads;
+  result.hasPool = options.withPool;
+  if (options.stepBatch)
+    result.batchWorkspaceBytes = batchWorkspaceBytes;
+  if (!options.higherLevels.empty())
+    result.levels.push_back(options.target.name);
+  for (const Target &level : options.higherLevels)
+    result.levels.push_back(level.name);
+  for (const auto &[origin, multiplyAdds] : emitter.timedLayers) {
+    auto node = cast<LocationAttr>(origin).findInstanceOf<NameLoc>();
+    result.layers.push_back({node ? node.getName().str() : "", multiplyAdds});
+  }
   for (RequireOp require : plan.requirements)
     result.requirements.push_back(
         llvm::formatv("{0} {1} {2}: {3}", require.getLhs().str(),

@@ -36,7 +36,13 @@ static LogicalResult convert(ModuleOp module) {
   ConversionConfig config;
   config.allowPatternRollback = false;
   config.foldingMode = DialectConversionFoldingMode::Never;
-  return applyFullConversion(module, legal, std::move(patterns), config);
+  if (failed(applyFullConversion(module, legal, std::move(patterns), config)))
+    return failure();
+  // A team casts its function to the pointer that it has now become.
+  SmallVector<UnrealizedConversionCastOp> casts;
+  module.walk([&](UnrealizedConversionCastOp cast) { casts.push_back(cast); });
+  reconcileUnrealizedCasts(casts);
+  return success();
 }
 
 std::unique_ptr<llvm::Module> lowerToLLVM(ModuleOp module,

@@ -18,6 +18,9 @@ namespace rnnc {
 /// From layers to optimised scans. `unroll` overrides the cost model.
 void buildScanPipeline(OpPassManager &passes, std::optional<int64_t> unroll);
 
+/// From scans to scans that advance many streams at once.
+void buildBatchPipeline(OpPassManager &passes);
+
 /// From scans to stages, which the code generator takes.
 void buildStagePipeline(OpPassManager &passes, bool fuse,
                         WeightType weights = WeightType::F32);

@@ -120,6 +120,18 @@ def NarrowTables : Rnn_Pass<"narrow-tables"> {
   ];
 }
 
+def BatchStreams : Rnn_Pass<"batch-streams"> {
+  let summary = "Make a model of one stream into one of many";
+  let description = [{
+    Each input and output gets a first axis of streams, and so does each value
+    that depends on an input. The state becomes ordinary inputs and outputs.
+    Where a stream's own data decides a branch, the end of a loop or a place in
+    its own table, that operation goes into a scan over the streams.
+
+    Layers must have been expanded. Products lose their `hoisted` marks.
+  }];
+}
+
 def FuseCell : Rnn_Pass<"fuse-cell"> {
   let summary = "Group sums and their elementwise users into stages";
   let description = [{

@@ -28,6 +28,12 @@ void buildScanPipeline(OpPassManager &passes, std::optional<int64_t> unroll) {
   passes.addPass(createHoistInputProduct());
 }
 
+void buildBatchPipeline(OpPassManager &passes) {
+  passes.addPass(createBatchStreams());
+  passes.addPass(createCSEPass());
+  passes.addPass(createHoistInputProduct());
+}
+
 void buildStagePipeline(OpPassManager &passes, bool fuse, WeightType weights) {
   if (weights != WeightType::F32)
     passes.addPass(createNarrowTables({/*halves=*/weights == WeightType::F16}));

@@ -57,9 +57,3 @@ foreach(file ${embedded_objects})
   string(APPEND rows "#include \"${file}\"\n")
 endforeach()
 file(CONFIGURE OUTPUT RuntimeObjects.inc CONTENT "${rows}")
-
-# The pool once more, for the models that rnnc runs itself.
-find_package(Threads REQUIRED)
-add_library(RnncThreads STATIC rnnc_threads.c)
-target_compile_options(RnncThreads PRIVATE -ffreestanding)
-target_link_libraries(RnncThreads PUBLIC Threads::Threads)

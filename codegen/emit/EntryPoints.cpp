@@ -10,7 +10,10 @@ namespace rnnc {
 using arith::CmpIPredicate;
 
 /// The fields of `rnnc_context` before `seed` are all as wide as a pointer.
-constexpr int64_t kWorkspaceField = 0, kWorkspaceSizeField = 1, kSeedField = 5;
+constexpr int64_t kWorkspaceField = 0, kWorkspaceSizeField = 1,
+                  kThreadsField = 2, kSeedField = 5;
+/// The last reserved field, where `rnnc bench` keeps the clocks of a profile.
+constexpr int64_t kClocksField = 13;
 
 /// Up to this many ranges are compared in straight-line code.
 constexpr int64_t kFewRanges = 8;
@@ -19,8 +22,9 @@ namespace {
 /// Emits one exported function.
 class EntryPoint : public Emitter::Environment {
 public:
-  EntryPoint(ModuleEmitter &module, Plan &plan, const Target &target)
-      : module(module), plan(plan),
+  EntryPoint(ModuleEmitter &module, Plan &plan, const Target &target,
+             BatchPlan *batch = nullptr)
+      : module(module), plan(plan), batch(batch),
         e(module.getModule().getContext(), target, *this) {}
 
   void emitWorkspaceSize(const Twine &name);
@@ -28,6 +32,7 @@ public:
   void emitReset(const Twine &name);
   void emitRun(const Twine &name);
   void emitLoadWeights(const Twine &name) { module.weights->emitLoad(e, name); }
+  void emitStepBatch(const Twine &name);
 
   Value getSymbol(StringRef) override {
     llvm_unreachable("the prologue defines every symbol of the model");
@@ -43,6 +48,8 @@ private:
 
   SmallVector<Value> begin(const Twine &name, unsigned pointers,
                            TypeRange results);
+  /// Inserts a `size_t` among the arguments.
+  Value addCountArgument(unsigned position);
   Type getSizeType() { return e.getIntegerType(e.target.pointerBits); }
   Value allocate(Type type, int64_t count);
   Value isNull(Value pointer);
@@ -58,14 +65,21 @@ private:
   Value findFatalOverlap(const Range &workspaceRange);
   void stageInputs();
   void withWeights(function_ref<void()> rest);
+  void forEachState(function_ref<void(const Extent &)> body);
+  void checkStates(function_ref<void()> rest);
+  void copyStates(Loop &copies);
   void emitCheckedRun(Value inputs, Value outputs);
   void emitRunUnlessEmpty(Value inputs, Value outputs);
 
   ModuleEmitter &module;
   Plan &plan;
+  /// The same plan, in the entry points that take many streams.
+  BatchPlan *batch;
   Emitter e;
   Block *entry = nullptr;
   Value status, state, context, workspace;
+  /// Of a batch: the array of pointers to states, and its length.
+  Value states, streams;
   std::optional<Prologue> prologue;
   DenseMap<Buffer *, Value> ports;
   /// What the call writes, in the order in which it starts to; also in memory.
@@ -87,6 +101,14 @@ SmallVector<Value> EntryPoint::begin(const Twine &name, unsigned pointers,
   status = allocate(e.getI32Type(), 1);
   e.storeTo(status, e.integer(RNNC_OK, e.getI32Type()));
   return SmallVector<Value>(entry->getArguments());
+}
+
+Value EntryPoint::addCountArgument(unsigned position) {
+  auto function = cast<func::FuncOp>(entry->getParentOp());
+  Value count = entry->insertArgument(position, getSizeType(), e.getLoc());
+  function.setType(
+      e.getFunctionType(entry->getArgumentTypes(), function.getResultTypes()));
+  return count;
 }
 
 Value EntryPoint::allocate(Type type, int64_t count) {
@@ -122,6 +144,8 @@ std::pair<Value, Extent> EntryPoint::getBuffer(Buffer *buffer, const Extent &) {
                 e.advance(workspace, byte, prologue->slotOffsets[buffer->slot]),
                 byte, buffer->offset),
             0};
+  case Buffer::Kind::Pool:
+    return {getField(e, context, kThreadsField), 0};
   case Buffer::Kind::Seed:
     return {e.advance(context, byte,
                       llvm::alignTo(kSeedField * e.target.pointerBits / 8, 8)),
@@ -136,20 +160,25 @@ std::pair<Value, Extent> EntryPoint::getBuffer(Buffer *buffer, const Extent &) {
 //===----------------------------------------------------------------------===//
 
 /// A model with fixed shapes has no use for its `NAME_inputs` here.
-static bool needsInputs(const Plan &plan) {
-  return !plan.interface.dims.empty() || !plan.bindings.empty();
+static bool needsInputs(const Plan &plan, bool isBatch = false) {
+  return plan.interface.dims.size() > (isBatch ? 1 : 0) ||
+         !plan.bindings.empty();
 }
 
 void EntryPoint::emitWorkspaceSize(const Twine &name) {
   Value inputs = begin(name, 1, getSizeType())[0];
   Value size = allocate(getSizeType(), 1);
   e.storeTo(size, e.integer(-1, getSizeType()));
-  failIf(needsInputs(plan) ? isNull(inputs) : never(), RNNC_ERROR_NULL, [&] {
-    prologue.emplace(e, plan, inputs);
-    e.branch(prologue->isValid, [&] {
-      e.storeTo(size, e.resize(prologue->workspaceBytes, getSizeType()));
-    });
-  });
+  if (batch)
+    streams = arith::MaxUIOp::create(e, addCountArgument(1),
+                                     e.integer(1, getSizeType()));
+  failIf(needsInputs(plan, batch) ? isNull(inputs) : never(), RNNC_ERROR_NULL,
+         [&] {
+           prologue.emplace(e, plan, inputs, streams);
+           e.branch(prologue->isValid, [&] {
+             e.storeTo(size, e.resize(prologue->workspaceBytes, getSizeType()));
+           });
+         });
   func::ReturnOp::create(e, e.loadFrom(size, getSizeType()));
 }
 
@@ -271,6 +300,64 @@ void EntryPoint::stageInputs() {
 }
 
 //===----------------------------------------------------------------------===//
+// The states of a batch
+//===----------------------------------------------------------------------===//
+
+void EntryPoint::forEachState(function_ref<void(const Extent &)> body) {
+  e.loop(0, batch->loadStates.count, 1, [&](const Extent &stream) {
+    state = e.loadFrom(e.advance(states, e.getPointerType(), e.emit(stream)),
+                       e.getPointerType());
+    body(stream);
+  });
+  state = {};
+}
+
+/// The states are written last, so they may overlap the inputs.
+void EntryPoint::checkStates(function_ref<void()> rest) {
+  if (!batch)
+    return rest();
+  auto refuseOverlap = [&](Value pointer, const Extent &bytes) {
+    e.branch(overlaps(getRange(pointer, e.emit(bytes)), written.size()),
+             [&] { e.fail(RNNC_ERROR_OVERLAP); });
+  };
+  refuseOverlap(states, batch->loadStates.count * (e.target.pointerBits / 8));
+  forEachState([&](const Extent &) {
+    e.branch(isNull(state), [&] { e.fail(RNNC_ERROR_NULL); });
+    refuseOverlap(state, plan.interface.getStateOffsets().back());
+  });
+  e.branch(e.hasNotFailed(), rest);
+}
+
+void EntryPoint::copyStates(Loop &copies) {
+  forEachState([&](const Extent &stream) {
+    e.define(copies.counter, e.emit(stream));
+    module.emitCalls(e, *this, copies.body);
+  });
+}
+
+void EntryPoint::emitStepBatch(const Twine &name) {
+  const SmallVector<Value> pointers = begin(name, 4, e.getI32Type());
+  streams = addCountArgument(1);
+  Value missing = never();
+  for (Value pointer : pointers)
+    missing = either(missing, isNull(pointer));
+  states = pointers[0];
+  context = pointers[3];
+
+  Value none = e.integer(0, getSizeType());
+  e.branch(e.compare(CmpIPredicate::ne, streams, none), [&] {
+    failIf(missing, RNNC_ERROR_NULL, [&] {
+      prologue.emplace(e, plan, pointers[1], streams);
+      e.branch(
+          prologue->isValid,
+          [&] { emitRunUnlessEmpty(pointers[1], pointers[2]); },
+          [&] { e.fail(RNNC_ERROR_EXTENT); });
+    });
+  });
+  func::ReturnOp::create(e, e.loadFrom(status, e.getI32Type()));
+}
+
+//===----------------------------------------------------------------------===//
 // The run
 //===----------------------------------------------------------------------===//
 
@@ -312,16 +399,24 @@ void EntryPoint::emitCheckedRun(Value inputs, Value outputs) {
                                 e.integer(kBufferAlignment - 1, getSizeType()));
     workspace = e.advance(given, e.getI8Type(), gap);
     stageInputs();
+    if (batch)
+      copyStates(batch->loadStates);
+    if (!module.timedLayers.empty())
+      module.clocks =
+          e.loadFrom(getField(e, context, kClocksField), e.getPointerType());
     withFixedFloatMode(
         e, [&](Type type) { return allocate(type, 1); },
         [&] { module.emitCalls(e, *this, plan.steps); });
-    e.branch(e.hasNotFailed(),
-             [&] { module.emitCalls(e, *this, plan.commit); });
+    e.branch(e.hasNotFailed(), [&] {
+      module.emitCalls(e, *this, plan.commit);
+      if (batch)
+        copyStates(batch->storeStates);
+    });
   };
   failIf(tooSmall, RNNC_ERROR_WORKSPACE, [&] {
     failIf(loadPorts(inputs, outputs), RNNC_ERROR_NULL, [&] {
       failIf(findFatalOverlap(getRange(given, needed)), RNNC_ERROR_OVERLAP,
-             [&] { withWeights(run); });
+             [&] { checkStates([&] { withWeights(run); }); });
     });
   });
 }
@@ -343,12 +438,17 @@ void EntryPoint::emitRunUnlessEmpty(Value inputs, Value outputs) {
   if (steps == interface.dims.end())
     return emitCheckedRun(inputs, outputs);
   auto countNoFrames = [&] {
-    for (auto [field, port] : llvm::enumerate(interface.outputs)) {
-      if (!isFrameCount(port, interface))
+    for (size_t field = 0; field < interface.outputs.size(); ++field) {
+      if (!isFrameCount(interface.outputs[field], interface))
         continue;
       Value count = e.loadFrom(getField(e, outputs, field), e.getPointerType());
-      failIf(isNull(count), RNNC_ERROR_NULL,
-             [&] { e.storeTo(count, e.integer(0, e.getI64Type())); });
+      failIf(isNull(count), RNNC_ERROR_NULL, [&] {
+        e.loop(0, product(plan.outputs[field]->shape), 1,
+               [&](const Extent &stream) {
+                 e.storeTo(e.advance(count, e.getI64Type(), e.emit(stream)),
+                           e.integer(0, e.getI64Type()));
+               });
+      });
     }
   };
   Value frames = e.emit(Extent::symbol(steps->cName));
@@ -386,6 +486,13 @@ void emitEntryPoints(ModuleEmitter &module, Plan &plan, StringRef name,
       .emitRun(name + (stateful ? "_step" : "_run"));
   if (module.weights)
     EntryPoint(module, plan, target).emitLoadWeights(name + "_load_weights");
+}
+
+void emitBatchEntryPoints(ModuleEmitter &module, BatchPlan &plan,
+                          StringRef name, const Target &target) {
+  EntryPoint(module, plan, target, &plan)
+      .emitWorkspaceSize(name + "_batch_workspace_size");
+  EntryPoint(module, plan, target, &plan).emitStepBatch(name + "_step_batch");
 }
 
 } // namespace rnnc

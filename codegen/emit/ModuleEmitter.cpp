@@ -1,54 +1,11 @@
 #include "codegen/emit/ModuleEmitter.h"
 
+#include "codegen/emit/Captures.h"
+
 #include "mlir/IR/AsmState.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 
 namespace rnnc {
-
-namespace {
-/// Makes an argument of whatever an outlined function needs from its caller.
-class Captures : public Emitter::Environment {
-public:
-  Captures(Block &entry, Emitter &caller, Emitter::Environment &outer)
-      : entry(entry), caller(caller), outer(outer) {}
-
-  Value getSymbol(StringRef name) override {
-    Value &argument = symbols[name];
-    if (!argument)
-      argument = capture(caller.emit(Extent::symbol(name)));
-    return argument;
-  }
-
-  std::pair<Value, Extent> getBuffer(Buffer *buffer,
-                                     const Extent &wanted) override {
-    std::pair<Value, Extent> &base = buffers[buffer];
-    if (!base.first)
-      base = {capture(caller.getAddress({buffer, {wanted, {}}})), wanted};
-    return base;
-  }
-
-  Value getStatus() override {
-    if (!status)
-      status = capture(outer.getStatus());
-    return status;
-  }
-
-  SmallVector<Value> operands;
-
-private:
-  Value capture(Value value) {
-    operands.push_back(value);
-    return entry.addArgument(value.getType(), value.getLoc());
-  }
-
-  Block &entry;
-  Emitter &caller;
-  Emitter::Environment &outer;
-  llvm::StringMap<Value> symbols;
-  DenseMap<Buffer *, std::pair<Value, Extent>> buffers;
-  Value status;
-};
-} // namespace
 
 ModuleEmitter::ModuleEmitter(MLIRContext *context, const Target &target)
     : target(target), module(ModuleOp::create(UnknownLoc::get(context))) {
@@ -111,7 +68,10 @@ void ModuleEmitter::emitCall(Emitter &caller, Emitter::Environment &outer,
   e.setInsertionPointToStart(&function.front());
   std::function<void(Steps &)> emitInline = [&](Steps &steps) {
     for (Step &inner : steps)
-      emitStep(e, inner, packer, emitInline);
+      if (auto *team = inner.getIf<Team>())
+        emitTeam(e, captures, *team);
+      else
+        emitStep(e, inner, packer, emitInline);
   };
   emitStep(e, step, packer, emitInline);
   if (function.front().empty())
@@ -121,12 +81,34 @@ void ModuleEmitter::emitCall(Emitter &caller, Emitter::Environment &outer,
   func::CallOp::create(caller, share(function), captures.operands);
 }
 
+void ModuleEmitter::emitTimedCall(Emitter &caller, Emitter::Environment &outer,
+                                  Step &step) {
+  Type word = caller.getI64Type();
+  auto readClock = [&]() -> Value {
+    return LLVM::CallIntrinsicOp::create(
+               caller, word, caller.getStringAttr("llvm.readcyclecounter"),
+               ValueRange())
+        .getResult(0);
+  };
+  Value start = readClock();
+  emitCall(caller, outer, step);
+  Value ticks = arith::SubIOp::create(caller, readClock(), start);
+  Value total = caller.advance(
+      clocks, word, timedLayers.find(step.origin) - timedLayers.begin());
+  caller.storeTo(total, arith::AddIOp::create(
+                            caller, caller.loadFrom(total, word), ticks));
+}
+
 void ModuleEmitter::emitCalls(Emitter &caller, Emitter::Environment &outer,
                               Steps &steps) {
   for (Step &step : steps)
     if (step.isTransparent())
       emitStep(caller, step, packer,
                [&](Steps &body) { emitCalls(caller, outer, body); });
+    else if (auto *team = step.getIf<Team>())
+      emitTeam(caller, outer, *team);
+    else if (clocks && timedLayers.contains(step.origin))
+      emitTimedCall(caller, outer, step);
     else
       emitCall(caller, outer, step);
 }

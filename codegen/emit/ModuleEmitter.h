@@ -4,6 +4,7 @@
 #define RNNC_CODEGEN_EMIT_MODULEEMITTER_H
 
 #include "codegen/emit/Emitter.h"
+#include "codegen/plan/Profile.h"
 #include "codegen/schedule/Packing.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -37,9 +38,15 @@ public:
 
   /// Set if calls read their constants from a blob.
   WeightsEmitter *weights = nullptr;
+  /// For a profile: the layers to time, and the array of their totals.
+  LayerWork timedLayers;
+  Value clocks;
 
 private:
   void emitCall(Emitter &caller, Emitter::Environment &outer, Step &step);
+  void emitTimedCall(Emitter &caller, Emitter::Environment &outer, Step &step);
+  // TeamEmitter.cpp
+  void emitTeam(Emitter &caller, Emitter::Environment &outer, Team &team);
   func::FuncOp share(func::FuncOp function);
 
   const Target &target;

@@ -112,9 +112,12 @@ static Value readBinding(Emitter &e, const Ref &source, Value inputs) {
   return choice.getResult(0);
 }
 
-Prologue::Prologue(Emitter &e, const Plan &plan, Value inputs) {
+Prologue::Prologue(Emitter &e, const Plan &plan, Value inputs, Value streams) {
   Checker checker(e);
-  for (auto [index, dim] : llvm::enumerate(plan.interface.dims))
+  const ArrayRef<Dim> dims = plan.interface.dims;
+  if (streams)
+    checker.define(dims.back().cName, streams, 1, dims.back().max);
+  for (auto [index, dim] : llvm::enumerate(dims.drop_back(streams ? 1 : 0)))
     checker.define(dim.cName,
                    e.loadFrom(getField(e, inputs, plan.inputs.size() + index),
                               e.getIntegerType(e.target.pointerBits)),

@@ -12,7 +12,8 @@ namespace rnnc {
 /// lies inside a buffer whose size was checked here.
 struct Prologue {
   /// Defines the model's symbols in `e`, from the `NAME_inputs` at `inputs`.
-  Prologue(Emitter &e, const Plan &plan, Value inputs);
+  /// For a `BatchPlan`, the last dim is `streams` instead.
+  Prologue(Emitter &e, const Plan &plan, Value inputs, Value streams = {});
 
   /// Whether the extents are in range and meet the model's conditions. If not,
   /// the values below mean nothing.

@@ -127,6 +127,9 @@ void writeHeader(const CompiledModel &model, raw_ostream &os) {
   functions.push_back(json::Object{{"function", stateful ? "step" : "run"}});
   if (model.blob)
     functions.push_back(json::Object{{"function", "load_weights"}});
+  if (model.batchWorkspaceBytes)
+    for (StringRef function : {"batch_workspace_size", "step_batch"})
+      functions.push_back(json::Object{{"function", function}});
   for (const std::string &text : model.requirements)
     requirements.push_back(json::Object{{"text", toCommentText(text)}});
 
@@ -148,6 +151,11 @@ void writeHeader(const CompiledModel &model, raw_ostream &os) {
       {"outputs", listPorts(interface.outputs)},
       {"states", listStates(interface.states)},
       {"dims", listDims(interface.dims)}};
+  data["stepBatch"] = model.batchWorkspaceBytes.has_value();
+  if (model.hasPool)
+    data["pool"] = json::Object{{"threads", std::to_string(model.threads)}};
+  if (!model.levels.empty())
+    data["dispatch"] = json::Object{{"levels", llvm::join(model.levels, ", ")}};
   data["functions"] = std::move(functions);
   data["requirements"] = std::move(requirements);
   data["sizes"] = std::move(sizes);

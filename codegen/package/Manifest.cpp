@@ -96,6 +96,9 @@ void writeManifest(const CompiledModel &model, raw_ostream &os) {
     out.attribute("uses_seed", model.usesSeed);
     if (model.blob)
       out.attribute("external_weights", describeBlob(*model.blob));
+    out.attribute("threads", model.threads);
+    out.attribute("step_batch", model.batchWorkspaceBytes.has_value());
+    out.attribute("dispatch", json::Array(model.levels));
     out.attributeObject("bytes", [&] {
       out.attribute("code", model.codeBytes);
       out.attribute("constants", model.constantBytes);

@@ -6,7 +6,9 @@ namespace rnnc {
 
 namespace {
 struct RuntimeObject {
-  llvm::StringRef file, triple, bytes;
+  llvm::StringRef file, triple;
+  /// They are aligned, as reading an object needs.
+  llvm::StringRef (*getBytes)();
 };
 } // namespace
 
@@ -27,7 +29,7 @@ std::optional<llvm::MemoryBufferRef> findRuntimeMember(llvm::StringRef name,
   for (const RuntimeObject &object : kRuntimeObjects)
     if (object.file.rsplit('.').first == name &&
         isSamePlatform(llvm::Triple(object.triple), llvm::Triple(triple)))
-      return llvm::MemoryBufferRef(object.bytes, object.file);
+      return llvm::MemoryBufferRef(object.getBytes(), object.file);
   return std::nullopt;
 }
 

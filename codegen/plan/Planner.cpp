@@ -189,8 +189,12 @@ Steps Planner::planBlock(Block &block, ArrayRef<Ref> results) {
     placeOperands(&op);
 
   Steps steps;
-  for (Operation &op : block)
+  for (Operation &op : block) {
+    const size_t planned = steps.size();
     planOperation(&op, steps);
+    for (Step &step : llvm::drop_begin(steps, planned))
+      step.origin = op.getLoc();
+  }
   // The entry points check the model's own conditions.
   if (isa<func::FuncOp>(block.getParentOp()))
     return steps;

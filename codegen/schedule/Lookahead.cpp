@@ -14,10 +14,10 @@ Ref getAtNextStep(const Ref &carried, const Kernel &kernel) {
   return next;
 }
 
-/// Whether the kernel itself writes the term's next operand, unit for term.
-static bool feedsItself(const Kernel &kernel, const Kernel::Term &term) {
-  if (term.depth.size() != 1 || term.depth[0] != kernel.shape.back() ||
-      term.lhsScale || !isPackable(term.rhs, kernel.shape, term.depth) ||
+bool feedsItself(const Kernel &kernel, const Kernel::Term &term) {
+  if (kernel.stepsDone == 0 || kernel.shape.empty() || term.depth.size() != 1 ||
+      term.depth[0] != kernel.shape.back() || term.lhsScale ||
+      !isPackable(term.rhs, kernel.shape, term.depth) ||
       !term.lhs.buffer->element.isF32())
     return false;
   Ref next = getAtNextStep(term.lhs, kernel);
@@ -52,8 +52,6 @@ static bool storesTo(Step &step, const Buffer *buffer) {
 
 static void offerInCell(Plan &plan, Steps &cell, Kernel &kernel,
                         const Target &target) {
-  if (kernel.stepsDone == 0 || kernel.shape.empty())
-    return;
   SmallVector<Kernel::Term *> terms;
   int64_t bytes = 0;
   for (Kernel::Sum &sum : kernel.sums) {
@@ -81,12 +79,23 @@ static void offerInCell(Plan &plan, Steps &cell, Kernel &kernel,
   }
 }
 
+/// The kernel that a step is, or those that threads have cut it into.
+static SmallVector<Kernel *> getSlices(Step &step) {
+  SmallVector<Kernel *> slices{step.getIf<Kernel>()};
+  if (auto *phase = step.getIf<Phase>())
+    for (Step &part : phase->body)
+      if (Steps &body = part.getIf<Group>()->body; body.size() == 1)
+        slices.push_back(body[0].getIf<Kernel>());
+  llvm::erase(slices, nullptr);
+  return slices;
+}
+
 static void offerInSteps(Plan &plan, Steps &steps, const Target &target) {
   for (Step &step : steps) {
     if (auto *loop = step.getIf<Loop>();
         loop && loop->count.staticOr(kFewestStepsAhead) >= kFewestStepsAhead)
       for (Step &inner : loop->body)
-        if (auto *kernel = inner.getIf<Kernel>())
+        for (Kernel *kernel : getSlices(inner))
           offerInCell(plan, loop->body, *kernel, target);
     step.forEachBody([&](Steps &body) { offerInSteps(plan, body, target); });
   }

@@ -24,6 +24,9 @@ namespace rnnc {
 /// Sets `early` on the terms that allow it. The schedule decides on its use.
 void offerLookahead(Plan &plan, const Target &target);
 
+/// Whether the kernel itself writes the term's next operand, unit for term.
+bool feedsItself(const Kernel &kernel, const Kernel::Term &term);
+
 /// Where the next step of the scan will find a factor that is carried.
 Ref getAtNextStep(const Ref &carried, const Kernel &kernel);
 

@@ -116,7 +116,7 @@ class Library:
             link = ["-shared", "-nostdlib", "-Wl,-z,text,-z,defs,--whole-archive"]
             run(CC, *link, self.archive, "-o", shared)
         function = ctypes.CDLL(str(shared))[f"{self.name}_{suffix}"]
-        function.restype = ctypes.c_size_t if suffix == "workspace_size" else ctypes.c_int
+        function.restype = ctypes.c_size_t if suffix.endswith("size") else ctypes.c_int
         return function
 
     def new_state(self) -> Array:
@@ -158,6 +158,8 @@ class Call:
     workspace: Array | None
     workspace_size: int
     state: Array | None
+    threads: int = 0
+    cpu_level: int = 0
 
     def inputs_struct(self) -> ctypes.Array[ctypes.c_size_t]:
         dims = [self.dims[dim["name"]] for dim in self.library.manifest["dims"]]
@@ -167,7 +169,8 @@ class Call:
         state = [ctypes.c_void_p(address(self.state))] if self.library.manifest["state"] else []
         outputs = struct([address(output) for output in self.outputs.values()])
         weights = address(self.library.weights)
-        context = struct([address(self.workspace), self.workspace_size, 0, weights, *[0] * 10])
+        fields = [address(self.workspace), self.workspace_size, self.threads, weights, 0, 0]
+        context = struct([*fields, self.cpu_level, *[0] * 7])
         return [*state, self.inputs_struct(), outputs, context]
 
     def invoke(self) -> Status:

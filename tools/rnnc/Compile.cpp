@@ -71,7 +71,12 @@ static void printSummary(const CompiledModel &model, StringRef folder,
   if (interface.states.empty())
     os << llvm::formatv("  call    {0}_run\n", model.name);
   else
-    os << llvm::formatv("  call    {0}_reset, then {0}_step\n", model.name);
+    os << llvm::formatv(
+        "  call    {0}_reset, then {0}_step{1}\n", model.name,
+        model.batchWorkspaceBytes ? " or " + model.name + "_step_batch" : "");
+  if (model.hasPool)
+    os << llvm::formatv("  threads {0}{1}\n", model.threads,
+                        model.threads > 1 ? "" : ": more would not be faster");
 }
 
 static std::string escapeForMake(StringRef path) {
@@ -124,6 +129,10 @@ Error compileCommand(CommandLine &line) {
       "depfile", cl::value_desc("FILE"), cl::sub(line),
       cl::desc("List the model and its external data, for Make or Ninja"));
   MemoryFlags memory(line);
+  cl::opt<bool> stepBatch(
+      "step-batch", cl::sub(line),
+      cl::desc("Also define NAME_step_batch, which advances many streams\n"
+               "as one batch"));
   if (Error error = loader.parse(kCompileHelp))
     return error;
   if (Error error = memory.apply(loader.compileOptions))
@@ -141,6 +150,10 @@ Error compileCommand(CommandLine &line) {
   if (shared && !llvm::Triple(target.triple).isOSLinux())
     return usageError("--shared needs a target that runs Linux, and " +
                       target.name + " does not");
+  if (stepBatch && target.gpu)
+    return usageError("--step-batch is for CPUs",
+                      "on a GPU, give the model a batch axis");
+  loader.compileOptions.stepBatch = stepBatch;
   std::optional<Level> level;
   if (emit.getNumOccurrences()) {
     if (folder.getNumOccurrences() || shared)
@@ -155,6 +168,9 @@ Error compileCommand(CommandLine &line) {
 
   if (Error error = loader.import())
     return error;
+  if (stepBatch && Interface::read(loader.getFunction()).states.empty())
+    return usageError("--step-batch needs a model that keeps a state",
+                      "add --state or --stream; 'rnnc inspect' suggests which");
   if (level)
     return loader.print(*level, llvm::outs());
   Expected<CompiledModel> model = loader.compile();

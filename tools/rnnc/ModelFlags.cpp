@@ -1,5 +1,8 @@
 #include "tools/rnnc/ModelFlags.h"
 
+#include "codegen/Dispatch.h"
+#include "codegen/package/RuntimeMembers.h"
+#include "runtime/rnnc_runtime.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Regex.h"
@@ -33,6 +36,12 @@ ModelFlags::ModelFlags(CommandLine &line)
              cl::desc("The machine to compile for; see 'rnnc targets'.\n"
                       "The default, native, may not run on other machines"),
              cl::sub(line), cl::cat(line.modelCategory)),
+      dispatch(
+          "dispatch", cl::value_desc("LEVEL,..."),
+          cl::desc("Also hold code for these levels of x86-64, such as\n"
+                   "x86-64-v3,x86-64-v4, and choose at run time. --target\n"
+                   "is then the lowest level, by default x86-64"),
+          cl::sub(line), cl::cat(line.modelCategory)),
       weights("weights", cl::value_desc("TYPE"), cl::init("f32"),
               cl::desc("Store the weights as f32, f16 or int8. 'rnnc verify'\n"
                        "shows what that costs in accuracy"),
@@ -185,10 +194,41 @@ ModelFlags::getStreamRequest(ImportOptions &options) const {
   return request;
 }
 
+Error ModelFlags::readLevels(CompileOptions &options) const {
+  constexpr StringLiteral kLevelNames =
+      "the levels are x86-64, x86-64-v2, x86-64-v3 and x86-64-v4";
+  if (!target.getNumOccurrences())
+    options.target = llvm::cantFail(Target::parse("x86-64"));
+  const unsigned lowest = getX86Level(options.target);
+  if (!lowest)
+    return usageError("with --dispatch, --target is the lowest level of x86-64 "
+                      "to support, and cannot be " +
+                          options.target.name,
+                      kLevelNames);
+  std::map<unsigned, Target> levels;
+  for (StringRef name : llvm::split(dispatch, ',')) {
+    std::optional<Target> level = llvm::expectedToOptional(Target::parse(name));
+    if (!level || level->cpu != name || !getX86Level(*level))
+      return usageError("--dispatch: '" + name + "' is no level of x86-64",
+                        kLevelNames);
+    if (getX86Level(*level) < lowest)
+      return usageError("--dispatch: " + name + " is below the target, " +
+                        options.target.name);
+    level->triple = options.target.triple;
+    levels[getX86Level(*level)] = *level;
+  }
+  levels.erase(lowest);
+  llvm::append_range(options.higherLevels, llvm::make_second_range(levels));
+  return Error::success();
+}
+
 Expected<CompileOptions> ModelFlags::getCompileOptions() const {
   CompileOptions options;
   if (Error error = Target::parse(target).moveInto(options.target))
     return usageError(toString(std::move(error)));
+  if (dispatch.getNumOccurrences())
+    if (Error error = readLevels(options))
+      return error;
   options.name = getDefaultModelName(paths.empty() ? "" : paths[0]);
   if (unroll.getNumOccurrences())
     options.unroll = unroll.getValue();
@@ -197,6 +237,9 @@ Expected<CompileOptions> ModelFlags::getCompileOptions() const {
     if (options.target.gpu)
       return usageError("--external-weights is for CPU targets, and " + target +
                         " is a GPU");
+    if (dispatch.getNumOccurrences())
+      return usageError("--external-weights cannot be used with --dispatch",
+                        "each level packs its weights in its own way");
     options.externalWeights = 0; // The import finds the structure.
   }
   const auto *type = llvm::find(kWeightTypeNames, weights.getValue());
@@ -205,11 +248,16 @@ Expected<CompileOptions> ModelFlags::getCompileOptions() const {
                       "choose one of " +
                           llvm::join(ArrayRef(kWeightTypeNames), ", "));
   options.weights = static_cast<WeightType>(type - kWeightTypeNames);
-  constexpr unsigned kMostThreads = 64;
-  if (threads < 1 || threads > kMostThreads)
+  if (threads < 1 || threads > RNNC_MAX_THREADS)
     return usageError("--threads needs a number from 1 to " +
-                      Twine(kMostThreads));
+                      Twine(RNNC_MAX_THREADS));
   options.threads = threads;
+  options.withPool = threads.getNumOccurrences() && !options.target.gpu &&
+                     findRuntimeMember("rnnc_threads", options.target.triple);
+  if (threads > 1 && !options.withPool)
+    return usageError("--threads is not available for " + options.target.name,
+                      "the thread pool runs on x86-64 and AArch64, under Linux "
+                      "and macOS");
   return options;
 }
 

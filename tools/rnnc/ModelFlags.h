@@ -27,9 +27,12 @@ public:
   std::vector<std::string> getInterfaceWords() const;
 
 private:
+  /// Adds the levels of --dispatch to the target.
+  Error readLevels(CompileOptions &options) const;
+
   cl::list<std::string> paths, shapes, dims, constants, renames, states,
       streams;
-  cl::opt<std::string> target, weights;
+  cl::opt<std::string> target, dispatch, weights;
   cl::opt<unsigned> threads, unroll;
   cl::opt<bool> noFuse, externalWeights;
 };

@@ -18,7 +18,9 @@ class Options(TypedDict, total=False):
     state: Mapping[str, str]
     stream: Mapping[str, int]
     target: str
+    dispatch: str
     threads: int
+    step_batch: bool
     weights: str
     unroll: int
     no_fuse: bool

@@ -9,7 +9,23 @@
 namespace rnnc {
 
 InProcessRunner::InProcessRunner() = default;
-InProcessRunner::~InProcessRunner() = default;
+
+InProcessRunner::~InProcessRunner() {
+  if (pool)
+    reinterpret_cast<void (*)(Address)>(destroyPool)(pool);
+}
+
+Error InProcessRunner::startPool(unsigned threads) {
+  Address create = 0;
+  if (Error error = lookup("rnnc_threads_create_v1").moveInto(create))
+    return error;
+  if (Error error = lookup("rnnc_threads_destroy_v1").moveInto(destroyPool))
+    return error;
+  pool = reinterpret_cast<Address (*)(unsigned)>(create)(threads);
+  return pool ? Error::success()
+              : llvm::createStringError("cannot start " + Twine(threads) +
+                                        " threads");
+}
 
 Error InProcessRunner::load(const CompiledModel &model) {
   // Parsing the target has registered its back end.
@@ -18,20 +34,16 @@ Error InProcessRunner::load(const CompiledModel &model) {
   Expected<SmallVector<llvm::MemoryBufferRef>> objects = getObjects(model);
   if (!objects)
     return objects.takeError();
-  // An embedded object may lack the alignment that reading it needs.
-  for (auto [index, object] : llvm::enumerate(*objects))
-    if (Error error = jit->addObjectFile(
-            index == 0 ? llvm::MemoryBuffer::getMemBuffer(
-                             object, /*RequiresNullTerminator=*/false)
-                       : llvm::MemoryBuffer::getMemBufferCopy(
-                             object.getBuffer(), object.getBufferIdentifier())))
+  for (const llvm::MemoryBufferRef &object : *objects)
+    if (Error error = jit->addObjectFile(llvm::MemoryBuffer::getMemBuffer(
+            object, /*RequiresNullTerminator=*/false)))
       return error;
   for (const Entry entry :
        {Entry::WorkspaceSize, Entry::OutputShapes, Entry::Reset, Entry::Run})
     if (const std::string symbol = getSymbol(model, entry); !symbol.empty())
       if (Error error = bind(entry, symbol))
         return error;
-  return Error::success();
+  return model.threads > 1 ? startPool(model.threads) : Error::success();
 }
 
 Expected<Address> InProcessRunner::lookup(StringRef symbol) {

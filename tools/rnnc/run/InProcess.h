@@ -26,6 +26,7 @@ public:
   Error read(Address from, MutableArrayRef<char> bytes) override;
   Expected<uint64_t> call(Entry entry, ArrayRef<Address> arguments,
                           uint64_t times) override;
+  Context getContext() const override { return {pool}; }
 
 protected:
   /// The address of any symbol of the archive.
@@ -34,8 +35,12 @@ protected:
   Error bind(Entry entry, StringRef symbol);
 
 private:
+  Error startPool(unsigned threads);
+
   std::unique_ptr<llvm::orc::LLJIT> jit;
   std::array<Address, 4> entries{};
+  /// An `rnnc_threads`, made by the archive's own functions.
+  Address pool = 0, destroyPool = 0;
 };
 
 } // namespace rnnc

@@ -1,0 +1,62 @@
+// What an outlined function takes from its caller.
+
+#ifndef RNNC_CODEGEN_EMIT_CAPTURES_H
+#define RNNC_CODEGEN_EMIT_CAPTURES_H
+
+#include "codegen/emit/Emitter.h"
+
+namespace rnnc {
+
+/// Makes an argument of whatever an outlined function needs from its caller.
+class Captures : public Emitter::Environment {
+public:
+  Captures(Block &entry, Emitter &caller, Emitter::Environment &outer)
+      : entry(entry), caller(caller), outer(outer) {}
+
+  Value getSymbol(StringRef name) override {
+    Value &argument = symbols[name];
+    if (!argument)
+      argument = capture(caller.emit(Extent::symbol(name)));
+    return argument;
+  }
+
+  std::pair<Value, Extent> getBuffer(Buffer *buffer,
+                                     const Extent &wanted) override {
+    std::pair<Value, Extent> &base = buffers[buffer];
+    if (!base.first)
+      base = {capture(caller.getAddress({buffer, {wanted, {}}})), wanted};
+    return base;
+  }
+
+  Value getStatus() override {
+    if (!status)
+      status = capture(outer.getStatus());
+    return status;
+  }
+
+  /// The caller's values, in the order in which they were captured.
+  SmallVector<Value> operands;
+
+protected:
+  Value capture(Value value) {
+    operands.push_back(value);
+    return receive(value.getType());
+  }
+  /// The function's own name for the last of the operands.
+  virtual Value receive(Type type) {
+    return entry.addArgument(type, caller.getLoc());
+  }
+
+  Block &entry;
+  Emitter &caller;
+
+private:
+  Emitter::Environment &outer;
+  llvm::StringMap<Value> symbols;
+  DenseMap<Buffer *, std::pair<Value, Extent>> buffers;
+  Value status;
+};
+
+} // namespace rnnc
+
+#endif // RNNC_CODEGEN_EMIT_CAPTURES_H

@@ -1,0 +1,238 @@
+#include "passes/Passes.h"
+#include "passes/Rewriting.h"
+
+#include "ir/Interface.h"
+
+#include "mlir/IR/IRMapping.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+namespace rnnc {
+
+#define GEN_PASS_DEF_BATCHSTREAMS
+#include "passes/Passes.h.inc"
+
+namespace {
+/// Writes a block again, with a first axis of streams on each value that is not
+/// the same for all of them.
+class StreamBatcher {
+public:
+  StreamBatcher(ArrayBuilder &b, Extent streams)
+      : b(b), streams(std::move(streams)) {}
+
+  /// Takes the new arguments and gives the new results, all with that axis.
+  SmallVector<Value> batchBlock(Block &block, ValueRange arguments);
+  ArrayType addAxis(Type type) const;
+
+private:
+  Value getBatched(Value value);
+  SmallVector<Value> getBatched(ValueRange values);
+  SmallVector<Value> batchOperation(Operation *op, ArrayRef<Value> varying);
+  SmallVector<Value> batchScan(ScanOp scan);
+  SmallVector<Value> batchBranch(IfOp branch);
+  SmallVector<Value> loopOverStreams(Operation *op, ArrayRef<Value> varying);
+
+  ArrayBuilder &b;
+  const Extent streams;
+  /// Each old value is in one of these.
+  IRMapping common, batched;
+};
+} // namespace
+
+ArrayType StreamBatcher::addAxis(Type type) const {
+  auto array = cast<ArrayType>(type);
+  Shape shape{streams};
+  llvm::append_range(shape, array.getShape());
+  return array.withShape(shape);
+}
+
+Value StreamBatcher::getBatched(Value value) {
+  if (Value known = batched.lookupOrNull(value))
+    return known;
+  return b.insertAxis(common.lookup(value), 0, streams);
+}
+
+SmallVector<Value> StreamBatcher::getBatched(ValueRange values) {
+  return llvm::map_to_vector(values,
+                             [&](Value value) { return getBatched(value); });
+}
+
+SmallVector<Value> StreamBatcher::batchScan(ScanOp scan) {
+  // Lengths go with the first axis of each state and output, so the streams and
+  // the sequences of each become one axis there.
+  Value lengths = scan.getLengths();
+  auto join = [&](Value array) {
+    if (!lengths)
+      return array;
+    Shape shape(shapeOf(array).drop_front());
+    shape[0] *= streams;
+    return b.reshape(array, shape);
+  };
+  auto part = [&](Value array, unsigned axis) {
+    if (!lengths)
+      return array;
+    Shape shape(shapeOf(array));
+    shape[axis] = shapeOf(lengths)[0];
+    shape.insert(shape.begin() + axis, streams);
+    return b.reshape(array, shape);
+  };
+
+  const auto inits = llvm::map_to_vector(getBatched(scan.getInits()), join);
+  SmallVector<Value> sliced = getBatched(scan.getSliced());
+  for (Value &array : sliced)
+    array = b.moveAxis(array, 0, 1);
+  Value allLengths = lengths ? join(getBatched(lengths)) : Value();
+  ScanOp result = b.scan(scan.getSteps(), inits, sliced,
+                         [&](ValueRange state, ValueRange slices) {
+                           SmallVector<Value> arguments;
+                           for (Value carry : state)
+                             arguments.push_back(part(carry, 0));
+                           llvm::append_range(arguments, slices);
+                           return llvm::map_to_vector(
+                               batchBlock(*scan.getBody(), arguments), join);
+                         });
+  result.setReverse(scan.getReverse());
+  if (lengths)
+    result.getLengthsMutable().assign(allLengths);
+
+  SmallVector<Value> results;
+  for (Value state : result.getFinals())
+    results.push_back(part(state, 0));
+  for (Value stacked : result.getStacked())
+    results.push_back(b.moveAxis(part(stacked, 1), 1, 0));
+  return results;
+}
+
+SmallVector<Value> StreamBatcher::batchBranch(IfOp branch) {
+  const auto types =
+      llvm::map_to_vector(branch.getResultTypes(),
+                          [&](Type type) -> Type { return addAxis(type); });
+  auto result = IfOp::create(b, types, common.lookup(branch.getCondition()));
+  OpBuilder::InsertionGuard guard(b);
+  for (auto [from, to] :
+       llvm::zip(branch->getRegions(), result->getRegions())) {
+    b.createBlock(&to);
+    YieldOp::create(b, batchBlock(from.front(), {}));
+  }
+  return result.getResults();
+}
+
+/// For an operation whose way through depends on each stream's own data.
+SmallVector<Value> StreamBatcher::loopOverStreams(Operation *op,
+                                                  ArrayRef<Value> varying) {
+  if (op->walk([](ContractOp) {
+          return WalkResult::interrupt();
+        }).wasInterrupted()) {
+    InFlightDiagnostic warning = op->emitWarning(
+        "step_batch runs this one stream at a time, because each stream's "
+        "data decides ");
+    warning << (isa<IfOp>(op) ? "which branch it takes" : "when it stops");
+    warning.attachNote() << "if an input decides that, fix it with --const";
+  }
+  return b
+      .scan(streams, {}, getBatched(varying),
+            [&](ValueRange, ValueRange slices) -> SmallVector<Value> {
+              IRMapping mapping = common;
+              mapping.map(varying, slices);
+              return b.clone(*op, mapping)->getResults();
+            })
+      .getResults();
+}
+
+SmallVector<Value> StreamBatcher::batchOperation(Operation *op,
+                                                 ArrayRef<Value> varying) {
+  if (auto scan = dyn_cast<ScanOp>(op); scan && !scan.getGuarded())
+    return batchScan(scan);
+  if (auto branch = dyn_cast<IfOp>(op);
+      branch && common.contains(branch.getCondition()))
+    return batchBranch(branch);
+  if (auto gather = dyn_cast<GatherOp>(op);
+      gather && common.contains(gather.getTable()))
+    return {b.gather(common.lookup(gather.getTable()),
+                     getBatched(gather.getIndices()))};
+  if (!isa<ViewOp, ReshapeOp, ConcatOp, SortOp, MapOp, ContractOp, ReduceOp>(
+          op))
+    return loopOverStreams(op, varying);
+
+  const SmallVector<Value> operands = getBatched(op->getOperands());
+  const ArrayRef<Extent> shape = addAxis(op->getResult(0).getType()).getShape();
+  if (auto view = dyn_cast<ViewOp>(op))
+    return {b.view(operands[0], view.getAccess().withLeadingAxis(), shape)};
+  if (isa<ReshapeOp>(op))
+    return {b.reshape(operands[0], shape)};
+  if (auto concat = dyn_cast<ConcatOp>(op))
+    return {b.concat(operands, concat.getAxis() + 1)};
+  if (auto sort = dyn_cast<SortOp>(op))
+    return {b.sort(operands[0], sort.getDescending())};
+  return {rebuild(b, op, operands)};
+}
+
+SmallVector<Value> StreamBatcher::batchBlock(Block &block,
+                                             ValueRange arguments) {
+  batched.map(block.getArguments(), arguments);
+  const Location outer = b.getLoc();
+  for (Operation &op : block.without_terminator()) {
+    SetVector<Value> varying(op.operand_begin(), op.operand_end());
+    getUsedValuesDefinedAbove(op.getRegions(), varying);
+    varying.remove_if([&](Value value) { return !batched.contains(value); });
+    b.setLoc(op.getLoc());
+    if (!varying.empty())
+      batched.map(op.getResults(), batchOperation(&op, varying.getArrayRef()));
+    else if (auto contract = dyn_cast<ContractOp>(b.clone(op, common)))
+      contract.setHoisted(false);
+  }
+  b.setLoc(outer);
+  return getBatched(block.getTerminator()->getOperands());
+}
+
+/// The state becomes ordinary inputs and outputs, and the streams a last dim.
+static Interface getBatchedInterface(func::FuncOp model) {
+  Interface interface = Interface::read(model);
+  for (const State &state : std::exchange(interface.states, {})) {
+    interface.inputs.push_back(state.input);
+    interface.outputs.push_back(state.output);
+  }
+  std::string name = "streams";
+  while (llvm::any_of(interface.dims, [&](const Dim &dim) {
+    return dim.name == name || dim.cName == name;
+  }))
+    name += '_';
+  interface.dims.push_back({name, name});
+  return interface;
+}
+
+namespace {
+struct BatchStreams : impl::BatchStreamsBase<BatchStreams> {
+protected:
+  void runOnOperation() override {
+    func::FuncOp model = getOperation();
+    if (auto binds = model.getOps<BindOp>(); !binds.empty()) {
+      InFlightDiagnostic error =
+          (*binds.begin())
+              .emitError("--step-batch needs all streams to have the same "
+                         "shapes, but here "
+                         "the value of an input decides an extent");
+      error.attachNote() << "fix that input with --const";
+      return signalPassFailure();
+    }
+
+    const Interface interface = getBatchedInterface(model);
+    Block &single = model.front();
+    ArrayBuilder b(model.getLoc(), &getContext());
+    StreamBatcher batcher(b, Extent::symbol(interface.dims.back().cName));
+    Block *body = b.createBlock(&model.getBody(), model.getBody().end());
+    for (BlockArgument argument : single.getArguments())
+      body->addArgument(batcher.addAxis(argument.getType()), argument.getLoc());
+    const SmallVector<Value> results =
+        batcher.batchBlock(single, body->getArguments());
+    func::ReturnOp::create(b, results);
+    single.dropAllDefinedValueUses();
+    single.erase();
+    model.setType(b.getFunctionType(body->getArgumentTypes(),
+                                    ValueRange(results).getTypes()));
+    interface.write(model);
+    rewrite(model, RewritePatternSet(&getContext()));
+  }
+};
+} // namespace
+
+} // namespace rnnc
