@@ -1,0 +1,92 @@
+"""The package that find_package(rnnc) loads."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from harness import RNNC, run
+from models import from_text
+
+PREFIX = Path(RNNC).resolve().parents[1]
+MAIN = """
+#include "net.h"
+#include <stdio.h>
+int main(void) {
+  static char workspace[NET_WORKSPACE_SIZE];
+  float x[300] = {1}, y[300];
+  net_inputs in = {x};
+  net_outputs out = {y};
+  rnnc_context context = {workspace, sizeof workspace};
+  return net_run(&in, &out, &context) || printf("%g", y[0]) < 0;
+}
+"""
+
+
+def save_model(path, factor):
+    text = "m (float[300] x) => (float[300] y) { y = Mul(x, w) }"
+    from_text(path, text, w=np.arange(1, 301, dtype=np.float32) * factor)
+    (path.parent / "w.data").unlink(missing_ok=True)
+    onnx.save(onnx.load(path), path, save_as_external_data=True, location="w.data")
+
+
+def configure(folder, body, *flags):
+    header = "cmake_minimum_required(VERSION 3.20)\nproject(app C)\nfind_package(rnnc REQUIRED)\n"
+    (folder / "CMakeLists.txt").write_text(header + body)
+    (folder / "main.c").write_text(MAIN)
+    run("cmake", "-S", folder, "-B", folder / "build", f"-DCMAKE_PREFIX_PATH={PREFIX}", *flags)
+
+
+@pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
+def test_model_is_compiled_again_when_its_external_data_changes(generator, tmp_path):
+    folder = tmp_path / "a project"
+    folder.mkdir()
+    model = folder / "model.onnx"
+    save_model(model, 2)
+    body = """
+    rnnc_add_model(net MODEL model.onnx FLAGS --unroll 0)
+    add_executable(app main.c)
+    target_link_libraries(app net)
+    """
+    configure(folder, body, "-G", generator)
+
+    def build():
+        return run("cmake", "--build", folder / "build").stdout, run(folder / "build/app").stdout
+
+    assert build()[1] == "2"
+    assert "Compiling the model" not in build()[0]
+    before = model.stat()
+    save_model(model, 5)
+    os.utime(model, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert build()[1] == "5"
+
+
+def test_target_follows_the_compilers_flags(tmp_path):
+    machines = {
+        "-mcpu=cortex-m0": "cortex-m0",
+        "-march=armv7-m": "cortex-m3",
+        "-mcpu=cortex-m4": "cortex-m4,float-abi=soft",
+        "-mcpu=cortex-m4 -mfloat-abi=softfp": "cortex-m4,float-abi=softfp",
+        "-mcpu=cortex-m7 -mfloat-abi=hard -mfpu=fpv5-sp-d16 -flto": "cortex-m7,-fp64",
+        "-mcpu=cortex-m33+nodsp -mfloat-abi=hard": "cortex-m33,-dsp",
+        "-mcpu=cortex-m55 -mfloat-abi=hard": "cortex-m55",
+        "-mcpu=cortex-m55+nomve -mfloat-abi=hard": "cortex-m55,-mve",
+        "-mcpu=cortex-a7 -mfloat-abi=hard": "armv7a-none-eabihf,fpu=neon",
+    }
+    save_model(tmp_path / "net.onnx", 1)
+    # Compiling main.c shows that the header's own guards agree.
+    body = "".join(
+        f"""
+        add_library(app{index} main.c)
+        rnnc_add_model(app{index} MODEL net.onnx)
+        target_compile_options(app{index} PRIVATE {flags})"""
+        for index, flags in enumerate(machines)
+    )
+    cross = ["-DCMAKE_SYSTEM_NAME=Generic", "-DCMAKE_TRY_COMPILE_TARGET_TYPE=STATIC_LIBRARY"]
+    configure(tmp_path, body, "-GNinja", "-DCMAKE_C_COMPILER=arm-none-eabi-gcc", *cross)
+    run("cmake", "--build", tmp_path / "build", "-j1")
+    manifests = sorted((tmp_path / "build/rnnc").glob("*/net.json"))
+    assert [json.loads(m.read_text())["target"]["name"] for m in manifests] == [*machines.values()]

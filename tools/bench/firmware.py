@@ -1,0 +1,172 @@
+"""Count the instructions of one frame on Cortex-M cores, for rnnc and for emx-onnx-cgen.
+
+Both run in QEMU. rnnc's count is that of `rnnc bench`. The other is read from a trace of each
+instruction, with the best of several sets of GCC's flags, and only if its answer is right.
+"""
+
+import argparse
+import itertools
+import json
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+from numpy.typing import NDArray
+from onnx import helper, numpy_helper
+
+BOARDS = {"cortex-m0plus": "microbit", "cortex-m4": "mps2-an386", "cortex-m55": "mps3-an547"}
+PEER_FLAGS = [["-O2"], ["-O3"], ["-O3", "-ffast-math"]]
+PEER = Path(sys.executable).with_name("emx-onnx-cgen")
+
+PROGRAM = """
+void net({parameters});
+{arrays}
+void start(void) {{
+#ifdef __ARM_FP
+  *(volatile unsigned *)0xe000ed88 |= 0xf << 20; /* Turns the FPU on. */
+  __asm__ volatile("dsb; isb");
+#endif
+  net({arguments});
+  int right = 1;
+  for (unsigned i = 0; i < sizeof y / sizeof y[0]; ++i)
+    right &= __builtin_fabsf(y[i] - expected[i]) < 1e-4f;
+  register unsigned leave __asm__("r0") = 0x18, why __asm__("r1") = right ? 0x20026 : 0;
+  __asm__ volatile("bkpt 0xab" : : "r"(leave), "r"(why));
+}}
+__attribute__((section(".vectors"))) void *const vectors[] = {{(void *)0x20004000, start}};
+"""
+
+
+@dataclass(frozen=True)
+class Layer:
+    kind: str
+    width: int
+    hidden: int
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.width}→{self.hidden}"
+
+    @property
+    def states(self) -> str:
+        return "hc" if self.kind == "LSTM" else "h"
+
+    @property
+    def inputs(self) -> dict[str, NDArray[np.float32]]:
+        shapes = {"x": self.width} | {f"{state}0": self.hidden for state in self.states}
+        return {name: draw(1, 1, size) for name, size in shapes.items()}
+
+    @property
+    def outputs(self) -> list[str]:
+        return ["y", *(f"{state}n" for state in self.states)]
+
+    def save(self, path: Path) -> None:
+        rows = self.hidden * (4 if self.kind == "LSTM" else 3)
+        shapes = {"W": (1, rows, self.width), "R": (1, rows, self.hidden), "B": (1, 2 * rows)}
+        x, *states = self.inputs
+        node = helper.make_node(
+            self.kind, [x, *shapes, "", *states], self.outputs, hidden_size=self.hidden
+        )
+        if self.kind == "GRU":
+            node.attribute.append(helper.make_attribute("linear_before_reset", 1))
+        float32 = onnx.TensorProto.FLOAT
+        graph = helper.make_graph(
+            [node],
+            "layer",
+            [helper.make_tensor_value_info(n, float32, v.shape) for n, v in self.inputs.items()],
+            [helper.make_tensor_value_info(name, float32, None) for name in self.outputs],
+            [numpy_helper.from_array(draw(*s) / self.hidden**0.5, n) for n, s in shapes.items()],
+        )
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+        onnx.save(onnx.shape_inference.infer_shapes(model), path)
+
+
+def draw(*shape: int) -> NDArray[np.float32]:
+    return np.random.default_rng(shape).uniform(-1, 1, shape).astype(np.float32)
+
+
+def run(*command: object) -> subprocess.CompletedProcess[str]:
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr[-2000:]}")
+    return done
+
+
+def count_rnnc(rnnc: Path, layer: Layer, folder: Path, core: str, weights: str) -> int:
+    flags = [f"--state={state}0={state}n" for state in layer.states]
+    flags += [f"--input={name}={folder / name}.npy" for name in layer.inputs]
+    flags += ["--target", core, "--weights", weights, "--json"]
+    return int(json.loads(run(rnnc, "bench", folder / "net.onnx", *flags).stdout)["instructions"])
+
+
+def write_peer(layer: Layer, folder: Path) -> None:
+    """Write net.c, and main.c, which calls it once and checks its answer."""
+    in_place = ["--large-weight-threshold=0", "--large-temp-threshold=0"]
+    run(PEER, "compile", folder / "net.onnx", folder / "net.c", *in_place)
+    (expected,) = onnxruntime.InferenceSession(folder / "net.onnx").run(["y"], layer.inputs)
+    arrays = [
+        f"const float {name}[] = {{{', '.join(map(str, value.ravel()))}}};"
+        for name, value in (layer.inputs | {"expected": expected}).items()
+    ]
+    arrays += [f"static float {name}[{layer.hidden}];" for name in layer.outputs]
+    names = [*layer.inputs, *layer.outputs]
+    program = PROGRAM.format(
+        parameters=", ".join("float *" for _ in names),
+        arrays="\n".join(arrays),
+        arguments=", ".join(f"(float *){name}" for name in names),
+    )
+    (folder / "main.c").write_text(program)
+
+
+def count_peer(folder: Path, core: str, flags: list[str]) -> int:
+    abi = "soft" if core == "cortex-m0plus" else "hard"
+    run(
+        *["arm-none-eabi-gcc", f"-mcpu={core}", f"-mfloat-abi={abi}", *flags, "-nostartfiles"],
+        "-Wl,--entry=start,--section-start=.vectors=0,-Ttext=0x400,-Tdata=0x20000000",
+        *[folder / "main.c", folder / "net.c", "-lm", "-o", folder / "peer"],
+    )
+    trace = run(
+        *["qemu-system-arm", "-machine", BOARDS[core], "-nodefaults", "-display", "none"],
+        *["-semihosting", "-singlestep", "-d", "exec,nochain", "-kernel", folder / "peer"],
+    ).stderr
+    functions = (line.rpartition(" ")[2] for line in trace.splitlines() if line.startswith("Trace"))
+    call = itertools.dropwhile(lambda name: name != "net", functions)
+    return sum(1 for _ in itertools.takewhile(lambda name: name != "start", call))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rnnc", type=Path, default=Path("build/bin/rnnc"))
+    parser.add_argument("--no-peer", action="store_true", help="count only rnnc's code")
+    options = parser.parse_args()
+
+    print("| Layer | Core | emx-onnx-cgen, f32 | rnnc, f32 | rnnc, f16 | rnnc, int8 |")
+    print("|---|---|--:|--:|--:|--:|")
+    layers = [Layer("LSTM", 16, 32), Layer("LSTM", 40, 64), Layer("GRU", 40, 64)]
+    for layer in layers:
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            layer.save(folder / "net.onnx")
+            for tensor, value in layer.inputs.items():
+                np.save(folder / tensor, value)
+            if not options.no_peer:
+                write_peer(layer, folder)
+            # Only the smallest layer suits a Cortex-M0+.
+            for core in list(BOARDS)[layer != layers[0] :]:
+                peer = "-"
+                if not options.no_peer:
+                    peer = f"{min(count_peer(folder, core, flags) for flags in PEER_FLAGS):,}"
+                ours = (
+                    f"{count_rnnc(options.rnnc, layer, folder, core, weights):,}"
+                    for weights in ("f32", "f16", "int8")
+                )
+                print(f"| {layer} | {core} | {peer} | {' | '.join(ours)} |", flush=True)
+    print("\nThese are instructions, counted in QEMU. They are not cycles.")
+
+
+if __name__ == "__main__":
+    main()
