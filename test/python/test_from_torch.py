@@ -167,6 +167,18 @@ def test_a_python_loop_keeps_a_free_length():
     assert_same(model.run(None, {"x": x, "h": h})[0], net(x, h))
 
 
+@pytest.mark.filterwarnings("ignore:LSTM with projections")
+@pytest.mark.parametrize("has_state", [False, True])
+def test_a_projected_lstm_which_pytorch_cannot_export(has_state):
+    flags = {"bidirectional": has_state, "bias": has_state, "batch_first": not has_state}
+    net, x = nn.LSTM(4, 8, num_layers=2, proj_size=3, **flags), torch.randn(7, 6, 4)
+    state = (torch.randn(4, 6, 3), torch.randn(4, 6, 8)) if has_state else None
+    axes = {"input": {0: "time"} if has_state else {0: "batch", 1: "time"}}
+    model = rnnc.from_torch(net, (x[:5], state), free_axes=axes)
+    feeds = dict(zip((port.name for port in model.get_inputs()), (x, *(state or ())), strict=True))
+    assert_same(model.run(None, feeds)[0], net(x, state)[0])
+
+
 def test_keywords_dicts_streams_and_the_export(tmp_path):
     class Gain(nn.Module):
         def __init__(self):

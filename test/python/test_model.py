@@ -108,7 +108,9 @@ def test_a_refusal_has_the_compilers_message(path, tmp_path):
 
 def test_every_flag_is_an_option():
     flags = set(re.findall(r"^  --([a-z-]+)", run(RNNC, "compile", "--help").stdout, re.M))
-    assert flags - {"emit", "help"} == {x.replace("_", "-") for x in rnnc.Options.__annotations__}
+    assert flags - {"depfile", "emit", "help"} == {
+        x.replace("_", "-") for x in rnnc.Options.__annotations__
+    }
 
 
 def test_options_shape_the_interface(path):

@@ -30,7 +30,6 @@ class Options(TypedDict, total=False):
     weights_section: str
     max_flash: int | str
     max_ram: int | str
-    depfile: str
 
 
 # Flags as plain data, which is what a pickle keeps: for each option, its words.

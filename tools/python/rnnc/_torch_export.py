@@ -7,12 +7,13 @@ import logging
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
+from unittest import mock
 
 import torch
 from torch.utils import _pytree as pytree
 
 from rnnc._errors import ExportError
-from rnnc._torch_cells import spelling_out_cells
+from rnnc._torch_layers import for_scripting, for_tracing, standing_in
 
 Tensors = dict[str, torch.Tensor]
 
@@ -94,8 +95,11 @@ class FlatModule(torch.nn.Module):
         self.example = _name(found, input_names, "input_names")
         if not self.example:
             raise ExportError("the example holds no torch.Tensor")
-        if any(x.device.type != "cpu" for x in (*self.example.values(), *module.parameters())):
+        tensors = (*self.example.values(), *module.parameters())
+        if any(x.device.type != "cpu" for x in tensors):
             raise ExportError("move the module and the example to the CPU first, with .cpu()")
+        if any(x.dtype == torch.bfloat16 for x in tensors):
+            raise ExportError("rnnc has no bfloat16; convert the module and example with .float()")
 
         results = _find_tensors(self._call(*(x.clone() for x in self.example.values())), "output")
         if not results:
@@ -145,13 +149,16 @@ def _exporting() -> Iterator[None]:
     level = logger.level
     logger.setLevel(logging.CRITICAL)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        # A failure would print the whole graph, which no setting prevents.
+        silence = mock.patch.object(torch._C, "_jit_onnx_log", create=True)
+        with warnings.catch_warnings(action="ignore"), silence:
             yield
     except Exception as error:
         cause: BaseException = error
         while cause.__cause__:
             cause = cause.__cause__
         text = "\n".join([line for line in str(cause).splitlines() if line.strip()][:4])
+        text = text.partition("[Caused by the value")[0].rstrip()  # The rest is TorchScript's IR.
         raise ExportError(f"{type(cause).__name__}: {text[:600]}") from error
     finally:
         logger.setLevel(level)
@@ -159,7 +166,6 @@ def _exporting() -> Iterator[None]:
 
 def _export_torchscript(flat: FlatModule, module: torch.nn.Module, arguments: Any) -> bytes:
     file: Any = io.BytesIO()
-    torch._C._jit_set_onnx_log_enabled(False)  # Or a failure prints the whole graph.
     torch.onnx.export(
         module,
         arguments,
@@ -174,12 +180,12 @@ def _export_torchscript(flat: FlatModule, module: torch.nn.Module, arguments: An
 
 
 def _trace(flat: FlatModule) -> bytes:
-    with _exporting():
+    with _exporting(), standing_in(flat, for_tracing):
         return _export_torchscript(flat, flat, flat.copy_example())
 
 
 def _script(flat: FlatModule) -> bytes:
-    with _exporting(), spelling_out_cells(flat.inner):
+    with _exporting(), standing_in(flat.inner, for_scripting):
         positional, keywords = pytree.tree_map_only(torch.Tensor, torch.clone, flat.arguments)
         if keywords:
             raise ValueError("give the example as a tuple, and not as a dict")
