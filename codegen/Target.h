@@ -21,6 +21,8 @@ enum class DotProduct : uint8_t {
   Wasm,
   /// `sdot` of AArch64's dot product extension.
   Neon,
+  /// A loop of plain multiplications that is laid out for Armv6-M's registers.
+  Thumb1,
   /// `smlad` of the DSP extension of 32-bit Arm.
   Dsp,
   /// `vmladava` of Helium.
@@ -67,6 +69,9 @@ struct Target {
   /// A core that runs one instruction at a time, from flash, with little RAM.
   /// Schedules then count instructions and ignore the caches.
   bool isMicrocontroller = false;
+  /// An engine compiles the code again. It unrolls loops itself, and spills the
+  /// sums of one that arrives unrolled.
+  bool isRecompiled = false;
   /// The width of loop counters and element offsets.
   unsigned indexBits = 64;
   unsigned pointerBits = 64;

@@ -27,8 +27,9 @@ static Value regroup(Emitter &e, Value vector, unsigned bits) {
 }
 
 static Value extendLanes(Emitter &e, Value vector, unsigned bits) {
-  return arith::ExtSIOp::create(
-      e, VectorType::get(countLanes(vector), e.getIntegerType(bits)), vector);
+  auto type = VectorType::get(countLanes(vector), e.getIntegerType(bits));
+  return vector.getType() == type ? vector
+                                  : arith::ExtSIOp::create(e, type, vector);
 }
 
 static Value takeLanes(Emitter &e, Value vector, int64_t first, int64_t count,
@@ -89,15 +90,18 @@ static Value emitPairSums(Emitter &e, Value operands, Value weights) {
 static Value emitDspDot(Emitter &e, Value sum, Value operands, Value weights) {
   Type word = e.getI32Type();
   Value bytes = vector::ExtractOp::create(e, weights, 0);
-  Value rotated = LLVM::FshrOp::create(e, bytes, bytes, e.integer(8, word));
+  auto unpack = [&](Value source) {
+    return callIntrinsic(e, "llvm.arm.sxtb16", word, source);
+  };
+  Value even = unpack(bytes), odd = bytes;
+  if (!getDotShape(e.target).pairsWeights)
+    odd = unpack(LLVM::FshrOp::create(e, bytes, bytes, e.integer(8, word)));
   Value pairs = vector::ExtractOp::create(e, operands, 0);
-  for (Value source : {bytes, rotated}) {
-    Value pair = arith::TruncIOp::create(e, word, pairs);
-    sum = callIntrinsic(
-        e, "llvm.arm.smlad", word,
-        {callIntrinsic(e, "llvm.arm.sxtb16", word, source), pair, sum});
-    pairs = arith::ShRUIOp::create(e, pairs, e.integer(32, pairs.getType()));
-  }
+  Value first = arith::TruncIOp::create(e, word, pairs);
+  pairs = arith::ShRUIOp::create(e, pairs, e.integer(32, pairs.getType()));
+  Value second = arith::TruncIOp::create(e, word, pairs);
+  sum = callIntrinsic(e, "llvm.arm.smlad", word, {odd, second, sum});
+  sum = callIntrinsic(e, "llvm.arm.smlad", word, {even, first, sum});
   return sum;
 }
 
@@ -130,31 +134,92 @@ Value emitDotProduct(Emitter &e, Value sums, Value operands, Value weights) {
   return emitPlainDot(e, sums, operands, weights);
 }
 
-/// LLVM forms a `vldm` only where its register allocator happens to allow one.
-SmallVector<Value> loadRegisterRun(Emitter &e, Value address, int64_t count) {
-  auto type = VectorType::get(1, e.getF32Type());
-  if (count == 1)
-    return {e.loadFrom(address, type)};
-  constexpr int64_t kFirst = 32 - kLongestRegisterRun;
-  std::string constraints;
-  for (int64_t index = 0; index < count; ++index)
-    constraints += llvm::formatv("={{s{0}},", kFirst + index);
-  const std::string text = "vldmia $" + std::to_string(count) + ", {s" +
-                           std::to_string(kFirst) + "-s" +
-                           std::to_string(kFirst + count - 1) + "}";
-  auto floats = LLVM::LLVMStructType::getLiteral(
-      e.getContext(), SmallVector<Type>(count, e.getF32Type()));
-  // The side effect keeps two runs from being live at once.
-  Value run = LLVM::InlineAsmOp::create(
-                  e, floats, address, text, constraints + "r",
+/// Runs assembly whose first `count` results are wanted, as vectors of one
+/// lane.
+static SmallVector<Value> runAssembly(Emitter &e, StringRef text,
+                                      StringRef constraints,
+                                      ArrayRef<Type> results, int64_t count,
+                                      ValueRange arguments) {
+  // The side effect keeps two blocks' registers from being live at once.
+  Value all = LLVM::InlineAsmOp::create(
+                  e, LLVM::LLVMStructType::getLiteral(e.getContext(), results),
+                  arguments, text, constraints,
                   /*has_side_effects=*/true, /*is_align_stack=*/false,
                   LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr())
                   .getResult(0);
   SmallVector<Value> values;
   for (int64_t index = 0; index < count; ++index)
     values.push_back(vector::BroadcastOp::create(
-        e, type, LLVM::ExtractValueOp::create(e, run, ArrayRef(index))));
+        e, VectorType::get(1, results[index]),
+        LLVM::ExtractValueOp::create(e, all, ArrayRef(index))));
   return values;
+}
+
+void computeNow(Emitter &e, Value scalar) {
+  if (isa<VectorType>(scalar.getType()) && countLanes(scalar) > 1)
+    return;
+  if (isa<VectorType>(scalar.getType()))
+    scalar = vector::ExtractOp::create(e, scalar, 0);
+  if (scalar.getType().getIntOrFloatBitWidth() == 32)
+    LLVM::InlineAsmOp::create(
+        e, TypeRange(), scalar, "",
+        scalar.getType().isF32() && e.target.hasFloatUnit ? "t" : "r",
+        /*has_side_effects=*/true, /*is_align_stack=*/false,
+        LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr());
+}
+
+/// LLVM forms a `vldm` only where its register allocator happens to allow one.
+SmallVector<Value> loadRegisterRun(Emitter &e, Value address, int64_t count) {
+  if (count == 1)
+    return {e.loadFrom(address, VectorType::get(1, e.getF32Type()))};
+  constexpr int64_t kFirst = 32 - kLongestRegisterRun;
+  std::string constraints;
+  for (int64_t index = 0; index < count; ++index)
+    constraints += "={s" + std::to_string(kFirst + index) + "},";
+  return runAssembly(e,
+                     "vldmia $" + std::to_string(count) + ", {s" +
+                         std::to_string(kFirst) + "-s" +
+                         std::to_string(kFirst + count - 1) + "}",
+                     constraints + "r",
+                     SmallVector<Type>(count, e.getF32Type()), count, address);
+}
+
+/// Takes one word of weights apart, and adds its products to register {0}.
+constexpr StringLiteral kThumb1Word = R"(
+  ldm r0!, {{r2}
+  sxtb r1, r2
+  muls r1, r3, r1
+  add r{0}, r1
+  asrs r1, r2, #24
+  muls r1, r6, r1
+  add r{0}, r1
+  rev16 r2, r2
+  sxtb r1, r2
+  muls r1, r4, r1
+  add r{0}, r1
+  asrs r2, r2, #24
+  muls r2, r5, r2
+  add r{0}, r2)";
+
+/// The sums and the loop's bounds live in the high registers, which LLVM leaves
+/// unused on this architecture; it would spill at every product.
+SmallVector<Value> emitThumb1Sums(Emitter &e, Value operands, Value weights,
+                                  int64_t depth, int64_t count) {
+  constexpr int64_t kFirstSum = 8;
+  std::string start = "mov r12, r1\n mov lr, r2\n movs r1, #0\n";
+  std::string loop = "1: mov r1, r12\n ldm r1!, {r3-r6}\n mov r12, r1";
+  std::string constraints;
+  for (int64_t sum = kFirstSum; sum < kFirstSum + count; ++sum) {
+    start += llvm::formatv("mov r{0}, r1\n", sum);
+    loop += llvm::formatv(kThumb1Word.data(), sum);
+    constraints += "={r" + std::to_string(sum) + "},";
+  }
+  constraints += "={r0},={r1},={r2},{r0},{r1},{r2},"
+                 "~{r3},~{r4},~{r5},~{r6},~{r12},~{lr},~{cc},~{memory}";
+  return runAssembly(
+      e, start + loop + "\n cmp r0, lr\n bne 1b", constraints,
+      SmallVector<Type>(count + 3, e.getI32Type()), count,
+      {weights, operands, e.advance(weights, e.getI32Type(), depth * count)});
 }
 
 } // namespace rnnc

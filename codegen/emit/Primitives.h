@@ -19,6 +19,14 @@ constexpr int64_t kLongestRegisterRun = 16;
 /// Loads consecutive constant floats with one `vldm`, as vectors of one lane.
 SmallVector<Value> loadRegisterRun(Emitter &e, Value address, int64_t count);
 
+/// On Arm, keeps LLVM from sinking the computation of a scalar past a branch to
+/// its use, which would keep every factor of a written-out sum alive.
+void computeNow(Emitter &e, Value scalar);
+
+/// The whole of `count` int8 sums, at most four, whose weights are one panel.
+SmallVector<Value> emitThumb1Sums(Emitter &e, Value operands, Value weights,
+                                  int64_t depth, int64_t count);
+
 } // namespace rnnc
 
 #endif // RNNC_CODEGEN_EMIT_PRIMITIVES_H

@@ -37,6 +37,7 @@ private:
   }
   Value findLargestBits();
   void storeRow(function_ref<Value(Value)> round);
+  void storePairs(function_ref<Value(Value)> round);
   void scaleByFloat(Value largest);
   void scaleByShift(Value largest);
 
@@ -79,8 +80,10 @@ void RowQuantizer::storeRow(function_ref<Value(Value)> round) {
                   e.integer(0, row.target.buffer->element));
   Value first = e.getAddress(row.target.at(0)), unused = words(0);
   forEachVector(unused, [&](const Extent &at, int64_t count, Value &) {
-    Value integers = arith::TruncIOp::create(e, VectorType::get(width, operand),
-                                             round(load(at, count)));
+    Value integers = round(load(at, count));
+    if (!operand.isInteger(32))
+      integers =
+          arith::TruncIOp::create(e, VectorType::get(width, operand), integers);
     if (count != width)
       integers = vector::ShuffleOp::create(e, integers, integers,
                                            llvm::to_vector(llvm::seq(count)));
@@ -91,22 +94,52 @@ void RowQuantizer::storeRow(function_ref<Value(Value)> round) {
   });
 }
 
+/// See `DotShape::pairsWeights`. Of four weights, the first and third are one
+/// pair, and the second and fourth the other.
+void RowQuantizer::storePairs(function_ref<Value(Value)> round) {
+  auto storeFour = [&](const Extent &at, int64_t count) {
+    std::array<Value, 4> x;
+    for (auto [index, value] : llvm::enumerate(x))
+      value = static_cast<int64_t>(index) < count
+                  ? round(load(at * 4 + index, 1))
+                  : words(0);
+    Value first = e.getAddress(row.target.at(at));
+    for (size_t index = 0; index < x.size(); ++index) {
+      Value value = x[index];
+      if (index < 2)
+        value = arith::SubIOp::create(
+            e, arith::ShLIOp::create(e, value, words(8)), x[index + 2]);
+      e.storeTo(e.advance(first, operand, index),
+                arith::TruncIOp::create(e, VectorType::get(1, operand), value));
+    }
+  };
+  e.loop(0, row.count / 4, 1, [&](const Extent &at) { storeFour(at, 4); });
+  if (row.count % 4)
+    storeFour(row.count / 4, row.count % 4);
+}
+
 void RowQuantizer::scaleByFloat(Value largest) {
   auto real = [&](double value) -> Value {
     return arith::ConstantOp::create(e, e.getF32FloatAttr(value));
   };
+  const bool inPairs = getDotShape(e.target).pairsWeights;
   largest = arith::BitcastOp::create(e, e.getF32Type(), largest);
   e.storeScalar(row.scale,
-                arith::MulFOp::create(e, largest, real(1.0 / row.limit)));
+                arith::MulFOp::create(
+                    e, largest, real((inPairs ? 1.0 / 256 : 1.0) / row.limit)));
   Value factor = vector::BroadcastOp::create(
       e, VectorType::get(width, e.getF32Type()),
       arith::DivFOp::create(e, real(row.limit), largest));
   // Beside 1.5 * 2^23, the low bits of a float are the nearest integer.
   Value rounder = e.broadcast(e.getF32FloatAttr(0x1.8p23), width);
-  storeRow([&](Value x) {
+  auto round = [&](Value x) {
     return toBits(
         arith::AddFOp::create(e, arith::MulFOp::create(e, x, factor), rounder));
-  });
+  };
+  if (inPairs)
+    storePairs(round);
+  else
+    storeRow(round);
 }
 
 /// Without a float unit the scale is a power of two, and mantissas are shifted.

@@ -13,10 +13,26 @@
 
 namespace rnnc {
 
+namespace {
 /// The budget for unrolling, in multiply-adds: a sum this short is written out,
-/// and a longer one loops over about so many. A microcontroller hides none of a
-/// loop's own instructions.
-constexpr int64_t kWrittenOut = 72, kLoopBody = 24, kFirmwareLoopBody = 32;
+/// and a longer one loops over about so many.
+struct Unrolling {
+  int64_t writtenOut, loopBody;
+};
+} // namespace
+
+static Unrolling getUnrolling(const Target &target, const TermGroup &group,
+                              int64_t updates) {
+  if (target.isRecompiled)
+    return {16, 1};
+  if (!target.isMicrocontroller)
+    return {72, 24};
+  // A microcontroller hides none of a loop's own instructions. A Helium load
+  // reaches 32 vectors either way, but only in a loop does LLVM use both.
+  if (target.lanes == 1 || group.scale)
+    return {128, 32};
+  return {32, updates >= 128 ? 64 : 32};
+}
 
 namespace {
 class SumEmitter {
@@ -66,8 +82,16 @@ private:
                 int64_t depthLanes, bool apart, MutableArrayRef<Value> totals);
   void addAll(MutableArrayRef<Value> totals);
   void addLookingAhead(SmallVectorImpl<Value> &totals);
+  SmallVector<Value> sumIntegers(const Extent &begin, const Extent &end);
+  void addScaled(ArrayRef<Value> sums, MutableArrayRef<Value> totals);
   void addIntegers(MutableArrayRef<Value> totals);
 
+  /// Whether all rows share the weights, which are then read in one stream.
+  bool streamsWeights() const {
+    const Ref &weights = group.members[0].rhs;
+    return tile.panels.contains(weights.buffer) &&
+           weights.layout.strides[tile.schedule.rowAxis] == 0;
+  }
   /// Whether each lane has an accumulator of its own, in a general register.
   bool splitsLanes() const {
     return group.scale && getDotShape(e.target).scalarSums;
@@ -190,11 +214,9 @@ void SumEmitter::emitTerms(const Pattern &pattern, Shape position,
   const int64_t count = pattern.updates.size(), parts = sums.size() / count;
   const Buffer *weights = group.members[0].rhs.buffer;
   const int64_t each = group.members.size() * tile.getVectors();
-  const bool inRuns =
-      e.target.loadsRegisterRuns && e.target.lanes == 1 &&
-      tile.panels.contains(weights) && weights->element.isF32() &&
-      each <= kLongestRegisterRun &&
-      group.members[0].rhs.layout.strides[tile.schedule.rowAxis] == 0;
+  const bool inRuns = e.target.loadsRegisterRuns && e.target.lanes == 1 &&
+                      streamsWeights() && weights->element.isF32() &&
+                      each <= kLongestRegisterRun;
   SmallVector<Value> run;
   for (int64_t term = 0; term < terms; ++term, position.back() += stride) {
     if (inRuns && run.empty())
@@ -213,8 +235,11 @@ void SumEmitter::emitTerms(const Pattern &pattern, Shape position,
 void SumEmitter::emitDepth(const Pattern &pattern, const Extent &begin,
                            const Extent &end, int64_t stride, Shape position,
                            MutableArrayRef<Value> sums) {
+
   ArrayRef<Extent> depth = group.depth;
   const int64_t count = pattern.updates.size();
+  const Unrolling budget =
+      getUnrolling(e.target, group, (end - begin).staticOr(0) / stride * count);
   position.emplace_back();
   if (position.size() < depth.size()) {
     const Extent &extent = depth[position.size() - 1];
@@ -222,8 +247,8 @@ void SumEmitter::emitDepth(const Pattern &pattern, const Extent &begin,
       position.back() = at;
       emitDepth(pattern, begin, end, stride, position, carried);
     };
-    if (product(depth).staticOr(kWrittenOut + 1) * count >
-            kWrittenOut * stride ||
+    if (product(depth).staticOr(budget.writtenOut + 1) * count >
+            budget.writtenOut * stride ||
         !tryStatic(depth))
       return e.loop(0, extent, 1, sums, emitRest);
     for (int64_t at = 0; at < extent.getStatic(); ++at)
@@ -239,13 +264,12 @@ void SumEmitter::emitDepth(const Pattern &pattern, const Extent &begin,
            });
   };
   const Extent terms = (end - begin).floorDiv(stride);
-  if (terms.isStatic() && terms.getStatic() * count <= kWrittenOut)
+  if (terms.isStatic() && terms.getStatic() * count <= budget.writtenOut)
     return run(begin, end, terms.getStatic());
-  const int64_t body =
-      e.target.isMicrocontroller ? kFirmwareLoopBody : kLoopBody;
+
   const int64_t unroll =
       sums.size() / count *
-      llvm::bit_floor(std::max<uint64_t>(1, body / sums.size()));
+      llvm::bit_floor(std::max<uint64_t>(1, budget.loopBody / sums.size()));
   const Extent rest = terms.mod(unroll), whole = end - rest * stride;
   run(begin, whole, unroll);
   run(whole, end, rest.staticOr(1));
@@ -350,21 +374,39 @@ void SumEmitter::addLookingAhead(SmallVectorImpl<Value> &totals) {
   totals.truncate(count);
 }
 
-void SumEmitter::addIntegers(MutableArrayRef<Value> totals) {
-  const int64_t pieces = splitsLanes() ? tile.width : 1;
-  SmallVector<Value> sums(totals.size() * pieces,
-                          getNeutral(0, tile.width / pieces));
-  addRange(group.lhs, 0, group.depth.back(), 1, false, sums);
+SmallVector<Value> SumEmitter::sumIntegers(const Extent &begin,
+                                           const Extent &end) {
+  const int64_t count = group.members.size() * slots.size();
+  if (e.target.dotProduct == DotProduct::Thumb1 && streamsWeights() &&
+      group.lhs.layout.strides[tile.schedule.laneAxis] == 0) {
+    auto locate = [&](const Ref &ref) {
+      return e.getAddress(tile.locate(ref, slots[0]).ref.at(begin));
+    };
+    Value operands = locate(group.lhs);
+    return emitThumb1Sums(e, operands, locate(group.members[0].rhs),
+                          (end - begin).getStatic(), count);
+  }
 
-  for (auto [index, total] : llvm::enumerate(totals)) {
-    Value sum = pieces > 1 ? getNeutral(0, tile.width) : sums[index];
-    for (int64_t lane = 0; pieces > 1 && lane < pieces; ++lane)
-      sum = vector::InsertOp::create(
-          e, vector::ExtractOp::create(e, sums[index * pieces + lane], 0), sum,
-          lane);
+  const int64_t pieces = splitsLanes() ? tile.width : 1;
+  SmallVector<Value> sums(count * pieces, getNeutral(0, tile.width / pieces));
+  addRange(group.lhs, begin, end, 1, false, sums);
+  if (pieces == 1)
+    return sums;
+  SmallVector<Value> vectors(count, getNeutral(0, tile.width));
+  for (auto [index, sum] : llvm::enumerate(sums))
+    vectors[index / pieces] =
+        vector::InsertOp::create(e, vector::ExtractOp::create(e, sum, 0),
+                                 vectors[index / pieces], index % pieces);
+  return vectors;
+}
+
+/// A total that is null has yet to be started.
+void SumEmitter::addScaled(ArrayRef<Value> sums,
+                           MutableArrayRef<Value> totals) {
+  for (auto [index, sum, total] : llvm::enumerate(sums, totals)) {
     Value rowScale = tile.load(e, group.scale, getSlot(index));
     Value unitScale = tile.load(e, getMember(index).scale, getSlot(index));
-    total = getStart(index);
+    total = total ? total : getStart(index);
     if (tile.inFixedPoint) {
       total = addToFixedSum(e, total, sum, unitScale, rowScale);
       continue;
@@ -374,6 +416,18 @@ void SumEmitter::addIntegers(MutableArrayRef<Value> totals) {
     total = total ? emitMultiplyAdd(e, term, rowScale, total)
                   : arith::MulFOp::create(e, term, rowScale);
   }
+}
+
+void SumEmitter::addIntegers(MutableArrayRef<Value> totals) {
+  const DotShape dot = getDotShape(e.target);
+  const int64_t depth = group.depth.back().getStatic();
+  const int64_t run = dot.pairsWeights ? kLongestIntegerRun / dot.depth : depth;
+  const int64_t first = (depth - 1) % run + 1;
+  addScaled(sumIntegers(0, first), totals);
+  e.loop(first, depth, run, totals,
+         [&](const Extent &start, MutableArrayRef<Value> carried) {
+           addScaled(sumIntegers(start, start + run), carried);
+         });
 }
 
 void SumEmitter::emit() {
@@ -391,6 +445,9 @@ void SumEmitter::emit() {
   }
   for (auto [index, total] : llvm::enumerate(totals))
     getSlot(index).values[getSum(index).value] = total;
+  if (e.target.loadsRegisterRuns || e.target.dotProduct == DotProduct::Dsp)
+    for (Value total : totals)
+      computeNow(e, total);
 }
 
 void emitSums(Emitter &e, const Tile &tile, const TermGroup &group,

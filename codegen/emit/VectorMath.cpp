@@ -1,5 +1,6 @@
 #include "codegen/emit/VectorMath.h"
 
+#include "codegen/emit/Tables.h"
 #include "ir/Scalar.h"
 
 #include "mlir/Dialect/Math/Transforms/Passes.h"
@@ -29,9 +30,8 @@ public:
   VectorMath(ImplicitLocOpBuilder &b, Type vector)
       : b(b), type(cast<VectorType>(vector)) {}
 
-  Value tanh(Value x) { return scaledTanh(x, 1); }
-  /// Accurate to 2e-7 absolutely, which is all that a gate needs.
-  Value gate(Value x) { return add(scaledTanh(x, 2), real(0.5)); }
+  Value scaledTanh(Value x, float scale);
+
   /// Accurate relative to its value, however small.
   Value sigmoid(Value x);
   Value pow(Value base, Value exponent);
@@ -43,7 +43,6 @@ public:
   Value toHalf(Value x);
 
 private:
-  Value scaledTanh(Value x, float scale);
   Value polynomial(Value x, ArrayRef<float> coefficients);
 
   template <typename Op, typename... Args> Value make(Args... args) {
@@ -229,10 +228,20 @@ static Value emitScalarOp(Emitter &e, Operation *op, IRMapping &vectors,
     return e.broadcast(constant.getValue(), width);
   Value x = vectors.lookup(op->getOperand(0));
   VectorMath math(e, x.getType());
+  auto scaledTanh = [&](float scale) {
+    return e.target.isMicrocontroller ? emitTanhFromTable(e, x, scale)
+                                      : math.scaledTanh(x, scale);
+  };
   if (isa<math::TanhOp>(op))
-    return math.tanh(x);
-  if (isa<SigmoidOp>(op))
-    return isOnlyAGate(op->getResult(0)) ? math.gate(x) : math.sigmoid(x);
+    return scaledTanh(1);
+  if (isa<SigmoidOp>(op) && !isOnlyAGate(op->getResult(0)))
+    return math.sigmoid(x);
+  // This is accurate only absolutely, which is all that a gate needs.
+  if (isa<SigmoidOp>(op)) {
+    Value centred = scaledTanh(2);
+    return arith::AddFOp::create(e, centred,
+                                 e.broadcast(e.getF32FloatAttr(0.5), width));
+  }
   if (isa<math::PowFOp>(op))
     return math.pow(x, vectors.lookup(op->getOperand(1)));
   if (isa<arith::ExtFOp>(op) && op->getOperand(0).getType().isF16())

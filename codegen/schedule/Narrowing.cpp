@@ -34,6 +34,7 @@ private:
   int64_t getOperandLimit(int64_t depth) const;
   std::optional<Shape> boundRows(const Kernel &kernel, const Ref &lhs) const;
   bool suitsInt8(const Kernel &kernel, const Kernel::Term &term) const;
+  void arrangeBytes(MutableArrayRef<char> weights) const;
   Buffer *addConstant(std::vector<char> bytes, Type element, const Buffer &of);
   Narrowed roundWeights(const Kernel &kernel, const Kernel::Term &term);
   Narrowed quantizeOperand(const Kernel &kernel, const Kernel::Term &term,
@@ -70,7 +71,9 @@ static Layout getBroadcastLayout(ArrayRef<Extent> shape) {
 
 /// As large as the type allows, and small enough that no sum can overflow.
 int64_t Narrower::getOperandLimit(int64_t depth) const {
-  return std::min(llvm::maxIntN(dot.operandBits),
+  if (dot.pairsWeights)
+    return kInt8Limit;
+  return std::min(llvm::maxIntN(std::min(dot.operandBits, 16U)),
                   INT32_MAX / (kInt8Limit * depth));
 }
 
@@ -107,6 +110,17 @@ bool Narrower::suitsInt8(const Kernel &kernel, const Kernel::Term &term) const {
     hasUnits |= own == 0 && weights != 0;
   }
   return hasUnits;
+}
+
+void Narrower::arrangeBytes(MutableArrayRef<char> weights) const {
+  if (target.dotProduct != DotProduct::Dsp)
+    return;
+  // sxtb16 unpacks bytes 0 and 2, which meet the first two operands.
+  for (size_t at = 0; at < weights.size(); at += 4)
+    std::swap(weights[at + 1], weights[at + 2]);
+  if (dot.pairsWeights)
+    for (size_t at = 0; at < weights.size(); at += 2)
+      weights[at + 1] -= static_cast<signed char>(weights[at]) < 0;
 }
 
 Buffer *Narrower::addConstant(std::vector<char> bytes, Type element,
@@ -154,10 +168,7 @@ Narrower::Narrowed Narrower::roundWeights(const Kernel &kernel,
       elements =
           addConstant(std::move(result->elements), b.getF16Type(), source);
     } else {
-      // sxtb16 unpacks bytes 0 and 2, and then bytes 1 and 3.
-      if (target.dotProduct == DotProduct::Dsp)
-        for (size_t at = 0; at < result->elements.size(); at += 4)
-          std::swap(result->elements[at + 1], result->elements[at + 2]);
+      arrangeBytes(result->elements);
       elements = addConstant(std::move(result->elements),
                              b.getIntegerType(8 * dot.depth), source);
       scales = addConstant(std::move(result->scales), b.getF32Type(), source);

@@ -269,7 +269,8 @@ bool CostModel::fitsRegisters(const TermGroup &group) const {
   const int64_t steps = looksAhead(group) ? 2 : 1;
   const double sums = steps * tile.rows * tile.vectors * group.members.size();
   if (const unsigned most = getDotShape(target).scalarSums; most && group.scale)
-    return sums * target.lanes <= most;
+    return sums * target.lanes <= most &&
+           (target.dotProduct != DotProduct::Thumb1 || tile.rows == 1);
   double right = 0;
   for (const TermGroup::Member &member : group.members)
     right += member.rhs ? countLoads(member.rhs, tile) : 0;

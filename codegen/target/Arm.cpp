@@ -206,6 +206,8 @@ struct ArmArchitecture : Architecture {
       target.dotProduct = DotProduct::Helium;
     else if (features.has("dsp") && !neon)
       target.dotProduct = DotProduct::Dsp;
+    else if (target.isMicrocontroller && !features.has("thumb2"))
+      target.dotProduct = DotProduct::Thumb1;
     return llvm::Error::success();
   }
 

@@ -49,6 +49,7 @@ struct WebAssemblyArchitecture : Architecture {
     // An engine on x86 keeps two of the sixteen for itself.
     target.registers = 14;
     target.indexBits = target.pointerBits = 32;
+    target.isRecompiled = true;
     target.dotProduct = DotProduct::Wasm;
     return llvm::Error::success();
   }
