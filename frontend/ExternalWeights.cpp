@@ -49,7 +49,7 @@ ImportResult importWithExternalWeights(StringRef path,
                                        ModelStructure &structure) {
   // The import takes a tensor from `file.constants` if it finds it there.
   auto replaceWeights = [&](ModelFile &file) {
-    separateWeights(*file.proto->mutable_graph());
+    separateWeights(file);
     structure = {};
     Block scratch;
     Importer reader(file, context);

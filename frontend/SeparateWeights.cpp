@@ -3,6 +3,8 @@
 
 #include "frontend/Structure.h"
 
+#include <map>
+
 namespace rnnc {
 
 /// The shape of a matrix has not been checked against its data yet.
@@ -19,6 +21,7 @@ public:
         producers[output] = &node;
   }
 
+  void mergeMatrices(StringRef path);
   void copyAliases();
   void addMissingBias(onnx::NodeProto &node);
   void splitSharedBias(onnx::NodeProto &node);
@@ -30,6 +33,7 @@ private:
   onnx::GraphProto &graph;
   llvm::StringMap<const onnx::TensorProto *> stored;
   llvm::StringMap<const onnx::NodeProto *> producers;
+  llvm::StringMap<unsigned> copies;
   /// For each bias, or none, the name that it has beside each matrix.
   llvm::StringMap<DenseMap<const onnx::TensorProto *, std::string>> biases;
 };
@@ -54,13 +58,44 @@ static bool transposesWeights(const onnx::NodeProto &gemm) {
 
 onnx::TensorProto *WeightSeparator::add(onnx::TensorProto tensor,
                                         std::string name) {
-  while (stored.contains(name) || producers.contains(name))
-    name += '\'';
+  for (const std::string stem = name;
+       stored.contains(name) || producers.contains(name);)
+    name = stem + " #" + std::to_string(++copies[stem] + 1);
   onnx::TensorProto *added = graph.add_initializer();
   *added = std::move(tensor);
   added->set_name(name);
   stored[name] = added;
   return added;
+}
+
+/// An exporter that unrolls a cell may write its matrix out for each step. No
+/// training makes two matrices equal by chance, unless it fills both with one
+/// number.
+void WeightSeparator::mergeMatrices(StringRef path) {
+  std::map<std::tuple<DType, SmallVector<int64_t>, StringRef>, StringRef>
+      firsts;
+  llvm::StringMap<StringRef> replacements;
+  std::vector<std::shared_ptr<void>> owners;
+  auto findFirst = [&](const onnx::TensorProto &matrix) -> StringRef {
+    const auto data = llvm::expectedToOptional(readTensor(matrix, path));
+    if (!data || isUniform(*data))
+      return matrix.name();
+    owners.push_back(data->owner);
+    const StringRef bytes(data->bytes.data(), data->bytes.size());
+    return firsts.try_emplace({data->dtype, data->shape, bytes}, matrix.name())
+        .first->second;
+  };
+  for (onnx::NodeProto &node : *graph.mutable_node()) {
+    const onnx::TensorProto *matrix =
+        node.input_size() > 1 ? stored.lookup(node.input(1)) : nullptr;
+    if (!matrix ||
+        !llvm::is_contained({"Gemm", "MatMul"}, getOperatorName(node)))
+      continue;
+    StringRef &first = replacements[matrix->name()];
+    if (first.empty())
+      first = findFirst(*matrix);
+    node.set_input(1, first.str());
+  }
 }
 
 /// The second of two equal tensors may be an Identity of the first.
@@ -149,8 +184,10 @@ void WeightSeparator::splitSharedBias(onnx::NodeProto &node) {
       split(input, findMatrix(*product));
 }
 
-void separateWeights(onnx::GraphProto &graph) {
+void separateWeights(ModelFile &file) {
+  onnx::GraphProto &graph = *file.proto->mutable_graph();
   WeightSeparator separator(graph);
+  separator.mergeMatrices(file.path);
   separator.copyAliases();
   for (onnx::NodeProto &node : *graph.mutable_node()) {
     separator.splitSharedBias(node);

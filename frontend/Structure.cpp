@@ -81,6 +81,12 @@ static int64_t countStoredElements(const onnx::TensorProto &tensor) {
   return isPlausible(shape) ? product(shape).getStatic() : 0;
 }
 
+bool isUniform(const TensorBytes &tensor) {
+  const size_t width = getBytes(tensor.dtype);
+  return tensor.bytes.empty() ||
+         tensor.bytes.drop_front(width) == tensor.bytes.drop_back(width);
+}
+
 static std::string describeTensorType(const onnx::TensorProto &tensor) {
   return getTypeName(tensor.data_type()) +
          formatShape(toShape(llvm::to_vector(tensor.dims())));
@@ -223,8 +229,7 @@ bool StructureReader::isWeight(const onnx::TensorProto &tensor,
   if (initializers.empty())
     return tensor.dims_size() > 0;
   const auto data = llvm::expectedToOptional(readTensor(tensor, file.path));
-  return data && data->bytes.drop_front(getBytes(*dtype)) !=
-                     data->bytes.drop_back(getBytes(*dtype));
+  return data && !isUniform(*data);
 }
 
 std::vector<const onnx::TensorProto *>

@@ -10,9 +10,12 @@
 namespace rnnc {
 
 /// Undoes what exporters do to weights that happen to be zero or equal, so that
-/// all trainings of a network have one graph: a missing bias becomes zeros, and
-/// a tensor that stands for two becomes two.
-void separateWeights(onnx::GraphProto &graph);
+/// all trainings of a network have one graph: a missing bias becomes zeros, a
+/// tensor that stands for two becomes two, and copies of a matrix become one.
+void separateWeights(ModelFile &file);
+
+/// Whether all elements have the same bits.
+bool isUniform(const TensorBytes &tensor);
 
 /// Returns the tensor of each of `structure.weights`. What is wrong with the
 /// model is left for the import to report.

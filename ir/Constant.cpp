@@ -55,7 +55,7 @@ void forEachOffset(ArrayRef<int64_t> shape, ArrayRef<int64_t> strides,
 
 bool allElements(Value array, function_ref<bool(ArrayRef<char>)> test) {
   std::optional<ConstantView> view = ConstantView::match(array);
-  if (!view || getExternalOrigin(view->storage))
+  if (!view)
     return false;
   if (typeOf(array).getNumElements() == 0)
     return true;
@@ -82,7 +82,7 @@ bool isZero(Value array) {
   auto zero = [](ArrayRef<char> bytes) {
     return llvm::all_of(bytes, [](char byte) { return byte == 0; });
   };
-  if (allElements(array, zero))
+  if (!isExternal(array) && allElements(array, zero))
     return true;
   Operation *op = array.getDefiningOp();
   return isa_and_nonnull<ViewOp, ReshapeOp, ConcatOp>(op) &&

@@ -1,8 +1,8 @@
 // Constants whose values may change after the model has been compiled.
 //
-// They fold and are packed as any other, but no decision may rest on what they
-// hold: none is zero, none is a splat, and two are equal only if they also have
-// the same origin.
+// They fold and are packed as any other, but no decision may rest on what a
+// training could change: none is zero, none is a splat, and two are equal only
+// if they also have the same origin.
 
 #ifndef RNNC_IR_EXTERNAL_H
 #define RNNC_IR_EXTERNAL_H

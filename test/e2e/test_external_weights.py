@@ -96,6 +96,16 @@ def test_weights_leave_the_archive(tmp_path):
     assert library.manifest["external_weights"]["bytes"] > 4 * 4 * 64 * 128
 
 
+def test_copies_of_an_unrolled_cell_are_one_weight(tmp_path):
+    steps = " ".join(f"s{t} = Gemm(h{t}, R{t}, B) h{t + 1} = Tanh(s{t})" for t in range(6))
+    text = f"m (float[1, 8] h0) => (float[1, 8] h6) {{ {steps} }}"
+    matrices = {f"R{t}": weights(8, 8) for t in range(6)}
+    library = Library(
+        from_text(tmp_path / "m.onnx", text, B=noise(8), **matrices), tmp_path, EXTERNAL
+    )
+    assert [name for name, _ in library.manifest["external_weights"]["tensors"]] == ["R0", "B"]
+
+
 def test_header_gives_what_a_program_needs(tagger, compile_tagger):
     library = compile_tagger("--dim", "time=..8", EXTERNAL)
     output = library.link("load_weights.c", f'-DBLOB="{library.folder}/net.weights"')
