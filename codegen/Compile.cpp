@@ -41,9 +41,10 @@ private:
   LogicalResult planSteps(ModuleOp module, Plan &result);
   LogicalResult emitStepBatch();
   /// As far as `Level::Vector`.
-  LogicalResult emitModule(Level level);
+  LogicalResult emitModule(Level level, WeightsEmitter *lowest = nullptr);
   std::unique_ptr<llvm::Module> translate(llvm::LLVMContext &context);
-  LogicalResult addHigherLevels(ModuleOp original);
+  LogicalResult emitHigherLevels(ModuleOp original);
+  LogicalResult linkHigherLevels();
   void addFingerprint();
   LogicalResult report(llvm::Error error) {
     return emitError(model.getLoc(), toString(std::move(error)));
@@ -60,6 +61,12 @@ private:
   Extent workspaceBytes, batchWorkspaceBytes;
   ModuleEmitter emitter;
   std::optional<WeightsEmitter> weights;
+  struct HigherLevel {
+    CompileOptions options;
+    OwningOpRef<ModuleOp> model;
+    std::unique_ptr<Compilation> compilation;
+  };
+  std::deque<HigherLevel> higherLevels;
   llvm::LLVMContext llvmContext;
   std::unique_ptr<llvm::Module> llvmModule;
   std::optional<Backend> backend;
@@ -132,7 +139,7 @@ LogicalResult Compilation::emitStepBatch() {
   return success();
 }
 
-LogicalResult Compilation::emitModule(Level level) {
+LogicalResult Compilation::emitModule(Level level, WeightsEmitter *lowest) {
   if (options.stepBatch)
     batchModel = model.clone();
   if (failed(runPasses(model, level, /*asBatch=*/false)))
@@ -147,13 +154,11 @@ LogicalResult Compilation::emitModule(Level level) {
     return failure();
   workspaceBytes = plan.getWorkspaceBytes();
   if (options.externalWeights)
-    emitter.weights = &weights.emplace(emitter);
+    emitter.weights = &weights.emplace(emitter, lowest);
   emitEntryPoints(emitter, plan, options.name, options.target);
   if (options.stepBatch && failed(emitStepBatch()))
     return failure();
   defineMathTables(emitter.getModule());
-  if (weights)
-    blob = weights->finish(*options.externalWeights);
   return success();
 }
 
@@ -162,26 +167,34 @@ Compilation::translate(llvm::LLVMContext &context) {
   return lowerToLLVM(emitter.getModule(), context);
 }
 
-LogicalResult Compilation::addHigherLevels(ModuleOp original) {
+LogicalResult Compilation::emitHigherLevels(ModuleOp original) {
   // The lowest level has given every warning already.
   const ScopedDiagnosticHandler quiet(model.getContext(), [](Diagnostic &text) {
     return success(text.getSeverity() != DiagnosticSeverity::Error);
   });
-  std::vector<LevelCode> levels;
   for (const Target &target : options.higherLevels) {
-    CompileOptions own = options;
-    own.target = target;
-    const OwningOpRef<ModuleOp> copy = original.clone();
-    Compilation level(*copy, own);
-    if (failed(level.emitModule(Level::Vector)))
-      return failure();
-    levels.push_back({target, level.translate(llvmContext)});
-    if (!levels.back().module)
+    HigherLevel &own = higherLevels.emplace_back(
+        HigherLevel{options, original.clone(), nullptr});
+    own.options.target = target;
+    own.compilation = std::make_unique<Compilation>(*own.model, own.options);
+    Compilation &level = *own.compilation;
+    if (failed(level.emitModule(Level::Vector, emitter.weights)))
       return failure();
     threads = std::max(threads, level.threads);
     workspaceBytes = Extent::max(workspaceBytes, level.workspaceBytes);
     batchWorkspaceBytes =
         Extent::max(batchWorkspaceBytes, level.batchWorkspaceBytes);
+  }
+  return success();
+}
+
+LogicalResult Compilation::linkHigherLevels() {
+  std::vector<LevelCode> levels;
+  for (HigherLevel &level : higherLevels) {
+    levels.push_back(
+        {level.options.target, level.compilation->translate(llvmContext)});
+    if (!levels.back().module)
+      return failure();
   }
   addDispatch(*llvmModule, levels);
   return success();
@@ -204,6 +217,12 @@ LogicalResult Compilation::lowerTo(Level level) {
       options.higherLevels.empty() ? ModuleOp() : model.clone();
   if (failed(emitModule(level)))
     return failure();
+  if (level < Level::Vector)
+    return success();
+  if (original && failed(emitHigherLevels(*original)))
+    return failure();
+  if (weights)
+    blob = weights->finish(*options.externalWeights);
   if (level < Level::LLVM)
     return success();
 
@@ -213,7 +232,7 @@ LogicalResult Compilation::lowerTo(Level level) {
   backend = std::move(*created);
   llvmContext.setDiscardValueNames(true);
   llvmModule = translate(llvmContext);
-  if (!llvmModule || (original && failed(addHigherLevels(*original))))
+  if (!llvmModule || (original && failed(linkHigherLevels())))
     return failure();
   if (original || options.stepBatch)
     mergeEqualConstants(*llvmModule);

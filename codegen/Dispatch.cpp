@@ -37,7 +37,8 @@ constexpr LevelBits kLevelBits[] = {
 
 unsigned getX86Level(const Target &target) {
   for (auto [index, level] : llvm::enumerate(kLevelBits))
-    if (target.cpu == level.cpu && StringRef(target.name).starts_with("x86"))
+    if (target.cpu == level.cpu && !target.gpu &&
+        !StringRef(target.name).starts_with("native"))
       return index + 1;
   return 0;
 }
@@ -189,8 +190,9 @@ void addDispatch(llvm::Module &module, MutableArrayRef<LevelCode> higher) {
       version->setLinkage(llvm::Function::InternalLinkage);
       versions.emplace_back(getX86Level(level.target), version);
     }
-    // The rest, which take no context, do the same on every level.
-    if (!givesSize(*lowest) && lowest->arg_size() < 3)
+    // The rest, which run no model, do the same on every level.
+    if ((!givesSize(*lowest) && lowest->arg_size() < 3) ||
+        lowest->getName().ends_with("_load_weights"))
       continue;
     auto *entry = llvm::Function::Create(
         lowest->getFunctionType(), llvm::Function::ExternalLinkage, "", module);

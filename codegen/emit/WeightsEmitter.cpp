@@ -19,7 +19,12 @@ template <typename T> static Buffer borrowBytes(const T &object, Type byte) {
           {reinterpret_cast<const char *>(&object), sizeof(T)}};
 }
 
-WeightsEmitter::WeightsEmitter(ModuleEmitter &module) : module(module) {
+WeightsEmitter::WeightsEmitter(ModuleEmitter &module, WeightsEmitter *first)
+    : module(module),
+      blob(first ? first->blob : std::make_shared<WeightsBlob>()) {
+  if (!first)
+    first = this;
+  first->modules.push_back(&module);
   for (auto [byte, step] : llvm::enumerate(crcSteps)) {
     uint32_t remainder = byte;
     for (int bit = 0; bit < 8; ++bit)
@@ -27,7 +32,7 @@ WeightsEmitter::WeightsEmitter(ModuleEmitter &module) : module(module) {
     step = remainder;
   }
   const Type byte = IntegerType::get(module.getModule().getContext(), 8);
-  headerBuffer = borrowBytes(header, byte);
+  headerBuffer = borrowBytes(first->header, byte);
   crcBuffer = borrowBytes(crcSteps, byte);
 }
 
@@ -173,10 +178,12 @@ void WeightsEmitter::emitLoad(Emitter &e, const Twine &name) {
 std::shared_ptr<WeightsBlob> WeightsEmitter::finish(uint64_t structure) {
   std::string code;
   llvm::raw_string_ostream os(code);
-  for (auto function : module.getModule().getOps<func::FuncOp>())
-    function.print(os, OpPrintingFlags().assumeVerified().useLocalScope());
-  for (const Buffer *constant : module.getConstants())
-    os.write(constant->data.data(), constant->data.size());
+  for (ModuleEmitter *part : modules) {
+    for (auto function : part->getModule().getOps<func::FuncOp>())
+      function.print(os, OpPrintingFlags().assumeVerified().useLocalScope());
+    for (const Buffer *constant : part->getConstants())
+      os.write(constant->data.data(), constant->data.size());
+  }
   blob->code = llvm::xxh3_64bits(code);
   blob->seal(structure, blob->digestLayout(structure));
   header = blob->getHeader();

@@ -11,7 +11,8 @@ namespace rnnc {
 /// The module refers to this object's bytes, and so must not outlive it.
 class WeightsEmitter {
 public:
-  explicit WeightsEmitter(ModuleEmitter &module);
+  /// The modules of one library share the blob of the `first`.
+  WeightsEmitter(ModuleEmitter &module, WeightsEmitter *first);
 
   /// Gives the constant a place in the blob of an `rnnc_context`.
   Value getAddressOf(Emitter &e, Value context, Buffer *constant);
@@ -20,8 +21,8 @@ public:
   /// Emits `NAME_load_weights`.
   void emitLoad(Emitter &e, const Twine &name);
 
-  /// Gives the blob, once all code has been emitted, and makes that code expect
-  /// the blob's header.
+  /// Gives the blob, once the code of all modules has been emitted, and makes
+  /// that code expect the blob's header.
   std::shared_ptr<WeightsBlob> finish(uint64_t structure);
 
 private:
@@ -30,7 +31,8 @@ private:
   Value emitChecksum(Emitter &e, Value blob, Value size);
 
   ModuleEmitter &module;
-  std::shared_ptr<WeightsBlob> blob = std::make_shared<WeightsBlob>();
+  SmallVector<ModuleEmitter *> modules;
+  std::shared_ptr<WeightsBlob> blob;
   DenseMap<Buffer *, int64_t> offsets;
   /// Two constants that stay in the library.
   BlobHeader header = {};

@@ -120,6 +120,19 @@ def test_narrow_weights_are_those_of_a_built_in_library(kind, tmp_path):
     assert_close(library(INPUTS), Library(other, tmp_path / "in", "--weights", kind)(INPUTS))
 
 
+def test_one_blob_serves_every_level_of_a_dispatch(runnable, tmp_path):
+    flags = ["--target", "x86-64", "--dispatch", runnable("x86-64-v3")]
+    library = Library(save_stack(tmp_path / "m.onnx"), tmp_path, EXTERNAL, *flags)
+    other = save_stack(tmp_path / "other.onnx", seed=1)
+    assert load(library, make_blob(other, library)) == Status.OK
+    for cpu_level in (1, 3):
+        call = library.prepare(INPUTS)
+        *arguments, context = call.arguments()
+        context[6] = cpu_level
+        assert library.function("run")(*arguments, context) == Status.OK
+        assert_close(call.outputs, reference(other, INPUTS))
+
+
 def test_stream_starts_from_the_state_in_the_blob(tmp_path):
     library = Library(save_stack(tmp_path / "m.onnx"), tmp_path, EXTERNAL, "--stream", "x=0")
     other, state = save_stack(tmp_path / "other.onnx", seed=1), library.new_state()

@@ -74,13 +74,13 @@ def map_dll(path):
 
 def test_code_for_windows_has_its_calling_convention(tagger, compile_tagger, runnable, tmp_path):
     runnable("x86-64")
-    library = compile_tagger(*BOUNDED, "--target", "windows-x86-64")
+    library = compile_tagger(*BOUNDED, "--target", "windows-x86-64", "--dispatch", "x86-64-v3")
     link = ["-shared", "-Wl,/entry:net_run", "libnet.a", "-o", "entry.dll"]
     build_plug_in(library, "x86_64-pc-windows-msvc", "-fuse-ld=lld", "-nostdlib", *link)
     run(CC, "-shared", "-fPIC", PROGRAMS / "win64_call.c", "-o", tmp_path / "call.so")
 
     inputs = make_tagger_inputs()
-    call = compile_tagger(*BOUNDED, "--target", "x86-64").prepare(inputs)
+    call = compile_tagger(*BOUNDED, "--target", "x86-64", "--dispatch", "x86-64-v3").prepare(inputs)
     memory, entry = map_dll(library.folder / "entry.dll")
     assert not ctypes.CDLL(tmp_path / "call.so").call_win64(
         ctypes.c_void_p(entry), *call.arguments()

@@ -237,9 +237,6 @@ Expected<CompileOptions> ModelFlags::getCompileOptions() const {
     if (options.target.gpu)
       return usageError("--external-weights is for CPU targets, and " + target +
                         " is a GPU");
-    if (dispatch.getNumOccurrences())
-      return usageError("--external-weights cannot be used with --dispatch",
-                        "each level packs its weights in its own way");
     options.externalWeights = 0; // The import finds the structure.
   }
   const auto *type = llvm::find(kWeightTypeNames, weights.getValue());
