@@ -36,7 +36,15 @@ def save_tagger(path: Path) -> None:
     from_text(path, text, W=weights(1, 256, 40), R=weights(1, 256, 64), V=weights(64, 5))
 
 
-STAND_INS = {"net": save_net, "tagger": save_tagger, "vad": save_vad}
+def save_wide(path: Path) -> None:
+    text = """
+    wide (float[50, 1, 40] x) => (float[50, 1, 1, 256] y) {
+      y = LSTM<hidden_size = 256>(x, W, R)
+    }"""
+    from_text(path, text, W=weights(1, 1024, 40), R=weights(1, 1024, 256))
+
+
+STAND_INS = {"net": save_net, "tagger": save_tagger, "vad": save_vad, "wide": save_wide}
 
 if __name__ == "__main__":
     for name in sys.argv[1:]:

@@ -122,6 +122,15 @@ def test_verify_finds_extents_that_the_model_requires(tmp_path):
     rnnc("verify", from_text(tmp_path / "m.onnx", text, W=noise(257, 3)))
 
 
+def test_bench_shares_the_time_out_among_the_layers(tagger):
+    report = json.loads(rnnc("bench", tagger, "--at", "time=70", "--seconds", 0, "--json").stdout)
+    work = {layer["name"].split()[0]: layer["multiply_adds"] for layer in report["layers"]}
+    assert work == {"Gather": 0, "GRU": 70 * 2 * 27 * (5 + 9), "MatMul": 70 * 2 * 9 * 3}
+    total = sum(layer["nanoseconds"] for layer in report["layers"])
+    assert total == pytest.approx(report["nanoseconds"])
+    assert "layers" not in rnnc("bench", tagger, "--seconds", 0, "--json", "--no-layers").stdout
+
+
 def test_bench_reports_a_time_and_its_extents(tagger):
     report = json.loads(rnnc("bench", tagger, "--at", "time=7", "--seconds", 0, "--json").stdout)
     assert 0 < report["best_nanoseconds"] <= report["nanoseconds"]

@@ -1,6 +1,8 @@
 // rnnc bench
 
+#include "tools/rnnc/LayerTimes.h"
 #include "tools/rnnc/Loader.h"
+#include "tools/rnnc/Progress.h"
 #include "tools/rnnc/RandomInputs.h"
 #include "tools/rnnc/TensorFiles.h"
 
@@ -15,8 +17,9 @@ namespace rnnc {
 constexpr StringLiteral kBenchHelp = R"(
 Usage: rnnc bench MODEL [FLAG...]
 
-Times calls of the code that 'rnnc compile' makes with the same flags, on one
-thread with warm caches. Inputs are random unless --input gives them.
+Times calls of the code that 'rnnc compile' makes with the same flags, with
+warm caches, and shows each layer's time beside its arithmetic limit. Inputs are
+random unless --input gives them.
 For a Cortex-M, counts the instructions of one call in QEMU instead.
 
 Examples:
@@ -40,6 +43,7 @@ static Expected<Timing> measure(Call &call, double seconds) {
   constexpr size_t kFewestRounds = 3;
   using Clock = std::chrono::steady_clock;
 
+  Progress progress("timing calls");
   // The first call faults pages in, and shows whether the inputs are good.
   if (Error error = call.repeat(1))
     return error;
@@ -58,6 +62,8 @@ static Expected<Timing> measure(Call &call, double seconds) {
       times *= 2;
     else
       rounds.push_back(taken / static_cast<double>(times));
+    progress.update(
+        std::min(spent / (seconds * 1e9), 1.0 * rounds.size() / kFewestRounds));
   }
   llvm::sort(rounds);
   return Timing{rounds[rounds.size() / 2], rounds[0], times * rounds.size()};
@@ -100,21 +106,23 @@ static Expected<Tensors> makeRandomArguments(const Loader &loader,
   return arguments;
 }
 
-static std::string formatTime(double nanoseconds) {
-  if (nanoseconds < 1e3)
-    return llvm::formatv("{0:f1} ns", nanoseconds);
-  if (nanoseconds < 1e6)
-    return llvm::formatv("{0:f2} us", nanoseconds / 1e3);
-  return llvm::formatv("{0:f2} ms", nanoseconds / 1e6);
-}
-
 namespace {
 /// What was measured: words before and after the extents, and JSON.
 struct BenchReport {
   std::string figure, detail;
   json::Object fields;
+  std::optional<LayerTimes> layers = {};
 };
 } // namespace
+
+static std::string describeCores(const CompiledModel &model) {
+  const std::string cpu = model.levels.empty()
+                              ? model.target.cpu
+                              : "the best of " + llvm::join(model.levels, ", ");
+  return model.threads > 1
+             ? llvm::formatv("{0}, with {1} threads", cpu, model.threads)
+             : cpu;
+}
 
 /// Counts instructions where the runner can, and otherwise takes the time.
 static Expected<BenchReport> bench(const Executable &executable,
@@ -146,7 +154,7 @@ static Expected<BenchReport> bench(const Executable &executable,
       llvm::formatv(
           "best {0}; {1} calls {2}", formatTime(timing->best), timing->calls,
           emulator.empty()
-              ? "on " + model.target.cpu
+              ? "on " + describeCores(model)
               : "in " + emulator + ", whose times are not the target's"),
       json::Object{{"nanoseconds", timing->median},
                    {"best_nanoseconds", timing->best},
@@ -167,13 +175,18 @@ static void print(const Executable &executable, ArrayRef<int64_t> extents,
     if (stack)
       llvm::outs() << llvm::formatv("{0} bytes of stack, of at most {1}\n",
                                     *stack, model.stackBytes);
+    if (report.layers)
+      report.layers->print(llvm::outs());
     return;
   }
   json::Object at, &fields = report.fields;
+  if (report.layers)
+    report.layers->addTo(fields);
   for (auto [dim, extent] : llvm::zip_equal(dims, extents))
     at[dim.cName] = extent;
   fields["dims"] = std::move(at);
   fields["target"] = model.target.name;
+  fields["threads"] = runner.getContext().threads ? model.threads : 1;
   fields["cpu"] = model.target.cpu;
   if (!runner.getEmulator().empty())
     fields["emulator"] = runner.getEmulator();
@@ -196,6 +209,9 @@ Error benchCommand(CommandLine &line) {
   cl::opt<double> seconds("seconds", cl::value_desc("S"), cl::init(1),
                           cl::desc("How long to take times for; by default 1"),
                           cl::sub(line));
+  cl::opt<bool> noLayers(
+      "no-layers", cl::sub(line),
+      cl::desc("Time whole calls only, which saves a second compile"));
   cl::opt<bool> asJson("json", cl::desc("Print the result as JSON"),
                        cl::sub(line));
   if (Error error = loader.parse(kBenchHelp))
@@ -215,6 +231,11 @@ Error benchCommand(CommandLine &line) {
               : readInputFlags(inputs, Interface::read(loader.getFunction()))
                     .moveInto(given))
     return error;
+  const Target &target = loader.compileOptions.target;
+  std::optional<Executable> profiled;
+  if (!noLayers && !target.gpu && target.runsOnHost())
+    if (Error error = loader.loadProfiled().moveInto(profiled))
+      return error;
   Expected<Executable> executable = loader.compileAndLoad();
   if (!executable)
     return executable.takeError();
@@ -225,6 +246,15 @@ Error benchCommand(CommandLine &line) {
   if (!report)
     return refusal(loader.path, toString(report.takeError()),
                    inputs.empty() ? "the inputs were random; see --input" : "");
+  if (profiled && !profiled->getModel().layers.empty()) {
+    if (Error error = LayerTimes::measure(*profiled, arguments, seconds / 4)
+                          .moveInto(report->layers))
+      return refusal(loader.path, std::move(error));
+    // Reading the clock takes time too, so the plain call's is the better
+    // total.
+    if (executable->getModel().threads == 1)
+      report->layers->nanoseconds = *report->fields.getNumber("nanoseconds");
+  }
   print(*executable,
         cantFail(findExtents(executable->getModel().interface, arguments)),
         std::move(*report), asJson);

@@ -15,12 +15,14 @@ rnnc_library(RnncTool
   Errors.cpp
   Executable.cpp
   Inspect.cpp
+  LayerTimes.cpp
   Loader.cpp
   LoaderWeights.cpp
   MemoryFlags.cpp
   ModelFlags.cpp
   Npy.cpp
   Operators.cpp
+  PeakRate.cpp
   Precision.cpp
   RandomInputs.cpp
   Run.cpp

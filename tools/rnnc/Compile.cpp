@@ -129,10 +129,6 @@ Error compileCommand(CommandLine &line) {
       "depfile", cl::value_desc("FILE"), cl::sub(line),
       cl::desc("List the model and its external data, for Make or Ninja"));
   MemoryFlags memory(line);
-  cl::opt<bool> stepBatch(
-      "step-batch", cl::sub(line),
-      cl::desc("Also define NAME_step_batch, which advances many streams\n"
-               "as one batch"));
   if (Error error = loader.parse(kCompileHelp))
     return error;
   if (Error error = memory.apply(loader.compileOptions))
@@ -150,10 +146,6 @@ Error compileCommand(CommandLine &line) {
   if (shared && !llvm::Triple(target.triple).isOSLinux())
     return usageError("--shared needs a target that runs Linux, and " +
                       target.name + " does not");
-  if (stepBatch && target.gpu)
-    return usageError("--step-batch is for CPUs",
-                      "on a GPU, give the model a batch axis");
-  loader.compileOptions.stepBatch = stepBatch;
   std::optional<Level> level;
   if (emit.getNumOccurrences()) {
     if (folder.getNumOccurrences() || shared)
@@ -168,9 +160,6 @@ Error compileCommand(CommandLine &line) {
 
   if (Error error = loader.import())
     return error;
-  if (stepBatch && Interface::read(loader.getFunction()).states.empty())
-    return usageError("--step-batch needs a model that keeps a state",
-                      "add --state or --stream; 'rnnc inspect' suggests which");
   if (level)
     return loader.print(*level, llvm::outs());
   Expected<CompiledModel> model = loader.compile();

@@ -173,6 +173,11 @@ Expected<Address> Call::placeContext(Address inputs, uint64_t seed) {
     llvm::append_values(fields, /*padding*/ 0, seed, seed >> 32);
   constexpr size_t kFieldsAfterSeed = 8;
   fields.append(kFieldsAfterSeed, 0);
+  if (!model.layers.empty())
+    if (Error error =
+            allocate(model.layers.size() * sizeof(uint64_t)).moveInto(clocks))
+      return error;
+  fields.back() = clocks;
   return placeWords(fields);
 }
 
@@ -225,6 +230,17 @@ Expected<Call> Call::prepare(const Executable &executable,
 
 Error Call::repeat(uint64_t times) {
   return checkStatus(runner.call(Runner::Entry::Run, operands, times));
+}
+
+Expected<std::vector<uint64_t>> Call::takeClocks() {
+  std::vector<uint64_t> ticks(model.layers.size());
+  const std::vector<char> zeros(ticks.size() * sizeof(uint64_t));
+  if (Error error = runner.read(
+          clocks, {reinterpret_cast<char *>(ticks.data()), zeros.size()}))
+    return error;
+  if (Error error = runner.write(clocks, zeros))
+    return error;
+  return ticks;
 }
 
 Error Call::invoke() {

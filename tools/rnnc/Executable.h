@@ -60,6 +60,8 @@ public:
   Expected<std::optional<uint64_t>> countInstructions() {
     return runner.countInstructions(operands);
   }
+  /// The ticks of each of `CompiledModel::layers` since this was last asked.
+  Expected<std::vector<uint64_t>> takeClocks();
 
 private:
   friend class Executable;
@@ -82,6 +84,7 @@ private:
   const CompiledModel &model;
   Runner &runner;
   SmallVector<Address> blocks;
+  Address clocks = 0;
   /// What `NAME_run` or `NAME_step` takes.
   SmallVector<Address> operands;
   /// Where each output is, and its shape.

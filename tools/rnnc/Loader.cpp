@@ -49,6 +49,9 @@ Error Loader::readFlags() {
     return error;
   if (Error error = flags.getCompileOptions().moveInto(compileOptions))
     return error;
+  if (timeout && compileOptions.stepBatch)
+    return usageError("'" + line.getName() +
+                      "' calls one stream, and has no use for --step-batch");
   return timeout ? checkRunner() : Error::success();
 }
 
@@ -65,7 +68,7 @@ Error Loader::import(WeightValues values) {
   if (compileOptions.externalWeights)
     compileOptions.externalWeights = structure.digest;
   if (streamRequest.inputs.empty())
-    return Error::success();
+    return checkStepBatch();
   if (failed(checkRequest(getFunction(), streamRequest)))
     return alreadyReported(ExitStatus::Usage);
   if (!streamRequest.isFixed && values == WeightValues::Trained)
@@ -73,6 +76,13 @@ Error Loader::import(WeightValues values) {
   if (failed(rollForStreaming(getFunction(), streamRequest)) ||
       failed(streamModel(getFunction(), streamRequest)))
     return alreadyReported();
+  return checkStepBatch();
+}
+
+Error Loader::checkStepBatch() const {
+  if (compileOptions.stepBatch && Interface::read(getFunction()).states.empty())
+    return usageError("--step-batch needs a model that keeps a state",
+                      "add --state or --stream; 'rnnc inspect' suggests which");
   return Error::success();
 }
 
@@ -95,6 +105,25 @@ Expected<Executable> Loader::loadWithWideWeights() {
   CompileOptions options{compileOptions.name, {}, compileOptions.unroll};
   if (Error error = Target::parse("native").moveInto(options.target))
     return error;
+  const OwningOpRef<ModuleOp> copy = module->clone();
+  FailureOr<CompiledModel> model = rnnc::compile(*copy, options);
+  if (failed(model))
+    return alreadyReported();
+  return Executable::load(std::move(*model));
+}
+
+Expected<Executable> Loader::loadProfiled() {
+  CompileOptions options = compileOptions;
+  options.profile = true;
+  options.threads = 1;
+  options.externalWeights.reset();
+  for (const Target &level : std::exchange(options.higherLevels, {}))
+    if (level.runsOnHost())
+      options.target = level;
+  // The model as it is timed will give the same warnings.
+  const ScopedDiagnosticHandler quiet(&context, [](Diagnostic &text) {
+    return success(text.getSeverity() != DiagnosticSeverity::Error);
+  });
   const OwningOpRef<ModuleOp> copy = module->clone();
   FailureOr<CompiledModel> model = rnnc::compile(*copy, options);
   if (failed(model))

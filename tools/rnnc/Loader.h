@@ -38,6 +38,9 @@ public:
   /// The imported function with f32 weights, on this machine. It stays to be
   /// compiled again.
   Expected<Executable> loadWithWideWeights();
+  /// The model for one thread of this machine, with a clock on each layer. This
+  /// too leaves the imported function as it is.
+  Expected<Executable> loadProfiled();
 
   /// Each of these consumes the imported function.
   Expected<CompiledModel> compile();
@@ -55,6 +58,7 @@ public:
 
 private:
   Error checkRunner();
+  Error checkStepBatch() const;
   Error import(WeightValues values);
   Expected<CompiledModel> compileWithoutWeights();
   /// Gives the model's blob, then imports it with probe values and calls

@@ -53,6 +53,11 @@ ModelFlags::ModelFlags(CommandLine &line)
              cl::desc("Unroll scans of up to N steps; 0 unrolls none.\n"
                       "By default a cost model chooses"),
              cl::sub(line), cl::cat(line.modelCategory)),
+      stepBatch(
+          "step-batch",
+          cl::desc("Also define NAME_step_batch, which advances many streams\n"
+                   "as one batch"),
+          cl::sub(line), cl::cat(line.modelCategory)),
       noFuse("no-fuse", cl::desc("Give each operation a kernel of its own"),
              cl::sub(line), cl::cat(line.modelCategory)),
       externalWeights(
@@ -233,6 +238,10 @@ Expected<CompileOptions> ModelFlags::getCompileOptions() const {
   if (unroll.getNumOccurrences())
     options.unroll = unroll.getValue();
   options.fuse = !noFuse;
+  if (stepBatch && options.target.gpu)
+    return usageError("--step-batch is for CPUs",
+                      "on a GPU, give the model a batch axis");
+  options.stepBatch = stepBatch;
   if (externalWeights) {
     if (options.target.gpu)
       return usageError("--external-weights is for CPU targets, and " + target +

@@ -1,0 +1,144 @@
+#include "tools/rnnc/LayerTimes.h"
+
+#include "codegen/package/Text.h"
+#include "tools/rnnc/PeakRate.h"
+#include "tools/rnnc/Progress.h"
+
+#include <numeric>
+
+namespace rnnc {
+
+/// The table lumps together the layers that take less of the time than this.
+constexpr double kLeastListedShare = 0.01;
+constexpr size_t kLongestLayerName = 56;
+
+std::string formatTime(double nanoseconds) {
+  if (nanoseconds < 1e3)
+    return llvm::formatv("{0:f1} ns", nanoseconds);
+  if (nanoseconds < 1e6)
+    return llvm::formatv("{0:f2} us", nanoseconds / 1e3);
+  return llvm::formatv("{0:f2} ms", nanoseconds / 1e6);
+}
+
+/// Gives each layer's median ticks over rounds of calls, and sets `nanoseconds`
+/// to the median time of a call.
+static Expected<std::vector<double>> countTicks(Call &call, double seconds,
+                                                double &nanoseconds) {
+  constexpr double kRoundSeconds = 1e-3;
+  Progress progress("timing the layers");
+  // For each layer, and last for the whole call, a figure from each round.
+  std::vector<std::vector<double>> rounds;
+  uint64_t times = 1;
+  do {
+    const double start = progress.getSeconds();
+    if (Error error = call.repeat(times))
+      return error;
+    const double taken = progress.getSeconds() - start;
+    Expected<std::vector<uint64_t>> ticks = call.takeClocks();
+    if (!ticks)
+      return ticks.takeError();
+    rounds.resize(ticks->size() + 1);
+    for (auto [figures, count] : llvm::zip(rounds, *ticks))
+      figures.push_back(static_cast<double>(count) / times);
+    rounds.back().push_back(taken * 1e9 / times);
+    times *= taken < kRoundSeconds ? 2 : 1;
+    progress.update(progress.getSeconds() / seconds);
+  } while (progress.getSeconds() < seconds || rounds[0].size() < 3);
+
+  std::vector<double> medians;
+  for (std::vector<double> &figures : rounds) {
+    llvm::sort(figures);
+    medians.push_back(figures[figures.size() / 2]);
+  }
+  nanoseconds = medians.back();
+  medians.pop_back();
+  return medians;
+}
+
+Expected<LayerTimes> LayerTimes::measure(const Executable &profiled,
+                                         const Tensors &arguments,
+                                         double seconds) {
+  const CompiledModel &model = profiled.getModel();
+  Expected<Call> call = Call::prepare(profiled, arguments, /*seed=*/0);
+  if (!call)
+    return call.takeError();
+  LayerTimes result;
+  std::vector<double> ticks;
+  if (Error error =
+          countTicks(*call, seconds, result.nanoseconds).moveInto(ticks))
+    return error;
+  if (Error error = measurePeakRate(model.target).moveInto(result.peakRate))
+    return error;
+
+  const SmallVector<int64_t> extents =
+      cantFail(findExtents(model.interface, arguments));
+  const double total = std::accumulate(ticks.begin(), ticks.end(), 0.0);
+  llvm::StringMap<size_t> places;
+  for (auto [layer, count] : llvm::zip_equal(model.layers, ticks)) {
+    if (count == 0)
+      continue;
+    Extent work = layer.multiplyAdds;
+    for (auto [dim, extent] : llvm::zip(model.interface.dims, extents))
+      work = work.substitute(dim.cName, extent);
+    const auto [place, isNew] = places.try_emplace(layer.name, places.size());
+    if (isNew)
+      result.layers.push_back(
+          {layer.name.empty() ? "copies and shapes" : layer.name});
+    result.layers[place->second].share += count / total;
+    result.layers[place->second].multiplyAdds += work.staticOr(0);
+  }
+  return result;
+}
+
+void LayerTimes::print(raw_ostream &os) const {
+  constexpr const char *kRow = "{0,6} {1,10} {2,10}  {3}\n";
+  auto printRow = [&](const Layer &layer) {
+    std::string name = layer.name;
+    // Exporters put what tells nodes apart at the end of their names.
+    if (name.size() > kLongestLayerName)
+      name.replace(kLongestLayerName / 4, name.size() - kLongestLayerName + 3,
+                   "...");
+    os << llvm::formatv(
+        kRow, llvm::formatv("{0:P0}", layer.share),
+        formatTime(layer.share * nanoseconds),
+        layer.multiplyAdds ? formatTime(layer.multiplyAdds / peakRate) : "",
+        toPrintable(name));
+  };
+  os << '\n' << llvm::formatv(kRow, "share", "time", "limit", "layer");
+  const size_t few = llvm::count_if(layers, [](const Layer &layer) {
+    return layer.share < kLeastListedShare;
+  });
+  Layer rest{std::to_string(few) + " layers under 1% each"}, all{"in all", 1};
+  for (const Layer &layer : layers) {
+    all.multiplyAdds += layer.multiplyAdds;
+    if (layer.share >= kLeastListedShare || few == 1) {
+      printRow(layer);
+      continue;
+    }
+    rest.share += layer.share;
+    rest.multiplyAdds += layer.multiplyAdds;
+  }
+  if (few > 1)
+    printRow(rest);
+  if (layers.size() > 1)
+    printRow(all);
+  os << llvm::formatv(
+      "Times are for one thread. The limit is the multiply-adds "
+      "alone, at the\n{0:f0} GFLOP/s that this core reaches in "
+      "float32.\n",
+      2 * peakRate);
+}
+
+void LayerTimes::addTo(llvm::json::Object &fields) const {
+  llvm::json::Array list;
+  for (const Layer &layer : layers)
+    list.push_back(llvm::json::Object{
+        {"name", toJsonText(layer.name)},
+        {"nanoseconds", layer.share * nanoseconds},
+        {"multiply_adds", layer.multiplyAdds},
+        {"limit_nanoseconds", layer.multiplyAdds / peakRate}});
+  fields["layers"] = std::move(list);
+  fields["peak_gflops"] = 2 * peakRate;
+}
+
+} // namespace rnnc

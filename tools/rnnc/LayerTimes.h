@@ -1,0 +1,38 @@
+// Where the time of a call goes.
+
+#ifndef RNNC_TOOLS_RNNC_LAYERTIMES_H
+#define RNNC_TOOLS_RNNC_LAYERTIMES_H
+
+#include "tools/rnnc/Executable.h"
+
+#include "llvm/Support/JSON.h"
+
+namespace rnnc {
+
+std::string formatTime(double nanoseconds);
+
+struct LayerTimes {
+  /// Calls a model that was compiled with `CompileOptions::profile`.
+  static Expected<LayerTimes> measure(const Executable &profiled,
+                                      const Tensors &arguments, double seconds);
+
+  void print(raw_ostream &os) const;
+  void addTo(llvm::json::Object &fields) const;
+
+  struct Layer {
+    std::string name;
+    /// Its part of the call's time.
+    double share = 0;
+    int64_t multiplyAdds = 0;
+  };
+  /// Those that ran, in order.
+  std::vector<Layer> layers;
+  /// The time that the shares are of.
+  double nanoseconds = 0;
+  /// Multiply-adds in a nanosecond.
+  double peakRate = 0;
+};
+
+} // namespace rnnc
+
+#endif // RNNC_TOOLS_RNNC_LAYERTIMES_H

@@ -1,0 +1,95 @@
+#include "tools/rnnc/PeakRate.h"
+
+#include "codegen/Backend.h"
+
+#include "llvm/ExecutionEngine/Orc/LLJIT.h"
+#include "llvm/IR/IRBuilder.h"
+
+#include <chrono>
+
+namespace rnnc {
+
+constexpr int64_t kPeakTurns = 20000, kPeakTrials = 100;
+
+/// Defines `peak(vectors)`, which updates `chains` of them over and over, by a
+/// factor that follows them.
+static void buildPeakLoop(llvm::Module &module, const Target &target,
+                          unsigned chains) {
+  llvm::LLVMContext &context = module.getContext();
+  llvm::IRBuilder<> b(context);
+  auto *function = llvm::Function::Create(
+      llvm::FunctionType::get(b.getVoidTy(), b.getPtrTy(), false),
+      llvm::Function::ExternalLinkage, "peak", module);
+  auto *entry = llvm::BasicBlock::Create(context, "", function);
+  auto *loop = llvm::BasicBlock::Create(context, "", function);
+  auto *exit = llvm::BasicBlock::Create(context, "", function);
+  auto *type = llvm::FixedVectorType::get(b.getFloatTy(), target.lanes);
+  const llvm::Align alignment(sizeof(float));
+  auto locate = [&](unsigned index) {
+    return b.CreateConstGEP1_32(type, function->getArg(0), index);
+  };
+
+  b.SetInsertPoint(entry);
+  SmallVector<llvm::Value *> sums;
+  for (unsigned index = 0; index <= chains; ++index)
+    sums.push_back(b.CreateAlignedLoad(type, locate(index), alignment));
+  llvm::Value *factor = sums.pop_back_val();
+  b.CreateBr(loop);
+
+  b.SetInsertPoint(loop);
+  llvm::PHINode *turn = b.CreatePHI(b.getInt64Ty(), 2);
+  turn->addIncoming(b.getInt64(0), entry);
+  for (llvm::Value *&sum : sums) {
+    llvm::PHINode *carried = b.CreatePHI(type, 2);
+    carried->addIncoming(std::exchange(sum, carried), entry);
+  }
+  for (llvm::Value *&sum : sums) {
+    auto *carried = cast<llvm::PHINode>(sum);
+    sum = target.fusesMultiplyAdd
+              ? b.CreateFMA(factor, factor, sum)
+              : b.CreateFAdd(b.CreateFMul(sum, factor), factor);
+    carried->addIncoming(sum, loop);
+  }
+  llvm::Value *next = b.CreateAdd(turn, b.getInt64(1));
+  turn->addIncoming(next, loop);
+  b.CreateCondBr(b.CreateICmpEQ(next, b.getInt64(kPeakTurns)), exit, loop);
+
+  b.SetInsertPoint(exit);
+  for (auto [index, sum] : llvm::enumerate(sums))
+    b.CreateAlignedStore(sum, locate(index), alignment);
+  b.CreateRetVoid();
+}
+
+llvm::Expected<double> measurePeakRate(const Target &target) {
+  llvm::Expected<Backend> backend = Backend::create(target);
+  if (!backend)
+    return backend.takeError();
+  const unsigned chains = target.registers - 2;
+  llvm::LLVMContext context;
+  llvm::Module module("peak", context);
+  buildPeakLoop(module, target, chains);
+  backend->optimize(module);
+  llvm::Expected<MachineCode> code = backend->emitObject(module);
+  if (!code)
+    return code.takeError();
+  auto jit = llvm::orc::LLJITBuilder().create();
+  if (!jit)
+    return jit.takeError();
+  if (llvm::Error error = (*jit)->addObjectFile(std::move(code->file)))
+    return error;
+  auto address = (*jit)->lookup("peak");
+  if (!address)
+    return address.takeError();
+
+  using Clock = std::chrono::steady_clock;
+  std::vector<float> vectors((chains + 1) * target.lanes, 0.5F);
+  std::chrono::duration<double, std::nano> best = std::chrono::hours(1);
+  for (int64_t trial = 0; trial < kPeakTrials; ++trial) {
+    const Clock::time_point start = Clock::now();
+    address->toPtr<void(float *)>()(vectors.data());
+    best = std::min<decltype(best)>(best, Clock::now() - start);
+  }
+  return kPeakTurns * chains * target.lanes / best.count();
+}
+
+} // namespace rnnc
