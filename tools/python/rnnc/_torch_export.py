@@ -66,9 +66,8 @@ def _split_arguments(example: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
 
 
 def _get_parameter_names(module: torch.nn.Module) -> list[str]:
-    if isinstance(module, torch.jit.ScriptModule):
-        method: Any = module.forward
-        return [argument.name for argument in method.schema.arguments[1:]]
+    if schema := getattr(module.forward, "schema", None):  # The module is TorchScript already.
+        return [argument.name for argument in schema.arguments[1:]]
     parameters = inspect.signature(module.forward).parameters.values()
     return [x.name for x in parameters if x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD)]
 
@@ -189,7 +188,10 @@ def _script(flat: FlatModule) -> bytes:
         positional, keywords = pytree.tree_map_only(torch.Tensor, torch.clone, flat.arguments)
         if keywords:
             raise ValueError("give the example as a tuple, and not as a dict")
-        return _export_torchscript(flat, torch.jit.script(flat.inner), positional)
+        # PyTorch 2.16 no longer has it as torch.jit.script.
+        from torch.jit._script import script
+
+        return _export_torchscript(flat, script(flat.inner), positional)
 
 
 def _dynamo(flat: FlatModule) -> bytes:

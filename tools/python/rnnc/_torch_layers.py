@@ -89,7 +89,7 @@ class _ProjectedLSTM(nn.Module):
     ) -> tuple[Tensor, tuple[Tensor, Tensor]]:
         if not isinstance(input, Tensor):
             raise TypeError("an LSTM with proj_size cannot be exported with a packed sequence")
-        lstm, scan = self.lstm, torch.jit.script(_scan_projected)
+        lstm, scan = self.lstm, torch.jit.script_if_tracing(_scan_projected)
         is_swapped = lstm.batch_first and input.dim() == 3
         x = input.transpose(0, 1) if is_swapped else input
         finals: list[tuple[Tensor, Tensor]] = []
