@@ -206,6 +206,19 @@ def test_array_beyond_32_bits_is_refused(tmp_path):
     assert "32-bit offsets" in rnnc("compile", model, *flags, status=1).stderr
 
 
+def test_shape_arithmetic_keeps_64_bits(tmp_path):
+    text = """
+    m (float[n] x) => (int64[1] y) <int64 micro = {1000000}, int64 rate = {44101}> {
+      samples = Shape(x)
+      scaled = Mul(samples, micro)
+      y = Div(scaled, rate)
+    }"""
+    np.save(tmp_path / "x.npy", noise(4801))
+    flags = ["--target", "cortex-m4", "--input", tmp_path / "x.npy", "-o", tmp_path]
+    rnnc("run", from_text(tmp_path / "m.onnx", text), *flags)
+    assert np.load(tmp_path / "y.npy") == 4801 * 1000000 // 44101
+
+
 def test_limits_name_the_largest_parts(layer, tmp_path):
     flags = ["--target", "cortex-m4", *STREAM, "--dim", "steps=1"]
     sizes = Library(layer, tmp_path, *flags).manifest["bytes"]

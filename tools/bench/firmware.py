@@ -106,7 +106,7 @@ def count_rnnc(rnnc: Path, layer: Layer, folder: Path, core: str, weights: str) 
 def write_peer(layer: Layer, folder: Path) -> None:
     """Write net.c, and main.c, which calls it once and checks its answer."""
     in_place = ["--large-weight-threshold=0", "--large-temp-threshold=0"]
-    run(PEER, "compile", folder / "net.onnx", folder / "net.c", *in_place)
+    run(PEER, "compile", folder / "net.onnx", folder / "net.c", "--model-name=net", *in_place)
     (expected,) = onnxruntime.InferenceSession(folder / "net.onnx").run(["y"], layer.inputs)
     arrays = [
         f"const float {name}[] = {{{', '.join(map(str, value.ravel()))}}};"
