@@ -142,7 +142,7 @@ static void addCortexMGuards(const CpuFeatures &features,
        "add ,-mve to --target, or name another core");
   need("mve.fp", "__ARM_FEATURE_MVE & 2", "Helium for floats",
        "add ,-mve.fp to --target");
-  need("fp64", "__ARM_FP & 8", "a double-precision FPU",
+  need("vfp2", "__ARM_FP & 8", "a double-precision FPU",
        "add ,fpu=fpv5-sp-d16 to --target, or name another core");
 }
 
@@ -188,6 +188,9 @@ struct ArmArchitecture : Architecture {
       return llvm::createStringError("the hard-float ABI needs an FPU");
     const bool neon = features.has("neon"), helium = features.has("mve.fp");
     const bool hasFpu = features.has("vfp2sp");
+    // LLVM fails on floats in a core with integer Helium and no FPU.
+    if (!hasFpu && features.has("fpregs"))
+      target.features += ",-mve,+soft-float";
     target.indexBits = target.pointerBits = 32;
     target.lanes = neon || helium ? 4 : 1;
     target.registers = neon                     ? 16

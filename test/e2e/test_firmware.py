@@ -21,6 +21,7 @@ CORES = {
     "cortex-m7": "-mcpu=cortex-m7 -mfloat-abi=hard",
     "cortex-m33": "-mcpu=cortex-m33 -mfloat-abi=hard",
     "cortex-m55": "-mcpu=cortex-m55 -mfloat-abi=hard",
+    "cortex-m55,-vfp2sp": "-mcpu=cortex-m55+nofp -mfloat-abi=hard",
 }
 LINUX = ["aarch64", "cortex-a76", "arm-linux-gnueabihf", "cortex-a7"]
 THIRD = "m (float[n, 8] x) => (float[n, 8] y) <float c = {3}> { y = Div(x, c) }"
