@@ -1,11 +1,10 @@
 """Count the instructions of one frame on Cortex-M cores, for rnnc and for emx-onnx-cgen.
 
-Both run in QEMU. rnnc's count is that of `rnnc bench`. The other is read from a trace of each
-instruction, with the best of several sets of GCC's flags, and only if its answer is right.
+Both run in QEMU. rnnc's count is that of `rnnc bench`. The other is taken in the same way, from
+SysTick, with the best of several sets of GCC's flags, and only if its answer is right.
 """
 
 import argparse
-import itertools
 import json
 import subprocess
 import sys
@@ -19,24 +18,42 @@ import onnxruntime
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-BOARDS = {"cortex-m0plus": "microbit", "cortex-m4": "mps2-an386", "cortex-m55": "mps3-an547"}
+# QEMU's machine, and the megahertz of its SysTick.
+BOARDS = {
+    "cortex-m0plus": ("microbit", 16),
+    "cortex-m4": ("mps2-an386", 25),
+    "cortex-m55": ("mps3-an547", 32),
+}
 PEER_FLAGS = [["-O2"], ["-O3"], ["-O3", "-ffast-math"]]
 PEER = Path(sys.executable).with_name("emx-onnx-cgen")
 
 PROGRAM = """
 void net({parameters});
 {arrays}
+static void ask_host(unsigned operation, const void *operand) {{
+  register unsigned r0 __asm__("r0") = operation;
+  register const void *r1 __asm__("r1") = operand;
+  __asm__ volatile("bkpt 0xab" : "+r"(r0) : "r"(r1) : "memory");
+}}
+__attribute__((noinline)) static void count(void) {{
+  volatile unsigned *systick = (unsigned *)0xe000e010;
+  systick[1] = 0xffffff;
+  systick[0] = 5;
+  net({arguments});
+  const unsigned ticks = 0xffffff - systick[2];
+  int right = !(systick[0] >> 16); /* The clock has not wrapped around. */
+  for (unsigned i = 0; i < sizeof y / sizeof y[0]; ++i)
+    right &= __builtin_fabsf(y[i] - expected[i]) < 1e-4f;
+  for (int shift = 20; shift >= 0; shift -= 4)
+    ask_host(/* Print a character. */ 3, &"0123456789abcdef"[ticks >> shift & 15]);
+  ask_host(/* Exit. */ 0x18, right ? (void *)0x20026 : 0);
+}}
 void start(void) {{
 #ifdef __ARM_FP
   *(volatile unsigned *)0xe000ed88 |= 0xf << 20; /* Turns the FPU on. */
   __asm__ volatile("dsb; isb");
 #endif
-  net({arguments});
-  int right = 1;
-  for (unsigned i = 0; i < sizeof y / sizeof y[0]; ++i)
-    right &= __builtin_fabsf(y[i] - expected[i]) < 1e-4f;
-  register unsigned leave __asm__("r0") = 0x18, why __asm__("r1") = right ? 0x20026 : 0;
-  __asm__ volatile("bkpt 0xab" : : "r"(leave), "r"(why));
+  count();
 }}
 __attribute__((section(".vectors"))) void *const vectors[] = {{(void *)0x20004000, start}};
 """
@@ -129,13 +146,13 @@ def count_peer(folder: Path, core: str, flags: list[str]) -> int:
         "-Wl,--entry=start,--section-start=.vectors=0,-Ttext=0x400,-Tdata=0x20000000",
         *[folder / "main.c", folder / "net.c", "-lm", "-o", folder / "peer"],
     )
-    trace = run(
-        *["qemu-system-arm", "-machine", BOARDS[core], "-nodefaults", "-display", "none"],
-        *["-semihosting", "-singlestep", "-d", "exec,nochain", "-kernel", folder / "peer"],
+    machine, megahertz = BOARDS[core]
+    printed = run(
+        *["qemu-system-arm", "-machine", machine, "-nodefaults", "-display", "none"],
+        *["-semihosting", "-icount", "shift=8,align=off,sleep=off", "-kernel", folder / "peer"],
     ).stderr
-    functions = (line.rpartition(" ")[2] for line in trace.splitlines() if line.startswith("Trace"))
-    call = itertools.dropwhile(lambda name: name != "net", functions)
-    return sum(1 for _ in itertools.takewhile(lambda name: name != "start", call))
+    # Each instruction takes 256 ns. The few that pass the arguments are among them.
+    return round(int(printed[-6:], 16) / megahertz / 0.256)
 
 
 def main() -> None:
