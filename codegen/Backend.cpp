@@ -65,24 +65,29 @@ void Backend::optimize(llvm::Module &module) const {
       function.addFnAttr("frame-pointer", "non-leaf");
   }
 
+  runPipeline(*machine, module, kPipeline);
+}
+
+void runPipeline(llvm::TargetMachine &machine, llvm::Module &module,
+                 StringRef pipeline) {
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
   llvm::CGSCCAnalysisManager components;
   llvm::ModuleAnalysisManager modules;
-  llvm::PassBuilder builder(machine.get());
+  llvm::PassBuilder builder(&machine);
   builder.registerModuleAnalyses(modules);
   builder.registerCGSCCAnalyses(components);
   builder.registerFunctionAnalyses(functions);
   builder.registerLoopAnalyses(loops);
   builder.crossRegisterProxies(loops, functions, components, modules);
   llvm::ModulePassManager passes;
-  llvm::cantFail(builder.parsePassPipeline(passes, kPipeline));
+  llvm::cantFail(builder.parsePassPipeline(passes, pipeline));
   passes.run(module, modules);
 }
 
-static SmallVector<char, 0> emitFile(llvm::TargetMachine &machine,
-                                     llvm::Module &module,
-                                     llvm::CodeGenFileType type) {
+SmallVector<char, 0> emitFile(llvm::TargetMachine &machine,
+                              llvm::Module &module,
+                              llvm::CodeGenFileType type) {
   SmallVector<char, 0> bytes;
   llvm::raw_svector_ostream os(bytes);
   llvm::legacy::PassManager passes;

@@ -31,6 +31,12 @@ private:
   std::unique_ptr<llvm::TargetMachine> machine;
 };
 
+/// Runs LLVM's passes, given as `opt -passes` takes them.
+void runPipeline(llvm::TargetMachine &machine, llvm::Module &module,
+                 StringRef pipeline);
+SmallVector<char, 0> emitFile(llvm::TargetMachine &machine,
+                              llvm::Module &module, llvm::CodeGenFileType type);
+
 } // namespace rnnc
 
 #endif // RNNC_CODEGEN_BACKEND_H

@@ -24,6 +24,18 @@ rnnc_library(RnncCodegen
   emit/TileEmitter.cpp
   emit/VectorMath.cpp
   emit/WeightsEmitter.cpp
+  gpu/Cell.cpp
+  gpu/Device.cpp
+  gpu/Emulation.cpp
+  gpu/GpuProgram.cpp
+  gpu/HostInterface.cpp
+  gpu/LaunchEmitter.cpp
+  gpu/Launches.cpp
+  gpu/ProductTask.cpp
+  gpu/Ptx.cpp
+  gpu/Residency.cpp
+  gpu/ResidentTask.cpp
+  gpu/SpreadTask.cpp
   plan/Allocation.cpp
   plan/BatchPlan.cpp
   plan/Placement.cpp
@@ -42,6 +54,7 @@ rnnc_library(RnncCodegen
   target/Architecture.cpp
   target/Arm.cpp
   target/Platform.cpp
+  target/Nvidia.cpp
   target/RiscV.cpp
   target/WebAssembly.cpp
   target/X86.cpp

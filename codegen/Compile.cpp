@@ -7,6 +7,7 @@
 #include "codegen/emit/EntryPoints.h"
 #include "codegen/emit/Tables.h"
 #include "codegen/emit/WeightsEmitter.h"
+#include "codegen/gpu/GpuProgram.h"
 #include "codegen/schedule/Lookahead.h"
 #include "codegen/schedule/Narrowing.h"
 #include "codegen/threads/Distribute.h"
@@ -68,6 +69,7 @@ private:
   };
   std::deque<HigherLevel> higherLevels;
   llvm::LLVMContext llvmContext;
+  std::optional<GpuProgram> gpu;
   std::unique_ptr<llvm::Module> llvmModule;
   std::optional<Backend> backend;
   std::string fingerprint;
@@ -80,7 +82,9 @@ LogicalResult Compilation::runPasses(ModuleOp module, Level level,
   manager.enableVerifier(false);
   OpPassManager &passes = manager.nest<func::FuncOp>();
   if (level >= Level::Scans)
-    buildScanPipeline(passes, options.unroll);
+    // On a GPU, each unrolled step would be a launch.
+    buildScanPipeline(passes, options.target.gpu ? options.unroll.value_or(1)
+                                                 : options.unroll);
   if (asBatch)
     buildBatchPipeline(passes);
   if (level >= Level::Stages)
@@ -149,6 +153,8 @@ LogicalResult Compilation::emitModule(Level level, WeightsEmitter *lowest) {
 
   if (failed(planSteps(model, plan)))
     return failure();
+  if (options.target.gpu)
+    gpu.emplace(emitter, plan, options, model.getLoc());
   allocateBuffers(plan);
   if (failed(checkAddressable(plan, options.target, model.getLoc())))
     return failure();
@@ -157,6 +163,8 @@ LogicalResult Compilation::emitModule(Level level, WeightsEmitter *lowest) {
     emitter.weights = &weights.emplace(emitter, lowest);
   emitEntryPoints(emitter, plan, options.name, options.target);
   if (options.stepBatch && failed(emitStepBatch()))
+    return failure();
+  if (gpu && failed(gpu->finishHost()))
     return failure();
   defineMathTables(emitter.getModule());
   return success();
@@ -236,6 +244,8 @@ LogicalResult Compilation::lowerTo(Level level) {
     return failure();
   if (original || options.stepBatch)
     mergeEqualConstants(*llvmModule);
+  if (gpu && failed(gpu->addTo(*llvmModule)))
+    return failure();
   addFingerprint();
   backend->optimize(*llvmModule);
   if (!options.weightsSection.empty())
@@ -244,7 +254,9 @@ LogicalResult Compilation::lowerTo(Level level) {
 }
 
 void Compilation::print(Level level, raw_ostream &os) {
-  if (level == Level::Assembly)
+  if (gpu)
+    gpu->print(level, os);
+  else if (level == Level::Assembly)
     backend->printAssembly(*llvmModule, os);
   else if (level == Level::LLVM)
     os << *llvmModule;
@@ -263,6 +275,8 @@ FailureOr<CompiledModel> Compilation::finish() {
                        code->stackBytes, {},
                        plan.usesSeed};
   result.blob = blob;
+  if (gpu)
+    gpu->describe(result);
   result.constantShares =
       getShares(SmallVector<const Buffer *>(emitter.getConstants()), plan);
   result.workspaceShares = getShares(getFullestWorkspace(plan), plan);

@@ -33,6 +33,7 @@ static LogicalResult convert(ModuleOp module) {
 
   LLVMConversionTarget legal(*context);
   legal.addLegalOp<ModuleOp>();
+  legal.addLegalDialect("nvvm");
   ConversionConfig config;
   config.allowPatternRollback = false;
   config.foldingMode = DialectConversionFoldingMode::Never;

@@ -1,6 +1,7 @@
 // Reads `--target`. What each machine is like is in target/.
 
 #include "codegen/target/Architecture.h"
+#include "codegen/target/Nvidia.h"
 #include "codegen/target/Platform.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -14,6 +15,7 @@ static SmallVector<Architecture::Name> getTargetNames() {
     names.push_back({"native", "this machine"});
   for (const Architecture *architecture : Architecture::getAll())
     llvm::append_range(names, architecture->getNames());
+  llvm::append_range(names, getGpuNames());
   for (const Platform &platform : getPlatforms())
     names.push_back(platform.name);
   return names;
@@ -148,6 +150,17 @@ static llvm::Error applyOptions(Target &target, TargetRequest request,
 llvm::Expected<Target> Target::parse(StringRef text) {
   SmallVector<StringRef> parts;
   text.split(parts, ',');
+  for (const Architecture::Name &known : getGpuNames()) {
+    if (known.name != parts[0])
+      continue;
+    llvm::Expected<Target> gpu =
+        parseGpuTarget(parts[0], ArrayRef(parts).drop_front());
+    if (!gpu)
+      return llvm::createStringError("--target " + text + ": " +
+                                     toString(gpu.takeError()));
+    gpu->name = text.str();
+    return gpu;
+  }
   TargetRequest request = requestByName(parts[0]);
   if (!Architecture::find(request.triple))
     return refuseTargetName(parts[0], request.triple.getArch() !=

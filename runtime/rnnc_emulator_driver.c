@@ -40,6 +40,7 @@ typedef struct command {
 
 static struct {
   size_t capability, multiprocessors, shared_bytes;
+  const rnnc_gpu_module *opened;
   int depth;
   allocation *allocations;
   command *first, *last;
@@ -260,9 +261,10 @@ static int fill_words(cuda_address to, unsigned value, size_t count,
 /*===-- Kernels -----------------------------------------------------------===*/
 
 static int load_module(void **result, const void *image) {
-  const rnnc_gpu_module *model = image;
+  const rnnc_gpu_module *model = device.opened;
   module *loaded;
   NEED_CONTEXT();
+  CHECK(image == model->image, CUDA_BAD_VALUE, "that is not an image");
   CHECK(model->capability <= device.capability, CUDA_WRONG_GPU,
         "the code is for a newer GPU");
   loaded = calloc(1, sizeof(module) + model->kernel_count * sizeof(function));
@@ -356,6 +358,7 @@ rnnc_emulator_open_v1(const rnnc_gpu_module *model) {
 #define ENTRY(ours, theirs, parameters) ours,
   static const cuda_driver driver = {RNNC_CUDA_FUNCTIONS(ENTRY)};
   char *text = getenv("RNNC_EMULATOR_GPU");
+  device.opened = model;
   if (!text)
     text = model->capability < 90 ? "80,108,163" : "90,132,227";
   device.capability = strtoul(text, &text, 10);

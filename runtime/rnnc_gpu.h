@@ -27,7 +27,7 @@ typedef struct {
 } rnnc_gpu_constant;
 
 typedef struct rnnc_gpu_module {
-  /* PTX, or in an emulated model this struct. */
+  /* PTX, or in an emulated model the same as `kernels`. */
   const void *image;
   /* In an emulated model, gives the stand-in for the driver. */
   const cuda_driver *(*open_emulator)(const struct rnnc_gpu_module *);

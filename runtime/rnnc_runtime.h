@@ -51,9 +51,9 @@ typedef struct {
   size_t workspace_size;
   /* For a model compiled with --threads. Null runs on the caller's thread. */
   rnnc_threads *threads;
-  /* For a model compiled with --external-weights: set by NAME_load_weights. */
+  /* For a model compiled with --external-weights: set by NAME_load_weights.
+   * For a GPU: from NAME_load. */
   const void *weights;
-  /* Leave this null. */
   /* For a GPU: the CUstream or cudaStream_t that a call queues its work on. */
   void *stream;
   /* Decides what a model's random operators draw. */

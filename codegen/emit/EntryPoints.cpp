@@ -443,11 +443,13 @@ void EntryPoint::emitRunUnlessEmpty(Value inputs, Value outputs) {
         continue;
       Value count = e.loadFrom(getField(e, outputs, field), e.getPointerType());
       failIf(isNull(count), RNNC_ERROR_NULL, [&] {
-        e.loop(0, product(plan.outputs[field]->shape), 1,
-               [&](const Extent &stream) {
-                 e.storeTo(e.advance(count, e.getI64Type(), e.emit(stream)),
-                           e.integer(0, e.getI64Type()));
-               });
+        // A step, because the output may be in a GPU's memory.
+        Buffer *output = plan.outputs[field];
+        ports[output] = count;
+        Loop each{plan.newSymbol(), product(output->shape)};
+        each.body.emplace_back(Write{0, {output, {each.counter, {}}}});
+        Steps zeros{std::move(each)};
+        module.emitCalls(e, *this, zeros);
       });
     }
   };

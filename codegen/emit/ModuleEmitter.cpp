@@ -101,6 +101,8 @@ void ModuleEmitter::emitTimedCall(Emitter &caller, Emitter::Environment &outer,
 
 void ModuleEmitter::emitCalls(Emitter &caller, Emitter::Environment &outer,
                               Steps &steps) {
+  if (launcher)
+    return launcher(caller, outer, steps);
   for (Step &step : steps)
     if (step.isTransparent())
       emitStep(caller, step, packer,

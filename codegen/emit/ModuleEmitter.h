@@ -42,6 +42,9 @@ public:
   LayerWork timedLayers;
   Value clocks;
 
+  /// For a GPU: takes the place of `emitCalls`.
+  std::function<void(Emitter &, Emitter::Environment &, Steps &)> launcher;
+
 private:
   void emitCall(Emitter &caller, Emitter::Environment &outer, Step &step);
   void emitTimedCall(Emitter &caller, Emitter::Environment &outer, Step &step);

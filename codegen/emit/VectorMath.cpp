@@ -262,13 +262,18 @@ static Value emitScalarOp(Emitter &e, Operation *op, IRMapping &vectors,
   return result;
 }
 
-Value emitMap(Emitter &e, MapOp map, ArrayRef<Value> operands) {
+Value emitMap(Emitter &e, MapOp map, ArrayRef<Value> operands,
+              function_ref<Value(Operation *, Value)> own) {
   const int64_t width =
       cast<VectorType>(operands[0].getType()).getNumElements();
   IRMapping vectors;
   vectors.map(map.getBody()->getArguments(), operands);
   for (Operation &op : map.getBody()->without_terminator()) {
-    Value result = emitScalarOp(e, &op, vectors, width);
+    Value result = own && op.getNumOperands() == 1
+                       ? own(&op, vectors.lookup(op.getOperand(0)))
+                       : Value();
+    if (!result)
+      result = emitScalarOp(e, &op, vectors, width);
     vectors.map(op.getResult(0), result);
   }
   return vectors.lookup(map.getYielded());

@@ -7,8 +7,10 @@
 
 namespace rnnc {
 
-/// Applies the map's body to vectors.
-Value emitMap(Emitter &e, MapOp map, ArrayRef<Value> operands);
+/// Applies the map's body to vectors. `own` may give a target's own form of an
+/// operation that has one operand.
+Value emitMap(Emitter &e, MapOp map, ArrayRef<Value> operands,
+              function_ref<Value(Operation *, Value)> own = nullptr);
 
 /// Turns the bits of halves into floats.
 Value widenHalves(Emitter &e, Value bits);

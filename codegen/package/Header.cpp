@@ -130,6 +130,10 @@ void writeHeader(const CompiledModel &model, raw_ostream &os) {
   if (model.batchWorkspaceBytes)
     for (StringRef function : {"batch_workspace_size", "step_batch"})
       functions.push_back(json::Object{{"function", function}});
+  if (model.target.gpu)
+    for (StringRef function :
+         {"load", "unload", "wait", stateful ? "step_host" : "run_host"})
+      functions.push_back(json::Object{{"function", function}});
   for (const std::string &text : model.requirements)
     requirements.push_back(json::Object{{"text", toCommentText(text)}});
 
@@ -164,6 +168,9 @@ void writeHeader(const CompiledModel &model, raw_ostream &os) {
   if (model.blob)
     data["blob"] =
         json::Object{{"bytes", std::to_string(model.blob->bytes.size())}};
+  data["gpu"] = model.target.gpu.has_value();
+  data["hostInputs"] = listPorts(llvm::map_to_vector<2>(
+      model.hostInputs, [&](unsigned at) { return interface.inputs[at]; }));
   data["guards"] = listGuards(model.target);
 
   renderTemplate(kHeaderTemplate, std::move(data), os);

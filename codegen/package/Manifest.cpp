@@ -75,6 +75,18 @@ static json::Value describeBlob(const WeightsBlob &blob) {
   return entry;
 }
 
+static json::Object describeGpu(const CompiledModel &model) {
+  json::Array tiers, hostInputs;
+  for (StringRef scan : model.gpuScans)
+    tiers.push_back(scan.split(',').first);
+  for (unsigned index : model.hostInputs)
+    hostInputs.push_back(model.interface.inputs[index].cName);
+  return json::Object{{"capability", model.target.gpu->capability},
+                      {"emulated", model.target.gpu->emulated},
+                      {"tiers", std::move(tiers)},
+                      {"host_inputs", std::move(hostInputs)}};
+}
+
 void writeManifest(const CompiledModel &model, raw_ostream &os) {
   json::OStream out(os, /*IndentSize=*/2);
   out.object([&] {
@@ -94,6 +106,8 @@ void writeManifest(const CompiledModel &model, raw_ostream &os) {
         out.value(toJsonText(text));
     });
     out.attribute("uses_seed", model.usesSeed);
+    if (model.target.gpu)
+      out.attribute("gpu", describeGpu(model));
     if (model.blob)
       out.attribute("external_weights", describeBlob(*model.blob));
     out.attribute("threads", model.threads);

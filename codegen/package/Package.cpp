@@ -17,6 +17,10 @@ static SmallVector<StringRef> listRuntimeMembers(const CompiledModel &model) {
   SmallVector<StringRef> names;
   if (model.hasPool)
     names.push_back("rnnc_threads");
+  if (model.target.gpu)
+    names.push_back("rnnc_gpu");
+  if (model.target.gpu && model.target.gpu->emulated)
+    names.append({"rnnc_emulator_driver", "rnnc_emulator_fibres"});
   return names;
 }
 
@@ -40,6 +44,10 @@ static llvm::Error writeArchive(const CompiledModel &model, raw_ostream &os) {
     return objects.takeError();
   // The members refer to the objects, which may hold hundreds of megabytes.
   std::vector<llvm::NewArchiveMember> members(objects->begin(), objects->end());
+  // An embedded object may lack the alignment that reading it needs.
+  for (llvm::NewArchiveMember &member : llvm::drop_begin(members))
+    member.Buf = llvm::MemoryBuffer::getMemBufferCopy(member.Buf->getBuffer(),
+                                                      member.MemberName);
   const std::string name = model.name + ".o";
   members[0].MemberName = name;
   return llvm::writeArchiveToStream(os, members,

@@ -216,6 +216,9 @@ Error benchCommand(CommandLine &line) {
                        cl::sub(line));
   if (Error error = loader.parse(kBenchHelp))
     return error;
+  if (loader.compileOptions.target.gpu)
+    return usageError("bench cannot time a GPU",
+                      "time NAME_run with CUDA events, as the GPU kit does");
   if (!(seconds >= 0 && seconds <= 3600))
     return usageError("--seconds needs a number from 0 to 3600");
   if (!at.empty() && !inputs.empty())

@@ -31,6 +31,7 @@ rnnc_library(RnncTool
   TensorFiles.cpp
   Verify.cpp
   Weights.cpp
+  run/Gpu.cpp
   run/InProcess.cpp
   run/Node.cpp
   run/Process.cpp

@@ -62,6 +62,8 @@ static void printSummary(const CompiledModel &model, StringRef folder,
     printPort("state", state.input);
 
   printMemory(model, os);
+  for (const std::string &scan : model.gpuScans)
+    os << "  scan    " << scan << '\n';
   if (model.blob)
     os << llvm::formatv("  weights {0}.weights: {1}, for {0}_load_weights\n",
                         model.name, formatBytes(model.blob->getHeader().size));

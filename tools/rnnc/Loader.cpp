@@ -132,6 +132,12 @@ Expected<Executable> Loader::loadProfiled() {
 }
 
 Expected<Executable> Loader::compileAndLoad() {
+  Target &target = compileOptions.target;
+  if (findRunner(target) == &getGpuEmulatorRunner() && !target.gpu->emulated) {
+    llvm::errs() << "This machine has no GPU for " << target.name
+                 << ", so the kernels are emulated\n";
+    target = cantFail(Target::parse(target.name + ",emulated"));
+  }
   Expected<CompiledModel> model = compile();
   if (!model)
     return model.takeError();

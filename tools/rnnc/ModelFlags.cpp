@@ -264,6 +264,9 @@ Expected<CompileOptions> ModelFlags::getCompileOptions() const {
     return usageError("--threads is not available for " + options.target.name,
                       "the thread pool runs on x86-64 and AArch64, under Linux "
                       "and macOS");
+  if (options.target.gpu && options.weights != WeightType::F32)
+    return usageError("--weights " + weights + " is for CPU targets, and " +
+                      target + " is a GPU");
   return options;
 }
 

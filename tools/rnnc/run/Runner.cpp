@@ -4,9 +4,8 @@ namespace rnnc {
 
 const RunnerKind *findRunner(const Target &target) {
   const RunnerKind *const kinds[] = {
-      &getInProcessRunner(),
-      &getQemuRunner(),
-      &getNodeRunner(),
+      &getGpuRunner(),  &getGpuEmulatorRunner(), &getInProcessRunner(),
+      &getQemuRunner(), &getNodeRunner(),
   };
   for (const RunnerKind *kind : kinds)
     if (kind->accepts(target))

@@ -68,6 +68,9 @@ struct RunnerKind {
                                              const RunOptions &);
 };
 
+const RunnerKind &getGpuRunner();
+/// Takes a model only once it has been compiled with `Gpu::emulated`.
+const RunnerKind &getGpuEmulatorRunner();
 const RunnerKind &getInProcessRunner();
 const RunnerKind &getNodeRunner();
 const RunnerKind &getQemuRunner();

@@ -1,0 +1,160 @@
+// Turns the kernels' LLVM IR into IR for the host. Only the instructions that
+// the host lacks are replaced, so the emulator runs what the GPU would.
+
+#include "codegen/gpu/Kernels.h"
+
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicsNVPTX.h"
+#include "llvm/IR/ReplaceConstant.h"
+#include "llvm/Linker/Linker.h"
+#include "llvm/Transforms/Utils/Cloning.h"
+
+namespace rnnc {
+
+namespace {
+class InstructionEmulator {
+public:
+  explicit InstructionEmulator(llvm::Module &module)
+      : module(module), b(module.getContext()) {}
+
+  void replaceSharedMemory();
+  void replaceInstructions(llvm::Function &function);
+
+private:
+  llvm::Value *callEmulator(StringRef name, llvm::Type *result,
+                            ArrayRef<llvm::Value *> arguments = {});
+  /// Gives null for a call that the host can make as it is.
+  llvm::Value *emulate(llvm::CallInst &call);
+
+  llvm::Module &module;
+  llvm::IRBuilder<> b;
+  /// Barriers are numbered from 1, so that a test can leave each one out.
+  unsigned barriers = 0;
+};
+} // namespace
+
+llvm::Value *
+InstructionEmulator::callEmulator(StringRef name, llvm::Type *result,
+                                  ArrayRef<llvm::Value *> arguments) {
+  const auto types = llvm::map_to_vector(
+      arguments, [](llvm::Value *value) { return value->getType(); });
+  return b.CreateCall(
+      module.getOrInsertFunction(("rnnc_emulator_" + name + "_v1").str(),
+                                 llvm::FunctionType::get(result, types, false)),
+      arguments);
+}
+
+void InstructionEmulator::replaceSharedMemory() {
+  llvm::GlobalVariable *shared = module.getNamedGlobal(kSharedMemory);
+  llvm::convertUsersOfConstantsToInstructions(shared);
+  DenseMap<llvm::Function *, llvm::Value *> bases;
+  for (llvm::Use &use : llvm::make_early_inc_range(shared->uses())) {
+    auto *function = cast<llvm::Instruction>(use.getUser())->getFunction();
+    llvm::Value *&base = bases[function];
+    if (!base) {
+      b.SetInsertPointPastAllocas(function);
+      base = callEmulator("shared", shared->getType());
+    }
+    use.set(base);
+  }
+  shared->eraseFromParent();
+}
+
+llvm::Value *InstructionEmulator::emulate(llvm::CallInst &call) {
+  namespace intrinsic = llvm::Intrinsic;
+  llvm::Type *type = call.getType();
+  const SmallVector<llvm::Value *> arguments(call.args());
+  if (call.isInlineAsm())
+    return callEmulator("retry", type);
+  switch (call.getIntrinsicID()) {
+  case intrinsic::nvvm_read_ptx_sreg_tid_x:
+    return callEmulator("thread", type);
+  case intrinsic::nvvm_read_ptx_sreg_ctaid_x:
+    return callEmulator("block", type);
+  case intrinsic::nvvm_barrier_cta_sync_aligned_all:
+    return callEmulator("barrier", type, b.getInt32(++barriers));
+  case intrinsic::nvvm_barrier_cluster_arrive:
+    // The wait follows at once, and stands for both.
+    return b.CreateIntrinsic(intrinsic::donothing, {});
+  case intrinsic::nvvm_barrier_cluster_wait:
+    return callEmulator("cluster_barrier", type, b.getInt32(++barriers));
+  case intrinsic::nvvm_shfl_sync_bfly_f32:
+    return callEmulator("shuffle", type, {arguments[1], arguments[2]});
+  case intrinsic::nvvm_mapa_shared_cluster:
+    return callEmulator("map", type, arguments);
+  case intrinsic::nvvm_ex2_approx_ftz:
+    return callEmulator("exp2", type, arguments);
+  case intrinsic::nvvm_rcp_approx_ftz_f:
+    return b.CreateFDiv(llvm::ConstantFP::get(type, 1), arguments[0]);
+  case intrinsic::fma:
+    // A host that cannot fuse would call libm.
+    return b.CreateIntrinsic(intrinsic::fmuladd, type, arguments);
+  default:
+    return nullptr;
+  }
+}
+
+void InstructionEmulator::replaceInstructions(llvm::Function &function) {
+  for (llvm::Instruction &instruction :
+       llvm::make_early_inc_range(llvm::instructions(function))) {
+    b.SetInsertPoint(&instruction);
+    if (instruction.isAtomic())
+      llvm::setAtomicSyncScopeID(&instruction, llvm::SyncScope::System);
+    auto *call = dyn_cast<llvm::CallInst>(&instruction);
+    if (llvm::Value *replacement = call ? emulate(*call) : nullptr) {
+      call->replaceAllUsesWith(replacement);
+      call->eraseFromParent();
+    }
+  }
+}
+
+/// Gives the kernel's name to a function that reads its arguments from words.
+static void wrapKernel(llvm::Function &kernel) {
+  llvm::IRBuilder<> b(kernel.getContext());
+  auto *entry = llvm::Function::Create(
+      llvm::FunctionType::get(b.getVoidTy(), b.getPtrTy(), false),
+      llvm::GlobalValue::ExternalLinkage, "", kernel.getParent());
+  entry->takeName(&kernel);
+  kernel.setName(entry->getName() + ".body");
+  kernel.setLinkage(llvm::GlobalValue::InternalLinkage);
+  kernel.setCallingConv(llvm::CallingConv::C);
+  kernel.setAttributes({});
+
+  b.SetInsertPoint(llvm::BasicBlock::Create(b.getContext(), "", entry));
+  SmallVector<llvm::Value *> arguments;
+  for (const llvm::Argument &argument : kernel.args())
+    arguments.push_back(
+        b.CreateLoad(argument.getType(),
+                     b.CreateConstGEP1_64(b.getInt64Ty(), entry->getArg(0),
+                                          argument.getArgNo())));
+  b.CreateCall(&kernel, arguments);
+  b.CreateRetVoid();
+}
+
+void addEmulatedKernels(const llvm::Module &device, llvm::Module &host) {
+  std::unique_ptr<llvm::Module> copy = llvm::CloneModule(device);
+  copy->setTargetTriple(host.getTargetTriple());
+  copy->setDataLayout(host.getDataLayout());
+  SmallVector<llvm::Function *> kernels;
+  SmallVector<std::string> names;
+  for (llvm::Function &function : *copy) {
+    if (!function.isDeclaration()) {
+      kernels.push_back(&function);
+      names.push_back(function.getName().str());
+    }
+  }
+
+  InstructionEmulator emulator(*copy);
+  emulator.replaceSharedMemory();
+  for (llvm::Function *kernel : kernels) {
+    emulator.replaceInstructions(*kernel);
+    wrapKernel(*kernel);
+  }
+  llvm::Linker::linkModules(host, std::move(copy));
+  for (const std::string &name : names)
+    host.getFunction(name)->setLinkage(llvm::GlobalValue::InternalLinkage);
+}
+
+} // namespace rnnc

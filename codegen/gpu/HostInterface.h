@@ -1,0 +1,25 @@
+// What a model for a GPU exports, and what it tells the launcher.
+
+#ifndef RNNC_CODEGEN_GPU_HOSTINTERFACE_H
+#define RNNC_CODEGEN_GPU_HOSTINTERFACE_H
+
+#include "codegen/gpu/LaunchEmitter.h"
+
+#include "llvm/IR/Module.h"
+
+namespace rnnc {
+
+/// Emits the `measure` function of runtime/rnnc_gpu.h, for an allocated plan.
+void emitMeasure(ModuleEmitter &host, const Plan &plan, const Target &target,
+                 ArrayRef<unsigned> hostInputs);
+
+/// Adds the model's `rnnc_gpu_module`, and puts functions that pass it to the
+/// launcher in front of the entry points. Emulated kernels are in the module
+/// already, and have no `ptx`.
+void addGpuInterface(llvm::Module &module, StringRef name,
+                     const Interface &interface, const Gpu &gpu,
+                     const LaunchEmitter &launches, StringRef ptx);
+
+} // namespace rnnc
+
+#endif // RNNC_CODEGEN_GPU_HOSTINTERFACE_H

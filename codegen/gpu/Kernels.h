@@ -1,0 +1,36 @@
+// From the device's module to PTX, or to code for the emulator.
+
+#ifndef RNNC_CODEGEN_GPU_KERNELS_H
+#define RNNC_CODEGEN_GPU_KERNELS_H
+
+#include "codegen/gpu/LaunchEmitter.h"
+
+#include "llvm/IR/Module.h"
+
+namespace llvm {
+class TargetMachine;
+} // namespace llvm
+
+namespace rnnc {
+
+class PtxBackend {
+public:
+  explicit PtxBackend(const Gpu &gpu);
+  ~PtxBackend();
+
+  /// Marks the kernels as such, and cleans the code up.
+  void optimize(llvm::Module &module, ArrayRef<GpuKernel> kernels) const;
+  std::string emitPtx(const llvm::Module &module) const;
+
+private:
+  std::unique_ptr<llvm::TargetMachine> machine;
+};
+
+/// Adds a copy of optimised kernels to the host's module, with calls of
+/// runtime/rnnc_emulator_fibres.c in place of the GPU's own instructions. Each
+/// becomes a function of the same name that takes an array of its arguments.
+void addEmulatedKernels(const llvm::Module &device, llvm::Module &host);
+
+} // namespace rnnc
+
+#endif // RNNC_CODEGEN_GPU_KERNELS_H

@@ -1,0 +1,326 @@
+// A kernel as a tiled matrix product, with its epilogue fused.
+//
+// A block is 16 by 16 threads, and each thread has a few rows by a few columns
+// of every sum in registers. The depth passes through shared memory in slabs,
+// and the next slab is on its way from global memory while one is multiplied.
+
+#include "codegen/gpu/Task.h"
+
+#include "codegen/schedule/Schedule.h"
+
+namespace rnnc {
+
+constexpr int64_t kTileSide = 16;
+static_assert(kTileSide * kTileSide == kBlockThreads);
+/// The most rows, and the most columns times sums, that a thread holds.
+constexpr int64_t kMostSlots = 8;
+/// Below this many rows, columns or terms, most of a tile would be idle.
+constexpr int64_t kSmallestSide = 8;
+/// The cycles that one term of a slab takes at least, waiting for the next.
+constexpr int64_t kCyclesPerTerm = 24;
+
+namespace {
+/// Some of a kernel's axes, taken as one.
+struct AxisSet {
+  SmallVector<unsigned> axes;
+  Shape shape;
+
+  Extent getSize() const { return product(shape); }
+  /// Sets these axes of `position` from one index, which may be too large.
+  void place(Device &d, const Extent &index, Shape &position) const {
+    for (auto [axis, at] :
+         llvm::zip(axes, d.unflatten(d.clamp(index, getSize()), shape)))
+      position[axis] = at;
+  }
+};
+
+/// The terms that have one left-hand factor in common.
+struct SharedFactor {
+  Shape depth;
+  Ref lhs;
+  SmallVector<unsigned, 4> sums;
+  SmallVector<Ref, 4> rhs;
+};
+
+/// One side of a slab in shared memory. Each of 16 threads has `slots` floats
+/// for every term, and reads them as whole vectors.
+struct SlabSide {
+  int64_t start, slots;
+
+  int64_t getWidth() const {
+    return std::min<int64_t>(kQuad, llvm::PowerOf2Ceil(slots));
+  }
+  /// The padding spreads the terms over the banks.
+  int64_t getPitch() const {
+    return kTileSide * llvm::alignTo(slots, getWidth()) + getWidth();
+  }
+  Extent getWord(const Extent &term, const Extent &thread, int64_t slot) const {
+    const int64_t width = getWidth();
+    return term * getPitch() + (thread + slot / width * kTileSide) * width +
+           (start + slot % width);
+  }
+};
+
+class TiledProduct {
+public:
+  bool match(Kernel candidate);
+  void chooseTile(const Gpu &gpu);
+  void emitTile(Device &d, const Extent &tile) const;
+
+  Extent countTiles() const { return product(getTileGrid()); }
+  int64_t getSharedBytes() const;
+
+private:
+  /// Where one thread's share of a slab comes from and goes to.
+  struct Fetch {
+    Ref source;
+    Extent term, word;
+  };
+  struct Origin {
+    Shape position;
+    Extent row, column;
+  };
+
+  Shape getTileGrid() const {
+    return {planes.getSize(), rows.getSize().ceilDiv(kTileSide * threadRows),
+            columns.getSize().ceilDiv(kTileSide * threadColumns)};
+  }
+  int64_t countSums() const { return kernel.sums.size(); }
+  int64_t getSlabDepth() const {
+    const bool isSmall = threadRows + threadColumns * countSums() <= kMostSlots;
+    return isSmall ? 2 * kTileSide : kTileSide;
+  }
+  std::pair<SlabSide, SlabSide> getSides(const SharedFactor &factor) const;
+  SmallVector<Fetch> listFetches(Device &d, const SharedFactor &factor,
+                                 const Origin &origin) const;
+  void multiplySlab(Device &d, const SharedFactor &factor,
+                    MutableArrayRef<Value> totals) const;
+  void accumulate(Device &d, const SharedFactor &factor, const Origin &origin,
+                  SmallVector<Value> &totals) const;
+
+  Kernel kernel;
+  AxisSet planes, rows, columns;
+  SmallVector<SharedFactor, 2> factors;
+  int64_t threadRows = 1, threadColumns = 1;
+};
+} // namespace
+
+bool TiledProduct::match(Kernel candidate) {
+  kernel = std::move(candidate);
+  simplifyAxes(kernel);
+  int64_t terms = 0;
+  for (unsigned index = 0; index < kernel.sums.size(); ++index) {
+    for (const Kernel::Term &term : kernel.sums[index].terms) {
+      if (!term.rhs || !term.lhs.buffer->element.isF32() ||
+          !provablyAtMost(1, product(term.depth)))
+        return false;
+      auto *factor = llvm::find_if(factors, [&](const SharedFactor &other) {
+        return other.lhs == term.lhs && other.depth == term.depth &&
+               !llvm::is_contained(other.sums, index);
+      });
+      if (factor == factors.end())
+        factor =
+            &factors.emplace_back(SharedFactor{term.depth, term.lhs, {}, {}});
+      factor->sums.push_back(index);
+      factor->rhs.push_back(term.rhs);
+      terms = std::max(terms, estimate(product(term.depth)));
+    }
+  }
+
+  for (unsigned axis = 0; axis < kernel.shape.size(); ++axis) {
+    auto varies = [&](const Ref &ref) { return ref.layout.strides[axis] != 0; };
+    bool inLhs = false, inRhs = false;
+    for (const SharedFactor &factor : factors) {
+      inLhs |= varies(factor.lhs);
+      inRhs |= llvm::any_of(factor.rhs, varies);
+    }
+    AxisSet &set = !inRhs ? rows : !inLhs ? columns : planes;
+    set.axes.push_back(axis);
+    set.shape.push_back(kernel.shape[axis]);
+  }
+  return countSums() <= kMostSlots &&
+         std::min({terms, estimate(rows.getSize()),
+                   estimate(columns.getSize())}) >= kSmallestSide;
+}
+
+/// Large tiles reuse each load more, and small ones fill more multiprocessors.
+void TiledProduct::chooseTile(const Gpu &gpu) {
+  std::optional<std::tuple<int64_t, int64_t, int64_t>> best;
+  for (threadRows = 1; threadRows <= kMostSlots; threadRows *= 2) {
+    for (threadColumns = 1; threadColumns * countSums() <= kMostSlots;
+         threadColumns *= 2) {
+      const int64_t slots = threadColumns * countSums();
+      const int64_t cycles = std::max(
+          2 * threadRows * slots + 2 * (threadRows + slots), kCyclesPerTerm);
+      const int64_t waves =
+          llvm::divideCeil(estimate(countTiles()), gpu.multiprocessors);
+      const std::tuple choice(waves * cycles, threadRows, threadColumns);
+      best = std::min(best.value_or(choice), choice);
+    }
+  }
+  std::tie(std::ignore, threadRows, threadColumns) = *best;
+}
+
+std::pair<SlabSide, SlabSide>
+TiledProduct::getSides(const SharedFactor &factor) const {
+  const SlabSide left{0, threadRows};
+  return {left,
+          {left.getPitch() * getSlabDepth(),
+           threadColumns * static_cast<int64_t>(factor.rhs.size())}};
+}
+
+int64_t TiledProduct::getSharedBytes() const {
+  int64_t words = 0;
+  for (const SharedFactor &factor : factors) {
+    const SlabSide right = getSides(factor).second;
+    words = std::max(words, right.start + right.getPitch() * getSlabDepth());
+  }
+  return words * 4;
+}
+
+SmallVector<TiledProduct::Fetch>
+TiledProduct::listFetches(Device &d, const SharedFactor &factor,
+                          const Origin &origin) const {
+  Extent slow, fast;
+  std::tie(slow, fast) = d.divide(d.getThread(), kTileSide);
+  SmallVector<Fetch> fetches;
+  auto add = [&](const Ref &ref, const AxisSet &set, const Extent &first,
+                 const SlabSide &side, int64_t slot) {
+    // Neighbouring threads read neighbouring elements.
+    const bool alongDepth = ref.layout.strides.back() == 1;
+    const Extent &thread = alongDepth ? slow : fast;
+    Shape position = origin.position;
+    set.place(d, first + thread, position);
+    for (int64_t start = 0; start < getSlabDepth(); start += kTileSide) {
+      const Extent term = (alongDepth ? fast : slow) + start;
+      fetches.push_back(
+          {locate(ref, position), term, side.getWord(term, thread, slot)});
+    }
+  };
+  const auto [left, right] = getSides(factor);
+  for (int64_t row = 0; row < threadRows; ++row)
+    add(factor.lhs, rows, origin.row + row * kTileSide, left, row);
+  int64_t slot = 0;
+  for (int64_t column = 0; column < threadColumns; ++column)
+    for (const Ref &rhs : factor.rhs)
+      add(rhs, columns, origin.column + column * kTileSide, right, slot++);
+  return fetches;
+}
+
+/// `totals` is by row, then column, then sum.
+void TiledProduct::multiplySlab(Device &d, const SharedFactor &factor,
+                                MutableArrayRef<Value> totals) const {
+  Extent row, column;
+  std::tie(row, column) = d.divide(d.getThread(), kTileSide);
+  const std::pair<SlabSide, SlabSide> sides = getSides(factor);
+  auto multiply = [&](const Extent &term, MutableArrayRef<Value> carried) {
+    auto read = [&](const SlabSide &side, const Extent &thread) {
+      SmallVector<Value> elements;
+      for (int64_t slot = 0; slot < side.slots; slot += side.getWidth()) {
+        Value vector = d.loadFloats(
+            d.getShared(side.getWord(term, thread, slot)), side.getWidth());
+        for (int64_t lane = 0; lane < side.getWidth(); ++lane)
+          elements.push_back(d.getElement(vector, lane));
+      }
+      return elements;
+    };
+    const SmallVector<Value> lhs = read(sides.first, row),
+                             rhs = read(sides.second, column);
+    for (int64_t cell = 0; cell < threadRows * threadColumns; ++cell) {
+      for (auto [member, sum] : llvm::enumerate(factor.sums)) {
+        Value &total = carried[cell * countSums() + sum];
+        total = vector::FMAOp::create(
+            d, lhs[cell / threadColumns],
+            rhs[cell % threadColumns * factor.sums.size() + member], total);
+      }
+    }
+  };
+  // With no loop around it, an unrolled slab draws its loads up, and spills.
+  const bool isAlone =
+      product(factor.depth).staticOr(INT64_MAX) <= getSlabDepth();
+  d.loop(0, getSlabDepth(), 1, totals,
+         [&](const Extent &term, MutableArrayRef<Value> carried) {
+           if (isAlone)
+             d.keepRolled(term);
+           multiply(term, carried);
+         });
+}
+
+void TiledProduct::accumulate(Device &d, const SharedFactor &factor,
+                              const Origin &origin,
+                              SmallVector<Value> &totals) const {
+  const SmallVector<Fetch> fetches = listFetches(d, factor, origin);
+  const Extent depth = product(factor.depth);
+  auto fetch = [&](const Extent &start, MutableArrayRef<Value> staged) {
+    for (auto [from, value] : llvm::zip(fetches, staged))
+      value =
+          d.loadAt(from.source, d.unflatten(d.clamp(start + from.term, depth),
+                                            factor.depth));
+  };
+
+  const size_t count = totals.size();
+  totals.resize(count + fetches.size());
+  fetch(0, MutableArrayRef(totals).drop_front(count));
+  d.loop(0, depth, getSlabDepth(), totals,
+         [&](const Extent &start, MutableArrayRef<Value> carried) {
+           // Unrolled, the slabs' loads would all be issued first, and spill.
+           d.keepRolled(start);
+           for (auto [to, loaded] :
+                llvm::zip(fetches, carried.drop_front(count))) {
+             Value value = loaded;
+             if (depth.staticOr(1) % getSlabDepth() != 0) {
+               Value isInside = d.isBelow(start + to.term, depth);
+               value = arith::SelectOp::create(d, isInside, value, d.getZero());
+             }
+             d.storeFloats(d.getShared(to.word), value);
+           }
+           d.barrier();
+           fetch(start + getSlabDepth(), carried.drop_front(count));
+           multiplySlab(d, factor, carried.take_front(count));
+           d.barrier();
+         });
+  totals.truncate(count);
+}
+
+void TiledProduct::emitTile(Device &d, const Extent &tile) const {
+  const Shape at = d.unflatten(tile, getTileGrid());
+  Origin origin{Shape(kernel.shape.size()), at[1] * kTileSide * threadRows,
+                at[2] * kTileSide * threadColumns};
+  planes.place(d, at[0], origin.position);
+  SmallVector<Value> totals(threadRows * threadColumns * countSums(),
+                            d.getZero());
+  for (const SharedFactor &factor : factors)
+    accumulate(d, factor, origin, totals);
+
+  const auto [down, across] = d.divide(d.getThread(), kTileSide);
+  for (int64_t cell = 0; cell < threadRows * threadColumns; ++cell) {
+    const Extent row = origin.row + down + cell / threadColumns * kTileSide;
+    const Extent column =
+        origin.column + across + cell % threadColumns * kTileSide;
+    Value hasRow = d.isBelow(row, rows.getSize());
+    d.branch(d.both(hasRow, d.isBelow(column, columns.getSize())), [&] {
+      Shape position = origin.position;
+      rows.place(d, row, position);
+      columns.place(d, column, position);
+      d.finishPosition(kernel, position,
+                       ArrayRef(totals).slice(cell * countSums(), countSums()));
+    });
+  }
+}
+
+std::optional<Task> makeProductTask(Kernel kernel, const Gpu &gpu) {
+  TiledProduct product;
+  if (!product.match(std::move(kernel)))
+    return std::nullopt;
+  product.chooseTile(gpu);
+  Task task;
+  task.footprint.sharedBytes = product.getSharedBytes();
+  task.blocks = Extent::max(product.countTiles(), 1);
+  task.emit = [product](Device &d, const Extent &block) {
+    d.branch(d.isBelow(block, product.countTiles()),
+             [&] { product.emitTile(d, block); });
+  };
+  return task;
+}
+
+} // namespace rnnc

@@ -1,0 +1,60 @@
+#include "codegen/gpu/Kernels.h"
+
+#include "codegen/Backend.h"
+
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Transforms/Utils/Cloning.h"
+
+namespace rnnc {
+
+/// The driver optimises PTX again, and unrolls loops then.
+constexpr StringLiteral kKernelPipeline =
+    "function(nvvm-intr-range,early-cse,scalarizer,instcombine<no-verify-"
+    "fixpoint>,simplifycfg,"
+    "early-cse<memssa>,loop-mssa(loop-rotate,licm),simplifycfg,"
+    "instcombine<no-verify-fixpoint>)";
+
+/// The first version with all that clusters need. It takes a CUDA 12.0 driver.
+constexpr StringLiteral kPtxVersion = "+ptx80";
+
+PtxBackend::PtxBackend(const Gpu &gpu) {
+  LLVMInitializeNVPTXTargetInfo();
+  LLVMInitializeNVPTXTarget();
+  LLVMInitializeNVPTXTargetMC();
+  LLVMInitializeNVPTXAsmPrinter();
+  const llvm::Triple triple("nvptx64-nvidia-cuda");
+  std::string unused;
+  machine.reset(llvm::TargetRegistry::lookupTarget(triple, unused)
+                    ->createTargetMachine(
+                        triple, "sm_" + std::to_string(gpu.capability),
+                        kPtxVersion, llvm::TargetOptions(), std::nullopt));
+}
+
+PtxBackend::~PtxBackend() = default;
+
+void PtxBackend::optimize(llvm::Module &module,
+                          ArrayRef<GpuKernel> kernels) const {
+  module.setTargetTriple(machine->getTargetTriple());
+  module.setDataLayout(machine->createDataLayout());
+  for (const GpuKernel &kernel : kernels) {
+    llvm::Function &function = *module.getFunction(kernel.name);
+    function.setCallingConv(llvm::CallingConv::PTX_Kernel);
+    function.setConvergent();
+    function.setDoesNotThrow();
+    // Together these let one block have all the registers.
+    function.addFnAttr("nvvm.maxntid",
+                       std::to_string(kernel.footprint.threads));
+    function.addFnAttr("nvvm.minctasm", "1");
+  }
+  runPipeline(*machine, module, kKernelPipeline);
+}
+
+std::string PtxBackend::emitPtx(const llvm::Module &module) const {
+  const SmallVector<char, 0> text =
+      emitFile(*machine, *llvm::CloneModule(module),
+               llvm::CodeGenFileType::AssemblyFile);
+  return {text.begin(), text.end()};
+}
+
+} // namespace rnnc

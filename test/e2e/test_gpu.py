@@ -1,0 +1,267 @@
+"""The GPU targets, assembled with ptxas and run on the emulator. None of this needs a GPU."""
+
+import ctypes
+import os
+import re
+import sys
+import sysconfig
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from harness import CC, RNNC, ROOT, Library, Status, assert_close, reference, rnnc, run, struct
+from models import Layer, draw_layer, from_text, make_tagger_inputs, noise, weights
+from random_graphs import draw_cell, draw_graph
+
+TOOLKIT = Path(sysconfig.get_path("purelib")) / "nvidia/cu13"
+# With few multiprocessors, a team takes several rows, and a grid several rounds.
+TIERS = {
+    "block": "sm_80,tier=block,sms=2",
+    "cluster": "sm_90,tier=cluster,sms=4",
+    "grid": "sm_80,tier=grid,sms=4",
+    "tiled": "sm_90,tier=tiled",
+}
+ORDERS = ["forward", "reverse", "1", "2"]
+GPU_UNSUITED, GPU_DRIVER, NOT_LOADED = 10, 12, 13
+
+
+class Emulated(Library):
+    """On the emulator, ordinary memory can stand for the device's."""
+
+    def __init__(self, model, folder, target, *flags):
+        super().__init__(model, folder, "--target", f"{target},emulated", "--shared", *flags)
+        self.handle = ctypes.c_void_p()
+
+    def function(self, suffix):
+        function = ctypes.CDLL(str(self.folder / "libnet.so"))[f"net_{suffix}"]
+        function.restype = ctypes.c_size_t if suffix == "workspace_size" else ctypes.c_int
+        return function
+
+    def load(self):
+        return self.function("load")(ctypes.byref(self.handle))
+
+    def queue(self, call, suffix=""):
+        assert self.handle or self.load() == Status.OK
+        arguments = call.arguments()
+        arguments[-1][3] = self.handle.value
+        return self.function(("step" if self.manifest["state"] else "run") + suffix)(*arguments)
+
+    def wait(self):
+        return self.function("wait")(struct([0, 0, 0, self.handle.value, *[0] * 10]))
+
+    def __call__(self, inputs, state=None):
+        call = self.prepare(inputs, state)
+        assert self.queue(call) == Status.OK
+        assert self.wait() == Status.OK
+        return call.outputs
+
+
+def compile_layer(layer, tier, folder):
+    library = Emulated(layer.save(folder / "layer.onnx"), folder, TIERS[tier])
+    assert set(library.manifest["gpu"]["tiers"]) == {tier}
+    return library
+
+
+@pytest.mark.parametrize("tier", TIERS)
+@pytest.mark.parametrize("kind", ["LSTM", "GRU"])
+def test_every_order_of_threads_gives_the_same_right_bits(kind, tier, tmp_path, monkeypatch):
+    optional, attributes = {"B", "h0", "c0", "P", "lengths"}, {"direction": "bidirectional"}
+    layer = Layer(kind, "time", "batch", 9, 37, optional, attributes=attributes)
+    library = compile_layer(layer, tier, tmp_path)
+    for steps, batch in [(1, 1), (5, 11)]:
+        inputs = layer.make_inputs(steps, batch)
+        # ONNX Runtime zeroes the state of an empty sequence.
+        inputs["lengths"] = np.maximum(inputs["lengths"], 1)
+        results = []
+        for order in ORDERS:
+            monkeypatch.setenv("RNNC_EMULATOR_ORDER", order)
+            results.append(library(inputs))
+        assert_close(results[0], reference(library.model, inputs))
+        for other in results[1:]:
+            np.testing.assert_equal(other, results[0])
+
+
+@pytest.mark.parametrize("tier", ["block", "cluster", "grid"])
+def test_a_missing_barrier_is_caught(tier, tmp_path, monkeypatch):
+    layer = Layer("GRU", 4, 9, 70, 70)
+    library, inputs = compile_layer(layer, tier, tmp_path), layer.make_inputs()
+    right = library(inputs)
+    code = rnnc("compile", library.model, "--target", TIERS[tier], "--emit", "llvm").stdout
+    barriers = re.findall(r"call void @llvm.nvvm.barrier.(cta|cluster.wait)", code)
+    # Two for each slab of the input product, two for the carries, and one for each stage.
+    assert len(barriers) >= 6
+
+    def is_caught(number, order):
+        monkeypatch.setenv("RNNC_EMULATOR_SKIP", str(number))
+        monkeypatch.setenv("RNNC_EMULATOR_ORDER", order)
+        call = library.prepare(inputs)
+        assert library.queue(call) == Status.OK
+        deadlocks = library.wait() == GPU_DRIVER
+        return deadlocks or any(not np.array_equal(call.outputs[n], right[n]) for n in right)
+
+    numbers = range(1, len(barriers) + 1)
+    missed = [n for n in numbers if not any(is_caught(n, order) for order in ORDERS)]
+    print(barriers, missed)
+    assert not missed
+
+
+@pytest.mark.parametrize(("seed", "target"), list(enumerate([*TIERS.values(), "sm_90"] * 2)))
+def test_layer_agrees_with_evaluator(seed, target, tmp_path):
+    rnnc("verify", draw_layer(seed).save(tmp_path / "layer.onnx"), "--target", f"{target},emulated")
+
+
+@pytest.mark.parametrize(("seed", "target"), list(enumerate(TIERS.values())))
+@pytest.mark.parametrize("draw", [draw_cell, draw_graph])
+def test_graph_agrees_with_onnx_runtime(draw, seed, target, tmp_path):
+    graph = draw(seed, tmp_path / "graph.onnx")
+    library = Emulated(tmp_path / "graph.onnx", tmp_path, target)
+    for inputs in map(graph.make_inputs, (1, 19)):
+        assert_close(library(inputs), reference(library.model, inputs))
+
+
+def test_control_flow_and_indexing_run_on_the_device(tmp_path, monkeypatch):
+    text = """
+    mixed (float[6, 40] x, int64[5, 1] rows, bool flag, int64[1] repeats)
+        => (float[6, 3] top, float[6, 40] spread, float[40] halved, float[n] tiled) {
+      three = Constant<value_ints = [3]>()
+      top, order = TopK(x, three)
+      spread = If(flag) <
+        then_branch = add () => (float[6, 40] a) { a = ScatterND<reduction = "add">(x, rows, U) },
+        else_branch = mix () => (float[6, 40] b) { b = MatMul(x, M) }>
+      most = Constant<value_int = 50>()
+      go = Constant<value = bool {1}>()
+      halved = Loop(most, go, start) <
+        body = halve (int64 i, bool c, float[40] v) => (bool more, float[40] w) {
+          turned = MatMul(v, M)
+          w = Tanh(turned)
+          size = ReduceL1<keepdims = 0>(w)
+          limit = Constant<value_float = 0.5>()
+          more = Greater(size, limit)
+        }>
+      tiled = Tile(start, repeats)
+    }"""
+    constants = {"U": noise(5, 40), "M": weights(40, 40), "start": noise(40)}
+    library = Emulated(from_text(tmp_path / "mixed.onnx", text, **constants), tmp_path, "sm_90")
+    assert library.manifest["gpu"]["host_inputs"] == ["repeats"]
+    for number, order in enumerate(ORDERS):
+        monkeypatch.setenv("RNNC_EMULATOR_ORDER", order)
+        inputs = {"x": noise(6, 40), "rows": np.array([[1], [4], [1], [-1], [1]])}
+        inputs |= {"flag": np.array(number % 2 == 0), "repeats": np.array([number + 1])}
+        assert_close(library(inputs), reference(library.model, inputs))
+
+
+def test_stream_takes_chunks_of_any_length(tmp_path):
+    text = """
+    strided (float[1, 3, time] x) => (float[frames, 1, 1, 9] y) {
+      features = Conv<pads = [2, 0], strides = [2]>(x, K)
+      sequence = Transpose<perm = [2, 0, 1]>(features)
+      y = LSTM<hidden_size = 9>(sequence, W, R)
+    }"""
+    constants = {"K": weights(5, 3, 3), "W": weights(1, 36, 5), "R": weights(1, 36, 9)}
+    model = from_text(tmp_path / "strided.onnx", text, **constants)
+    rnnc("verify", model, "--stream", "x=2", "--target", "sm_90,emulated")
+
+    library = Emulated(model, tmp_path, "sm_90", "--stream", "x=2")
+    call = library.prepare({"x": noise(1, 3, 0)}, library.new_state())
+    assert library.queue(call, "_host") == Status.OK
+    assert call.outputs["y_length"] == 0
+
+
+@pytest.fixture(scope="module")
+def stateful_tagger(tagger, tmp_path_factory):
+    return Emulated(tagger, tmp_path_factory.mktemp("gpu"), "sm_90", "--state", "h=hn")
+
+
+@pytest.mark.parametrize(("name", "status"), [("tokens", Status.INDEX), ("lengths", Status.LENGTH)])
+def test_failure_on_the_device_reaches_the_next_wait(stateful_tagger, name, status):
+    library, inputs = stateful_tagger, make_tagger_inputs()
+    state, untouched = library.new_state(), library.new_state()
+    good, bad = library.prepare(inputs, state), library.prepare(inputs, untouched)
+    bad.inputs[name][-1] = 99
+    assert library.queue(bad) == library.queue(good) == Status.OK
+    assert not state.any(), "a call waited for the device"
+    assert library.wait() == status
+    assert library.wait() == Status.OK
+    assert library.queue(bad, "_host") == status
+    assert not untouched.any()
+    expected = reference(library.model, inputs | {"h": np.zeros_like(inputs["h"])})
+    assert_close({**good.outputs, "hn": state.view(np.float32).reshape(1, 2, 9)}, expected)
+
+
+def test_host_refuses_bad_calls_at_once(stateful_tagger):
+    library = stateful_tagger
+    call = library.prepare(make_tagger_inputs(), library.new_state())
+    assert library.function("step")(*call.arguments()) == NOT_LOADED
+    call.workspace_size -= 1
+    assert library.queue(call) == Status.WORKSPACE
+    call.outputs["scores"] = None
+    assert library.queue(call, "_host") == Status.NULL
+    call.dims["time"] = 0
+    assert library.queue(call) == library.queue(call, "_host") == Status.EXTENT
+
+
+def test_input_may_be_the_output(tagger, tmp_path):
+    library, inputs = Emulated(tagger, tmp_path, "sm_80"), make_tagger_inputs()
+    call = library.prepare(inputs)
+    call.outputs["hn"] = call.inputs["h"]
+    assert library.queue(call) == library.wait() == Status.OK
+    assert_close(call.outputs, reference(tagger, inputs))
+
+
+def test_load_refuses_a_gpu_that_is_too_small(tmp_path, monkeypatch):
+    library = compile_layer(Layer("LSTM", 4, 2, 8, 64), "grid", tmp_path)
+    for gpu in ("75,108,163", "80,1,163", "80,108,0"):
+        monkeypatch.setenv("RNNC_EMULATOR_GPU", gpu)
+        assert library.load() == GPU_UNSUITED
+        assert not library.handle
+
+
+def test_archive_links_alone_and_names_the_missing_gpu(tmp_path):
+    flags = ["--shape", "noisy=time,1,1", "--state", "h=next_h", "--state", "c=next_c"]
+    model, source = ROOT / "examples/denoise/denoise.onnx", ROOT / "examples/gpu/main.c"
+    archive = Library(model, tmp_path, "--target", "sm_80", *flags, name="denoise").archive
+    run(CC, "-std=c99", "-Wall", "-Werror", source, "-I", tmp_path, archive, "-lm", cwd=tmp_path)
+    hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    assert "there is no NVIDIA GPU" in run(tmp_path / "a.out", status=1, env=hidden).stderr
+    assert "emulated" in run(RNNC, "verify", model, "--target", "sm_80", env=hidden).stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["sm_80,tier=cluster"], "clusters need sm_90"),
+        (["sm_90,tier=warp"], "block, cluster, grid or tiled"),
+        (["sm_90,sms=0"], "sms is from 1"),
+        (["sm_90,+avx"], "unknown target option"),
+        (["sm_90", "--weights", "int8"], "--weights int8 is for CPU targets"),
+        (["sm_90", "--dispatch", "x86-64,x86-64-v3"], "--dispatch"),
+        (["sm_90", "--threads", "2"], "--threads is not available"),
+    ],
+)
+def test_flags_that_a_gpu_cannot_follow_are_refused(flags, words, tagger, tmp_path):
+    assert words in rnnc("compile", tagger, "-o", tmp_path, "--target", *flags, status=2).stderr
+
+
+def test_driver_declarations_agree_with_cuda_h():
+    source = Path(__file__).parent / "programs/cuda_header.cc"
+    run(CC, "-std=c++17", "-fsyntax-only", "-I", ROOT, "-I", TOOLKIT / "include", source)
+
+
+def build_kit(folder, *flags):
+    script = ROOT / "tools/gpu_kit/build_kit.py"
+    return run(sys.executable, script, "--rnnc", RNNC, "-o", folder, "--small", *flags).stdout
+
+
+@pytest.mark.parametrize("target", ["sm_80", "sm_90"])
+def test_ptxas_assembles_every_tier_without_spills(target, tmp_path):
+    assert re.search(r"assembled [1-9]\d* kernels", build_kit(tmp_path, "--target", target))
+
+
+def test_kit_passes_on_the_emulator_and_fails_without_a_barrier(tmp_path):
+    build_kit(tmp_path, "--emulated")
+    check = [sys.executable, tmp_path / "check_kit.py"]
+    assert run(*check).stdout.endswith("All passed.\n")
+    broken = os.environ | {"RNNC_EMULATOR_SKIP": "1"}
+    failed = run(*check, "--parts", "answers", "--only", "grid", status=1, env=broken)
+    assert "FAILED: RuntimeError: wrong by" in failed.stdout
