@@ -20,6 +20,7 @@ typedef struct {
 
 void *calloc(size_t, size_t);
 void free(void *);
+int getpid(void);
 int nanosleep(const posix_time *, posix_time *);
 int sched_yield(void);
 int pthread_create(uintptr_t *, const void *, void *(*)(void *), void *);
@@ -88,6 +89,8 @@ typedef struct {
   ALONE int state;
   int index;
   team_job job;
+  /* A forked process has a copy of this struct, but not of the thread. */
+  int process;
   uintptr_t thread;
   posix_object mutex, wake;
 } pool_worker;
@@ -213,7 +216,8 @@ static int change_state(pool_worker *worker, int from, int to) {
 }
 
 static void post(pool_worker *worker, int state) {
-  if (__atomic_exchange_n(&worker->state, state, __ATOMIC_ACQ_REL) != ASLEEP)
+  if (__atomic_exchange_n(&worker->state, state, __ATOMIC_ACQ_REL) != ASLEEP ||
+      worker->process != getpid())
     return;
   /* Whoever gets the mutex knows that the worker has begun to wait. */
   pthread_mutex_lock(&worker->mutex);
@@ -262,6 +266,7 @@ static void run_on_workers(rnnc_threads *pool, const team_job *job) {
 }
 
 static int start_worker(pool_worker *worker) {
+  worker->process = getpid();
   if (pthread_mutex_init(&worker->mutex, NULL))
     return 0;
   if (!pthread_cond_init(&worker->wake, NULL)) {
@@ -346,6 +351,8 @@ EXPORTED void rnnc_threads_destroy(rnnc_threads *pool) {
     post(&pool->workers[index], STOPPED);
   for (int index = 0; index < pool->started; ++index) {
     pool_worker *worker = &pool->workers[index];
+    if (worker->process != getpid())
+      continue;
     pthread_join(worker->thread, NULL);
     pthread_cond_destroy(&worker->wake);
     pthread_mutex_destroy(&worker->mutex);

@@ -47,8 +47,8 @@ public:
 
 private:
   void consider(Sharing &best, Steps steps);
-  Sharing sliceKernel(Step &step);
-  Sharing sliceSteps(Steps &steps);
+  Sharing sliceStep(Step &step);
+  Steps sliceSteps(Steps &steps);
   void considerTeam(Sharing &best, Steps body, MutableArrayRef<Step> replaced);
   Sharing shareStep(Step &step, bool inBlock);
   void privatize(Phase &phase, Step &whole);
@@ -109,7 +109,7 @@ void Distributor::consider(Sharing &best, Steps steps) {
 }
 
 /// The fastest way for a team to run a step: whole, or in slices.
-Sharing Distributor::sliceKernel(Step &step) {
+Sharing Distributor::sliceStep(Step &step) {
   Sharing best{{}, INFINITY};
   consider(best, {Phase{{Group{{step}}}}});
   if (best.cycles < 2 * kPhaseCycles)
@@ -131,14 +131,14 @@ Sharing Distributor::sliceKernel(Step &step) {
   Steps &body = loop ? loop->body : group->body;
   if (llvm::any_of(body, [](Step &inner) { return inner.getIf<While>(); }))
     return best;
-  Steps sliced = sliceSteps(body).steps;
+  Steps sliced = sliceSteps(body);
   if (loop)
     sliced = {Loop{loop->counter, loop->count, loop->stride, sliced}};
   consider(best, std::move(sliced));
   return best;
 }
 
-Sharing Distributor::sliceSteps(Steps &steps) {
+Steps Distributor::sliceSteps(Steps &steps) {
   auto getLonePart = [](Step &step) {
     auto *phase = step.getIf<Phase>();
     return phase && phase->body.size() == 1 ? phase->body[0].getIf<Group>()
@@ -151,7 +151,7 @@ Sharing Distributor::sliceSteps(Steps &steps) {
       result.push_back(step);
       continue;
     }
-    for (Step &next : sliceKernel(step).steps) {
+    for (Step &next : sliceStep(step).steps) {
       // One thread need not wait for itself.
       Group *open = result.empty() ? nullptr : getLonePart(result.back());
       if (Group *part = getLonePart(next); open && part)
@@ -160,8 +160,7 @@ Sharing Distributor::sliceSteps(Steps &steps) {
         result.push_back(std::move(next));
     }
   }
-  const double cycles = estimate.getCycles(result);
-  return {std::move(result), cycles};
+  return result;
 }
 
 //===----------------------------------------------------------------------===//
@@ -249,14 +248,14 @@ Sharing Distributor::shareStep(Step &step, bool inBlock) {
     return best;
 
   if (!containsTeam(step) && !definesSymbol(step)) {
-    considerTeam(best, sliceKernel(step).steps, step);
-    const double sliced = best.cycles;
+    // Rows come first, since they never wait.
     if (auto rows =
             step.getIf<Group>() ? IndependentRows::find(step) : std::nullopt)
       for (unsigned width : widths)
         considerTeam(best, rows->cut(plan, step, width), step);
-    if (best.cycles < sliced)
-      privatize(*best.steps[0].getIf<Team>()->body.back().getIf<Phase>(), step);
+    if (auto *team = best.steps[0].getIf<Team>())
+      privatize(*team->body.back().getIf<Phase>(), step);
+    considerTeam(best, sliceStep(step).steps, step);
   }
   if (best.steps[0].getIf<Team>())
     return best;

@@ -94,14 +94,16 @@ double Estimate::getCycles(Kernel &kernel) const {
       operations +=
           isa<arith::ArithDialect>(op.getDialect()) ? 1 : kFunctionOperations;
 
-  const double far = std::max<double>(weightBytes - target.l2Bytes, 0);
-  const double nearRate = weightBytes > target.l1Bytes ? kL2Rate : kL1Rate;
-  double loading = ((weightBytes - far) / nearRate + far / kFarRate) /
-                   (target.lanes * sizeof(float));
   // Looking ahead loads its weights for every other step only.
-  if (aheadBytes > target.l1Bytes)
-    loading *= 1 - aheadBytes / weightBytes / 2;
-  return kKernelLatency + std::max(products / 2, loading) +
+  const double loaded =
+      aheadBytes > target.l1Bytes ? 1 - aheadBytes / weightBytes / 2 : 1;
+  const double loadsPerByte = loaded / (target.lanes * sizeof(float));
+  const double farBytes = std::max<double>(weightBytes - target.l2Bytes, 0);
+  const double near = (weightBytes - farBytes) * loadsPerByte /
+                      (weightBytes > target.l1Bytes ? kL2Rate : kL1Rate);
+  const double far = farBytes * loadsPerByte / kFarRate;
+  // Arithmetic hides near loads, but only some of the far ones.
+  return kKernelLatency + std::max(products / 2 + far / 2, near + far) +
          vectors * operations / 2;
 }
 

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import re
+import signal
 import time
 from pathlib import Path
 
@@ -208,7 +209,8 @@ def test_pools_of_every_kind_on_a_single_core(sliced):
     assert_all_same(run("taskset", "-c", core, sliced.folder / "program").stdout)
 
 
-def test_an_idle_pool_goes_to_sleep(sliced):
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_an_idle_pool_goes_to_sleep_and_survives_a_fork(sliced):
     before, pools = set(os.listdir("/proc/self/task")), Pools(sliced)
     pool = pools.create(2)
     (worker,) = set(os.listdir("/proc/self/task")) - before
@@ -222,6 +224,15 @@ def test_an_idle_pool_goes_to_sleep(sliced):
             break
     else:
         pytest.fail("the worker never came to rest")
+
+    call = sliced.prepare({"x": noise(20, 1, 8)})
+    call.threads = pool
+    if not (child := os.fork()):
+        signal.alarm(60)
+        result = call.invoke()
+        pools.destroy(pool)
+        os._exit(result)
+    assert os.waitpid(child, 0)[1] == 0
     pools.destroy(pool)
 
 
@@ -261,8 +272,12 @@ SANITIZED = {
 
 @pytest.mark.parametrize("name", SANITIZED)
 def test_thread_sanitizer_finds_no_race(tmp_path, name):
-    program = build_with_sanitizer(SANITIZED[name](tmp_path / "model.onnx"), tmp_path)
-    assert_all_same(run(program).stdout)
+    model = SANITIZED[name](tmp_path / "model.onnx")
+    code = rnnc("compile", model, "--target", "x86-64", "--threads", 3, "--emit", "vector").stdout
+    # Each phase asks the pool for parts in one place.
+    phases = len(re.findall(r"llvm.call %.* -> i32", code))
+    assert phases == 1 if name in ("rows", "directions") else phases >= 3
+    assert_all_same(run(build_with_sanitizer(model, tmp_path)).stdout)
 
 
 def test_thread_sanitizer_would_see_a_race_in_a_kernel(tmp_path):
