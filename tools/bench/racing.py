@@ -1,5 +1,6 @@
 """Builds the contenders, checks their answers, and has them take turns at the clock."""
 
+import itertools
 import json
 import os
 import re
@@ -16,7 +17,7 @@ import numpy as np
 import onnxruntime
 from onnx import helper
 
-from workloads import Tensors, Workload, is_setting
+from workloads import FREE_SHAPES, Tensors, Workload, is_setting
 
 SOURCES = Path(__file__).resolve().parent / "contenders"
 ROUNDS, ROUND_SECONDS, PATIENCE_SECONDS = 7, 0.025, 20
@@ -183,8 +184,9 @@ def compile_model(
 
 def race(work: Workload, rnnc: Path, peers: list[Contender], folder: Path, threads: int) -> Row:
     row, inputs = Row(work.group, work.name), work.write(folder)
-    for index, value in enumerate(inputs.values()):
-        value.tofile(folder / f"input{index}")
+    folders = [folder, *folder.glob(FREE_SHAPES)]
+    for place, (index, value) in itertools.product(folders, enumerate(inputs.values())):
+        value.tofile(place / f"input{index}")
     answers = compute_answers(folder / "model.onnx", inputs)
     header = [threads, *describe(inputs), *describe(answers)]
     flags = [f"--const={name}={int(value)}" for name, value in inputs.items() if is_setting(value)]
@@ -193,12 +195,15 @@ def race(work: Workload, rnnc: Path, peers: list[Contender], folder: Path, threa
 
     with ExitStack() as stack:
         runners: dict[str, Runner] = {}
-        for contender in contenders:
+        for contender, place in itertools.product(contenders, folders):
+            if contender.name in runners or (contender not in peers and place != folder):
+                continue
             try:
-                runner = Runner(contender, folder, threads, stack)
+                runner = Runner(contender, place, threads, stack)
                 row.first_seconds[contender.name] = runner.ask(*header) - runner.started
                 runner.check(answers)
                 runners[contender.name] = runner
+                row.declined.pop(contender.name, None)
             except Declined as reason:
                 row.declined[contender.name] = str(reason)
 

@@ -90,6 +90,7 @@ def write_page(results: Results, chart: str, command: str) -> str:
     times = [format_times(results, row) for row in rows]
     costs = [format_costs(results, row) for row in rows]
     sizes = [[peer.name, peer.version, format_bytes(peer.size)] for peer in results.peers]
+    turn = f"{ROUND_SECONDS * 1e3:.0f} ms"
     return f"""\
 # Benchmark on {results.cores}
 
@@ -124,9 +125,10 @@ A peer needs the model's file and its own libraries, here without those that the
 ## Method
 
 Each contender is called from C, in a process of its own, in float32 and with every shape fixed.
+A peer that fails on a whole model with fixed shapes gets it as it was saved instead.
 rnnc compiles for `native`, with a scalar integer input, such as a sample rate, as a constant. The
-contenders take {ROUNDS} turns of at least {ROUND_SECONDS * 1e3:.0f} ms each, and a time is the
-median. The first and the last answer of each must be within {TOLERANCE:g} of ONNX Runtime's with
+contenders take {ROUNDS} turns of at least {turn} each, and a time is the median.
+The first and the last answer of each must be within {TOLERANCE:g} of ONNX Runtime's with
 its optimisations off, times the larger of 1 and the output's largest value.
 Single layers have random weights, and start from a state that is not zero.
 """

@@ -11,6 +11,9 @@ from onnx import TensorProto, helper, numpy_helper
 
 Tensors = dict[str, NDArray[Any]]
 
+# A folder with the model as it was saved, for a peer that fails once the shapes are fixed.
+FREE_SHAPES = "free"
+
 
 class Workload(Protocol):
     @property
@@ -117,13 +120,19 @@ class SavedModel:
             tensor = onnx.load_tensor(data / f"input_{index}.pb")
             inputs[tensor.name or names[index]] = numpy_helper.to_array(tensor)
 
-        del graph.input[:], graph.value_info[:]
-        for name in sorted(names, key=lambda name: is_setting(inputs[name])):
-            element = helper.np_dtype_to_tensor_dtype(inputs[name].dtype)
-            graph.input.append(declare(name, list(inputs[name].shape), element))
+        ports = [port for port in graph.input if port.name in inputs]
+        del graph.input[:]
+        graph.input.extend(sorted(ports, key=lambda port: is_setting(inputs[port.name])))
+        model.ir_version = max(model.ir_version, 4)  # Before that, weights had to be inputs.
+        (folder / FREE_SHAPES).mkdir()
+        onnx.save(model, folder / FREE_SHAPES / "model.onnx")
+
+        for port in graph.input:
+            element = port.type.tensor_type.elem_type
+            port.CopyFrom(declare(port.name, list(inputs[port.name].shape), element))
         for port in graph.output:
             port.type.tensor_type.ClearField("shape")
-        model.ir_version = max(model.ir_version, 4)  # Before that, weights had to be inputs.
+        del graph.value_info[:]
         onnx.save(model, folder / "model.onnx")
         return {port.name: inputs[port.name] for port in graph.input}
 
