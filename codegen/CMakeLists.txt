@@ -34,6 +34,7 @@ rnnc_library(RnncCodegen
   gpu/ProductTask.cpp
   gpu/Ptx.cpp
   gpu/Residency.cpp
+  gpu/ResidentStage.cpp
   gpu/ResidentTask.cpp
   gpu/SpreadTask.cpp
   plan/Allocation.cpp

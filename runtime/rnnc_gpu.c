@@ -321,15 +321,19 @@ static int overwrite_state(const loaded_model *gpu, cuda_address state) {
 EXPORTED int rnnc_gpu_reset_v1(const rnnc_gpu_module *module, void *state) {
   loaded_model model = {.module = module}, *gpu = &model;
   const cuda_address address = (uintptr_t)state;
+  int result = CUDA_BAD_VALUE;
   if (!state)
     return RNNC_ERROR_NULL;
-  /* The driver knows no pointer into ordinary host memory. */
-  if (open_driver(module, &gpu->driver) ||
-      gpu->driver.get_pointer_attribute(&gpu->context, CUDA_POINTER_CONTEXT,
-                                        address) == CUDA_BAD_VALUE) {
+  if (open_driver(module, &gpu->driver) == RNNC_OK)
+    result = gpu->driver.get_pointer_attribute(&gpu->context,
+                                               CUDA_POINTER_CONTEXT, address);
+  /* The driver knows no pointer into ordinary host memory. On a thread without
+   * a context, it may put that down to the context. */
+  if (result == CUDA_BAD_VALUE || result == CUDA_BAD_CONTEXT) {
     memcpy(state, module->initial_state, module->state_bytes);
     return RNNC_OK;
   }
+  TRY(translate(&gpu->driver, result));
   /* Memory from a pool belongs to no context. */
   if (!gpu->context)
     return overwrite_state(gpu, address);

@@ -89,8 +89,10 @@ def test_a_missing_barrier_is_caught(tier, tmp_path, monkeypatch):
     right = library(inputs)
     code = rnnc("compile", library.model, "--target", TIERS[tier], "--emit", "llvm").stdout
     barriers = re.findall(r"call void @llvm.nvvm.barrier.(cta|cluster.wait)", code)
-    # Two for each slab of the input product, two for the carries, and one for each stage.
-    assert len(barriers) >= 6
+    # Those after the last step guard only a further group of sequences, and a cluster's exit.
+    needed = len(barriers) - (2 if tier == "cluster" else 1)
+    # Two for the slabs of the input product, one for the initial state, and one for each stage.
+    assert needed >= 5
 
     def is_caught(number, order):
         monkeypatch.setenv("RNNC_EMULATOR_SKIP", str(number))
@@ -100,9 +102,8 @@ def test_a_missing_barrier_is_caught(tier, tmp_path, monkeypatch):
         deadlocks = library.wait() == GPU_DRIVER
         return deadlocks or any(not np.array_equal(call.outputs[n], right[n]) for n in right)
 
-    numbers = range(1, len(barriers) + 1)
+    numbers = range(1, needed + 1)
     missed = [n for n in numbers if not any(is_caught(n, order) for order in ORDERS)]
-    print(barriers, missed)
     assert not missed
 
 

@@ -89,9 +89,12 @@ class Kit:
             row = json.loads(line)
             self.results[row["name"]] |= row
             self.failed |= not row["agrees"]
-        for case in cases:
-            if "ours" not in self.results[case.name]:
-                self.results[case.name]["race"] = problem
+        # The first of these is the one that ended the process.
+        left = [case for case in cases if "ours" not in self.results[case.name]]
+        for case in left:
+            self.results[case.name]["race"] = problem
+        if left[1:] and time.monotonic() - self.start < DEADLINE["race"]:
+            self.race(left[1:])
 
     def run_part(self, part: str, pool: ThreadPoolExecutor) -> None:
         good = [case for case in self.cases if self.results[case.name].get("right", True)]

@@ -35,7 +35,9 @@ def time_with_events(call: Callable[[], object]) -> float:
     return float(statistics.median(rounds[1:]))
 
 
-def time_both_ways(call: Callable[[], object], device: str) -> list[float | None]:
+def time_both_ways(
+    call: Callable[[], object], device: str, *outputs: torch.Tensor
+) -> list[float | None]:
     """Return the time of a plain call, and of one in a CUDA graph if it can be captured."""
     if device == "cpu":
         start = time.perf_counter()
@@ -48,6 +50,8 @@ def time_both_ways(call: Callable[[], object], device: str) -> list[float | None
     except RuntimeError as error:
         print(f"no graph: {error}", file=sys.stderr)
         return [plain, None]
+    for output in outputs:
+        output.zero_()  # So that what is checked afterwards is the graph's work.
     return [plain, time_with_events(graph.replay)]
 
 
@@ -82,7 +86,7 @@ def race(folder: Path, case: Case, steps: int, device: str) -> dict[str, object]
     def call_ours() -> None:
         library.check(library.code.net_run(fields, results, make_context()))
 
-    ours = time_both_ways(call_ours, device)
+    ours = time_both_ways(call_ours, device, *outputs)
     library.check(library.code.net_wait(make_context()))
     # Each side may be off by the tolerance.
     agrees = bool((outputs[0] - call_peer()).abs().max() <= 2 * TOLERANCE)
