@@ -8,12 +8,14 @@ rnnc_library(RnncCodegen
   StackBound.cpp
   Target.cpp
   WeightsBlob.cpp
+  emit/BatchEntryPoints.cpp
   emit/Emitter.cpp
   emit/EntryPoints.cpp
   emit/FloatMode.cpp
   emit/FixedPoint.cpp
   emit/KernelEmitter.cpp
   emit/ModuleEmitter.cpp
+  emit/Overlaps.cpp
   emit/Primitives.cpp
   emit/Prologue.cpp
   emit/QuantizeEmitter.cpp

@@ -1,7 +1,7 @@
 #include "codegen/emit/EntryPoints.h"
 
+#include "codegen/emit/EntryPoint.h"
 #include "codegen/emit/FloatMode.h"
-#include "codegen/emit/Prologue.h"
 #include "codegen/emit/WeightsEmitter.h"
 #include "runtime/rnnc_runtime.h"
 
@@ -14,81 +14,6 @@ constexpr int64_t kWorkspaceField = 0, kWorkspaceSizeField = 1,
                   kThreadsField = 2, kSeedField = 5;
 /// The last reserved field, where `rnnc bench` keeps the clocks of a profile.
 constexpr int64_t kClocksField = 13;
-
-/// Up to this many ranges are compared in straight-line code.
-constexpr int64_t kFewRanges = 8;
-
-namespace {
-/// Emits one exported function.
-class EntryPoint : public Emitter::Environment {
-public:
-  EntryPoint(ModuleEmitter &module, Plan &plan, const Target &target,
-             BatchPlan *batch = nullptr)
-      : module(module), plan(plan), batch(batch),
-        e(module.getModule().getContext(), target, *this) {}
-
-  void emitWorkspaceSize(const Twine &name);
-  void emitOutputShapes(const Twine &name);
-  void emitReset(const Twine &name);
-  void emitRun(const Twine &name);
-  void emitLoadWeights(const Twine &name) { module.weights->emitLoad(e, name); }
-  void emitStepBatch(const Twine &name);
-
-  Value getSymbol(StringRef) override {
-    llvm_unreachable("the prologue defines every symbol of the model");
-  }
-  std::pair<Value, Extent> getBuffer(Buffer *buffer, const Extent &) override;
-  Value getStatus() override { return status; }
-
-private:
-  /// A range of addresses, as integers.
-  struct Range {
-    Value begin, end;
-  };
-
-  SmallVector<Value> begin(const Twine &name, unsigned pointers,
-                           TypeRange results);
-  /// Inserts a `size_t` among the arguments.
-  Value addCountArgument(unsigned position);
-  Type getSizeType() { return e.getIntegerType(e.target.pointerBits); }
-  Value allocate(Type type, int64_t count);
-  Value isNull(Value pointer);
-  /// Fails with `error` if `condition` holds, and otherwise goes on to `rest`.
-  void failIf(Value condition, int error, function_ref<void()> rest);
-  Value either(Value a, Value b) { return e.createOrFold<arith::OrIOp>(a, b); }
-  Value never() { return e.integer(0, e.getI1Type()); }
-
-  Value loadPorts(Value inputs, Value outputs);
-  Range getRange(Value pointer, Value bytes);
-  Range getRange(Buffer *port);
-  Value overlaps(const Range &range, size_t count);
-  Value findFatalOverlap(const Range &workspaceRange);
-  void stageInputs();
-  void withWeights(function_ref<void()> rest);
-  void forEachState(function_ref<void(const Extent &)> body);
-  void checkStates(function_ref<void()> rest);
-  void copyStates(Loop &copies);
-  void emitCheckedRun(Value inputs, Value outputs);
-  void emitRunUnlessEmpty(Value inputs, Value outputs);
-
-  ModuleEmitter &module;
-  Plan &plan;
-  /// The same plan, in the entry points that take many streams.
-  BatchPlan *batch;
-  Emitter e;
-  Block *entry = nullptr;
-  Value status, state, context, workspace;
-  /// Of a batch: the array of pointers to states, and its length.
-  Value states, streams;
-  std::optional<Prologue> prologue;
-  DenseMap<Buffer *, Value> ports;
-  /// What the call writes, in the order in which it starts to; also in memory.
-  SmallVector<Range> written;
-  Value writtenTable;
-  /// How many of those are not outputs.
-  size_t fixedRanges = 0;
-};
-} // namespace
 
 SmallVector<Value> EntryPoint::begin(const Twine &name, unsigned pointers,
                                      TypeRange results) {
@@ -210,151 +135,6 @@ void EntryPoint::emitReset(const Twine &name) {
   failIf(isNull(state), RNNC_ERROR_NULL,
          [&] { module.emitCalls(e, *this, plan.reset); });
   func::ReturnOp::create(e);
-}
-
-//===----------------------------------------------------------------------===//
-// Overlapping buffers
-//===----------------------------------------------------------------------===//
-
-EntryPoint::Range EntryPoint::getRange(Value pointer, Value bytes) {
-  Value first = LLVM::PtrToIntOp::create(e, getSizeType(), pointer);
-  Value size = e.resize(bytes, getSizeType());
-  // An empty array overlaps nothing, wherever it is.
-  Value zero = e.integer(0, getSizeType());
-  first = e.createOrFold<arith::SelectOp>(
-      e.createOrFold<arith::CmpIOp>(CmpIPredicate::eq, size, zero), zero,
-      first);
-  return {first, arith::AddIOp::create(e, first, size)};
-}
-
-EntryPoint::Range EntryPoint::getRange(Buffer *port) {
-  return getRange(ports.at(port), e.emit(port->getBytes()));
-}
-
-/// Whether the range meets any of the first `count` written ones.
-Value EntryPoint::overlaps(const Range &range, size_t count) {
-  Value found = never();
-  auto test = [&](const Range &other, Value &result) {
-    Value below = e.compare(CmpIPredicate::ult, range.begin, other.end);
-    result = either(
-        result,
-        arith::AndIOp::create(
-            e, below, e.compare(CmpIPredicate::ult, other.begin, range.end)));
-  };
-  if (!writtenTable) {
-    for (const Range &other : ArrayRef(written).take_front(count))
-      test(other, found);
-    return found;
-  }
-  e.loop(0, 2 * count, 2, found,
-         [&](const Extent &at, MutableArrayRef<Value> result) {
-           Value row = e.advance(writtenTable, getSizeType(), e.emit(at));
-           test({e.loadFrom(row, getSizeType()),
-                 e.loadFrom(getField(e, row, 1), getSizeType())},
-                result[0]);
-         });
-  return found;
-}
-
-Value EntryPoint::findFatalOverlap(const Range &workspaceRange) {
-  written.push_back(workspaceRange);
-  if (state)
-    written.push_back(
-        getRange(state, e.emit(plan.interface.getStateOffsets().back())));
-  fixedRanges = written.size();
-  for (Buffer *output : plan.outputsByFirstWrite)
-    written.push_back(getRange(output));
-  if (written.size() > kFewRanges) {
-    writtenTable = allocate(getSizeType(), 2 * written.size());
-    for (auto [index, range] : llvm::enumerate(written)) {
-      e.storeTo(getField(e, writtenTable, 2 * index), range.begin);
-      e.storeTo(getField(e, writtenTable, 2 * index + 1), range.end);
-    }
-  }
-
-  Value found = never();
-  for (auto [index, range] : llvm::enumerate(written))
-    found = either(found, overlaps(range, index));
-  for (const Plan::Hazard &hazard : plan.hazards)
-    found = either(
-        found, overlaps(getRange(hazard.input),
-                        fixedRanges + (hazard.staging ? 0 : hazard.outputs)));
-  return found;
-}
-
-void EntryPoint::stageInputs() {
-  for (Plan::Hazard &hazard : plan.hazards) {
-    if (!hazard.staging)
-      continue;
-    Value needed =
-        overlaps(getRange(hazard.input), fixedRanges + hazard.outputs);
-    Steps copy;
-    copy.emplace_back(Kernel::copy(product(hazard.input->shape),
-                                   {hazard.input, {0, {1}}},
-                                   {hazard.staging, {0, {1}}}));
-    e.branch(needed, [&] { module.emitCalls(e, *this, copy); });
-    Value &input = ports[hazard.input];
-    input = arith::SelectOp::create(e, needed,
-                                    getBuffer(hazard.staging, 0).first, input);
-  }
-}
-
-//===----------------------------------------------------------------------===//
-// The states of a batch
-//===----------------------------------------------------------------------===//
-
-void EntryPoint::forEachState(function_ref<void(const Extent &)> body) {
-  e.loop(0, batch->loadStates.count, 1, [&](const Extent &stream) {
-    state = e.loadFrom(e.advance(states, e.getPointerType(), e.emit(stream)),
-                       e.getPointerType());
-    body(stream);
-  });
-  state = {};
-}
-
-/// The states are written last, so they may overlap the inputs.
-void EntryPoint::checkStates(function_ref<void()> rest) {
-  if (!batch)
-    return rest();
-  auto refuseOverlap = [&](Value pointer, const Extent &bytes) {
-    e.branch(overlaps(getRange(pointer, e.emit(bytes)), written.size()),
-             [&] { e.fail(RNNC_ERROR_OVERLAP); });
-  };
-  refuseOverlap(states, batch->loadStates.count * (e.target.pointerBits / 8));
-  forEachState([&](const Extent &) {
-    e.branch(isNull(state), [&] { e.fail(RNNC_ERROR_NULL); });
-    refuseOverlap(state, plan.interface.getStateOffsets().back());
-  });
-  e.branch(e.hasNotFailed(), rest);
-}
-
-void EntryPoint::copyStates(Loop &copies) {
-  forEachState([&](const Extent &stream) {
-    e.define(copies.counter, e.emit(stream));
-    module.emitCalls(e, *this, copies.body);
-  });
-}
-
-void EntryPoint::emitStepBatch(const Twine &name) {
-  const SmallVector<Value> pointers = begin(name, 4, e.getI32Type());
-  streams = addCountArgument(1);
-  Value missing = never();
-  for (Value pointer : pointers)
-    missing = either(missing, isNull(pointer));
-  states = pointers[0];
-  context = pointers[3];
-
-  Value none = e.integer(0, getSizeType());
-  e.branch(e.compare(CmpIPredicate::ne, streams, none), [&] {
-    failIf(missing, RNNC_ERROR_NULL, [&] {
-      prologue.emplace(e, plan, pointers[1], streams);
-      e.branch(
-          prologue->isValid,
-          [&] { emitRunUnlessEmpty(pointers[1], pointers[2]); },
-          [&] { e.fail(RNNC_ERROR_EXTENT); });
-    });
-  });
-  func::ReturnOp::create(e, e.loadFrom(status, e.getI32Type()));
 }
 
 //===----------------------------------------------------------------------===//
@@ -488,13 +268,6 @@ void emitEntryPoints(ModuleEmitter &module, Plan &plan, StringRef name,
       .emitRun(name + (stateful ? "_step" : "_run"));
   if (module.weights)
     EntryPoint(module, plan, target).emitLoadWeights(name + "_load_weights");
-}
-
-void emitBatchEntryPoints(ModuleEmitter &module, BatchPlan &plan,
-                          StringRef name, const Target &target) {
-  EntryPoint(module, plan, target, &plan)
-      .emitWorkspaceSize(name + "_batch_workspace_size");
-  EntryPoint(module, plan, target, &plan).emitStepBatch(name + "_step_batch");
 }
 
 } // namespace rnnc
