@@ -50,8 +50,11 @@ static bool storesTo(Step &step, const Buffer *buffer) {
   return found;
 }
 
+/// The most that the symbols of `Let` steps can be.
+using LetLimits = llvm::StringMap<Extent>;
+
 static void offerInCell(Plan &plan, Steps &cell, Kernel &kernel,
-                        const Target &target) {
+                        const Target &target, const LetLimits &limits) {
   SmallVector<Kernel::Term *> terms;
   int64_t bytes = 0;
   for (Kernel::Sum &sum : kernel.sums) {
@@ -72,7 +75,12 @@ static void offerInCell(Plan &plan, Steps &cell, Kernel &kernel,
   // The terms of one row lie side by side, behind one pointer.
   Shape shape = kernel.shape;
   shape.back() *= static_cast<int64_t>(terms.size());
-  Ref early = plan.allocate(terms[0]->lhs.buffer->element, shape);
+  // A thread's share of a batch is not known on entry, but the batch is.
+  Shape room = shape;
+  for (Extent &extent : room)
+    if (extent.trySymbol() && limits.contains(*extent.trySymbol()))
+      extent = limits.at(*extent.trySymbol());
+  Ref early = plan.allocate(terms[0]->lhs.buffer->element, room);
   for (Kernel::Term *term : terms) {
     term->early = early;
     early.layout.offset += kernel.shape.back();
@@ -90,20 +98,25 @@ static SmallVector<Kernel *> getSlices(Step &step) {
   return slices;
 }
 
-static void offerInSteps(Plan &plan, Steps &steps, const Target &target) {
+static void offerInSteps(Plan &plan, Steps &steps, const Target &target,
+                         LetLimits &limits) {
   for (Step &step : steps) {
+    if (auto *let = step.getIf<Let>(); let && let->limit)
+      limits[*let->symbol.trySymbol()] = *let->limit;
+    step.forEachBody(
+        [&](Steps &body) { offerInSteps(plan, body, target, limits); });
     if (auto *loop = step.getIf<Loop>();
         loop && loop->count.staticOr(kFewestStepsAhead) >= kFewestStepsAhead)
       for (Step &inner : loop->body)
         for (Kernel *kernel : getSlices(inner))
-          offerInCell(plan, loop->body, *kernel, target);
-    step.forEachBody([&](Steps &body) { offerInSteps(plan, body, target); });
+          offerInCell(plan, loop->body, *kernel, target, limits);
   }
 }
 
 void offerLookahead(Plan &plan, const Target &target) {
+  LetLimits limits;
   if (!target.isMicrocontroller)
-    offerInSteps(plan, plan.steps, target);
+    offerInSteps(plan, plan.steps, target, limits);
 }
 
 } // namespace rnnc
