@@ -112,7 +112,9 @@ class Kit:
             cells = [result.get(key, "") for key in ("answers", "memcheck", "racecheck")]
             times = [*result.get("ours", [None] * 2), *result.get("theirs", [None] * 2)]
             verdict = result.get("race", "")
-            if result.get("agrees"):
+            if result.get("agrees") and self.emulated:
+                times, verdict = [None] * len(times), "not timed"
+            elif result.get("agrees"):
                 ours, theirs = (min(filter(None, result[side])) for side in ("ours", "theirs"))
                 speed_ups[case], verdict = theirs / ours, f"{theirs / ours:.2f}"
             elif "agrees" in result:
@@ -128,7 +130,7 @@ class Kit:
                 mean = statistics.geometric_mean(some)
                 lines.append(f"Geometric mean of the speed-ups at batch {title}: {mean:.2f}")
         if self.emulated:
-            lines.append("This was a rehearsal on the emulator: the times mean nothing.")
+            lines.append("This was a rehearsal on the emulator, beside PyTorch on the CPU.")
         return "\n".join([*lines, "FAILED; see results.log" if self.failed else "All passed.", ""])
 
 
