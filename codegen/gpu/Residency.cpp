@@ -11,7 +11,7 @@ namespace rnnc {
 
 constexpr int64_t kRegisterFile = 1 << 16, kMostRegisters = 255;
 constexpr int64_t kMostThreads = 1024, kSchedulers = 4;
-constexpr int64_t kMostRows = 16, kLargestCluster = 16;
+constexpr int64_t kMostResidentRows = 16, kLargestCluster = 16;
 /// Counters, addresses and the epilogue's temporaries.
 constexpr int64_t kSpareRegisters = 56;
 /// The most multiply-adds that are written out for one step.
@@ -180,7 +180,8 @@ std::optional<Residency> chooseResidency(const Cell &cell, const Gpu &gpu) {
                    }));
   for (auto [tier, blocks] : listTeams(gpu)) {
     for (int64_t lanes = 1; lanes <= kWarp; lanes *= 2) {
-      for (int64_t rows = 1; rows <= std::min(lanes, kMostRows); rows *= 2) {
+      for (int64_t rows = 1; rows <= std::min(lanes, kMostResidentRows);
+           rows *= 2) {
         Residency layout{tier, blocks, lanes, rows};
         if (!completeLayout(cell, gpu, layout))
           continue;
