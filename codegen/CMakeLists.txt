@@ -53,6 +53,8 @@ rnnc_library(RnncCodegen
   schedule/Narrowing.cpp
   schedule/Packing.cpp
   schedule/Schedule.cpp
+  schedule/Terms.cpp
+  schedule/TileCost.cpp
   target/AArch64.cpp
   target/Architecture.cpp
   target/Arm.cpp

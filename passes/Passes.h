@@ -16,7 +16,8 @@ namespace rnnc {
 #include "passes/Passes.h.inc"
 
 /// From layers to optimised scans. `unroll` overrides the cost model.
-void buildScanPipeline(OpPassManager &passes, std::optional<int64_t> unroll);
+void buildScanPipeline(OpPassManager &passes, std::optional<int64_t> unroll,
+                       bool merge = true);
 
 /// From scans to scans that advance many streams at once.
 void buildBatchPipeline(OpPassManager &passes);

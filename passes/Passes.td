@@ -95,6 +95,16 @@ def ChainSums : Rnn_Pass<"chain-sums"> {
   let summary = "Turn additions of products and biases into one running sum";
 }
 
+def MergeScans : Rnn_Pass<"merge-scans"> {
+  let summary = "Run tiny cells side by side in one scan";
+  let description = [{
+    A tiny cell is one chain of dependent operations. With the other direction
+    or the next layer in the same loop, a processor has a second chain to work
+    on, and the sequence between two layers is never stored.
+  }];
+  let statistics = [Statistic<"numMerged", "merged", "Number of scans merged">];
+}
+
 def HoistInputProduct : Rnn_Pass<"hoist-input-product"> {
   let summary = "Take what does not depend on the state off a scan's critical path";
   let description = [{

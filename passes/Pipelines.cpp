@@ -4,7 +4,8 @@
 
 namespace rnnc {
 
-void buildScanPipeline(OpPassManager &passes, std::optional<int64_t> unroll) {
+void buildScanPipeline(OpPassManager &passes, std::optional<int64_t> unroll,
+                       bool merge) {
   // First, while the steps still look as alike as the exporter left them.
   passes.addPass(createRerollChains());
   passes.addPass(createSinkInputProduct());
@@ -23,6 +24,11 @@ void buildScanPipeline(OpPassManager &passes, std::optional<int64_t> unroll) {
   passes.addPass(createMoveViews());
   passes.addPass(createChainSums());
   passes.addPass(createCSEPass());
+
+  if (merge) {
+    passes.addPass(createMergeScans());
+    passes.addPass(createDropUnreadOutputs());
+  }
 
   // Last, because the marks hold only while each chain stays as it is.
   passes.addPass(createHoistInputProduct());

@@ -159,16 +159,16 @@ void KernelEmitter::forEachPanel(Action action) {
 
 void KernelEmitter::forEachRowTile(const Extent &begin, const Extent &end,
                                    Action action) {
-  auto run = [&](const Extent &from, const Extent &to, int64_t rows) {
-    tile.rows = rows;
-    e.loop(from, to, rows, [&](const Extent &row) {
+  Extent from = begin;
+  for (int64_t height : schedule.getHeights(kernel.shape[schedule.rowAxis])) {
+    const Extent to = end - (end - from).mod(height);
+    tile.rows = height;
+    e.loop(from, to, height, [&](const Extent &row) {
       tile.origin[schedule.rowAxis] = row;
       action();
     });
-  };
-  const Extent whole = end - (end - begin).mod(schedule.rows);
-  run(begin, whole, schedule.rows);
-  run(whole, end, (end - whole).staticOr(1));
+    from = to;
+  }
 }
 
 void KernelEmitter::emitPlane() {

@@ -184,6 +184,30 @@ SmallVector<Value> loadRegisterRun(Emitter &e, Value address, int64_t count) {
                      SmallVector<Type>(count, e.getF32Type()), count, address);
 }
 
+SmallVector<Value> loadWords(Emitter &e, Value address, int64_t count,
+                             Type element, int64_t width) {
+  SmallVector<Value> words;
+  for (int64_t at = 0; at + 1 < count; at += 2) {
+    // Only a volatile load is sure to stay one ldrd.
+    Value both =
+        LLVM::LoadOp::create(e, e.getI64Type(), e.advance(address, element, at),
+                             /*alignment=*/4, /*isVolatile=*/true);
+    for (int64_t shift : {0, 32})
+      words.push_back(e.createOrFold<arith::BitcastOp>(
+          element, arith::TruncIOp::create(
+                       e, e.getI32Type(),
+                       arith::ShRUIOp::create(
+                           e, both, e.integer(shift, e.getI64Type())))));
+  }
+  if (count % 2)
+    words.push_back(
+        e.loadFrom(e.advance(address, element, count - 1), element));
+  for (Value &word : words)
+    word =
+        vector::BroadcastOp::create(e, VectorType::get(width, element), word);
+  return words;
+}
+
 /// Takes one word of weights apart, and adds its products to register {0}.
 constexpr StringLiteral kThumb1Word = R"(
   ldm r0!, {{r2}

@@ -23,6 +23,10 @@ SmallVector<Value> loadRegisterRun(Emitter &e, Value address, int64_t count);
 /// its use, which would keep every factor of a written-out sum alive.
 void computeNow(Emitter &e, Value scalar);
 
+/// Loads consecutive 32-bit elements two at a time, and broadcasts each.
+SmallVector<Value> loadWords(Emitter &e, Value address, int64_t count,
+                             Type element, int64_t width);
+
 /// The whole of `count` int8 sums, at most four, whose weights are one panel.
 SmallVector<Value> emitThumb1Sums(Emitter &e, Value operands, Value weights,
                                   int64_t depth, int64_t count);

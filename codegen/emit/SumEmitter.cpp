@@ -21,25 +21,31 @@ struct Unrolling {
 };
 } // namespace
 
-static Unrolling getUnrolling(const Target &target, const TermGroup &group,
-                              int64_t updates) {
+static Unrolling getUnrolling(const Target &target, const TermGroup &group) {
   if (target.isRecompiled)
     return {16, 1};
   if (!target.isMicrocontroller)
     return {72, 24};
-  // A microcontroller hides none of a loop's own instructions. A Helium load
-  // reaches 32 vectors either way, but only in a loop does LLVM use both.
-  if (target.lanes == 1 || group.scale)
-    return {128, 32};
-  return {32, updates >= 128 ? 64 : 32};
+  // A microcontroller hides none of a loop's own instructions, but the offset
+  // of a Helium load reaches only 32 vectors.
+  return {target.lanes == 1 || group.scale ? 128 : 32, 32};
 }
 
 namespace {
+/// One pass over the depth.
 class SumEmitter {
 public:
+  /// Where one total belongs.
+  struct Cell {
+    const TermGroup::Member *member;
+    TileSlot *slot;
+  };
+
   SumEmitter(Emitter &e, const Tile &tile, const TermGroup &group,
-             MutableArrayRef<TileSlot> slots)
-      : e(e), tile(tile), group(group), slots(slots) {}
+             ArrayRef<Cell> cells)
+      : e(e), tile(tile), group(group), cells(cells),
+        looksAhead(group.sweeps[tile.rows - 1].looksAhead && tile.wholePanels) {
+  }
 
   void emit();
 
@@ -60,11 +66,13 @@ private:
     SmallVector<Update> updates;
   };
 
-  /// Totals are numbered by member, and then by slot.
+  /// Totals go through the cells, once for each operand and partial sum.
   const TermGroup::Member &getMember(size_t total) const {
-    return group.members[total / slots.size() % group.members.size()];
+    return *cells[total % cells.size()].member;
   }
-  TileSlot &getSlot(size_t total) const { return slots[total % slots.size()]; }
+  TileSlot &getSlot(size_t total) const {
+    return *cells[total % cells.size()].slot;
+  }
   const Kernel::Sum &getSum(size_t total) const {
     return tile.kernel.sums[getMember(total).sum];
   }
@@ -74,8 +82,11 @@ private:
   Pattern makePattern(ArrayRef<Ref> operands, int64_t depthLanes) const;
   void emitUpdates(Pattern pattern, ArrayRef<Extent> position,
                    ArrayRef<Value> loaded, MutableArrayRef<Value> sums);
-  void emitTerms(const Pattern &pattern, Shape position, int64_t terms,
-                 int64_t stride, MutableArrayRef<Value> sums);
+  SmallVector<Value> loadWeights(const Ref &first, int64_t positions);
+  SmallVector<Value> loadOperands(const Factor &operand,
+                                  ArrayRef<Extent> position, int64_t positions);
+  void emitTerms(Pattern pattern, Shape position, int64_t terms, int64_t stride,
+                 MutableArrayRef<Value> sums);
   void emitDepth(const Pattern &pattern, const Extent &begin, const Extent &end,
                  int64_t stride, Shape position, MutableArrayRef<Value> sums);
   void addRange(ArrayRef<Ref> operands, const Extent &begin, const Extent &end,
@@ -100,7 +111,8 @@ private:
   Emitter &e;
   const Tile &tile;
   const TermGroup &group;
-  MutableArrayRef<TileSlot> slots;
+  ArrayRef<Cell> cells;
+  const bool looksAhead;
 };
 } // namespace
 
@@ -144,7 +156,7 @@ SumEmitter::Pattern SumEmitter::makePattern(ArrayRef<Ref> operands,
     return index;
   };
   llvm::SmallDenseSet<int, 16> left, right;
-  const size_t totals = group.members.size() * slots.size();
+  const size_t totals = cells.size();
   for (size_t total = 0; total < operands.size() * totals; ++total) {
     const Ref &weights = getMember(total).rhs;
     for (int64_t lane : llvm::seq<int64_t>(splitsLanes() ? tile.width : 1)) {
@@ -207,26 +219,55 @@ void SumEmitter::emitUpdates(Pattern pattern, ArrayRef<Extent> position,
   }
 }
 
-/// Writes out so many terms, from `position` on.
-void SumEmitter::emitTerms(const Pattern &pattern, Shape position,
-                           int64_t terms, int64_t stride,
-                           MutableArrayRef<Value> sums) {
-  const int64_t count = pattern.updates.size(), parts = sums.size() / count;
-  const Buffer *weights = group.members[0].rhs.buffer;
+/// Loads the weights of the next positions with Arm's multiple loads. Gives
+/// nothing where they are to be loaded one by one.
+SmallVector<Value> SumEmitter::loadWeights(const Ref &first,
+                                           int64_t positions) {
   const int64_t each = group.members.size() * tile.getVectors();
-  const bool inRuns = e.target.loadsRegisterRuns && e.target.lanes == 1 &&
-                      streamsWeights() && weights->element.isF32() &&
-                      each <= kLongestRegisterRun;
-  SmallVector<Value> run;
+  if (e.target.lanes != 1 || !streamsWeights())
+    return {};
+  if (e.target.dotProduct == DotProduct::Dsp && group.scale)
+    return loadWords(e, e.getAddress(first), each, e.getI32Type(), 1);
+  if (!e.target.loadsRegisterRuns || !first.buffer->element.isF32() ||
+      each > kLongestRegisterRun)
+    return {};
+  return loadRegisterRun(e, e.getAddress(first),
+                         std::min(kLongestRegisterRun / each, positions) *
+                             each);
+}
+
+/// Helium multiplies by a general register, so it loads operands in pairs.
+SmallVector<Value> SumEmitter::loadOperands(const Factor &operand,
+                                            ArrayRef<Extent> position,
+                                            int64_t positions) {
+  if (e.target.dotProduct != DotProduct::Helium || positions < 2 ||
+      operand.lanes.stride != 0 || operand.lanes.width == 1 ||
+      !operand.ref.buffer->element.isF32() ||
+      operand.ref.layout.strides.back() != 1)
+    return {};
+  return loadWords(e, e.getAddress(getAtDepth(operand.ref, position)), 2,
+                   e.getF32Type(), operand.lanes.width);
+}
+
+/// Writes out so many terms, from `position` on.
+void SumEmitter::emitTerms(Pattern pattern, Shape position, int64_t terms,
+                           int64_t stride, MutableArrayRef<Value> sums) {
+  const int64_t count = pattern.updates.size(), parts = sums.size() / count;
+  const int64_t each = group.members.size() * tile.getVectors();
+  SmallVector<Value> weights, operands;
   for (int64_t term = 0; term < terms; ++term, position.back() += stride) {
-    if (inRuns && run.empty())
-      run = loadRegisterRun(
-          e, e.getAddress(getAtDepth(pattern.factors[1].ref, position)),
-          std::min(kLongestRegisterRun / each, terms - term) * each);
-    emitUpdates(pattern, position, run,
+    if (operands.empty())
+      operands = loadOperands(pattern.factors[0], position, terms - term);
+    if (weights.empty() && pattern.factors.size() > 1)
+      weights = loadWeights(getAtDepth(pattern.factors[1].ref, position),
+                            terms - term);
+    pattern.factors[0].value = operands.empty() ? Value() : operands.front();
+    emitUpdates(pattern, position, weights,
                 sums.slice(term % parts * count, count));
-    if (inRuns)
-      run.erase(run.begin(), run.begin() + each);
+    if (!operands.empty())
+      operands.erase(operands.begin());
+    if (!weights.empty())
+      weights.erase(weights.begin(), weights.begin() + each);
   }
 }
 
@@ -238,8 +279,7 @@ void SumEmitter::emitDepth(const Pattern &pattern, const Extent &begin,
 
   ArrayRef<Extent> depth = group.depth;
   const int64_t count = pattern.updates.size();
-  const Unrolling budget =
-      getUnrolling(e.target, group, (end - begin).staticOr(0) / stride * count);
+  const Unrolling budget = getUnrolling(e.target, group);
   position.emplace_back();
   if (position.size() < depth.size()) {
     const Extent &extent = depth[position.size() - 1];
@@ -296,8 +336,7 @@ void SumEmitter::addRange(ArrayRef<Ref> operands, const Extent &begin,
   const unsigned parts =
       tile.schedule.lanesAlongDepth && depthLanes == 1
           ? 1
-          : choosePartialSums(group, count, group.depth.back(), depthLanes,
-                              e.target);
+          : choosePartialSums(group, count, depthLanes, looksAhead, e.target);
   apart |= depthLanes > 1;
   SmallVector<Value> sums;
   for (size_t index = 0; index < count * parts; ++index)
@@ -376,11 +415,11 @@ void SumEmitter::addLookingAhead(SmallVectorImpl<Value> &totals) {
 
 SmallVector<Value> SumEmitter::sumIntegers(const Extent &begin,
                                            const Extent &end) {
-  const int64_t count = group.members.size() * slots.size();
+  const int64_t count = cells.size();
   if (e.target.dotProduct == DotProduct::Thumb1 && streamsWeights() &&
       group.lhs.layout.strides[tile.schedule.laneAxis] == 0) {
     auto locate = [&](const Ref &ref) {
-      return e.getAddress(tile.locate(ref, slots[0]).ref.at(begin));
+      return e.getAddress(tile.locate(ref, getSlot(0)).ref.at(begin));
     };
     Value operands = locate(group.lhs);
     return emitThumb1Sums(e, operands, locate(group.members[0].rhs),
@@ -431,14 +470,14 @@ void SumEmitter::addIntegers(MutableArrayRef<Value> totals) {
 }
 
 void SumEmitter::emit() {
-  SmallVector<Value> totals(group.members.size() * slots.size());
+  SmallVector<Value> totals(cells.size());
   if (group.scale) {
     addIntegers(totals);
   } else {
     for (auto [index, total] : llvm::enumerate(totals))
       if (!(total = getStart(index)))
         total = getNeutral(index, tile.width);
-    if (tile.schedule.looksAhead && group.members[0].early && tile.wholePanels)
+    if (looksAhead)
       addLookingAhead(totals);
     else
       addAll(totals);
@@ -452,7 +491,19 @@ void SumEmitter::emit() {
 
 void emitSums(Emitter &e, const Tile &tile, const TermGroup &group,
               MutableArrayRef<TileSlot> slots) {
-  SumEmitter(e, tile, group, slots).emit();
+  const int64_t vectors = tile.getVectors();
+  const int64_t columns = vectors * group.members.size();
+  const int64_t each = llvm::divideCeil(
+      columns, llvm::divideCeil(columns, group.sweeps[tile.rows - 1].columns));
+  for (int64_t first = 0; first < columns; first += each) {
+    SmallVector<SumEmitter::Cell> cells;
+    for (int64_t column = first; column < std::min(first + each, columns);
+         ++column)
+      for (TileSlot &slot : slots)
+        if (slot.vector == column % vectors)
+          cells.push_back({&group.members[column / vectors], &slot});
+    SumEmitter(e, tile, group, cells).emit();
+  }
 }
 
 } // namespace rnnc

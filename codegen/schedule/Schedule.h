@@ -7,6 +7,14 @@
 
 namespace rnnc {
 
+/// How a tile goes through a group of terms. A column is one vector of one
+/// member. Columns that do not fit the registers together take turns.
+struct Sweep {
+  unsigned columns;
+  /// Uses the members' `early` sums; see `Lookahead.h`.
+  bool looksAhead = false;
+};
+
 /// The terms of several sums that have one factor in common, such as the gates
 /// of a cell, and so share a loop and its loads.
 struct TermGroup {
@@ -17,10 +25,12 @@ struct TermGroup {
   Shape depth;
   Ref lhs, scale;
   SmallVector<Member, 4> members;
+  /// For tiles of 1, 2... rows. All of them read the same packed weights.
+  SmallVector<Sweep> sweeps = {};
 };
 
-/// A kernel runs as tiles of `rows` by `vectors`, with every sum of the tile in
-/// a register from its first term to the end of the epilogue.
+/// A kernel runs as tiles of `rows` by `vectors`, whose sums go straight from
+/// the products to the epilogue.
 struct Schedule {
   SmallVector<TermGroup, 2> groups;
 
@@ -38,8 +48,10 @@ struct Schedule {
   /// Walks the panels backwards on odd steps of a scan, so that those read last
   /// are read first, while they are still in the cache.
   bool alternates = false;
-  /// Uses the members' `early` sums; see `Lookahead.h`.
-  bool looksAhead = false;
+
+  /// The heights of tile that cover the rows, each taking all that it can of
+  /// what the ones before it leave.
+  SmallVector<int64_t, 3> getHeights(const Extent &count) const;
 };
 
 /// Drops axes of extent 1 and merges neighbours where the strides allow. Pads
@@ -48,18 +60,23 @@ void simplifyAxes(Kernel &kernel);
 /// The same for the depths alone. It also puts weights on the right.
 void simplifyDepths(Kernel &kernel);
 
+SmallVector<TermGroup, 2> groupTerms(const Kernel &kernel,
+                                     const Target &target);
+
 /// Tries each tile that fits the registers, and takes the cheapest.
 Schedule chooseSchedule(const Kernel &kernel, const Target &target);
+
+/// What the cost model takes an extent to be.
+int64_t guessExtent(const Extent &extent);
 
 /// Rounding errors grow with the length of a running sum, so a longer one is
 /// added up in runs of this many terms.
 constexpr int64_t kLongestRun = 256;
 
 /// Into how many partial sums to split a loop with this many accumulators, so
-/// that the latency of a multiply-add is covered. Runs are never split, so the
-/// sums that round most do so alike in every tile.
+/// that the latency of a multiply-add is covered.
 unsigned choosePartialSums(const TermGroup &group, unsigned accumulators,
-                           const Extent &depth, int64_t depthLanes,
+                           int64_t depthLanes, bool looksAhead,
                            const Target &target);
 
 /// Whether the factor is a constant that can be stored again in another order.

@@ -1,0 +1,194 @@
+#include "codegen/schedule/TileCost.h"
+
+#include "codegen/schedule/DotShape.h"
+
+namespace rnnc {
+
+/// Slots for an operation that expands to a polynomial.
+constexpr double kFunctionCost = 13;
+/// Slots to enter and leave a tile or a loop, and to add up a vector's lanes.
+constexpr double kTileCost = 6, kLaneSumCost = 10;
+/// Cycles of latency that an epilogue leaves unfilled, for each function on it.
+constexpr double kFunctionStall = 8;
+constexpr int64_t kMostEpilogues = 4;
+
+double TileCost::Spread::count(const TileSize &tile) const {
+  return static_cast<double>((alongRows ? tile.rows : 1) *
+                             (alongLanes ? tile.vectors : 1));
+}
+
+/// A strided vector is put together, or taken apart, lane by lane.
+double TileCost::Spread::price(const TileSize &tile) const {
+  return count(tile) * (isWhole ? 1 : 2 * tile.width - 1);
+}
+
+TileCost::Spread TileCost::getSpread(const Ref &ref, bool isPacked) const {
+  const Extent &stride = ref.layout.strides[schedule.laneAxis];
+  return {ref.layout.strides[schedule.rowAxis] != 0, stride != 0,
+          isPacked || stride == 0 || stride == 1 ||
+              ref.buffer->kind == Buffer::Kind::Iota};
+}
+
+TileCost::TileCost(const Kernel &kernel, const Schedule &schedule,
+                   const Target &target)
+    : schedule(schedule), target(target) {
+  const int64_t lanes = schedule.lanesAlongDepth ? target.lanes : 1;
+  for (const TermGroup &terms : schedule.groups) {
+    Group &group = groups.emplace_back(Group{getSpread(terms.lhs), {}});
+    const int64_t last = guessExtent(terms.depth.back());
+    group.terms = last / lanes + last % lanes;
+    group.outerTerms = guessExtent(product(ArrayRef(terms.depth).drop_back()));
+    for (const TermGroup::Member &member : terms.members) {
+      if (!member.rhs)
+        continue;
+      group.weights.push_back(getSpread(
+          member.rhs, isPackable(member.rhs, kernel.shape, terms.depth)));
+      group.weightBytes = member.rhs.buffer->getElementBytes();
+      group.isWidened = member.rhs.buffer->element != terms.lhs.buffer->element;
+    }
+    group.splits = !target.isMicrocontroller && !schedule.lanesAlongDepth &&
+                   !group.lhs.alongLanes &&
+                   group.weights.size() == terms.members.size() &&
+                   llvm::all_of(group.weights, [](const Spread &weights) {
+                     return weights.alongLanes && !weights.alongRows;
+                   });
+    group.canLookAhead = group.splits && terms.members[0].early &&
+                         schedule.laneAxis + 1 == kernel.shape.size();
+  }
+
+  for (const Kernel::Sum &sum : kernel.sums)
+    if (sum.init)
+      loads.push_back(getSpread(sum.init));
+  for (const Kernel::Transfer &input : kernel.inputs)
+    loads.push_back(getSpread(input.ref));
+  for (const Kernel::Transfer &output : kernel.outputs)
+    stores.push_back(getSpread(output.ref));
+  for (Kernel::Map map : kernel.maps) {
+    for (Operation &op : map.op.getBody()->without_terminator()) {
+      const bool cheap = isa<arith::ArithDialect>(op.getDialect());
+      epilogueCost += cheap ? !isa<arith::ConstantOp>(op) : kFunctionCost;
+      epilogueStall += cheap ? 0 : kFunctionStall;
+    }
+  }
+}
+
+/// The sums stay in registers, and so does the smaller of the two sets of
+/// factors, while the other streams through one more.
+bool TileCost::fits(size_t index, const TileSize &tile,
+                    const Sweep &sweep) const {
+  const Group &group = groups[index];
+  const TermGroup &terms = schedule.groups[index];
+  const int64_t steps = sweep.looksAhead ? 2 : 1;
+  const double sums = steps * tile.rows * sweep.columns;
+  if (tile.rows * tile.vectors * steps == 1 && !group.splits)
+    return true;
+  if (const unsigned most = getDotShape(target).scalarSums; most && terms.scale)
+    return sums * target.lanes <= most &&
+           (target.dotProduct != DotProduct::Thumb1 || tile.rows == 1);
+
+  double right = group.splits ? sweep.columns : 0;
+  for (const Spread &weights : group.weights)
+    right += group.splits ? 0 : weights.count(tile);
+  const double kept = std::min(steps * group.lhs.count(tile), right);
+  // A microcontroller multiplies by general registers, or has many for floats.
+  if (target.isMicrocontroller)
+    return target.hasFloatUnit && sums <= 8 &&
+           sums + (kept > 1 ? right : 1) < target.registers;
+  const bool fuses = target.fusesMultiplyAdd && !terms.scale;
+  return sums + (kept < sums ? kept : 1) + (fuses ? 1 : 2) <=
+             target.registers &&
+         sums <= 1.5 * std::max(target.chains, target.registers / 2);
+}
+
+/// One pass of some columns over the whole depth, for so many steps at once.
+double TileCost::pricePass(size_t index, const TileSize &tile,
+                           const Sweep &sweep, unsigned steps) const {
+  const Group &group = groups[index];
+  const TermGroup &terms = schedule.groups[index];
+  const double share = static_cast<double>(sweep.columns) /
+                       (terms.members.size() * tile.vectors);
+  const unsigned sums = steps * tile.rows * sweep.columns;
+  double issued = steps * group.lhs.price(tile), vectors = 0;
+  for (const Spread &weights : group.weights) {
+    issued += share * weights.price(tile);
+    vectors += share * weights.count(tile);
+  }
+  const double arithmetic =
+      (terms.scale ? 2 * sums : sums) + (group.isWidened ? vectors : 0);
+  const int64_t lanes = schedule.lanesAlongDepth ? target.lanes : 1;
+  const double stream =
+      tile.distance * vectors * tile.width * lanes * group.weightBytes / 32;
+  const unsigned parts =
+      choosePartialSums(terms, sums, lanes, sweep.looksAhead, target);
+  const double latency =
+      terms.scale ? 0 : static_cast<double>(target.chains) / parts;
+
+  // What does not bound a loop still gets in its way.
+  const double each = target.isMicrocontroller
+                          ? arithmetic + issued
+                          : std::max({arithmetic, issued, latency, stream}) +
+                                issued / 8 + stream / 4;
+  return group.outerTerms * group.terms * each + (parts - 1) * sums +
+         (schedule.lanesAlongDepth ? kLaneSumCost * sums : 0);
+}
+
+double TileCost::priceSweep(size_t index, const TileSize &tile,
+                            const Sweep &sweep) const {
+  const int64_t columns = schedule.groups[index].members.size() * tile.vectors;
+  double cost = 0;
+  for (int64_t done = 0; done < columns; done += sweep.columns) {
+    const Sweep pass{
+        static_cast<unsigned>(std::min<int64_t>(sweep.columns, columns - done)),
+        sweep.looksAhead};
+    // Sums that wait for their turn, or for the next step, go through memory.
+    const double parking = kTileCost + 2.0 * tile.rows * pass.columns;
+    cost += done ? parking : 0;
+    if (!sweep.looksAhead) {
+      cost += pricePass(index, tile, pass, 1);
+      continue;
+    }
+    const double once =
+        std::min(1.0, 1.0 * tile.vectors * tile.width / groups[index].terms);
+    cost += once * pricePass(index, tile, pass, 1) +
+            (1 - once) / 2 * pricePass(index, tile, pass, 2) + parking;
+  }
+  return cost;
+}
+
+TileCost::Choice TileCost::chooseSweep(size_t index,
+                                       const TileSize &tile) const {
+  const Group &group = groups[index];
+  const unsigned columns = schedule.groups[index].members.size() * tile.vectors;
+  Choice best{{columns}, std::numeric_limits<double>::infinity()};
+  for (bool looksAhead : {false, true}) {
+    if (looksAhead && !group.canLookAhead)
+      break;
+    for (unsigned passes = 1; passes <= (group.splits ? columns : 1);
+         ++passes) {
+      const Sweep sweep{llvm::divideCeil(columns, passes), looksAhead};
+      if (!fits(index, tile, sweep))
+        continue;
+      if (const double cost = priceSweep(index, tile, sweep); cost < best.cost)
+        best = {sweep, cost};
+      break;
+    }
+  }
+  return best;
+}
+
+double TileCost::price(const TileSize &tile) const {
+  if (tile.rows == 0 || tile.vectors == 0)
+    return 0;
+  const int64_t epilogues = tile.rows * tile.vectors;
+  double cost = kTileCost + epilogueCost * epilogues +
+                epilogueStall * (epilogues < kMostEpilogues ? 2.0 : 1.0);
+  for (size_t index = 0; index < groups.size(); ++index)
+    cost += chooseSweep(index, tile).cost;
+  for (const Spread &spread : loads)
+    cost += spread.price(tile);
+  for (const Spread &spread : stores)
+    cost += 1.5 * spread.price(tile);
+  return cost;
+}
+
+} // namespace rnnc

@@ -1,0 +1,74 @@
+// What one tile costs, in issue slots. A core is taken to have two a cycle for
+// arithmetic and two for loads; only the ranking matters.
+
+#ifndef RNNC_CODEGEN_SCHEDULE_TILECOST_H
+#define RNNC_CODEGEN_SCHEDULE_TILECOST_H
+
+#include "codegen/schedule/Schedule.h"
+
+namespace rnnc {
+
+struct TileSize {
+  int64_t rows, vectors;
+  /// Lanes in each vector.
+  int64_t width;
+  /// The slots that pass while 32 bytes of weights arrive from where they are.
+  double distance = 0;
+};
+
+/// Prices tiles for one choice of axes.
+class TileCost {
+public:
+  TileCost(const Kernel &kernel, const Schedule &schedule,
+           const Target &target);
+
+  struct Choice {
+    Sweep sweep;
+    /// Infinite if no sweep fits the registers.
+    double cost;
+  };
+  Choice chooseSweep(size_t group, const TileSize &tile) const;
+  double price(const TileSize &tile) const;
+
+  /// Whether the epilogue holds more than plain arithmetic.
+  bool hasFunctions() const { return epilogueStall > 0; }
+
+private:
+  /// How an array lies in a tile.
+  struct Spread {
+    bool alongRows, alongLanes;
+    /// Whether a vector of it is one load.
+    bool isWhole;
+
+    double count(const TileSize &tile) const;
+    double price(const TileSize &tile) const;
+  };
+  struct Group {
+    Spread lhs;
+    SmallVector<Spread, 4> weights;
+    double weightBytes = 0, outerTerms = 0;
+    int64_t terms = 0;
+    /// Whether the weights pass through a register to become a wider type.
+    bool isWidened = false;
+    /// Whether columns can take turns, as in a plain matrix product.
+    bool splits = false;
+    bool canLookAhead = false;
+  };
+
+  Spread getSpread(const Ref &ref, bool isPacked = false) const;
+  bool fits(size_t group, const TileSize &tile, const Sweep &sweep) const;
+  double pricePass(size_t group, const TileSize &tile, const Sweep &sweep,
+                   unsigned steps) const;
+  double priceSweep(size_t group, const TileSize &tile,
+                    const Sweep &sweep) const;
+
+  const Schedule &schedule;
+  const Target &target;
+  SmallVector<Group, 2> groups;
+  SmallVector<Spread> loads, stores;
+  double epilogueCost = 0, epilogueStall = 0;
+};
+
+} // namespace rnnc
+
+#endif // RNNC_CODEGEN_SCHEDULE_TILECOST_H

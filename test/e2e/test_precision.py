@@ -1,0 +1,126 @@
+"""--weights f16 and int8, with every kind of dot product."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+from harness import Library, reference, rnnc
+from models import Layer, draw_layer, from_text, make_tagger_inputs, noise, weights
+
+HOSTS = ["native", "x86-64", "native,lanes=16", "x86-64,lanes=1,index-bits=32"]
+EMULATED = ["aarch64", "cortex-a76", "wasm32", "cortex-m3", "cortex-m4", "cortex-m55"]
+TARGETS = [*HOSTS, *EMULATED, "cortex-m0plus"]
+
+
+def run_on(target, model, folder, inputs, *flags):
+    words = []
+    for name, value in inputs.items():
+        np.save(folder / f"{name}.npy", value)
+        words += ["--input", f"{name}={folder / name}.npy"]
+    rnnc("run", model, *words, "--target", target, *flags, "-o", folder / "results")
+    return np.load(folder / "results/y.npy")
+
+
+def save_dense(folder, rows, matrix):
+    depth, units = matrix.shape
+    text = f"dense (float[{rows}, {depth}] x) => (float[{rows}, {units}] y) {{ y = MatMul(x, W) }}"
+    return from_text(folder / "dense.onnx", text, W=matrix)
+
+
+@pytest.mark.parametrize(("depth", "units"), [(37, 11), (1043, 3)])
+@pytest.mark.parametrize("target", TARGETS)
+def test_int8_is_exact_on_bytes_and_does_not_overflow(target, depth, units, tmp_path):
+    rng = np.random.default_rng(depth)
+    matrix = rng.integers(-127, 128, (depth, units)).astype(np.float32)
+    x = rng.integers(-127, 128, (2, depth)).astype(np.float32)
+    matrix[0], x[:, 0] = 127, -127
+    matrix[:, 1], x[1] = -127, -127
+    matrix *= np.float32(0.3) ** np.arange(units, dtype=np.float32)
+    model = save_dense(tmp_path, 2, matrix)
+    y = run_on(target, model, tmp_path, {"x": x}, "--weights", "int8")
+    exact = x.astype(np.float64) @ matrix
+    assert (abs(y - exact) <= 5e-5 * (abs(x) @ abs(matrix))).all()
+
+
+@pytest.mark.parametrize(("seed", "target"), list(enumerate(HOSTS * 3 + TARGETS, 400)))
+@pytest.mark.parametrize(("kind", "tolerance"), [("int8", 3e-2), ("f16", 2e-3)])
+def test_narrow_layer_stays_near_the_evaluator(kind, tolerance, seed, target, tmp_path):
+    layer = draw_layer(seed)
+    if target == "cortex-m0plus":
+        layer = dataclasses.replace(layer, steps=3, batch=2, hidden=9)
+    model = layer.save(tmp_path / "layer.onnx")
+    rnnc("verify", model, "--target", target, "--weights", kind, "--tolerance", tolerance)
+
+
+@pytest.mark.parametrize("kind", ["LSTM", "GRU", "RNN"])
+def test_cell_without_a_float_unit_uses_integers_alone(kind, tmp_path):
+    layer = Layer(kind, steps=40, width=3, hidden=7, attributes={})
+    if kind == "GRU":
+        layer.attributes["linear_before_reset"] = 1
+    model, inputs = layer.save(tmp_path / "layer.onnx"), layer.make_inputs()
+    inputs["x"][5] *= 1e6
+    inputs["x"][6] = 0
+    if kind == "LSTM":
+        inputs["c0"] *= 300
+    flags = ["--target", "cortex-m0plus", "--weights", "int8"]
+    assert "__aeabi_f" not in rnnc("compile", model, *flags, "--emit", "asm").stdout
+    y = run_on("cortex-m0plus", model, tmp_path, inputs, "--weights", "int8")
+    np.testing.assert_allclose(y, reference(model, inputs)["y"], rtol=0, atol=1e-2)
+
+
+@pytest.mark.parametrize(("kind", "share"), [("f16", 0.55), ("int8", 0.33)])
+def test_embedding_and_layers_shrink(kind, share, tmp_path):
+    text = """
+    words (int64[time, 1] tokens) => (float[time, 1, 1, 40] y) {
+      x = Gather(table, tokens)
+      h = LSTM<hidden_size = 64>(x, W, R)
+      y = MatMul(h, V)
+    }"""
+    model = from_text(
+        tmp_path / "words.onnx",
+        text,
+        table=noise(500, 48),
+        W=weights(1, 256, 48),
+        R=weights(1, 256, 64),
+        V=weights(64, 40),
+    )
+    full, narrow = Library(model, tmp_path / "a"), Library(model, tmp_path / "b", "--weights", kind)
+    assert narrow.manifest["bytes"]["constants"] < share * full.manifest["bytes"]["constants"]
+    inputs = {"tokens": np.array([[3], [499], [-1], [0], [77]])}
+    np.testing.assert_allclose(narrow(inputs)["y"], full(inputs)["y"], rtol=0, atol=1e-2)
+
+
+def test_narrow_table_still_checks_its_indices(compile_tagger):
+    inputs = make_tagger_inputs()
+    inputs["tokens"][0, 0] = 11
+    assert compile_tagger("--weights", "int8").prepare(inputs).invoke() == 3
+
+
+def test_each_row_has_its_own_scale_and_keeps_its_nan(tmp_path):
+    matrix, x = weights(24, 16), noise(5, 24)
+    x *= np.array([[1e-20], [1e20], [0], [1], [1]], np.float32)
+    x[4, 7] = np.nan
+    y = Library(save_dense(tmp_path, 5, matrix), tmp_path, "--weights", "int8")({"x": x})["y"]
+    for got, want in zip(y[:4], x[:4] @ matrix, strict=True):
+        np.testing.assert_allclose(got, want, rtol=0, atol=2e-2 * abs(want).max())
+    assert np.isnan(y[4]).all()
+
+
+@pytest.mark.parametrize(("kind", "value"), [("f16", 1e5), ("int8", np.inf)])
+def test_weights_out_of_range_stay_floats_with_a_warning(kind, value, tmp_path):
+    matrix = weights(24, 16)
+    matrix[3, 5] = value
+    model, x = save_dense(tmp_path, 1, matrix), noise(1, 24)
+    assert "stay in float32" in rnnc("compile", model, "--weights", kind, "-o", tmp_path).stderr
+    y = Library(model, tmp_path, "--weights", kind)({"x": x})["y"]
+    np.testing.assert_allclose(y, x @ matrix, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("target", ["cortex-m4", "cortex-m55"])
+def test_tanh_from_a_table_is_as_accurate(target, tmp_path):
+    sizes = np.concatenate([np.linspace(0, 9, 9001), np.logspace(-30, 38, 300), [np.inf, np.nan]])
+    x = np.concatenate([sizes, -sizes]).astype(np.float32)
+    text = f"f (float[{len(x)}] x) => (float[{len(x)}] y) {{ y = Tanh(x) }}"
+    y = run_on(target, from_text(tmp_path / "f.onnx", text), tmp_path, {"x": x})
+    np.testing.assert_allclose(y, np.tanh(x.astype(np.float64)), rtol=5e-7, atol=0)

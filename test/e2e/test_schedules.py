@@ -1,0 +1,51 @@
+"""Schedules that only larger or smaller layers than the usual random ones get."""
+
+import dataclasses
+import random
+
+import pytest
+
+from harness import Library, assert_close, reference, rnnc
+from models import Layer, draw_layer, from_text, noise, weights
+
+TARGETS = ["native", "x86-64", "native,lanes=16"]
+
+
+@pytest.mark.parametrize(("seed", "target"), list(enumerate(TARGETS * 6, 500)))
+def test_layer_beyond_the_first_cache_agrees_with_evaluator(seed, target, tmp_path):
+    rng = random.Random(seed)
+    layer = dataclasses.replace(
+        draw_layer(seed), hidden=rng.choice([96, 101, 150, 263]), steps=rng.choice([4, 7, "time"])
+    )
+    rnnc("verify", layer.save(tmp_path / "layer.onnx"), "--target", target, "--seed", seed)
+
+
+def test_one_library_serves_every_height_of_tile(tmp_path):
+    layer = Layer(batch="batch", width=30, hidden=77)
+    model = layer.save(tmp_path / "layer.onnx")
+    library = Library(model, tmp_path)
+    for batch in range(1, 15):
+        inputs = layer.make_inputs(steps=1 + 53 // batch, batch=batch)
+        assert_close(library(inputs), reference(model, inputs))
+
+
+def test_stack_of_tiny_layers_stores_no_sequence(tmp_path):
+    text = """
+    stack (float[time, 1, 3] x) => (float[time, 1, 1, 5] y) {
+      axis = Constant<value = int64[1] {1}>()
+      a = LSTM<hidden_size = 6>(x, W1, R1)
+      b = Squeeze(a, axis)
+      y = GRU<hidden_size = 5>(b, W2, R2)
+    }"""
+    model = from_text(
+        tmp_path / "stack.onnx",
+        text,
+        W1=weights(1, 24, 3),
+        R1=weights(1, 24, 6),
+        W2=weights(1, 15, 6),
+        R2=weights(1, 15, 5),
+    )
+    library = Library(model, tmp_path)
+    short, long = {"x": noise(1, 1, 3)}, {"x": noise(900, 1, 3)}
+    assert_close(library(long), reference(model, long))
+    assert library.prepare(long).workspace_size == library.prepare(short).workspace_size
