@@ -27,7 +27,7 @@ private:
   void forEachPanel(Action action);
   void forEachPanel(const Extent &begin, const Extent &end, int64_t positions,
                     int64_t width, Action action);
-  void pack(ArrayRef<Ref *> constants, ArrayRef<Extent> depth,
+  void pack(ArrayRef<Ref *> constants, ArrayRef<Extent> depth, int64_t together,
             const Extent &begin, const Extent &end);
   void packWeights(TermGroup &group, const Extent &begin, const Extent &end);
   void packColumns(const Extent &begin, const Extent &end);
@@ -46,14 +46,16 @@ static bool variesAlong(const Ref &ref, unsigned axis) {
 
 /// Interleaves the constants into panels, and makes them refer to those.
 void KernelEmitter::pack(ArrayRef<Ref *> constants, ArrayRef<Extent> depth,
-                         const Extent &begin, const Extent &end) {
-  const SmallVector<Ref> panels = packer.pack(
+                         int64_t together, const Extent &begin,
+                         const Extent &end) {
+  const int64_t vectors = tile.getVectors();
+  const SmallVector<Ref> columns = packer.pack(
       llvm::to_vector(llvm::make_pointee_range(constants)), kernel.shape, depth,
       {schedule.laneAxis, begin.getStatic(), (end - begin).getStatic(),
-       tile.getVectors() * tile.width});
-  for (auto [constant, panel] : llvm::zip(constants, panels))
-    *constant = panel;
-  tile.panels.insert(panels[0].buffer);
+       tile.width, vectors, together});
+  for (auto [index, constant] : llvm::enumerate(constants))
+    *constant = tile.packed.emplace_back(
+        ArrayRef(columns).slice(index * vectors, vectors))[0];
 }
 
 void KernelEmitter::packWeights(TermGroup &group, const Extent &begin,
@@ -84,7 +86,9 @@ void KernelEmitter::packWeights(TermGroup &group, const Extent &begin,
   };
   if (weights.size() == group.members.size() &&
       llvm::all_of(weights, isLikeFirst))
-    pack(weights, group.depth, begin, end);
+    pack(weights, group.depth,
+         group.sweeps.back().share(weights.size() * tile.getVectors()), begin,
+         end);
 }
 
 /// Packs what is constant for each unit, such as biases and scales, so that a
@@ -107,7 +111,7 @@ void KernelEmitter::packColumns(const Extent &begin, const Extent &end) {
   for (Kernel::Transfer &input : tile.kernel.inputs)
     add(input.ref);
   if (columns.size() > 1)
-    pack(columns, {}, begin, end);
+    pack(columns, {}, 0, begin, end);
 }
 
 void KernelEmitter::forEachPanel(const Extent &begin, const Extent &end,
@@ -117,6 +121,7 @@ void KernelEmitter::forEachPanel(const Extent &begin, const Extent &end,
     return;
   tile.kernel = kernel;
   tile.schedule = schedule;
+  tile.packed.clear();
   tile.positions = positions;
   tile.width = width;
   tile.wholePanels =

@@ -100,7 +100,7 @@ private:
   /// Whether all rows share the weights, which are then read in one stream.
   bool streamsWeights() const {
     const Ref &weights = group.members[0].rhs;
-    return tile.panels.contains(weights.buffer) &&
+    return tile.findColumns(weights) &&
            weights.layout.strides[tile.schedule.rowAxis] == 0;
   }
   /// Whether each lane has an accumulator of its own, in a general register.
@@ -493,8 +493,7 @@ void emitSums(Emitter &e, const Tile &tile, const TermGroup &group,
               MutableArrayRef<TileSlot> slots) {
   const int64_t vectors = tile.getVectors();
   const int64_t columns = vectors * group.members.size();
-  const int64_t each = llvm::divideCeil(
-      columns, llvm::divideCeil(columns, group.sweeps[tile.rows - 1].columns));
+  const int64_t each = group.sweeps[tile.rows - 1].share(columns);
   for (int64_t first = 0; first < columns; first += each) {
     SmallVector<SumEmitter::Cell> cells;
     for (int64_t column = first; column < std::min(first + each, columns);

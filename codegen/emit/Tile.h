@@ -18,8 +18,9 @@ struct Tile {
   /// The kernel and its schedule, reading the weights packed for this tile.
   Kernel kernel;
   Schedule schedule;
-  /// Which of the buffers are panels from `WeightPacker`.
-  SmallPtrSet<const Buffer *, 4> panels;
+  /// The packed constants, each as the column for every vector of the tile. The
+  /// kernel refers to the first.
+  SmallVector<SmallVector<Ref, 1>, 0> packed;
   /// Whether floats are held as integers; see `FixedPoint.h`.
   bool inFixedPoint = false;
 
@@ -32,6 +33,8 @@ struct Tile {
   int64_t wholePanels = 0;
 
   int64_t getVectors() const { return llvm::divideCeil(positions, width); }
+
+  const SmallVector<Ref, 1> *findColumns(const Ref &ref) const;
 
   struct Part {
     Ref ref;

@@ -10,13 +10,20 @@ namespace rnnc {
 /// How many epilogues are woven together. More would only spill.
 constexpr size_t kWovenEpilogues = 3;
 
+const SmallVector<Ref, 1> *Tile::findColumns(const Ref &ref) const {
+  const auto *found = llvm::find_if(
+      packed, [&](ArrayRef<Ref> columns) { return columns[0] == ref; });
+  return found == packed.end() ? nullptr : found;
+}
+
 Tile::Part Tile::locate(const Ref &ref, const TileSlot &slot) const {
   const int64_t lane = slot.vector * width;
-  Part part{ref.advance(schedule.rowAxis, slot.row), {width, width, 1}};
-  if (!panels.contains(ref.buffer))
-    part.lanes = {width, std::min(width, positions - lane),
-                  ref.layout.strides[schedule.laneAxis]};
-  part.ref.layout.offset += part.lanes.stride * lane;
+  Part part{ref.advance(schedule.laneAxis, lane),
+            {width, std::min(width, positions - lane),
+             ref.layout.strides[schedule.laneAxis]}};
+  if (const auto *columns = findColumns(ref))
+    part = {(*columns)[slot.vector], {width, width, 1}};
+  part.ref = part.ref.advance(schedule.rowAxis, slot.row);
   for (const Extent &position : origin)
     part.ref = part.ref.at(position);
   return part;

@@ -2,29 +2,36 @@
 
 namespace rnnc {
 
-/// Copies one constant to its places among the packed bytes.
+/// Copies one vector of each panel of a constant to its places among the packed
+/// bytes.
 static void copyPanels(const Ref &from, const Ref &to,
                        ArrayRef<int64_t> extents,
-                       const WeightPacker::Panels &panels, char *bytes) {
+                       const WeightPacker::Panels &panels, int64_t vector,
+                       char *bytes) {
+  const int64_t span = panels.width * panels.vectors,
+                skip = vector * panels.width;
   const SmallVector<int64_t> source = *tryStatic(from.layout.strides);
   const SmallVector<int64_t> target = *tryStatic(to.layout.strides);
   const int64_t size = from.buffer->getElementBytes();
   const int64_t step = source[panels.axis];
 
   SmallVector<int64_t> outer(extents), index(extents.size());
-  outer[panels.axis] = llvm::divideCeil(panels.count, panels.width);
+  outer[panels.axis] = llvm::divideCeil(panels.count, span);
   while (!llvm::is_contained(outer, 0)) {
     int64_t read = from.layout.offset.getStatic();
     int64_t write = to.layout.offset.getStatic();
-    const int64_t done = index[panels.axis] * panels.width;
+    const int64_t done = index[panels.axis] * span;
     for (auto [axis, at] : llvm::enumerate(index)) {
       const int64_t position = axis == panels.axis ? panels.start + done : at;
       read += position * source[axis];
       write += position * target[axis];
     }
-    for (int64_t lane : llvm::seq(std::min(panels.width, panels.count - done)))
+    for (int64_t lane = 0;
+         lane < std::min(panels.width, panels.count - done - skip); ++lane)
       std::memcpy(bytes + (write + lane) * size,
-                  from.buffer->data.data() + (read + lane * step) * size, size);
+                  from.buffer->data.data() +
+                      (read + (skip + lane) * step) * size,
+                  size);
 
     size_t axis = index.size();
     while (axis > 0 && ++index[axis - 1] == outer[axis - 1])
@@ -44,16 +51,16 @@ SmallVector<Ref> WeightPacker::pack(ArrayRef<Ref> constants,
     extents.push_back(stride == 0 ? 1 : extent.getStatic());
   llvm::append_range(extents, *tryStatic(depth));
 
-  Layout layout{0, Shape(extents.size())};
-  int64_t size = panels.width * static_cast<int64_t>(constants.size());
-  for (size_t axis = extents.size(); axis-- > shape.size();) {
-    layout.strides[axis] = size;
-    size *= extents[axis];
-  }
+  const int64_t columns =
+      panels.vectors * static_cast<int64_t>(constants.size());
+  const int64_t span = panels.width * panels.vectors;
+  const int64_t columnSize = panels.width * product(depth).getStatic();
+  Layout layout{0, Shape(shape.size())};
+  int64_t size = columns * columnSize;
   if (varies[panels.axis] != 0)
-    layout.strides[panels.axis] = size / panels.width;
+    layout.strides[panels.axis] = size / span;
   layout.offset = layout.strides[panels.axis] * -panels.start;
-  size *= llvm::divideCeilSigned(panels.count, panels.width);
+  size *= llvm::divideCeilSigned(panels.count, span);
   for (size_t axis = shape.size(); axis-- > 0;) {
     if (axis == panels.axis || varies[axis] == 0)
       continue;
@@ -61,8 +68,8 @@ SmallVector<Ref> WeightPacker::pack(ArrayRef<Ref> constants,
     size *= extents[axis];
   }
 
-  std::vector<int64_t> key{panels.axis, panels.start, panels.count,
-                           panels.width};
+  std::vector<int64_t> key{panels.axis,  panels.start,   panels.count,
+                           panels.width, panels.vectors, panels.together};
   llvm::append_range(key, extents);
   for (const Ref &constant : constants) {
     key.push_back(reinterpret_cast<intptr_t>(constant.buffer));
@@ -82,11 +89,17 @@ SmallVector<Ref> WeightPacker::pack(ArrayRef<Ref> constants,
   }
 
   SmallVector<Ref> refs;
-  for (const Ref &constant : constants) {
-    refs.push_back({&result.buffer, layout});
+  const int64_t together = panels.together ? panels.together : columns;
+  for (int64_t column = 0; column < columns; ++column) {
+    const int64_t first = column / together * together;
+    Ref &ref = refs.emplace_back(Ref{&result.buffer, layout});
+    ref.layout.offset += first * columnSize + (column - first) * panels.width;
+    for (const Extent &stride : rowMajorStrides(depth))
+      ref.layout.strides.push_back(stride * panels.width *
+                                   std::min(together, columns - first));
     if (isNew)
-      copyPanels(constant, refs.back(), extents, panels, result.bytes.data());
-    layout.offset += panels.width;
+      copyPanels(constants[column / panels.vectors], ref, extents, panels,
+                 column % panels.vectors, result.bytes.data());
   }
   return refs;
 }

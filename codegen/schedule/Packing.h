@@ -13,19 +13,22 @@ namespace rnnc {
 /// so the steps of an unrolled scan do not multiply its weights.
 class WeightPacker {
 public:
-  /// `count` positions along `axis` from `start`, cut into panels of `width`.
+  /// `count` positions along `axis` from `start`, cut into panels of `vectors`
+  /// times `width`.
   struct Panels {
     unsigned axis;
-    int64_t start, count, width;
+    int64_t start, count, width, vectors = 1;
+    /// How many columns one pass over the depth reads; 0 for all.
+    int64_t together = 0;
   };
 
   /// Interleaves constants that have the axes `shape` and then `depth`, and
-  /// vary along the same ones, as
+  /// vary along the same ones. A column is one vector of one constant:
   ///
-  ///   [other axes][panel][depth][constant][position in the panel]
+  ///   [other axes][panel][pass][depth][column of the pass][lane]
   ///
-  /// with zeros past the end of the last panel. In the results, the stride of
-  /// the panels' axis holds for the start of each panel; within one it is 1.
+  /// with zeros past the end of the last panel. Gives each column. Its stride
+  /// along the panels' axis holds for the start of each panel.
   SmallVector<Ref> pack(ArrayRef<Ref> constants, ArrayRef<Extent> shape,
                         ArrayRef<Extent> depth, const Panels &panels);
 

@@ -13,6 +13,11 @@ struct Sweep {
   unsigned columns;
   /// Uses the members' `early` sums; see `Lookahead.h`.
   bool looksAhead = false;
+
+  /// How many of so many columns each pass takes, so that the passes are even.
+  int64_t share(int64_t count) const {
+    return llvm::divideCeil(count, llvm::divideCeil(count, columns));
+  }
 };
 
 /// The terms of several sums that have one factor in common, such as the gates
