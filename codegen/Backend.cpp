@@ -1,5 +1,6 @@
 #include "codegen/Backend.h"
 
+#include "codegen/HeliumComparisons.h"
 #include "codegen/SoftMath.h"
 #include "codegen/StackBound.h"
 #include "codegen/target/Architecture.h"
@@ -63,6 +64,10 @@ void Backend::optimize(llvm::Module &module) const {
     // Apple's ABI wants a chain of frame records.
     if (machine->getTargetTriple().isOSDarwin())
       function.addFnAttr("frame-pointer", "non-leaf");
+    // Without a frame pointer LLVM cannot align the stack for wide vectors, and
+    // every other spill straddles two cache lines.
+    if (machine->getTargetTriple().isX86() && function.hasLocalLinkage())
+      function.addFnAttr("frame-pointer", "all");
   }
 
   runPipeline(*machine, module, kPipeline);
@@ -83,6 +88,8 @@ void runPipeline(llvm::TargetMachine &machine, llvm::Module &module,
   llvm::ModulePassManager passes;
   llvm::cantFail(builder.parsePassPipeline(passes, pipeline));
   passes.run(module, modules);
+  if (target.dotProduct == DotProduct::Helium)
+    guardHeliumComparisons(module);
 }
 
 SmallVector<char, 0> emitFile(llvm::TargetMachine &machine,

@@ -3,6 +3,7 @@ rnnc_library(RnncCodegen
   Compile.cpp
   Dispatch.cpp
   Footprint.cpp
+  HeliumComparisons.cpp
   Lowering.cpp
   SoftMath.cpp
   StackBound.cpp

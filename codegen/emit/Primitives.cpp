@@ -155,17 +155,21 @@ static SmallVector<Value> runAssembly(Emitter &e, StringRef text,
   return values;
 }
 
-void computeNow(Emitter &e, Value scalar) {
-  if (isa<VectorType>(scalar.getType()) && countLanes(scalar) > 1)
+void computeNow(Emitter &e, Value value) {
+  StringRef constraint = "w";
+  if (!isa<VectorType>(value.getType()) || countLanes(value) == 1) {
+    if (isa<VectorType>(value.getType()))
+      value = vector::ExtractOp::create(e, value, 0);
+    if (value.getType().getIntOrFloatBitWidth() != 32)
+      return;
+    constraint = value.getType().isF32() && e.target.hasFloatUnit ? "t" : "r";
+  } else if (countLanes(value) != 4) {
     return;
-  if (isa<VectorType>(scalar.getType()))
-    scalar = vector::ExtractOp::create(e, scalar, 0);
-  if (scalar.getType().getIntOrFloatBitWidth() == 32)
-    LLVM::InlineAsmOp::create(
-        e, TypeRange(), scalar, "",
-        scalar.getType().isF32() && e.target.hasFloatUnit ? "t" : "r",
-        /*has_side_effects=*/true, /*is_align_stack=*/false,
-        LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr());
+  }
+  LLVM::InlineAsmOp::create(e, TypeRange(), value, "", constraint,
+                            /*has_side_effects=*/true, /*is_align_stack=*/false,
+                            LLVM::TailCallKind::None, LLVM::AsmDialectAttr(),
+                            ArrayAttr());
 }
 
 /// LLVM forms a `vldm` only where its register allocator happens to allow one.

@@ -19,9 +19,9 @@ constexpr int64_t kLongestRegisterRun = 16;
 /// Loads consecutive constant floats with one `vldm`, as vectors of one lane.
 SmallVector<Value> loadRegisterRun(Emitter &e, Value address, int64_t count);
 
-/// On Arm, keeps LLVM from sinking the computation of a scalar past a branch to
-/// its use, which would keep every factor of a written-out sum alive.
-void computeNow(Emitter &e, Value scalar);
+/// On 32-bit Arm, keeps LLVM from mixing what computes a sum with what follows,
+/// which would take more registers than there are.
+void computeNow(Emitter &e, Value value);
 
 /// Loads consecutive 32-bit elements two at a time, and broadcasts each.
 SmallVector<Value> loadWords(Emitter &e, Value address, int64_t count,

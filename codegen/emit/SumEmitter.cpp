@@ -484,7 +484,8 @@ void SumEmitter::emit() {
   }
   for (auto [index, total] : llvm::enumerate(totals))
     getSlot(index).values[getSum(index).value] = total;
-  if (e.target.loadsRegisterRuns || e.target.dotProduct == DotProduct::Dsp)
+  if (e.target.loadsRegisterRuns || e.target.dotProduct == DotProduct::Dsp ||
+      (e.target.dotProduct == DotProduct::Helium && group.scale))
     for (Value total : totals)
       computeNow(e, total);
 }

@@ -24,6 +24,10 @@ public:
   ScheduleSearch(const Kernel &kernel, const Target &target)
       : kernel(kernel), target(target) {
     schedule.groups = groupTerms(kernel, target);
+    for (const TermGroup &group : schedule.groups)
+      for (const TermGroup::Member &member : group.members)
+        if (member.rhs)
+          weightBytes += countBytes(member.rhs, group);
   }
   Schedule choose();
 
@@ -40,6 +44,7 @@ private:
   void chooseSweeps(const TileCost &cost);
   void tryTiles();
   bool canSumAcrossLanes() const;
+  int64_t countBytes(const Ref &ref, const TermGroup &group) const;
   int64_t countPlaneBytes(bool weights) const;
   void chooseLoopOrder();
 
@@ -48,9 +53,19 @@ private:
   Schedule schedule, best;
   double lowest = std::numeric_limits<double>::infinity();
   /// For the axes being tried.
-  int64_t across = 0, down = 0, weightBytes = 0;
+  int64_t across = 0, down = 0, planeBytes = 0;
+  /// Of all right-hand factors.
+  int64_t weightBytes = 0;
 };
 } // namespace
+
+int64_t ScheduleSearch::countBytes(const Ref &ref,
+                                   const TermGroup &group) const {
+  Extent elements = product(group.depth);
+  for (auto [extent, stride] : llvm::zip(kernel.shape, ref.layout.strides))
+    elements *= stride == 0 ? 1 : extent;
+  return guessExtent(elements) * ref.buffer->getElementBytes();
+}
 
 /// The bytes of all weights, which vary across the lanes but not the rows; or
 /// of the other factors, for one row.
@@ -83,7 +98,9 @@ double ScheduleSearch::getDistance(double bytes) const {
 
 /// The first tile of rows fetches a panel, and the others find it nearer.
 double ScheduleSearch::getPanelDistance() const {
-  return getDistance(1.0 * weightBytes *
+  if (!planeBytes)
+    return getDistance(weightBytes);
+  return getDistance(1.0 * planeBytes *
                      std::min(across, getWidth() * schedule.vectors) / across);
 }
 
@@ -168,7 +185,7 @@ void ScheduleSearch::tryTiles() {
   const TileCost cost(kernel, schedule, target);
   across = guessExtent(kernel.shape[schedule.laneAxis]);
   down = guessExtent(kernel.shape[schedule.rowAxis]);
-  weightBytes = countPlaneBytes(true);
+  planeBytes = countPlaneBytes(true);
   const int64_t vectors =
       schedule.lanesAlongDepth ? 1 : llvm::divideCeil(across, target.lanes);
   for (schedule.rows = 1; schedule.rows <= std::min(kMostRows, down);

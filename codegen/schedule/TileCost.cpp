@@ -108,16 +108,18 @@ double TileCost::pricePass(size_t index, const TileSize &tile,
   const double share = static_cast<double>(sweep.columns) /
                        (terms.members.size() * tile.vectors);
   const unsigned sums = steps * tile.rows * sweep.columns;
-  double issued = steps * group.lhs.price(tile), vectors = 0;
+  double issued = steps * group.lhs.price(tile), vectors = 0, elements = 0;
   for (const Spread &weights : group.weights) {
     issued += share * weights.price(tile);
     vectors += share * weights.count(tile);
+    elements +=
+        share * weights.count(tile) * (weights.alongLanes ? tile.width : 1);
   }
   const double arithmetic =
       (terms.scale ? 2 * sums : sums) + (group.isWidened ? vectors : 0);
   const int64_t lanes = schedule.lanesAlongDepth ? target.lanes : 1;
   const double stream =
-      tile.distance * vectors * tile.width * lanes * group.weightBytes / 32;
+      tile.distance * elements * lanes * group.weightBytes / 32;
   const unsigned parts =
       choosePartialSums(terms, sums, lanes, sweep.looksAhead, target);
   const double latency =

@@ -74,7 +74,7 @@ struct X86Architecture : Architecture {
     return llvm::Error::success();
   }
 
-  StackRules getStackRules() const override { return {64, 128, 0}; }
+  StackRules getStackRules() const override { return {96, 128, 0}; }
 
   SmallVector<HeaderGuard> getGuards(const Target &target) const override {
     return {

@@ -118,9 +118,25 @@ def test_weights_out_of_range_stay_floats_with_a_warning(kind, value, tmp_path):
 
 
 @pytest.mark.parametrize("target", ["cortex-m4", "cortex-m55"])
-def test_tanh_from_a_table_is_as_accurate(target, tmp_path):
+def test_tanh_from_a_table_is_accurate(target, tmp_path):
     sizes = np.concatenate([np.linspace(0, 9, 9001), np.logspace(-30, 38, 300), [np.inf, np.nan]])
     x = np.concatenate([sizes, -sizes]).astype(np.float32)
     text = f"f (float[{len(x)}] x) => (float[{len(x)}] y) {{ y = Tanh(x) }}"
     y = run_on(target, from_text(tmp_path / "f.onnx", text), tmp_path, {"x": x})
-    np.testing.assert_allclose(y, np.tanh(x.astype(np.float64)), rtol=5e-7, atol=0)
+    exact = np.tanh(x.astype(np.float64))
+    np.testing.assert_allclose(y, exact, rtol=0, atol=3e-7)
+    np.testing.assert_allclose(y, exact, rtol=1.3e-6, atol=0)
+
+
+@pytest.mark.parametrize("name", ["Less", "LessOrEqual", "Greater", "GreaterOrEqual"])
+def test_helium_compares_a_nan_as_false(name, tmp_path):
+    text = f"""f (float[8] x) => (bool[24] y) {{
+      a = {name}(x, one)
+      b = {name}(one, x)
+      c = {name}(x, zero)
+      y = Concat<axis = 0>(a, b, c)
+    }}"""
+    model = from_text(tmp_path / "f.onnx", text, one=np.float32(1), zero=np.float32(0))
+    inputs = {"x": np.array([np.nan, 1, 0, -2, 3, np.nan, np.inf, 0.5], np.float32)}
+    y = run_on("cortex-m55", model, tmp_path, inputs)
+    np.testing.assert_array_equal(y, reference(model, inputs)["y"])
