@@ -15,6 +15,7 @@ public:
         schedule(chooseSchedule(kernel, e.target)) {
     tile.origin.resize(kernel.shape.size());
     tile.inFixedPoint = !e.target.hasFloatUnit && suitsFixedPoint(kernel);
+    reserveParking();
   }
 
   void emitOuterLoops(unsigned axis);
@@ -22,6 +23,7 @@ public:
 private:
   using Action = function_ref<void()>;
 
+  void reserveParking();
   void emitPlane();
   void forEachRowTile(const Extent &begin, const Extent &end, Action action);
   void forEachPanel(Action action);
@@ -39,6 +41,21 @@ private:
   Tile tile;
 };
 } // namespace
+
+/// LLVM removes the room again if no tile uses it.
+void KernelEmitter::reserveParking() {
+  const int64_t sums = schedule.rows * schedule.vectors * kernel.sums.size();
+  if (e.target.isMicrocontroller || sums <= e.target.registers / 4)
+    return;
+  Block *entry = e.getInsertionBlock();
+  while (!isa<func::FuncOp>(entry->getParentOp()))
+    entry = entry->getParentOp()->getBlock();
+  OpBuilder::InsertionGuard guard(e);
+  e.setInsertionPointToStart(entry);
+  tile.parking = LLVM::AllocaOp::create(e, e.getPointerType(), e.getF32Type(),
+                                        e.emit(sums * e.target.lanes),
+                                        /*alignment=*/4 * e.target.lanes);
+}
 
 static bool variesAlong(const Ref &ref, unsigned axis) {
   return ref.layout.strides[axis] != 0;
@@ -134,7 +151,9 @@ void KernelEmitter::forEachPanel(const Extent &begin, const Extent &end,
 
   e.loop(begin, end, positions, [&](const Extent &counter) {
     Extent &start = tile.origin[schedule.laneAxis] = counter;
+    tile.nextPanel = counter.isStatic() ? 0 : positions;
     if (schedule.alternates && !counter.isStatic()) {
+      tile.nextPanel *= 1 - kernel.parity * 2;
       const Extent mirrored = begin + end - positions - counter;
       start = e.name(e.emit(counter + kernel.parity * (mirrored - counter)));
     }

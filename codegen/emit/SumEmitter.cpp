@@ -85,6 +85,7 @@ private:
   SmallVector<Value> loadWeights(const Ref &first, int64_t positions);
   SmallVector<Value> loadOperands(const Factor &operand,
                                   ArrayRef<Extent> position, int64_t positions);
+  void prefetch(const Ref &weights, const Extent &position, int64_t terms);
   void emitTerms(Pattern pattern, Shape position, int64_t terms, int64_t stride,
                  MutableArrayRef<Value> sums);
   void emitDepth(const Pattern &pattern, const Extent &begin, const Extent &end,
@@ -124,7 +125,8 @@ Value SumEmitter::getNeutral(size_t total, int64_t width) {
 /// What the total holds before this group; null if nothing.
 Value SumEmitter::getStart(size_t total) {
   const Kernel::Sum &sum = getSum(total);
-  if (Value value = getSlot(total).values[sum.value]; value || !sum.init)
+  if (Value value = tile.fetch(e, getSlot(total), getMember(total).sum);
+      value || !sum.init)
     return value;
   Value init = tile.load(e, sum.init, getSlot(total));
   return tile.inFixedPoint ? startFixedSum(e, init) : init;
@@ -249,11 +251,37 @@ SmallVector<Value> SumEmitter::loadOperands(const Factor &operand,
                    e.getF32Type(), operand.lanes.width);
 }
 
+/// Asks for this tile's share of what the same terms read in the next panel.
+void SumEmitter::prefetch(const Ref &weights, const Extent &position,
+                          int64_t terms) {
+  const Schedule &schedule = tile.schedule;
+  if (!schedule.prefetchers || tile.nextPanel == 0 ||
+      tile.rows != schedule.rows || looksAhead || group.depth.size() != 1 ||
+      !streamsWeights())
+    return;
+  const int64_t share = llvm::divideCeil(weights.layout.strides[0].getStatic(),
+                                         schedule.prefetchers);
+  const Extent turn = tile.origin[schedule.rowAxis]
+                          .floorDiv(schedule.rows)
+                          .mod(schedule.prefetchers);
+  Ref ahead = weights.at(0);
+  ahead.layout.offset +=
+      group.members[0].rhs.layout.strides[schedule.laneAxis] * tile.nextPanel +
+      (turn * group.depth[0] + position) * share;
+  const int64_t line = kBufferAlignment / weights.buffer->getElementBytes();
+  for (int64_t done = 0; done < terms * share;
+       done += line, ahead.layout.offset += line)
+    LLVM::Prefetch::create(e, e.getAddress(ahead), /*rw=*/0, /*hint=*/2,
+                           /*cache=*/1);
+}
+
 /// Writes out so many terms, from `position` on.
 void SumEmitter::emitTerms(Pattern pattern, Shape position, int64_t terms,
                            int64_t stride, MutableArrayRef<Value> sums) {
   const int64_t count = pattern.updates.size(), parts = sums.size() / count;
   const int64_t each = group.members.size() * tile.getVectors();
+  if (pattern.factors.size() > 1)
+    prefetch(pattern.factors[1].ref, position.back(), terms);
   SmallVector<Value> weights, operands;
   for (int64_t term = 0; term < terms; ++term, position.back() += stride) {
     if (operands.empty())
@@ -490,6 +518,30 @@ void SumEmitter::emit() {
       computeNow(e, total);
 }
 
+/// Parks the sums that a pass does not add to, if it needs their registers.
+static void makeRoom(Emitter &e, const Tile &tile,
+                     ArrayRef<SumEmitter::Cell> cells, bool looksAhead,
+                     MutableArrayRef<TileSlot> slots) {
+  constexpr size_t kFactorRegisters = 3;
+  SmallVector<std::pair<TileSlot *, unsigned>> idle;
+  for (TileSlot &slot : slots) {
+    for (unsigned sum = 0; sum < tile.kernel.sums.size(); ++sum) {
+      Value value = slot.values[tile.kernel.sums[sum].value];
+      if (value && getElementTypeOrSelf(value).isF32() &&
+          llvm::none_of(cells, [&](const SumEmitter::Cell &cell) {
+            return cell.slot == &slot && cell.member->sum == sum;
+          }))
+        idle.emplace_back(&slot, sum);
+    }
+  }
+  const size_t busy =
+      std::max<size_t>(cells.size() * (looksAhead ? 2 : 1), e.target.chains);
+  if (tile.parking &&
+      idle.size() + busy + kFactorRegisters > e.target.registers)
+    for (auto [slot, sum] : idle)
+      tile.park(e, *slot, sum);
+}
+
 void emitSums(Emitter &e, const Tile &tile, const TermGroup &group,
               MutableArrayRef<TileSlot> slots) {
   const int64_t vectors = tile.getVectors();
@@ -502,6 +554,7 @@ void emitSums(Emitter &e, const Tile &tile, const TermGroup &group,
       for (TileSlot &slot : slots)
         if (slot.vector == column % vectors)
           cells.push_back({&group.members[column / vectors], &slot});
+    makeRoom(e, tile, cells, group.sweeps[tile.rows - 1].looksAhead, slots);
     SumEmitter(e, tile, group, cells).emit();
   }
 }

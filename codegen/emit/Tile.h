@@ -24,11 +24,16 @@ struct Tile {
   /// Whether floats are held as integers; see `FixedPoint.h`.
   bool inFixedPoint = false;
 
+  /// Room on the stack for every sum of a tile, if some may have to wait there.
+  Value parking;
+
   /// Where it starts, along each axis of the kernel.
   Shape origin;
   int64_t rows = 1;
   /// How many positions it covers along the lane axis, in vectors of `width`.
   int64_t positions = 1, width = 1;
+  /// From this panel to the one that the loop takes next, in positions.
+  Extent nextPanel;
   /// How many panels of its size the kernel has, or 0 if it is their remainder.
   int64_t wholePanels = 0;
 
@@ -45,6 +50,11 @@ struct Tile {
   Value load(Emitter &e, const Ref &ref, const TileSlot &slot) const;
   void store(Emitter &e, const Ref &ref, const TileSlot &slot,
              Value vector) const;
+
+  /// Moves a sum out of the registers, and gives it back. Left to LLVM, the
+  /// sums of a running loop would often be spilled instead.
+  void park(Emitter &e, TileSlot &slot, unsigned sum) const;
+  Value fetch(Emitter &e, TileSlot &slot, unsigned sum) const;
 };
 
 /// Adds the group's terms to their sums in every slot.

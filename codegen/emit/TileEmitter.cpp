@@ -40,6 +40,25 @@ void Tile::store(Emitter &e, const Ref &ref, const TileSlot &slot,
   e.store(part.ref, part.lanes, vector);
 }
 
+void Tile::park(Emitter &e, TileSlot &slot, unsigned sum) const {
+  Value &value = slot.values[kernel.sums[sum].value];
+  const int64_t place =
+      (slot.row * getVectors() + slot.vector) * kernel.sums.size() + sum;
+  Value address = e.advance(parking, e.getF32Type(), place * e.target.lanes);
+  LLVM::StoreOp::create(e, value, address, /*alignment=*/4 * width,
+                        /*isVolatile=*/true);
+  value = address;
+}
+
+Value Tile::fetch(Emitter &e, TileSlot &slot, unsigned sum) const {
+  Value &value = slot.values[kernel.sums[sum].value];
+  if (value && value.getType() == e.getPointerType())
+    value =
+        LLVM::LoadOp::create(e, VectorType::get(width, e.getF32Type()), value,
+                             /*alignment=*/4 * width, /*isVolatile=*/true);
+  return value;
+}
+
 /// An epilogue is one long chain of dependent operations. Taking those of a few
 /// slots in turn lets each fill the others' latency.
 static void weaveMaps(Emitter &e, const Kernel &kernel,
@@ -63,9 +82,12 @@ static void weaveMaps(Emitter &e, const Kernel &kernel,
 static void emitEpilogues(Emitter &e, const Tile &tile,
                           MutableArrayRef<TileSlot> slots) {
   const Kernel &kernel = tile.kernel;
-  for (TileSlot &slot : slots)
+  for (TileSlot &slot : slots) {
+    for (unsigned sum = 0; sum < kernel.sums.size(); ++sum)
+      tile.fetch(e, slot, sum);
     for (const Kernel::Transfer &input : kernel.inputs)
       slot.values[input.value] = tile.load(e, input.ref, slot);
+  }
   if (tile.inFixedPoint)
     for (TileSlot &slot : slots)
       emitMapsInFixedPoint(e, kernel, slot.values);

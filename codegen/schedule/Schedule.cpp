@@ -14,6 +14,10 @@ constexpr int64_t kMostLongEpilogues = 12, kMostShortEpilogues = 24;
 /// `TileSize::distance` from the second cache, and from beyond it.
 constexpr double kSecondCacheDistance = 2, kFarDistance = 2.7;
 
+/// Sharing a panel among more tiles would leave some of it to tiles that a
+/// shorter call does not have.
+constexpr int64_t kMostPrefetchers = 4;
+
 /// How many calls with one row are expected for each one with several, where
 /// only the call knows.
 constexpr double kLoneRowWeight = 6;
@@ -224,10 +228,19 @@ void ScheduleSearch::chooseLoopOrder() {
       schedule.alternates |= sweep.looksAhead;
   if (getDistance(countPlaneBytes(true)) == 0)
     return;
-  const int64_t tiles =
-      target.l2Bytes / 2 /
-      std::max<int64_t>(countPlaneBytes(false) * schedule.rows, 1);
-  schedule.rowsPerPanel = std::max<int64_t>(tiles, 1) * schedule.rows;
+  // Each further chunk of rows fetches all weights again, so chunks are even,
+  // and a few rows too many get none of their own.
+  const int64_t rows = guessExtent(kernel.shape[schedule.rowAxis]);
+  const int64_t tiles = llvm::divideCeil(rows, schedule.rows);
+  int64_t chunk = std::max<int64_t>(
+      1, target.l2Bytes / 2 /
+             std::max<int64_t>(countPlaneBytes(false) * schedule.rows, 1));
+  if (kernel.shape[schedule.rowAxis].isStatic() || tiles > chunk)
+    chunk = llvm::divideCeil(tiles, llvm::divideCeil(tiles, chunk + chunk / 4));
+  schedule.rowsPerPanel = chunk * schedule.rows;
+  if (getDistance(countPlaneBytes(true)) == kFarDistance && tiles > 1 &&
+      !target.isRecompiled)
+    schedule.prefetchers = std::min({chunk, tiles, kMostPrefetchers});
   schedule.alternates = kernel.parity != 0;
 }
 

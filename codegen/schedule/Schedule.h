@@ -53,6 +53,9 @@ struct Schedule {
   /// Walks the panels backwards on odd steps of a scan, so that those read last
   /// are read first, while they are still in the cache.
   bool alternates = false;
+  /// If not 0, the weights come from far away, and so many tiles of rows each
+  /// prefetch a share of the next panel.
+  int64_t prefetchers = 0;
 
   /// The heights of tile that cover the rows, each taking all that it can of
   /// what the ones before it leave.
