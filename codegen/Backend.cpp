@@ -71,6 +71,8 @@ void Backend::optimize(llvm::Module &module) const {
   }
 
   runPipeline(*machine, module, kPipeline);
+  if (target.dotProduct == DotProduct::Helium)
+    guardHeliumComparisons(module);
 }
 
 void runPipeline(llvm::TargetMachine &machine, llvm::Module &module,
@@ -88,8 +90,6 @@ void runPipeline(llvm::TargetMachine &machine, llvm::Module &module,
   llvm::ModulePassManager passes;
   llvm::cantFail(builder.parsePassPipeline(passes, pipeline));
   passes.run(module, modules);
-  if (target.dotProduct == DotProduct::Helium)
-    guardHeliumComparisons(module);
 }
 
 SmallVector<char, 0> emitFile(llvm::TargetMachine &machine,

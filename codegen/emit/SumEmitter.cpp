@@ -25,7 +25,7 @@ static Unrolling getUnrolling(const Target &target, const TermGroup &group) {
   if (target.isRecompiled)
     return {16, 1};
   if (!target.isMicrocontroller)
-    return {72, 24};
+    return {128, 48};
   // A microcontroller hides none of a loop's own instructions, but the offset
   // of a Helium load reaches only 32 vectors.
   return {target.lanes == 1 || group.scale ? 128 : 32, 32};
