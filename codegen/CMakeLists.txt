@@ -10,6 +10,7 @@ rnnc_library(RnncCodegen
   Target.cpp
   WeightsBlob.cpp
   emit/BatchEntryPoints.cpp
+  emit/DepthLoop.cpp
   emit/Emitter.cpp
   emit/EntryPoints.cpp
   emit/FloatMode.cpp

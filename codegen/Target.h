@@ -65,6 +65,8 @@ struct Target {
   bool dividesVectors = true, convertsHalves = false;
   /// Whether it has Arm's `vldm`, which fills a run of float registers.
   bool loadsRegisterRuns = false;
+  /// Whether a multiply-add can take one lane of a vector as a factor.
+  bool multipliesByLane = false;
   DotProduct dotProduct = DotProduct::None;
   /// A core that runs one instruction at a time, from flash, with little RAM.
   /// Schedules then count instructions and ignore the caches.

@@ -188,6 +188,22 @@ SmallVector<Value> loadRegisterRun(Emitter &e, Value address, int64_t count) {
                      SmallVector<Type>(count, e.getF32Type()), count, address);
 }
 
+SmallVector<Value> loadHalfRun(Emitter &e, Value address, int64_t count) {
+  SmallVector<Value> floats;
+  for (Value pair : loadRegisterRun(e, address, count / 2)) {
+    for (StringRef text : {"vcvtb.f32.f16 $0, $1", "vcvtt.f32.f16 $0, $1"}) {
+      auto widened = LLVM::InlineAsmOp::create(
+          e, e.getF32Type(), vector::ExtractOp::create(e, pair, 0).getResult(),
+          text, "=t,t",
+          /*has_side_effects=*/false, /*is_align_stack=*/false,
+          LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr());
+      floats.push_back(
+          vector::BroadcastOp::create(e, pair.getType(), widened.getResult(0)));
+    }
+  }
+  return floats;
+}
+
 SmallVector<Value> loadWords(Emitter &e, Value address, int64_t count,
                              Type element, int64_t width) {
   SmallVector<Value> words;

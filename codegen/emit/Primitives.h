@@ -19,6 +19,9 @@ constexpr int64_t kLongestRegisterRun = 16;
 /// Loads consecutive constant floats with one `vldm`, as vectors of one lane.
 SmallVector<Value> loadRegisterRun(Emitter &e, Value address, int64_t count);
 
+/// The same for an even number of halves, which it widens.
+SmallVector<Value> loadHalfRun(Emitter &e, Value address, int64_t count);
+
 /// On 32-bit Arm, keeps LLVM from mixing what computes a sum with what follows,
 /// which would take more registers than there are.
 void computeNow(Emitter &e, Value value);

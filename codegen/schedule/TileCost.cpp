@@ -89,7 +89,10 @@ bool TileCost::fits(size_t index, const TileSize &tile,
   double right = group.splits ? sweep.columns : 0;
   for (const Spread &weights : group.weights)
     right += group.splits ? 0 : weights.count(tile);
-  const double kept = std::min(steps * group.lhs.count(tile), right);
+  const double left = steps * group.lhs.count(tile);
+  const double kept = target.multipliesByLane && group.splits && !terms.scale
+                          ? left
+                          : std::min(left, right);
   // A microcontroller multiplies by general registers, or has many for floats.
   if (target.isMicrocontroller)
     return target.hasFloatUnit && sums <= 8 &&
@@ -108,7 +111,9 @@ double TileCost::pricePass(size_t index, const TileSize &tile,
   const double share = static_cast<double>(sweep.columns) /
                        (terms.members.size() * tile.vectors);
   const unsigned sums = steps * tile.rows * sweep.columns;
-  double issued = steps * group.lhs.price(tile), vectors = 0, elements = 0;
+  const bool byLane = target.multipliesByLane && group.splits && !terms.scale;
+  double issued = steps * group.lhs.price(tile) / (byLane ? target.lanes : 1),
+         vectors = 0, elements = 0;
   for (const Spread &weights : group.weights) {
     issued += share * weights.price(tile);
     vectors += share * weights.count(tile);

@@ -50,6 +50,7 @@ struct AArch64Architecture : Architecture {
     target.lanes = 4;
     target.registers = 32;
     target.fusesMultiplyAdd = target.convertsHalves = true;
+    target.multipliesByLane = true;
     target.dotProduct =
         features.has("dotprod") ? DotProduct::Neon : DotProduct::None;
     return llvm::Error::success();
