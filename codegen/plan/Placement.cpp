@@ -48,10 +48,27 @@ void Planner::demand(OpOperand &operand, const Ref &ref) {
     copies[&operand] = ref;
 }
 
+/// A tiny cell with a large batch runs with the batch in the lanes, so that is
+/// the axis to keep contiguous.
+Ref Planner::allocateForScan(Type element, ArrayRef<Extent> shape) {
+  constexpr int64_t kVectorsOfBatch = 4;
+  Ref array = plan.allocate(element, shape);
+  const size_t rank = shape.size();
+  if (target.gpu || rank < 3 ||
+      shape.back().staticOr(target.lanes) > target.lanes * 3 / 4 ||
+      shape[rank - 2].staticOr(0) < kVectorsOfBatch * target.lanes)
+    return array;
+  array.layout.strides[rank - 1] = shape[rank - 2];
+  array.layout.strides[rank - 2] = 1;
+  return array;
+}
+
 ArrayRef<Ref> Planner::getHomes(Value value) {
   SmallVector<Ref, 1> &list = homes[value];
   if (list.empty())
-    list.push_back(plan.allocate(elementTypeOf(value), shapeOf(value)));
+    list.push_back(value.getDefiningOp<ScanOp>()
+                       ? allocateForScan(elementTypeOf(value), shapeOf(value))
+                       : plan.allocate(elementTypeOf(value), shapeOf(value)));
   return list;
 }
 

@@ -219,7 +219,7 @@ Step Planner::ScanPlanner::run() {
   for (Value init : scan.getInits()) {
     Shape halves(shapeOf(init));
     halves.insert(halves.begin(), 2);
-    carries.push_back(plan.allocate(elementTypeOf(init), halves));
+    carries.push_back(planner.allocateForScan(elementTypeOf(init), halves));
     steps.emplace_back(Kernel::copy(shapeOf(init), planner.refs.at(init),
                                     carries.back().at(0)));
   }

@@ -23,6 +23,8 @@ private:
   /// Makes sure that the operand is at `ref` once its owner has run.
   void demand(OpOperand &operand, const Ref &ref);
   void placeOperands(Operation *op);
+  /// Room for what a scan carries or stacks.
+  Ref allocateForScan(Type element, ArrayRef<Extent> shape);
   /// Where the producer of a value is to write it.
   ArrayRef<Ref> getHomes(Value value);
   Ref getHome(Value value) { return getHomes(value).front(); }

@@ -29,6 +29,12 @@ def test_one_library_serves_every_height_of_tile(tmp_path):
         assert_close(library(inputs), reference(model, inputs))
 
 
+@pytest.mark.parametrize("seed", range(520, 526))
+def test_tiny_cell_with_a_large_batch_agrees_with_evaluator(seed, tmp_path):
+    layer = dataclasses.replace(draw_layer(seed), hidden=2 + seed % 5, batch=75, steps=5)
+    rnnc("verify", layer.save(tmp_path / "layer.onnx"))
+
+
 def test_stack_of_tiny_layers_stores_no_sequence(tmp_path):
     text = """
     stack (float[time, 1, 3] x) => (float[time, 1, 1, 5] y) {
