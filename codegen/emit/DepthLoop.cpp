@@ -68,6 +68,8 @@ DepthLoop::Pattern DepthLoop::makePattern(ArrayRef<Ref> operands,
     Factor factor{tile.locate(ref, slot)};
     if (depthLanes > 1)
       factor.lanes = {depthLanes, depthLanes, 1};
+    factor.lanes.width *= fold;
+    factor.lanes.count *= fold;
     if (splitsLanes()) {
       factor.ref.layout.offset +=
           factor.lanes.stride * std::min(lane, factor.lanes.count - 1);

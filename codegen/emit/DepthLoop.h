@@ -20,6 +20,8 @@ struct DepthPass {
   const Tile &tile;
   const TermGroup &group;
   ArrayRef<Cell> cells;
+  /// 2 if each total also holds that of the next member, in its upper lanes.
+  int64_t fold = 1;
 
   bool looksAhead() const {
     return group.sweeps[tile.rows - 1].looksAhead && tile.wholePanels;

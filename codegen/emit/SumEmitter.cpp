@@ -4,6 +4,7 @@
 #include "codegen/emit/FixedPoint.h"
 #include "codegen/emit/Primitives.h"
 #include "codegen/schedule/Lookahead.h"
+#include "codegen/schedule/TileCost.h"
 #include "ir/Scalar.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -19,6 +20,8 @@ struct SumEmitter : DepthPass {
   void addRange(ArrayRef<Ref> operands, const Extent &begin, const Extent &end,
                 int64_t depthLanes, bool apart, MutableArrayRef<Value> totals);
   void addAll(MutableArrayRef<Value> totals);
+  bool canPairMembers() const;
+  void addInPairs(MutableArrayRef<Value> totals);
   void addLookingAhead(SmallVectorImpl<Value> &totals);
   SmallVector<Value> sumIntegers(const Extent &begin, const Extent &end);
   void addScaled(ArrayRef<Value> sums, MutableArrayRef<Value> totals);
@@ -68,7 +71,7 @@ void SumEmitter::addRange(ArrayRef<Ref> operands, const Extent &begin,
   for (size_t index = 0; index < count * parts; ++index)
     sums.push_back(index < count && !apart
                        ? totals[index]
-                       : getNeutral(index, depthLanes * tile.width));
+                       : getNeutral(index, depthLanes * tile.width * fold));
 
   emitDepthLoop(*this, operands, begin, end, depthLanes, sums);
 
@@ -103,6 +106,48 @@ void SumEmitter::addAll(MutableArrayRef<Value> totals) {
          });
   addRange(group.lhs, runs, vectors, lanes, isLong, totals);
   addRange(group.lhs, vectors, last, 1, false, totals);
+}
+
+/// Whether the tile is a remainder of half a vector or less, and the weights of
+/// each two members lie side by side.
+bool SumEmitter::canPairMembers() const {
+  if (!fillsHalfAVector(tile.width, e.target) || tile.getVectors() != 1 ||
+      tile.schedule.lanesAlongDepth || !streamsWeights() ||
+      group.lhs.layout.strides[tile.schedule.laneAxis] != 0 ||
+      cells.size() % (2 * tile.rows) != 0)
+    return false;
+  for (size_t total = 0; total < cells.size(); total += 2 * tile.rows) {
+    Ref next = getMember(total).rhs;
+    next.layout.offset += tile.width;
+    if (!(next == getMember(total + tile.rows).rhs) ||
+        getSum(total).combiner != getSum(total + tile.rows).combiner)
+      return false;
+  }
+  return true;
+}
+
+/// Puts two gates in each vector, for half the multiply-adds.
+void SumEmitter::addInPairs(MutableArrayRef<Value> totals) {
+  auto getLanes = [](int64_t from, int64_t to) {
+    return llvm::to_vector(llvm::seq(from, to));
+  };
+  const int64_t rows = tile.rows, width = tile.width;
+  SmallVector<size_t> firsts;
+  SmallVector<Cell> paired;
+  SmallVector<Value> wide;
+  for (size_t total = 0; total < cells.size(); ++total) {
+    if (total / rows % 2)
+      continue;
+    firsts.push_back(total);
+    paired.push_back(cells[total]);
+    wide.push_back(vector::ShuffleOp::create(
+        e, totals[total], totals[total + rows], getLanes(0, 2 * width)));
+  }
+  SumEmitter{{e, tile, group, paired, /*fold=*/2}}.addAll(wide);
+  for (auto [total, both] : llvm::zip(firsts, wide))
+    for (int64_t half : {0, 1})
+      totals[total + half * rows] = vector::ShuffleOp::create(
+          e, both, both, getLanes(half * width, (half + 1) * width));
 }
 
 /// Ranges of the depth are counted in panels, so that they unroll evenly.
@@ -204,6 +249,8 @@ void SumEmitter::emit() {
         total = getNeutral(index, tile.width);
     if (looksAhead())
       addLookingAhead(totals);
+    else if (canPairMembers())
+      addInPairs(totals);
     else
       addAll(totals);
   }

@@ -108,9 +108,13 @@ double TileCost::pricePass(size_t index, const TileSize &tile,
                            const Sweep &sweep, unsigned steps) const {
   const Group &group = groups[index];
   const TermGroup &terms = schedule.groups[index];
-  const double share = static_cast<double>(sweep.columns) /
-                       (terms.members.size() * tile.vectors);
-  const unsigned sums = steps * tile.rows * sweep.columns;
+  const bool inPairs = group.splits && !terms.scale && tile.vectors == 1 &&
+                       sweep.columns % 2 == 0 &&
+                       fillsHalfAVector(tile.width, target);
+  const unsigned columns = sweep.columns / (inPairs ? 2 : 1);
+  const double share =
+      static_cast<double>(columns) / (terms.members.size() * tile.vectors);
+  const unsigned sums = steps * tile.rows * columns;
   const bool byLane = target.multipliesByLane && group.splits && !terms.scale;
   double issued = steps * group.lhs.price(tile) / (byLane ? target.lanes : 1),
          vectors = 0, elements = 0;

@@ -8,6 +8,11 @@
 
 namespace rnnc {
 
+/// Whether two members can share a vector in a remainder of so many positions.
+inline bool fillsHalfAVector(int64_t positions, const Target &target) {
+  return target.lanes >= 8 && positions > 1 && 2 * positions <= target.lanes;
+}
+
 struct TileSize {
   int64_t rows, vectors;
   /// Lanes in each vector.
