@@ -16,7 +16,7 @@ namespace {
 /// What is known of a value.
 struct FixedRange {
   double low, high;
-  /// Whether a sum may have saturated on the way, with no activation since.
+  /// Whether a sum or a signal may have saturated, with no activation since.
   bool isRaw = false;
 
   double getSize() const { return std::max(-low, high); }
@@ -221,11 +221,20 @@ static std::optional<FixedRange> findRange(Operation *op,
   return FixedRange{-size, size, isRaw};
 }
 
+/// A state is made of activations, and so suits the format. Any other array may
+/// be a signal of any size.
+static bool isCellState(const Ref &ref, const Kernel &kernel) {
+  const std::optional<StringRef> parity = kernel.parity.trySymbol();
+  return ref.buffer->kind == Buffer::Kind::State ||
+         (parity && ref.layout.offset.mentions(*parity));
+}
+
 /// Follows the ranges through the maps, and with `math`, emits them too.
 static bool walkMaps(const Kernel &kernel, MutableArrayRef<FixedValue> values,
                      FixedMath *math) {
   for (const Kernel::Transfer &input : kernel.inputs)
-    values[input.value].range = {-(1 << kInputBits), 1 << kInputBits};
+    values[input.value].range = {-(1 << kInputBits), 1 << kInputBits,
+                                 /*isRaw=*/!isCellState(input.ref, kernel)};
   for (const Kernel::Sum &sum : kernel.sums) {
     const double size = (sum.terms.size() + 1) << kTermBits;
     values[sum.value].range = {-size, size, /*isRaw=*/true};

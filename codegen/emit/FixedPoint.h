@@ -11,8 +11,9 @@
 
 namespace rnnc {
 
-/// Whether all terms are int8, every sum ends in tanh or a sigmoid, where
-/// saturating changes nothing, and no operation can overflow.
+/// Whether all terms are int8, every sum and every input but the state ends in
+/// tanh or a sigmoid, where saturating changes nothing, and no operation can
+/// overflow.
 bool suitsFixedPoint(const Kernel &kernel);
 
 Value startFixedSum(Emitter &e, Value init);

@@ -29,12 +29,21 @@ static void simplify(Shape &shape, ArrayRef<Ref *> refs, unsigned first,
   }
 }
 
+/// Of two constants, such as a learned state and R, the larger is the weights.
+/// Their types differ only once the weights have been narrowed.
+static bool isLikelierWeights(const Buffer &one, const Buffer &other) {
+  return one.kind == Buffer::Kind::Constant &&
+         (other.kind != Buffer::Kind::Constant ||
+          (one.element == other.element &&
+           one.data.size() > other.data.size()));
+}
+
 void simplifyDepths(Kernel &kernel) {
   for (Kernel::Sum &sum : kernel.sums) {
     for (Kernel::Term &term : sum.terms) {
       // Weights go on the right. They are packed in any order that suits the
       // other factor, but to be read for packing they need strides too.
-      if (term.rhs && term.lhs.buffer->kind == Buffer::Kind::Constant)
+      if (term.rhs && isLikelierWeights(*term.lhs.buffer, *term.rhs.buffer))
         std::swap(term.lhs, term.rhs);
       SmallVector<Ref *, 2> refs{&term.lhs};
       if (term.rhs)

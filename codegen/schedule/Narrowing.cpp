@@ -98,14 +98,15 @@ bool Narrower::suitsInt8(const Kernel &kernel, const Kernel::Term &term) const {
       depth < (target.hasFloatUnit ? kShallowestInt8 : 1) ||
       getOperandLimit(depth) < kInt8Limit)
     return false;
-  const int64_t step = term.lhs.layout.strides.back().staticOr(0);
+  const int64_t step = std::abs(term.lhs.layout.strides.back().staticOr(0));
   bool hasUnits =
       getOwnShape(kernel, term.rhs) == Shape(kernel.shape.size(), 1);
-  for (auto [own, weights] :
-       llvm::zip(ArrayRef(term.lhs.layout.strides).drop_back(),
-                 term.rhs.layout.strides)) {
+  for (auto [extent, own, weights] : llvm::zip(
+           kernel.shape, term.lhs.layout.strides, term.rhs.layout.strides)) {
+    // Rows lie one after another, or all between two terms.
     const int64_t stride = std::abs(own.staticOr(0));
-    if (stride && step && stride % step == 0 && stride < std::abs(step) * depth)
+    if (stride < step * depth && extent != 1 &&
+        (extent * stride).staticOr(INT64_MAX) > step)
       return false;
     hasUnits |= own == 0 && weights != 0;
   }

@@ -68,8 +68,13 @@ SmallVector<Ref> WeightPacker::pack(ArrayRef<Ref> constants,
     size *= extents[axis];
   }
 
-  std::vector<int64_t> key{panels.axis,  panels.start,   panels.count,
-                           panels.width, panels.vectors, panels.together};
+  std::vector<int64_t> key{panels.axis,
+                           panels.start,
+                           panels.count,
+                           panels.width,
+                           panels.vectors,
+                           panels.together,
+                           static_cast<int64_t>(shape.size())};
   llvm::append_range(key, extents);
   for (const Ref &constant : constants) {
     key.push_back(reinterpret_cast<intptr_t>(constant.buffer));

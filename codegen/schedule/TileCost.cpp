@@ -48,6 +48,7 @@ TileCost::TileCost(const Kernel &kernel, const Schedule &schedule,
     }
     group.splits = !target.isMicrocontroller && !schedule.lanesAlongDepth &&
                    !group.lhs.alongLanes &&
+                   !(terms.scale && getDotShape(target).scalarSums) &&
                    group.weights.size() == terms.members.size() &&
                    llvm::all_of(group.weights, [](const Spread &weights) {
                      return weights.alongLanes && !weights.alongRows;

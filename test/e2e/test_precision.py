@@ -69,6 +69,45 @@ def test_cell_without_a_float_unit_uses_integers_alone(kind, tmp_path):
     np.testing.assert_allclose(y, reference(model, inputs)["y"], rtol=0, atol=1e-2)
 
 
+def test_signal_under_a_mask_keeps_its_range_without_a_float_unit(tmp_path):
+    text = """
+    mask (float[1, 9] f, float[1, 5] x) => (float[1, 5] y) {
+      sum = MatMul(f, W)
+      gain = Sigmoid(sum)
+      y = Mul(x, gain)
+    }"""
+    model = from_text(tmp_path / "mask.onnx", text, W=weights(9, 5))
+    inputs = {"f": noise(1, 9), "x": np.array([[3e4, -1e9, 1e-9, 1, 0]], np.float32)}
+    y = run_on("cortex-m0plus", model, tmp_path, inputs, "--weights", "int8")
+    np.testing.assert_allclose(y, reference(model, inputs)["y"], rtol=1e-2)
+
+
+@pytest.mark.parametrize(("kind", "share"), [("f16", 0.6), ("int8", 0.4)])
+def test_learned_state_is_not_taken_for_the_weights(kind, share, tmp_path):
+    text = """
+    learned (float[1, 1, 16] x) => (float[1, 1, 1, 160] y) {
+      y = LSTM<hidden_size = 160>(x, W, R, "", "", h, h)
+    }"""
+    constants = {"W": weights(1, 640, 16), "R": weights(1, 640, 160), "h": noise(1, 1, 160)}
+    model, inputs = from_text(tmp_path / "m.onnx", text, **constants), {"x": noise(1, 1, 16)}
+    library = Library(model, tmp_path, "--weights", kind)
+    assert library.manifest["bytes"]["constants"] < share * constants["R"].nbytes
+    np.testing.assert_allclose(library(inputs)["y"], reference(model, inputs)["y"], atol=1e-2)
+
+
+def test_dsp_instructions_serve_a_core_with_caches(tmp_path):
+    model = Layer(batch=3, width=17, hidden=23).save(tmp_path / "layer.onnx")
+    flags = ["--target", "cortex-r5", "--weights", "int8", "--emit", "asm"]
+    assert "smlad" in rnnc("compile", model, *flags).stdout
+
+
+def test_overlapping_windows_keep_their_floats(tmp_path):
+    text = """
+    filters (float[1, 1, 90] x) => (float[1, 8, 60] y) { y = Conv<dilations = [2]>(x, W) }"""
+    model = from_text(tmp_path / "m.onnx", text, W=weights(8, 1, 16))
+    rnnc("verify", model, "--weights", "int8", "--tolerance", 1e-5)
+
+
 @pytest.mark.parametrize(("kind", "share"), [("f16", 0.55), ("int8", 0.33)])
 def test_embedding_and_layers_shrink(kind, share, tmp_path):
     text = """
