@@ -45,3 +45,12 @@ def test_what_is_refused_is_not_compatible():
     assert not rnnc.backend.supports_device("CUDA")
     with pytest.raises(rnnc.CompileError, match="Odd"):
         rnnc.backend.prepare(model)
+
+
+@pytest.mark.parametrize("options", [{"state": {"x": "y"}}, {"stream": {"x": 0}}])
+def test_state_is_refused(options):
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["" : 17]> m (float[4] x) => (float[4] y) { y = Neg(x) }'
+    )
+    with pytest.raises(rnnc.CompileError, match="keeps nothing between calls"):
+        rnnc.backend.prepare(model, **options)

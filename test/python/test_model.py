@@ -276,3 +276,24 @@ def test_only_the_models_own_files_are_read(path, tmp_path):
     (tmp_path / "cache/w").symlink_to(tmp_path / "other/w")
     with pytest.raises(rnnc.CompileError, match="leads outside"):
         rnnc.compile(tmp_path / "cache/m.onnx")
+
+
+def test_run_gives_zeros_for_the_head_of_an_empty_chunk(tmp_path):
+    text = """m (float[time, 1, 5] x) => (float[1, 1, 3] y) {
+      all, y = GRU<hidden_size = 3>(x, W, R)
+    }"""
+    path = from_text(tmp_path / "m.onnx", text, W=noise(1, 9, 5), R=noise(1, 9, 3))
+    model = rnnc.compile(path, stream={"x": 0})
+    full, empty = {"x": noise(4, 1, 5)}, {"x": noise(0, 1, 5)}
+    assert model.run(None, full)[0].all()  # NumPy gives the next call the same memory.
+    assert not model.run(None, empty)[0].any()
+    stream = model.stream()
+    np.testing.assert_equal(stream.run(None, full), stream.run(None, empty))
+
+
+def test_run_options_must_be_none(path, model):
+    stream = rnnc.compile(path, state={"h": "hn"}).stream()
+    for runner, feeds in ((model, INPUTS), (stream, FRAME)):
+        assert runner.run(["scores"], feeds, None)[0].shape == (4, 1, 2, 3)
+        with pytest.raises(TypeError, match="run_options"):
+            runner.run(None, feeds, onnxruntime.RunOptions())

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, Unpack
+from typing import Any, NoReturn, Unpack
 
 import numpy as np
 
@@ -50,17 +50,27 @@ class Model:
         return get_program(self._source, self._flags)
 
     def run(
-        self, output_names: Sequence[str] | None, input_feed: Feeds, *, seed: int | None = None
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Feeds,
+        run_options: None = None,
+        *,
+        seed: int | None = None,
     ) -> list[Array]:
         """Returns the named outputs, or for None all of them, as ONNX Runtime's `run` does.
 
         A model that has state starts each call from its initial state; see `stream`. The seed
         decides what random operators draw, and by default each call has a new one.
         """
+        if run_options is not None:
+            _refuse_run_options()
         program = self._program
         outputs = program.call(
             input_feed, program.make_state() if program.is_stateful else None, seed
         )
+        if program.heads and program.is_empty_chunk(input_feed):
+            for index in program.heads:
+                outputs[index][...] = 0
         return [outputs[i] for i in program.find_outputs(output_names)] if output_names else outputs
 
     def get_inputs(self) -> list[TensorInfo]:
@@ -102,16 +112,8 @@ class Model:
         return f"<rnnc.Model {self._program.manifest['name']}({inputs}) -> ({outputs})>"
 
 
-def _find_heads(program: Program) -> list[int]:
-    """The outputs that an empty chunk leaves unwritten: those without frames, lengths apart."""
-    if not any(dim["min"] == 0 for dim in program.manifest["dims"]):
-        return []
-    lengths = {f"{port.name}_length" for port in program.outputs}
-    return [
-        index
-        for index, port in enumerate(program.outputs)
-        if port.name not in lengths and not any("steps" in str(axis) for axis in port.shape)
-    ]
+def _refuse_run_options() -> NoReturn:
+    raise TypeError("run_options must be None: ONNX Runtime's options mean nothing to rnnc")
 
 
 class Stream:
@@ -127,27 +129,32 @@ class Stream:
                 "takes and returns its state, or else with stream={INPUT: TIME_AXIS}"
             )
         self._bytes = self._program.make_state() if self._program.is_stateful else None
-        self._heads = _find_heads(self._program)
         self._answers: dict[int, Array] = {}
 
     def run(
-        self, output_names: Sequence[str] | None, input_feed: Feeds, *, seed: int | None = None
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Feeds,
+        run_options: None = None,
+        *,
+        seed: int | None = None,
     ) -> list[Array]:
         """As `Model.run`, but goes on from the state that the last call left."""
+        if run_options is not None:
+            _refuse_run_options()
         # A wrong name must not advance the state.
         chosen = self._program.find_outputs(output_names) if output_names else None
         outputs = self._program.call(input_feed, self._bytes, seed)
-        if self._heads:
+        if self._program.heads:
             self._hold_answers(input_feed, outputs)
         return [outputs[i] for i in chosen] if chosen else outputs
 
     def _hold_answers(self, feeds: Feeds, outputs: list[Array]) -> None:
-        chunk = next(port for port in self._program.inputs if "steps" in port.shape)
-        if np.size(feeds[chunk.name]):
-            self._answers = {index: outputs[index].copy() for index in self._heads}
-        else:
-            for index in self._heads:
+        if self._program.is_empty_chunk(feeds):
+            for index in self._program.heads:
                 outputs[index][...] = self._answers.get(index, 0)
+        else:
+            self._answers = {index: outputs[index].copy() for index in self._program.heads}
 
     @property
     def state(self) -> Mapping[str, Array]:

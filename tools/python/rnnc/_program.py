@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -91,6 +92,23 @@ class Program:
         self._positions = {port.name: index for index, port in enumerate(self.outputs)}
         self._uses_seed = self.manifest["uses_seed"]
         self.is_stateful = bool(self.manifest["state"])
+        self.heads = self._find_heads()
+
+    def _find_heads(self) -> list[int]:
+        """The outputs that an empty chunk leaves unwritten: those without frames, lengths apart."""
+        if not any(dim["min"] == 0 for dim in self.manifest["dims"]):
+            return []
+        lengths = {f"{port.name}_length" for port in self.outputs}
+        return [
+            index
+            for index, port in enumerate(self.outputs)
+            if not (port.name in lengths and port.dtype == np.int64 and not port.shape)
+            and not any(re.search(r"\bsteps\b", str(axis)) for axis in port.shape)
+        ]
+
+    def is_empty_chunk(self, feeds: Feeds) -> bool:
+        chunk = next(port for port in self.inputs if "steps" in port.shape)
+        return not np.size(feeds[chunk.name])
 
     def _load(self, folder: Path, threads: int) -> _native.Library:
         name, dims = self.manifest["name"], self.manifest["dims"]

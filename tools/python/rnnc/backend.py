@@ -25,6 +25,12 @@ class BackendRep(base.BackendRep):
     """
 
     def __init__(self, model: onnx.ModelProto, options: dict[str, Any]) -> None:
+        for option in ("state", "stream"):
+            if options.get(option):
+                raise CompileError(
+                    f"the backend keeps nothing between calls, and so takes no option '{option}'\n"
+                    "  note: use rnnc.compile(...).stream()"
+                )
         self._bytes, self._options = model.SerializeToString(), options
         given = {x.name for x in model.graph.initializer} | set(options.get("const", ()))
         self._input_names = [x.name for x in model.graph.input if x.name not in given]
@@ -89,7 +95,7 @@ class BackendRep(base.BackendRep):
 
 
 class Backend(base.Backend):
-    """Keyword arguments are the options of `rnnc.compile`."""
+    """Keyword arguments are the options of `rnnc.compile`, but for `state` and `stream`."""
 
     @classmethod
     def supports_device(cls, device: str) -> bool:
