@@ -13,6 +13,9 @@
 #           compiler compiles for, with the flags of the toolchain file, the
 #           folder and <target>.
 #   FLAGS   Further flags of `rnnc compile`.
+#
+# The files are in the folder that the library's property RNNC_OUTPUT_DIRECTORY
+# names. For a <target> that exists, that library is <target>_<name>.
 
 if(CMAKE_VERSION VERSION_LESS 3.20)
   set(rnnc_FOUND FALSE)
@@ -71,6 +74,25 @@ function(_rnnc_add_probe probe options_of folder definitions)
       PARENT_SCOPE)
 endfunction()
 
+# The files that only some flags and machines give.
+function(_rnnc_list_further_outputs result name machine flags)
+  set(files "")
+  set(on "(=(1|true|True|TRUE))?(;|$)")
+  if(flags MATCHES "(^|;)--?external-weights${on}")
+    list(APPEND files "${name}.weights")
+  endif()
+  if(flags MATCHES "(^|;)--?shared${on}")
+    list(APPEND files "lib${name}.so")
+  endif()
+  # The probe's answer comes only at build time, which is too late for this.
+  set(triple "${CMAKE_C_COMPILER_TARGET}${CMAKE_CXX_COMPILER_TARGET}")
+  if(machine MATCHES "^wasm32" OR (NOT machine AND
+     (triple MATCHES "^wasm32" OR CMAKE_SYSTEM_NAME MATCHES "^(Emscripten|WASI)$")))
+    list(APPEND files "${name}.wasm" "${name}.mjs" "${name}.d.mts")
+  endif()
+  set(${result} "${files}" PARENT_SCOPE)
+endfunction()
+
 function(rnnc_add_model target)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "" "MODEL;NAME;TARGET" "FLAGS")
   if(ARG_UNPARSED_ARGUMENTS OR NOT ARG_MODEL)
@@ -110,9 +132,11 @@ function(rnnc_add_model target)
     _rnnc_add_probe(${library}_probe "${owner}" "${folder}" machine)
     set(probe ${library}_probe "$<TARGET_OBJECTS:${library}_probe>")
   endif()
+  _rnnc_list_further_outputs(further "${name}" "${ARG_TARGET}" "${ARG_FLAGS}")
+  list(TRANSFORM further PREPEND "${folder}/")
   add_custom_command(
     OUTPUT "${archive}" "${folder}/${name}.h" "${folder}/${name}.json"
-           "${folder}/rnnc_runtime.h"
+           "${folder}/rnnc_runtime.h" ${further}
     COMMAND "${CMAKE_COMMAND}" ${machine} -P "${script}" --
             "${RNNC_EXECUTABLE}" compile "${ARG_MODEL}" -o "${folder}" --name "${name}"
             --depfile "${folder}/${name}.d" ${ARG_FLAGS}
@@ -124,6 +148,7 @@ function(rnnc_add_model target)
 
   add_library(${library} INTERFACE)
   add_dependencies(${library} ${library}_compile)
+  set_target_properties(${library} PROPERTIES RNNC_OUTPUT_DIRECTORY "${folder}")
   target_include_directories(${library} INTERFACE "$<BUILD_INTERFACE:${folder}>")
   target_link_libraries(${library} INTERFACE "${archive}")
   if(ARG_FLAGS MATCHES "--threads")

@@ -90,3 +90,21 @@ def test_target_follows_the_compilers_flags(tmp_path):
     run("cmake", "--build", tmp_path / "build", "-j1")
     manifests = sorted((tmp_path / "build/rnnc").glob("*/net.json"))
     assert [json.loads(m.read_text())["target"]["name"] for m in manifests] == [*machines.values()]
+
+
+def test_every_file_is_an_output_of_the_rule(tmp_path):
+    save_model(tmp_path / "net.onnx", 1)
+    body = """
+    rnnc_add_model(web MODEL net.onnx TARGET wasm32 FLAGS --external-weights)
+    rnnc_add_model(host MODEL net.onnx TARGET x86-64 FLAGS --shared)
+    get_target_property(web web RNNC_OUTPUT_DIRECTORY)
+    get_target_property(host host RNNC_OUTPUT_DIRECTORY)
+    add_custom_target(files ALL DEPENDS
+      ${web}/web.weights ${web}/web.wasm ${web}/web.mjs ${web}/web.d.mts ${host}/libhost.so)
+    """
+    configure(tmp_path, body, "-GNinja")
+    build = ["cmake", "--build", tmp_path / "build", "-j1"]
+    run(*build)
+    assert "Compiling the model" not in run(*build).stdout
+    (tmp_path / "build/rnnc/web/web.weights").unlink()
+    assert "Compiling the model web" in run(*build).stdout
