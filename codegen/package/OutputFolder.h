@@ -11,14 +11,16 @@
 namespace rnnc {
 
 struct OutputFile {
+  /// A name in the folder, or else an absolute path.
   std::string name;
   std::function<llvm::Error(llvm::raw_ostream &)> write;
 };
 
-/// Creates the folder if need be, and writes each file under a temporary name.
-/// Only when all are complete do they replace the old ones.
-llvm::Error writeFiles(llvm::StringRef folder,
-                       llvm::ArrayRef<OutputFile> files);
+/// Creates folders if need be, and writes each file under a temporary name.
+/// Only when all are complete do they replace the old ones. Symbolic links are
+/// followed. Only regular files are replaced, and none of `inputs`.
+llvm::Error writeFiles(llvm::StringRef folder, llvm::ArrayRef<OutputFile> files,
+                       llvm::ArrayRef<std::string> inputs = {});
 
 } // namespace rnnc
 

@@ -3,11 +3,11 @@
 #include "codegen/WeightsBlob.h"
 #include "codegen/link/Linker.h"
 #include "codegen/package/Embedded.h"
-#include "codegen/package/OutputFolder.h"
 #include "codegen/package/RuntimeMembers.h"
 #include "codegen/package/web/WebPackage.h"
 
 #include "llvm/Object/ArchiveWriter.h"
+#include "llvm/Object/ObjectFile.h"
 #include "llvm/TargetParser/Triple.h"
 
 namespace rnnc {
@@ -56,8 +56,30 @@ static llvm::Error writeArchive(const CompiledModel &model, raw_ostream &os) {
                                     /*Deterministic=*/true, /*Thin=*/false);
 }
 
+/// A C compiler links its own routines into each shared object. rnnc does not
+/// have them, and the process that loads the object need not export them.
+static llvm::Error refuseCompilerRoutines(const CompiledModel &model) {
+  auto object = llvm::object::ObjectFile::createObjectFile(*model.object);
+  if (!object)
+    return object.takeError();
+  for (const llvm::object::SymbolRef &symbol : (*object)->symbols()) {
+    const StringRef name = llvm::cantFail(symbol.getName());
+    if ((llvm::cantFail(symbol.getFlags()) &
+         llvm::object::SymbolRef::SF_Undefined) &&
+        name.starts_with("__"))
+      return llvm::createStringError(
+          "the code for " + model.target.name + " calls " + name +
+          ", which only a C compiler can link; leave out --shared, and link "
+          "lib" +
+          model.name + ".a with that target's compiler");
+  }
+  return llvm::Error::success();
+}
+
 static llvm::Error writeSharedObject(const CompiledModel &model,
                                      raw_ostream &os) {
+  if (llvm::Error error = refuseCompilerRoutines(model))
+    return error;
   std::string archive;
   llvm::raw_string_ostream bytes(archive);
   if (llvm::Error error = writeArchive(model, bytes))
@@ -69,8 +91,8 @@ static llvm::Error writeSharedObject(const CompiledModel &model,
   return object.takeError();
 }
 
-llvm::Error writePackage(const CompiledModel &model, StringRef folder,
-                         bool shared) {
+std::vector<OutputFile> listPackageFiles(const CompiledModel &model,
+                                         bool shared) {
   auto text = [&](void (*write)(const CompiledModel &, raw_ostream &)) {
     return [&model, write](raw_ostream &os) {
       write(model, os);
@@ -98,7 +120,7 @@ llvm::Error writePackage(const CompiledModel &model, StringRef folder,
                      }});
   if (llvm::Triple(model.target.triple).isWasm())
     llvm::append_range(files, listWebFiles(model));
-  return writeFiles(folder, files);
+  return files;
 }
 
 } // namespace rnnc

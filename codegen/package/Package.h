@@ -4,6 +4,7 @@
 #define RNNC_CODEGEN_PACKAGE_PACKAGE_H
 
 #include "codegen/Compile.h"
+#include "codegen/package/OutputFolder.h"
 
 namespace rnnc {
 
@@ -20,10 +21,10 @@ void writeHeader(const CompiledModel &model, raw_ostream &os);
 /// Writes `NAME.json`.
 void writeManifest(const CompiledModel &model, raw_ostream &os);
 
-/// Writes those two, `libNAME.a` and `rnnc_runtime.h`: all of them, or none.
+/// Those two, `libNAME.a`, `rnnc_runtime.h` and what else the model needs.
 /// `shared` adds `libNAME.so`, for a target that runs Linux.
-llvm::Error writePackage(const CompiledModel &model, StringRef folder,
-                         bool shared = false);
+std::vector<OutputFile> listPackageFiles(const CompiledModel &model,
+                                         bool shared = false);
 
 } // namespace rnnc
 

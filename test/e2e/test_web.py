@@ -71,7 +71,7 @@ def test_bench_gives_a_time(tagger):
 
 
 def test_missing_node_is_named(tagger):
-    assert "nodejs" in run(RNNC, "verify", tagger, *WASM, status=2, env={"PATH": "/none"}).stderr
+    assert "nodejs" in run(RNNC, "verify", tagger, *WASM, status=1, env={"PATH": "/none"}).stderr
 
 
 def test_archive_links_into_a_c_program(plain):
@@ -184,6 +184,26 @@ def test_chunks_of_any_length_give_the_whole_sequence(tmp_path):
     const chunks = [[0, 1], [1, 1], [1, 7], [7, 9]].map(([a, b]) => given.x.slice(5 * a, 5 * b));
     print({ y: chunks.flatMap((x) => [...stream.step({ x }).y]) });"""
     inputs = {"x": noise(9, 1, 5)}
+    printed = run_script(compile_for_web(model, tmp_path, "--stream", "x=0"), script, inputs)
+    assert_printed(printed, reference(model, inputs))
+
+
+def test_empty_chunk_repeats_the_streams_last_answer(tmp_path):
+    text = """m (float[time, 1, 5] x) => (float[1, 1, 3] y) {
+      all, y = GRU<hidden_size = 3>(x, W, R)
+    }"""
+    model = from_text(tmp_path / "m.onnx", text, W=noise(1, 9, 5), R=noise(1, 9, 3))
+    script = """
+    const [stream, other, zeros] = [model.stream(), model.stream(), new Float32Array(3)];
+    const outputs = {};
+    const y = stream.step(given, { outputs }).y.slice();
+    assert.deepEqual(other.step({ x: [] }).y, zeros);
+    other.step({ x: [1, 2, 3, 4, 5] });
+    assert.deepEqual(stream.step({ x: [] }, { outputs }).y, y);
+    print(stream.step({ x: [] }));
+    stream.reset();
+    assert.deepEqual(stream.step({ x: [] }).y, zeros);"""
+    inputs = {"x": noise(4, 1, 5)}
     printed = run_script(compile_for_web(model, tmp_path, "--stream", "x=0"), script, inputs)
     assert_printed(printed, reference(model, inputs))
 

@@ -22,6 +22,7 @@ rnnc_library(RnncTool
   ModelFlags.cpp
   Npy.cpp
   Operators.cpp
+  Outputs.cpp
   PeakRate.cpp
   Precision.cpp
   RandomInputs.cpp

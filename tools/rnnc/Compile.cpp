@@ -1,13 +1,14 @@
 // rnnc compile
 
 #include "codegen/WeightsBlob.h"
-#include "codegen/package/OutputFolder.h"
 #include "codegen/package/Package.h"
 #include "codegen/package/Text.h"
 #include "frontend/ModelFiles.h"
 #include "tools/rnnc/Loader.h"
 #include "tools/rnnc/MemoryFlags.h"
+#include "tools/rnnc/Outputs.h"
 
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Path.h"
 #include "llvm/TargetParser/Triple.h"
@@ -91,25 +92,25 @@ static std::string escapeForMake(StringRef path) {
   return text;
 }
 
-/// Writes a rule of Make's, by which the archive depends on the model's files.
-static Error writeDepfile(StringRef depfile, StringRef modelPath,
-                          StringRef folder, StringRef name) {
+/// A rule of Make's, by which the archive depends on the model's files.
+static Expected<OutputFile> makeDepfile(StringRef depfile, StringRef modelPath,
+                                        StringRef folder, StringRef name) {
   Expected<std::set<std::string>> files = listModelFiles(modelPath);
   if (!files)
     return refusal(modelPath, files.takeError());
   SmallString<128> archive(folder);
   llvm::sys::path::append(archive, "lib" + name + ".a");
   llvm::sys::path::remove_dots(archive);
-  auto write = [&](raw_ostream &os) {
-    os << escapeForMake(archive) << ':';
-    for (const std::string &file : *files)
-      os << ' ' << escapeForMake(file);
-    os << '\n';
-    return Error::success();
-  };
-  const StringRef parent = llvm::sys::path::parent_path(depfile);
-  return writeFiles(parent.empty() ? "." : parent,
-                    {{llvm::sys::path::filename(depfile).str(), write}});
+  std::string rule = escapeForMake(archive) + ':';
+  for (const std::string &file : *files)
+    rule += ' ' + escapeForMake(file);
+  SmallString<128> path(depfile);
+  if (const std::error_code error = llvm::sys::fs::make_absolute(path))
+    return refusal(depfile, error.message());
+  return OutputFile{std::string(path), [rule](raw_ostream &os) {
+                      os << rule << '\n';
+                      return Error::success();
+                    }};
 }
 
 Error compileCommand(CommandLine &line) {
@@ -169,10 +170,12 @@ Error compileCommand(CommandLine &line) {
     return model.takeError();
   if (Error error = memory.check(*model, loader.compileOptions, loader.path))
     return error;
+  std::vector<OutputFile> files = listPackageFiles(*model, shared);
   if (!depfile.empty())
-    if (Error error = writeDepfile(depfile, loader.path, folder, model->name))
+    if (Error error = makeDepfile(depfile, loader.path, folder, model->name)
+                          .moveInto(files.emplace_back()))
       return error;
-  if (Error error = writePackage(*model, folder, shared))
+  if (Error error = writeOutputs(folder, files, loader.path))
     return error;
   printSummary(*model, folder, llvm::errs());
   return Error::success();

@@ -1,9 +1,9 @@
 // rnnc run
 
-#include "codegen/package/OutputFolder.h"
 #include "codegen/package/Text.h"
 #include "tools/rnnc/Loader.h"
 #include "tools/rnnc/Npy.h"
+#include "tools/rnnc/Outputs.h"
 #include "tools/rnnc/TensorFiles.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -56,7 +56,12 @@ Error runCommand(CommandLine &line) {
            writeNpy(*tensor, os);
            return Error::success();
          }});
-  if (Error error = writeFiles(folder, files))
+  // A name and a path may both hold '=', so this takes each reading of a flag.
+  std::vector<std::string> read;
+  for (StringRef rest : inputs)
+    for (; !rest.empty(); rest = rest.split('=').second)
+      read.push_back(rest.str());
+  if (Error error = writeOutputs(folder, files, loader.path, std::move(read)))
     return error;
   for (auto [file, tensor] : llvm::zip_equal(files, results))
     llvm::errs() << llvm::formatv(

@@ -1,9 +1,9 @@
 // rnnc weights
 
 #include "codegen/WeightsBlob.h"
-#include "codegen/package/OutputFolder.h"
 #include "codegen/package/Text.h"
 #include "tools/rnnc/Loader.h"
+#include "tools/rnnc/Outputs.h"
 
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Path.h"
@@ -139,8 +139,9 @@ Error weightsCommand(CommandLine &line) {
     return Error::success();
   };
   if (Error error =
-          writeFiles(folder.empty() ? "." : folder,
-                     {{llvm::sys::path::filename(output).str(), write}}))
+          writeOutputs(folder.empty() ? "." : folder,
+                       {{llvm::sys::path::filename(output).str(), write}},
+                       loader.path, {manifest.getValue()}))
     return error;
   llvm::errs() << llvm::formatv("Wrote {0}: {1} bytes\n", toPrintable(output),
                                 bytes.size());

@@ -28,10 +28,11 @@ Error requireTools(ArrayRef<Tool> tools, StringRef target) {
   }
   if (programs.empty())
     return Error::success();
-  return usageError("running code for " + target + " needs " +
-                        llvm::join(programs, " and ") + ", which PATH lacks",
-                    "on Debian or Ubuntu: apt install " +
-                        llvm::join(packages, " "));
+  return refusal("rnnc",
+                 "running code for " + target + " needs " +
+                     llvm::join(programs, " and ") + ", which PATH lacks",
+                 "on Debian or Ubuntu: apt install " +
+                     llvm::join(packages, " "));
 }
 
 //===----------------------------------------------------------------------===//

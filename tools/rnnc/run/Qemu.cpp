@@ -155,7 +155,7 @@ struct BoardRunner : RemoteRunner {
 /// Makes `guest` in the folder.
 static Error linkGuest(const CompiledModel &model, const Emulation &emulation,
                        const TemporaryFolder &folder) {
-  if (Error error = writePackage(model, folder.getPath()))
+  if (Error error = writeFiles(folder.getPath(), listPackageFiles(model)))
     return error;
   if (Error error = folder.write("guest.c", kGuestSource))
     return error;
