@@ -80,7 +80,7 @@ const char rnnc_probe[] = "RNNC_PROBE:"
 #ifdef __ARM_PCS_VFP
                           " hard"
 #endif
-#ifdef __riscv_mul
+#ifdef __riscv_div
                           " m"
 #endif
 #ifdef __riscv_compressed

@@ -142,6 +142,9 @@ static void addCortexMGuards(const CpuFeatures &features,
        "add ,-mve to --target, or name another core");
   need("mve.fp", "__ARM_FEATURE_MVE & 2", "Helium for floats",
        "add ,-mve.fp to --target");
+  // GCC defines this macro for Armv8.1-M too.
+  need("v8.1m.main", "!defined(__clang__) || !defined(__ARM_ARCH_8M_MAIN__)",
+       "Armv8.1-M", anotherCore);
   need("vfp2", "__ARM_FP & 8", "a double-precision FPU",
        "add ,fpu=fpv5-sp-d16 to --target, or name another core");
 }

@@ -2,6 +2,8 @@
 
 #include "codegen/target/Architecture.h"
 
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetOptions.h"
 #include "llvm/TargetParser/RISCVTargetParser.h"
@@ -13,6 +15,20 @@ namespace rnnc {
 static StringRef getRiscVFloatAbi(const Target &target) {
   const CpuFeatures features(target);
   return features.has("d") ? "double" : features.has("f") ? "single" : "soft";
+}
+
+/// Removing an extension leaves on the parts that it implied, and those are
+/// what LLVM chooses instructions by. This removes them along with it.
+static std::string removeRiscVParts(StringRef features) {
+  SmallVector<StringRef> expanded;
+  for (StringRef feature : llvm::split(features, ','))
+    expanded.push_back(llvm::StringSwitch<StringRef>(feature)
+                           .Case("-m", "-m,-zmmul")
+                           .Case("-a", "-a,-zaamo,-zalrsc")
+                           .Case("-c", "-c,-zca")
+                           .Case("-b", "-b,-zba,-zbb,-zbs")
+                           .Default(feature));
+  return llvm::join(expanded, ",");
 }
 
 namespace {
@@ -63,6 +79,7 @@ struct RiscVArchitecture : Architecture {
         features.has("64bit") != is64 || features.has("32bit") == is64)
       return llvm::createStringError(
           "code for RISC-V is for RV32I or RV64I, without vectors");
+    target.features = removeRiscVParts(target.features);
     target.indexBits = target.pointerBits = is64 ? 64 : 32;
     target.registers = features.has("f") ? 32 : 12;
     target.chains = 4;
@@ -85,12 +102,31 @@ struct RiscVArchitecture : Architecture {
 
   SmallVector<HeaderGuard> getGuards(const Target &target) const override {
     const std::string abi = getRiscVFloatAbi(target).str();
-    return {getTripleGuard(target, "defined(__riscv) && __riscv_xlen == " +
-                                       std::to_string(target.pointerBits)),
-            {"defined(__riscv_float_abi_" + abi + ")",
-             "has the " + abi +
-                 "-float ABI, and this program has not; add ,+f ,+d ,-f or ,-d "
-                 "to --target"}};
+    SmallVector<HeaderGuard> guards{
+        getTripleGuard(target, "defined(__riscv) && __riscv_xlen == " +
+                                   std::to_string(target.pointerBits)),
+        {"defined(__riscv_float_abi_" + abi + ")",
+         "has the " + abi +
+             "-float ABI, and this program has not; add ,+f ,+d ,-f or ,-d "
+             "to --target"}};
+    const CpuFeatures features(target);
+    auto need = [&](StringRef condition, StringRef what, StringRef feature) {
+      guards.push_back({condition.str(),
+                        ("needs " + what +
+                         ", which this program is not compiled for; add ,-" +
+                         feature + " to --target")
+                            .str()});
+    };
+    if (features.has("m"))
+      need("defined(__riscv_mul) && defined(__riscv_div)", "the M extension",
+           "m");
+    else if (features.has("zmmul"))
+      need("defined(__riscv_mul) || defined(__riscv_zmmul)", "multiplication",
+           "zmmul");
+    if (features.has("zca"))
+      need("defined(__riscv_compressed) || defined(__riscv_zca)",
+           "compressed instructions", "c");
+    return guards;
   }
 };
 } // namespace

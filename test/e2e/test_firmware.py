@@ -64,6 +64,13 @@ def with_tool(folder, name, script):
     return os.environ | {"PATH": f"{folder}:{os.environ['PATH']}"}
 
 
+def list_linkers(folder):
+    """Return GCC's flags for its own linker, and for lld."""
+    (folder / "lld").mkdir()
+    (folder / "lld/ld").symlink_to(shutil.which("ld.lld-22"))
+    return [], ["-B", folder / "lld"]
+
+
 def count(model, *flags, **options):
     return json.loads(run(RNNC, "bench", model, "--json", *flags, **options).stdout)
 
@@ -106,9 +113,7 @@ def test_firmware_links_cleanly_and_keeps_its_float_mode(target, tmp_path):
     gcc = ["arm-none-eabi-gcc", *CORES[target].split(), "-O1", "-fshort-enums", *STRICT]
     sources = [ROOT / "test/e2e/programs/firmware.c", EXAMPLE / "startup.c"]
     run(*gcc, "-I", tmp_path, "-c", *sources, cwd=tmp_path)
-    (tmp_path / "lld").mkdir()
-    (tmp_path / "lld/ld").symlink_to(shutil.which("ld.lld-22"))
-    for linker in ([], ["-B", tmp_path / "lld"]):
+    for linker in list_linkers(tmp_path):
         link = ["-nostartfiles", "--specs=rdimon.specs", "-T", EXAMPLE / "board.ld", *linker]
         link += ["firmware.o", "startup.o", library.archive, "-Wl,--fatal-warnings,--gc-sections"]
         assert run(*gcc, *link, "-o", "firmware", cwd=tmp_path).stderr == ""
@@ -120,8 +125,53 @@ def test_firmware_links_cleanly_and_keeps_its_float_mode(target, tmp_path):
 def test_aarch64_links_cleanly_and_keeps_its_float_mode(tmp_path):
     library = Library(from_text(tmp_path / "m.onnx", THIRD), tmp_path, "--target", "aarch64")
     gcc = ["aarch64-linux-gnu-gcc", "-static", "-Wl,--fatal-warnings", *STRICT, "-I", tmp_path]
-    run(*gcc, ROOT / "test/e2e/programs/firmware.c", library.archive, "-o", tmp_path / "program")
-    run("qemu-aarch64", tmp_path / "program")
+    run(*gcc, "-c", ROOT / "test/e2e/programs/firmware.c", cwd=tmp_path)
+    for linker in list_linkers(tmp_path):
+        run(*gcc, *linker, "firmware.o", library.archive, "-o", "program", cwd=tmp_path)
+        run("qemu-aarch64", tmp_path / "program")
+        assert ("LLD" in run("llvm-readelf-22", "-p.comment", tmp_path / "program").stdout) == bool(
+            linker
+        )
+
+
+def test_firmware_checks_and_loads_a_blob(tmp_path):
+    text = "m (float[300] x) => (float[300] y) { y = Mul(x, w) }"
+    model = from_text(tmp_path / "m.onnx", text, w=np.arange(1, 301, dtype=np.float32))
+    library = Library(model, tmp_path, "--target", "cortex-m4", "--external-weights")
+    gcc = ["arm-none-eabi-gcc", *CORES["cortex-m4"].split(), "-O1", *STRICT, "-I", tmp_path]
+    sources = [ROOT / "test/e2e/programs/firmware_weights.c", EXAMPLE / "startup.c"]
+    link = ["-nostartfiles", "--specs=rdimon.specs", "-T", EXAMPLE / "board.ld", library.archive]
+    run(*gcc, '-DBLOB="net.weights"', *sources, *link, "-o", "firmware", cwd=tmp_path)
+    run(*QEMU, "-machine", "mps3-an547", "-kernel", "firmware", cwd=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("feature", "march", "instructions", "words"),
+    [
+        ("m", "rv32iac", r"\t(mul|div|rem)", "the M extension"),
+        ("c", "rv32ima", r": [0-9a-f]{4} ", "compressed"),
+    ],
+)
+def test_riscv_extension_can_be_left_out(feature, march, instructions, words, tmp_path):
+    text = "m (int32[n] x) => (int32[n] y) { y = Mul(x, x) }"
+    model = from_text(tmp_path / "m.onnx", text)
+    gcc = ["riscv64-unknown-elf-gcc", f"-march={march}", "-mabi=ilp32", "-ffreestanding"]
+    for target, has in (("riscv32", True), (f"riscv32,-{feature}", False)):
+        library = Library(model, tmp_path, "--target", target)
+        code = run("llvm-objdump-22", "-d", "--mattr=+m,+c", library.archive).stdout
+        assert bool(re.search(instructions, code)) == has
+        errors = run(*gcc, "-fsyntax-only", "-xc", library.header, status=int(has)).stderr
+        assert (words in errors) == has
+
+
+def test_clang_tells_a_cortex_m55_without_helium_from_an_m33(tmp_path):
+    model = from_text(tmp_path / "m.onnx", THIRD)
+    header = Library(model, tmp_path, "--target", "cortex-m55,float-abi=soft").header
+    check = ["-mfloat-abi=soft", "-ffreestanding", "-fsyntax-only", "-xc", header]
+    clang = ["clang-22", "--target=arm-none-eabi"]
+    assert "Armv8.1-M" in run(*clang, "-mcpu=cortex-m33", *check, status=1).stderr
+    for compiler in (clang, ["arm-none-eabi-gcc"]):
+        run(*compiler, "-mcpu=cortex-m55", *check)
 
 
 @pytest.mark.parametrize(
@@ -174,7 +224,7 @@ def test_count_goes_on_past_the_clocks_range(tmp_path):
 
 
 def test_missing_tools_are_named_with_their_packages(layer):
-    errors = run(RNNC, "verify", layer, "--target", "aarch64", env={"PATH": ""}, status=2).stderr
+    errors = run(RNNC, "verify", layer, "--target", "aarch64", env={"PATH": ""}, status=1).stderr
     assert "apt install qemu-user gcc-aarch64-linux-gnu" in errors
 
 
