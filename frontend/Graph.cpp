@@ -94,8 +94,8 @@ static SmallVector<StringRef> getReads(const onnx::NodeProto &node) {
   return reads;
 }
 
-llvm::Expected<Schedule> schedule(const NodeList &nodes,
-                                  ArrayRef<StringRef> outputs) {
+llvm::Expected<NodeOrder> schedule(const NodeList &nodes,
+                                   ArrayRef<StringRef> outputs) {
   llvm::StringMap<int> producers;
   for (auto [index, node] : llvm::enumerate(nodes))
     for (const std::string &name : node.output())
@@ -107,7 +107,7 @@ llvm::Expected<Schedule> schedule(const NodeList &nodes,
   enum class Mark : uint8_t { Dead, Live, Open, Done };
   std::vector<Mark> marks(nodes.size(), Mark::Dead);
   std::vector<SmallVector<StringRef>> reads(nodes.size());
-  Schedule result;
+  NodeOrder result;
   for (SmallVector<StringRef> pending(outputs); !pending.empty();) {
     const StringRef name = pending.pop_back_val();
     auto found = producers.find(name);

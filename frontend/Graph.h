@@ -30,15 +30,15 @@ std::optional<std::vector<DeclaredAxis>>
 getDeclaredShape(const onnx::ValueInfoProto &value);
 
 /// The nodes that some outputs need, each after those that it reads from.
-struct Schedule {
+struct NodeOrder {
   std::vector<const onnx::NodeProto *> nodes;
   /// The names that they read and do not define.
   llvm::StringSet<> freeNames;
 };
 
 /// Keeps the order of the file wherever that is valid.
-llvm::Expected<Schedule> schedule(const NodeList &nodes,
-                                  ArrayRef<StringRef> outputs);
+llvm::Expected<NodeOrder> schedule(const NodeList &nodes,
+                                   ArrayRef<StringRef> outputs);
 
 } // namespace rnnc
 

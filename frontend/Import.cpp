@@ -46,7 +46,7 @@ private:
 
   void visit(const NodeList &list, ArrayRef<StringRef> outputs) {
     // The import reports a graph that cannot be ordered.
-    std::optional<Schedule> order =
+    std::optional<NodeOrder> order =
         llvm::expectedToOptional(schedule(list, outputs));
     if (!order)
       return;

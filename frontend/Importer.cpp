@@ -117,7 +117,7 @@ struct Importer::Body {
 FailureOr<SmallVector<Edge>> Importer::importBody(const Body &body,
                                                   Scope &scope) {
   const Location loc = builder.getLoc();
-  llvm::Expected<Schedule> order = schedule(body.nodes, body.outputs);
+  llvm::Expected<NodeOrder> order = schedule(body.nodes, body.outputs);
   if (!order)
     return error(loc, llvm::toString(order.takeError()));
 
