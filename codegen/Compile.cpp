@@ -83,10 +83,10 @@ LogicalResult Compilation::runPasses(ModuleOp module, Level level,
   OpPassManager &passes = manager.nest<func::FuncOp>();
   if (level >= Level::Scans)
     // On a GPU, each unrolled step would be a launch.
-    buildScanPipeline(passes,
-                      options.target.gpu ? options.unroll.value_or(1)
-                                         : options.unroll,
-                      /*merge=*/!options.target.gpu);
+    buildScanPipeline(
+        passes,
+        options.target.gpu ? options.unroll.value_or(1) : options.unroll,
+        /*merge=*/!options.target.gpu && !options.target.isMicrocontroller);
   if (asBatch)
     buildBatchPipeline(passes);
   if (level >= Level::Stages)

@@ -13,6 +13,9 @@ namespace rnnc {
 /// than computing, and a few such cells fit in a processor's window together.
 constexpr int64_t kTinyCellWork = 1024, kMergedCellWork = 4 * kTinyCellWork;
 
+/// Running layers a step apart takes a second copy of each cell.
+constexpr int64_t kFewestSkewedSteps = 16;
+
 /// Gives nothing for a scan that holds another, or that may stop or fail.
 static std::optional<int64_t> countCellWork(ScanOp scan) {
   if (scan.getGuarded() || scan.getInits().empty())
@@ -58,75 +61,177 @@ static bool waitsForAllOf(ScanOp second, ScanOp first) {
   return false;
 }
 
-static bool canMergeScans(ScanOp first, ScanOp second) {
-  return first.getSteps() == second.getSteps() &&
-         first.getLengths() == second.getLengths() &&
-         (!first.getLengths() || first.getReverse() == second.getReverse()) &&
-         !waitsForAllOf(second, first);
+/// Whether `second` reads the outputs of `first`, as the next layer does.
+static bool isStackedOn(ScanOp second, ScanOp first) {
+  return llvm::any_of(second.getSliced(), [&](Value array) {
+    return array.getDefiningOp() == first;
+  });
 }
 
-///   y = scan(x) { a }; z = scan(y) { b }   =>   y, z = scan(x) { a; b }
-static ScanOp mergeScans(ScanOp first, ScanOp second) {
+static bool canMergeScans(ScanOp first, ScanOp second) {
+  if (first.getSteps() != second.getSteps() ||
+      first.getLengths() != second.getLengths() || waitsForAllOf(second, first))
+    return false;
+  if (isStackedOn(second, first))
+    return !first.getLengths() &&
+           first.getSteps().staticOr(0) >= kFewestSkewedSteps;
+  return !first.getLengths() || first.getReverse() == second.getReverse();
+}
+
+namespace {
+/// What one step of a scan yields.
+struct CellResults {
+  SmallVector<Value> next, outputs;
+};
+} // namespace
+
+static CellResults inlineCell(ArrayBuilder &b, ScanOp scan, ValueRange state,
+                              ValueRange slices) {
+  IRMapping values;
+  values.map(scan.getCarries(), state);
+  values.map(scan.getSlices(), slices);
+  for (Operation &op : scan.getBody()->without_terminator())
+    b.clone(op, values);
+  auto find = [&](Value value) { return values.lookupOrDefault(value); };
+  return {llvm::map_to_vector(scan.getNextCarries(), find),
+          llvm::map_to_vector(scan.getStepOutputs(), find)};
+}
+
+static SmallVector<Value> joinRanges(ArrayRef<ValueRange> ranges) {
+  SmallVector<Value> all;
+  for (ValueRange range : ranges)
+    llvm::append_range(all, range);
+  return all;
+}
+
+static SmallVector<Value> reverseIf(ArrayBuilder &b, bool condition,
+                                    ValueRange arrays) {
+  return llvm::map_to_vector(arrays, [&](Value array) {
+    const Extent steps = shapeOf(array)[0];
+    return condition ? b.slice(array, 0, steps - 1, steps, -1) : array;
+  });
+}
+
+static void replaceScans(ScanOp first, ValueRange firstResults, ScanOp second,
+                         ValueRange secondResults) {
+  Block *block = first->getBlock();
+  second.replaceAllUsesWith(secondResults);
+  second.erase();
+  first.replaceAllUsesWith(firstResults);
+  first.erase();
+  sortTopologically(block);
+}
+
+///   y = scan(x) { a }; z = scan(w) { b }   =>   y, z = scan(x, w) { a; b }
+static ScanOp mergeSideBySide(ScanOp first, ScanOp second) {
   ArrayBuilder b(second.getLoc(), second);
-  const Extent steps = first.getSteps();
-  auto orient = [&](Value array) {
-    return first.getReverse() == second.getReverse()
-               ? array
-               : b.slice(array, 0, steps - 1, steps, -1);
-  };
-  SmallVector<Value> inits(first.getInits()), sliced(first.getSliced());
-  llvm::append_range(inits, second.getInits());
-  for (Value array : second.getSliced())
-    if (array.getDefiningOp() != first)
-      sliced.push_back(orient(array));
-
-  const size_t carries = first.getNumCarries();
-  auto cell = [&](ValueRange state, ValueRange slices) {
-    IRMapping values;
-    auto inlineCell = [&](ScanOp scan) {
-      for (Operation &op : scan.getBody()->without_terminator())
-        b.clone(op, values);
-    };
-    values.map(first.getCarries(), state);
-    values.map(first.getSlices(), slices);
-    inlineCell(first);
-    values.map(second.getCarries(), state.drop_front(carries));
-    size_t next = first.getSliced().size();
-    for (auto [slice, array] :
-         llvm::zip(second.getSlices(), second.getSliced()))
-      values.map(
-          slice,
-          array.getDefiningOp() != first
-              ? slices[next++]
-              : values.lookupOrDefault(first.getBody()->back().getOperand(
-                    cast<OpResult>(array).getResultNumber())));
-    inlineCell(second);
-
-    SmallVector<Value> results;
-    for (ValueRange some : {first.getNextCarries(), second.getNextCarries(),
-                            first.getStepOutputs(), second.getStepOutputs()})
-      for (Value value : some)
-        results.push_back(values.lookupOrDefault(value));
-    return results;
-  };
-  ScanOp merged = b.scan(steps, inits, sliced, cell);
+  const bool turns = first.getReverse() != second.getReverse();
+  const size_t carries = first.getNumCarries(),
+               sliced = first.getSliced().size();
+  ScanOp merged = b.scan(
+      first.getSteps(), joinRanges({first.getInits(), second.getInits()}),
+      joinRanges({first.getSliced(), reverseIf(b, turns, second.getSliced())}),
+      [&](ValueRange state, ValueRange slices) {
+        const CellResults one = inlineCell(b, first, state.take_front(carries),
+                                           slices.take_front(sliced));
+        const CellResults other = inlineCell(
+            b, second, state.drop_front(carries), slices.drop_front(sliced));
+        return joinRanges({one.next, other.next, one.outputs, other.outputs});
+      });
   merged.setReverse(first.getReverse());
   if (first.getLengths())
     merged.getLengthsMutable().assign(first.getLengths());
 
-  b.setInsertionPoint(second);
-  SmallVector<Value> results(merged.getFinals().drop_front(carries));
-  for (Value array : merged.getStacked().drop_front(first.getStacked().size()))
-    results.push_back(orient(array));
-  second.replaceAllUsesWith(results);
-  second.erase();
-  results = merged.getFinals().take_front(carries);
-  llvm::append_range(results,
-                     merged.getStacked().take_front(first.getStacked().size()));
-  first.replaceAllUsesWith(results);
-  first.erase();
-  sortTopologically(merged->getBlock());
+  const ValueRange finals = merged.getFinals(), stacked = merged.getStacked();
+  const size_t outputs = first.getStacked().size();
+  replaceScans(
+      first,
+      joinRanges({finals.take_front(carries), stacked.take_front(outputs)}),
+      second,
+      joinRanges({finals.drop_front(carries),
+                  reverseIf(b, turns, stacked.drop_front(outputs))}));
   return merged;
+}
+
+/// The second layer runs one step behind, so that neither waits for the other.
+///
+///   y = scan(x) { a }; z = scan(y) { b }   =>   a(0); scan { a(t + 1); b(t) };
+///   b(last)
+static void mergeOneStepApart(ScanOp first, ScanOp second) {
+  ArrayBuilder b(second.getLoc(), second);
+  const bool reverse = first.getReverse();
+  const Extent steps = first.getSteps() - 1;
+  const SmallVector<Value> firstArrays =
+      reverseIf(b, reverse, first.getSliced());
+  SmallVector<Value> own;
+  for (Value array : second.getSliced())
+    if (array.getDefiningOp() != first)
+      own.push_back(reverseIf(b, reverse, array)[0]);
+  auto take = [&](ValueRange arrays, const Extent &position) {
+    return llvm::map_to_vector(
+        arrays, [&](Value array) { return b.take(array, 0, position); });
+  };
+  auto slice = [&](ValueRange arrays, int64_t start) {
+    return llvm::map_to_vector(
+        arrays, [&](Value array) { return b.slice(array, 0, start, steps); });
+  };
+
+  // The first layer's outputs are carried, unless they are its state anyway.
+  SmallVector<Value> handed(first.getNextCarries());
+  for (Value output : first.getStepOutputs())
+    if (!llvm::is_contained(handed, output))
+      handed.push_back(output);
+  auto hand = [&](const CellResults &results) {
+    SmallVector<Value> state = results.next;
+    for (Value output : ArrayRef(handed).drop_front(state.size()))
+      state.push_back(
+          results.outputs[llvm::find(first.getStepOutputs(), output) -
+                          first.getStepOutputs().begin()]);
+    return state;
+  };
+  auto runSecond = [&](ValueRange state, ValueRange ownSlices) {
+    SmallVector<Value> slices;
+    for (Value array : second.getSliced()) {
+      if (array.getDefiningOp() != first) {
+        slices.push_back(ownSlices.front());
+        ownSlices = ownSlices.drop_front();
+        continue;
+      }
+      Value output = first.getBody()->back().getOperand(
+          cast<OpResult>(array).getResultNumber());
+      slices.push_back(state[llvm::find(handed, output) - handed.begin()]);
+    }
+    return inlineCell(b, second, state.drop_front(handed.size()), slices);
+  };
+
+  const size_t carries = first.getNumCarries(),
+               outputs = first.getStacked().size();
+  const CellResults start =
+      inlineCell(b, first, first.getInits(), take(firstArrays, 0));
+  ScanOp merged =
+      b.scan(steps, joinRanges({hand(start), second.getInits()}),
+             joinRanges({slice(firstArrays, 1), slice(own, 0)}),
+             [&](ValueRange state, ValueRange slices) {
+               const CellResults ahead =
+                   inlineCell(b, first, state.take_front(carries),
+                              slices.take_front(firstArrays.size()));
+               const CellResults behind =
+                   runSecond(state, slices.drop_front(firstArrays.size()));
+               return joinRanges(
+                   {hand(ahead), behind.next, ahead.outputs, behind.outputs});
+             });
+  const ValueRange finals = merged.getFinals(), stacked = merged.getStacked();
+  const CellResults end = runSecond(finals, take(own, steps));
+
+  SmallVector<Value> below, above;
+  for (auto [one, rest] : llvm::zip(start.outputs, stacked))
+    below.push_back(b.concat({b.insertAxis(one, 0), rest}, 0));
+  for (auto [rest, one] : llvm::zip(stacked.drop_front(outputs), end.outputs))
+    above.push_back(b.concat({rest, b.insertAxis(one, 0)}, 0));
+  replaceScans(
+      first,
+      joinRanges({finals.take_front(carries), reverseIf(b, reverse, below)}),
+      second, joinRanges({end.next, reverseIf(b, reverse, above)}));
 }
 
 namespace {
@@ -142,16 +247,20 @@ protected:
       if (!work || *work > kTinyCellWork)
         continue;
       auto &[previous, total] = latest[scan->getBlock()];
-      if (previous && total + *work <= kMergedCellWork &&
-          previous->isBeforeInBlock(scan) && canMergeScans(previous, scan)) {
-        previous = mergeScans(previous, scan);
-        total += *work;
-        ++numMerged;
-      } else {
+      if (!previous || total + *work > kMergedCellWork ||
+          !previous->isBeforeInBlock(scan) || !canMergeScans(previous, scan)) {
         previous = scan;
         total = *work;
+        continue;
       }
+      ++numMerged;
+      total += *work;
+      if (isStackedOn(scan, previous))
+        mergeOneStepApart(std::exchange(previous, ScanOp()), scan);
+      else
+        previous = mergeSideBySide(previous, scan);
     }
+    rewrite(getOperation(), RewritePatternSet(&getContext()));
   }
 };
 } // namespace

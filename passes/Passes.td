@@ -100,7 +100,7 @@ def MergeScans : Rnn_Pass<"merge-scans"> {
   let description = [{
     A tiny cell is one chain of dependent operations. With the other direction
     or the next layer in the same loop, a processor has a second chain to work
-    on, and the sequence between two layers is never stored.
+    on. Stacked layers run in pairs, one step apart, if their length is fixed.
   }];
   let statistics = [Statistic<"numMerged", "merged", "Number of scans merged">];
 }

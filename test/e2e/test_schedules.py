@@ -35,14 +35,18 @@ def test_tiny_cell_with_a_large_batch_agrees_with_evaluator(seed, tmp_path):
     rnnc("verify", layer.save(tmp_path / "layer.onnx"))
 
 
-def test_stack_of_tiny_layers_stores_no_sequence(tmp_path):
-    text = """
-    stack (float[time, 1, 3] x) => (float[time, 1, 1, 5] y) {
-      axis = Constant<value = int64[1] {1}>()
-      a = LSTM<hidden_size = 6>(x, W1, R1)
+@pytest.mark.parametrize("direction", ["forward", "reverse"])
+@pytest.mark.parametrize(
+    "outputs", ["", ", float[300, 1, 1, 6] a, float[1, 1, 6] h, float[1, 1, 5] g"]
+)
+def test_tiny_layers_one_step_apart(direction, outputs, tmp_path):
+    text = f"""
+    stack (float[300, 1, 3] x, float[1, 1, 6] h0) => (float[300, 1, 1, 5] y{outputs}) {{
+      axis = Constant<value = int64[1] {{1}}>()
+      a, h = LSTM<hidden_size = 6, direction = "{direction}">(x, W1, R1, "", "", h0, h0)
       b = Squeeze(a, axis)
-      y = GRU<hidden_size = 5>(b, W2, R2)
-    }"""
+      y, g = GRU<hidden_size = 5, direction = "{direction}">(b, W2, R2)
+    }}"""
     model = from_text(
         tmp_path / "stack.onnx",
         text,
@@ -51,7 +55,7 @@ def test_stack_of_tiny_layers_stores_no_sequence(tmp_path):
         W2=weights(1, 15, 6),
         R2=weights(1, 15, 5),
     )
-    library = Library(model, tmp_path)
-    short, long = {"x": noise(1, 1, 3)}, {"x": noise(900, 1, 3)}
-    assert_close(library(long), reference(model, long))
-    assert library.prepare(long).workspace_size == library.prepare(short).workspace_size
+    library, inputs = Library(model, tmp_path), {"x": noise(300, 1, 3), "h0": noise(1, 1, 6)}
+    assert_close(library(inputs), reference(model, inputs))
+    # The sequence between the layers is not stored.
+    assert library.prepare(inputs).workspace_size < 300 * 6 * 4

@@ -266,7 +266,7 @@ def build_with_sanitizer(model, folder, *edits):
 SANITIZED = {
     "slices": Layer("GRU", 6, 1, 8, 128, **PLAIN).save,
     "rows": Layer("RNN", 20, 6, 8, 20, **PLAIN).save,
-    "directions": Layer("RNN", 60, 1, 8, 24, attributes=BOTH_WAYS, **PLAIN).save,
+    "directions": Layer("RNN", 60, 1, 8, 32, attributes=BOTH_WAYS, **PLAIN).save,
     "wavefront": lambda path: save_stack(path, steps=150, hidden=12),
 }
 

@@ -1,31 +1,32 @@
 // RUN: rnnc-opt %s --merge-scans | FileCheck %s
 
 !v = !rnn.array<f32[2]>
-!s = !rnn.array<f32[9, 2]>
+!s = !rnn.array<f32[20, 2]>
 
-// CHECK-LABEL: func @feeds_next_layer_within_the_step
-// CHECK:         rnn.scan 9 carry({{.*}}) slice(%[[X:[a-z0-9]+]] = %arg0 : {{[^%]*}}) {
+// CHECK-LABEL: func @runs_next_layer_one_step_behind
+// CHECK:         rnn.scan 19
 // CHECK-NOT:     rnn.scan
-func.func @feeds_next_layer_within_the_step(%x: !s, %h: !v) -> !s {
-  %a, %y = rnn.scan 9 carry(%p = %h : !v) slice(%xt = %x : !s) {
+// CHECK:         rnn.concat
+func.func @runs_next_layer_one_step_behind(%x: !s, %h: !v) -> !s {
+  %a, %y = rnn.scan 20 carry(%p = %h : !v) slice(%xt = %x : !s) {
     rnn.yield %xt, %p : !v, !v
   }
-  %b, %z = rnn.scan 9 carry(%p = %h : !v) slice(%yt = %y : !s) {
+  %b, %z = rnn.scan 20 carry(%p = %h : !v) slice(%yt = %y : !s) {
     rnn.yield %yt, %p : !v, !v
   }
   return %z : !s
 }
 
 // CHECK-LABEL: func @reverses_the_other_direction
-// CHECK:         rnn.view %arg0[{{.*}}8
+// CHECK:         rnn.view %arg0[{{.*}}19
 // CHECK:         rnn.scan
 // CHECK-NOT:     rnn.scan
 // CHECK:         rnn.view
 func.func @reverses_the_other_direction(%x: !s, %h: !v) -> (!s, !s) {
-  %a, %y = rnn.scan 9 carry(%p = %h : !v) slice(%xt = %x : !s) {
+  %a, %y = rnn.scan 20 carry(%p = %h : !v) slice(%xt = %x : !s) {
     rnn.yield %xt, %p : !v, !v
   }
-  %b, %z = rnn.scan 9 reverse carry(%p = %h : !v) slice(%xt = %x : !s) {
+  %b, %z = rnn.scan 20 reverse carry(%p = %h : !v) slice(%xt = %x : !s) {
     rnn.yield %xt, %p : !v, !v
   }
   return %y, %z : !s, !s
@@ -34,10 +35,10 @@ func.func @reverses_the_other_direction(%x: !s, %h: !v) -> (!s, !s) {
 // CHECK-LABEL: func @keeps_scan_that_starts_from_a_final_state
 // CHECK-COUNT-2: rnn.scan
 func.func @keeps_scan_that_starts_from_a_final_state(%x: !s, %h: !v) -> !v {
-  %a = rnn.scan 9 carry(%p = %h : !v) slice(%xt = %x : !s) {
+  %a = rnn.scan 20 carry(%p = %h : !v) slice(%xt = %x : !s) {
     rnn.yield %xt : !v
   }
-  %b = rnn.scan 9 carry(%p = %a : !v) slice(%xt = %x : !s) {
+  %b = rnn.scan 20 carry(%p = %a : !v) slice(%xt = %x : !s) {
     rnn.yield %p : !v
   }
   return %b : !v
@@ -46,10 +47,10 @@ func.func @keeps_scan_that_starts_from_a_final_state(%x: !s, %h: !v) -> !v {
 // CHECK-LABEL: func @keeps_next_layer_in_the_other_direction
 // CHECK-COUNT-2: rnn.scan
 func.func @keeps_next_layer_in_the_other_direction(%x: !s, %h: !v) -> !s {
-  %a, %y = rnn.scan 9 carry(%p = %h : !v) slice(%xt = %x : !s) {
+  %a, %y = rnn.scan 20 carry(%p = %h : !v) slice(%xt = %x : !s) {
     rnn.yield %xt, %p : !v, !v
   }
-  %b, %z = rnn.scan 9 reverse carry(%p = %h : !v) slice(%yt = %y : !s) {
+  %b, %z = rnn.scan 20 reverse carry(%p = %h : !v) slice(%yt = %y : !s) {
     rnn.yield %yt, %p : !v, !v
   }
   return %z : !s
