@@ -193,11 +193,11 @@ void LaunchEmitter::emitLaunch(Emitter &e, Emitter::Environment &outer,
     const Extent own = d.name(d.emit(block - blocks));
     Value number = d.emit(own);
     if (launch.tasks.size() == 1)
-      task.emit(d, own);
+      task.emit(d, own, task.blocks);
     else
       d.branch(
           d.compare(arith::CmpIPredicate::ult, number, d.emit(task.blocks)),
-          [&] { task.emit(d, own); });
+          [&] { task.emit(d, own, task.blocks); });
     blocks += task.blocks;
   }
   func::ReturnOp::create(d);

@@ -95,7 +95,7 @@ private:
   void addScan(Step &step);
   void addControl(Step control, std::vector<HostStep> body);
   void addTask(Task task, Step &step, bool writesOnce = false);
-  bool hasRoom(const HostStep &launch, const Footprint &footprint) const;
+  bool hasRoom(const HostStep &launch, const Task &task) const;
 
   LaunchScheduler &scheduler;
   const Gpu &gpu;
@@ -209,15 +209,41 @@ void LaunchScheduler::Sequence::addControl(Step control,
   uses.emplace_back();
 }
 
+/// The multiprocessors that the tasks cannot do without.
+static int64_t countReserved(ArrayRef<Task> tasks) {
+  int64_t count = 0;
+  for (const Task &task : tasks)
+    count += task.team ? task.team : task.footprint.cooperating;
+  return count;
+}
+
+/// Divides the other multiprocessors equally among the scans whose batch only
+/// the call knows.
+static void shareMultiprocessors(HostStep &launch, const Gpu &gpu) {
+  const int64_t spare = gpu.multiprocessors - countReserved(launch.tasks);
+  const int64_t takers =
+      llvm::count_if(launch.tasks, [](const Task &task) { return task.team; });
+  launch.footprint.cooperating = 0;
+  for (Task &task : launch.tasks) {
+    if (task.team) {
+      const int64_t teams = 1 + spare / takers / task.team;
+      task.blocks =
+          Extent::min(*task.blocks.exactDiv(task.team), teams) * task.team;
+      task.footprint.cooperating = teams * task.team;
+    }
+    launch.footprint.cooperating += task.footprint.cooperating;
+  }
+}
+
 bool LaunchScheduler::Sequence::hasRoom(const HostStep &launch,
-                                        const Footprint &footprint) const {
+                                        const Task &task) const {
   auto getKind = [](const Footprint &of) {
     return std::tuple(of.threads, of.cluster, of.cooperating > 0,
                       of.isResident);
   };
   return launch.tasks.size() < kTasksPerLaunch &&
-         getKind(launch.footprint) == getKind(footprint) &&
-         launch.footprint.cooperating + footprint.cooperating <=
+         getKind(launch.footprint) == getKind(task.footprint) &&
+         countReserved(launch.tasks) + countReserved(task) <=
              gpu.multiprocessors;
 }
 
@@ -225,9 +251,9 @@ void LaunchScheduler::Sequence::addTask(Task task, Step &step,
                                         bool writesOnce) {
   Steps covered{step};
   for (const TaskGuard &guard : llvm::reverse(guards)) {
-    task.emit = [guard, inner = std::move(task.emit)](Device &d,
-                                                      const Extent &block) {
-      d.branch(guard.test(d), [&] { inner(d, block); });
+    task.emit = [guard, inner = std::move(task.emit)](
+                    Device &d, const Extent &block, const Extent &blocks) {
+      d.branch(guard.test(d), [&] { inner(d, block, blocks); });
     };
     if (guard.condition)
       covered.emplace_back(Branch{guard.condition});
@@ -247,7 +273,7 @@ void LaunchScheduler::Sequence::addTask(Task task, Step &step,
           return own.conflictsWith(earlier);
         }))
       break;
-    if (hasRoom(steps[at], task.footprint))
+    if (hasRoom(steps[at], task))
       chosen = at;
   }
   if (chosen == steps.size()) {
@@ -256,11 +282,11 @@ void LaunchScheduler::Sequence::addTask(Task task, Step &step,
   } else {
     Footprint &total = steps[chosen].footprint;
     total.sharedBytes = std::max(total.sharedBytes, task.footprint.sharedBytes);
-    total.cooperating += task.footprint.cooperating;
   }
   llvm::move(covered, std::back_inserter(steps[chosen].covered));
   steps[chosen].tasks.push_back(std::move(task));
   uses[chosen].push_back(std::move(own));
+  shareMultiprocessors(steps[chosen], gpu);
 }
 
 std::vector<HostStep> LaunchScheduler::schedule(Steps steps) {

@@ -316,7 +316,7 @@ std::optional<Task> makeProductTask(Kernel kernel, const Gpu &gpu) {
   Task task;
   task.footprint.sharedBytes = product.getSharedBytes();
   task.blocks = Extent::max(product.countTiles(), 1);
-  task.emit = [product](Device &d, const Extent &block) {
+  task.emit = [product](Device &d, const Extent &block, const Extent &) {
     d.branch(d.isBelow(block, product.countTiles()),
              [&] { product.emitTile(d, block); });
   };

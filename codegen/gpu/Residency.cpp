@@ -14,6 +14,10 @@ constexpr int64_t kMostThreads = 1024, kSchedulers = 4;
 constexpr int64_t kMostResidentRows = 16, kLargestCluster = 16;
 /// Counters, addresses and the epilogue's temporaries.
 constexpr int64_t kSpareRegisters = 56;
+/// A sequence's length, and what a step needs to rest by it.
+constexpr int64_t kLengthRegisters = 4;
+/// The strides that follow a run-time batch, and a grid's loop over its groups.
+constexpr int64_t kBatchRegisters = 12;
 /// The most multiply-adds that are written out for one step.
 constexpr int64_t kLongestStep = 4096;
 
@@ -31,11 +35,20 @@ constexpr int64_t kLikelyBatches[] = {1, 4, 16};
 
 /// The registers that a thread needs for anything but weights.
 static int64_t countBusyRegisters(const Cell &cell, const Residency &layout) {
-  int64_t held = kSpareRegisters, passing = 0;
+  int64_t held = kSpareRegisters + (cell.lengths ? kLengthRegisters : 0) +
+                 (cell.batch.isStatic() ? 0 : kBatchRegisters);
+  int64_t passing = 0;
+  // A lane keeps the address of each of the cluster's mailboxes that it serves.
+  const int64_t peers =
+      layout.tier == Tier::Cluster
+          ? llvm::divideCeil(layout.blocks, layout.lanes / layout.rows)
+          : 0;
   for (const Kernel &stage : cell.stages) {
     const int64_t sums = stage.sums.size();
     // A value from global memory is fetched a step ahead, by its own address.
     held += 2 * (sums + stage.inputs.size()) + 2 * stage.outputs.size();
+    for (const Kernel::Transfer &output : stage.outputs)
+      held += cell.isPublished(output.ref) ? 2 * peers : 0;
     passing = std::max(passing, (sums + kQuad) * layout.rows + sums * kQuad);
   }
   const int64_t inFlight = std::min<int64_t>(

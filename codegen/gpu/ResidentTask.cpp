@@ -53,6 +53,10 @@ bool ResidentEmitter::isOneVector(const Kernel::Term &term, const Ref &factor,
 }
 
 void ResidentEmitter::loadWeights() {
+  // Those for shared memory come first, while there are registers to pass
+  // through.
+  const int64_t slots =
+      (layout.mailboxStart - layout.weightsStart) / (kQuad * layout.threads);
   int64_t count = 0;
   for (auto [stage, unit] : llvm::zip(cell.stages, units)) {
     for (const Kernel::Sum &sum : stage.sums) {
@@ -69,8 +73,8 @@ void ResidentEmitter::loadWeights() {
             home.vector = loadQuad(term, quad, [&](const Extent &at) {
               return d.loadAt(source, at);
             });
-          const int64_t slot = count++ - layout.quadsInRegisters;
-          if (slot < 0)
+          const int64_t slot = count++;
+          if (slot >= slots)
             continue;
           home.word =
               (thread + slot * layout.threads) * kQuad + layout.weightsStart;
@@ -201,12 +205,20 @@ void ResidentEmitter::emit(const Extent &block, const Extent &teams) {
     // Now every block has started, and its mailbox is empty.
     d.clusterBarrier();
   }
-  d.loop(team, cell.batch.ceilDiv(layout.rows), teams,
-         [&](const Extent &group) {
-           firstSequence = group * layout.rows;
-           stepsBefore = d.divide(group, teams).first * cell.count;
-           runGroup();
-         });
+  const Extent groups = cell.batch.ceilDiv(layout.rows);
+  auto takeGroup = [&](const Extent &group, const Extent &turn) {
+    firstSequence = group * layout.rows;
+    stepsBefore = turn * cell.count;
+    runGroup();
+  };
+  // What is hoisted out of a loop here holds registers through all the steps,
+  // so there is one only if teams can be too few.
+  if (layout.tier != Tier::Grid || teams == groups)
+    d.branch(d.isBelow(team, groups), [&] { takeGroup(team, 0); });
+  else
+    d.loop(team, groups, teams, [&](const Extent &group) {
+      takeGroup(group, d.divide(group, teams).first);
+    });
   // No block's shared memory may vanish while another has stores under way.
   if (layout.tier == Tier::Cluster)
     d.clusterBarrier();
@@ -223,6 +235,7 @@ Task makeResidentTask(Cell cell, const Residency &layout, const Gpu &gpu,
     const int64_t room = gpu.multiprocessors / layout.blocks;
     teams = Extent::min(teams, room);
     task.footprint.cooperating = teams.staticOr(room) * layout.blocks;
+    task.team = teams.isStatic() ? 0 : layout.blocks;
     Type word = IntegerType::get(
         cell.stages[0].outputs[0].ref.buffer->element.getContext(), 64);
     if (layout.messages)
@@ -231,11 +244,12 @@ Task makeResidentTask(Cell cell, const Residency &layout, const Gpu &gpu,
               .buffer;
   }
   task.blocks = teams * layout.blocks;
-  task.emit = [cell = std::move(cell), layout, teams,
-               mailbox = task.mailbox](Device &d, const Extent &block) {
+  task.emit = [cell = std::move(cell), layout, mailbox = task.mailbox](
+                  Device &d, const Extent &block, const Extent &blocks) {
     // The first step's operands are loaded before the loop.
     d.branch(d.isBelow(0, cell.count), [&] {
-      ResidentEmitter(d, cell, layout, mailbox).emit(block, teams);
+      ResidentEmitter(d, cell, layout, mailbox)
+          .emit(block, *blocks.exactDiv(layout.blocks));
     });
   };
   return task;

@@ -95,15 +95,20 @@ static int64_t chooseIterationWidth(Steps &body) {
 
 /// How many threads the step can use, of a GPU that runs about `capacity`.
 static Extent countUsefulThreads(Step &step, int64_t capacity) {
+  // The limit comes before the product, which could overflow a counter.
+  auto limit = [&](const Shape &shape, int64_t each) {
+    return Extent::min(product(shape),
+                       capacity * kBlocksPerMultiprocessor / each) *
+           each;
+  };
   if (auto *found = step.getIf<Kernel>()) {
     Kernel kernel = *found;
     simplifyAxes(kernel);
-    return product(kernel.shape) * chooseSumLanes(kernel, capacity);
+    return limit(kernel.shape, chooseSumLanes(kernel, capacity));
   }
   if (auto *loop = step.getIf<Loop>()) {
     const SmallVector<Loop *> nest = getLoopNest(*loop);
-    return product(getNestShape(nest)) *
-           chooseIterationWidth(nest.back()->body);
+    return limit(getNestShape(nest), chooseIterationWidth(nest.back()->body));
   }
   Extent most = 1;
   step.forEachBody([&](Steps &body) {
@@ -111,6 +116,22 @@ static Extent countUsefulThreads(Step &step, int64_t capacity) {
       most = Extent::max(most, countUsefulThreads(inner, capacity));
   });
   return most;
+}
+
+/// A loop whose last stride may take its counter past the largest signed value.
+static void loopUnsigned(Device &d, const Extent &begin, Extent end,
+                         const Extent &stride, MutableArrayRef<Value> carried,
+                         Emitter::CarryingBody body) {
+  if (!end.isStatic()) {
+    Value zero = d.emit(0);
+    end = d.name(arith::MaxSIOp::create(d, d.emit(end), zero));
+  }
+  d.loop(begin, end, stride, carried,
+         [&](const Extent &counter, MutableArrayRef<Value> values) {
+           if (scf::ForOp loop = scf::getForInductionVarOwner(d.emit(counter)))
+             loop.setUnsignedCmp(true);
+           body(counter, values);
+         });
 }
 
 namespace {
@@ -174,7 +195,7 @@ SmallVector<Value> Crew::addTerms(const Kernel &kernel,
         }
       }
     };
-    d.loop(lane, product(depth), lanes, totals, add);
+    loopUnsigned(d, lane, product(depth), lanes, totals, add);
   }
   for (int64_t mask = lanes / 2; mask > 0; mask /= 2)
     for (auto [sum, total] : llvm::zip(kernel.sums, totals))
@@ -192,14 +213,17 @@ void Crew::spreadKernel(Kernel kernel) {
   const Extent count = product(kernel.shape);
 
   // Every lane of a warp makes the same turns, since all must join a shuffle.
-  d.loop(0, count, *size.exactDiv(lanes), [&](const Extent &start) {
-    const Extent index = start + first;
-    const Shape position = d.unflatten(d.clamp(index, count), kernel.shape);
+  auto turn = [&](const Extent &start, MutableArrayRef<Value>) {
+    // For a spare thread, `start + first` could overflow.
+    const Extent left = count - start;
+    const Shape position =
+        d.unflatten(start + d.clamp(first, left), kernel.shape);
     const SmallVector<Value> totals = addTerms(kernel, position, lane, lanes);
-    Value isInside = d.isBelow(index, count);
+    Value isInside = d.isBelow(first, left);
     d.branch(d.both(isInside, d.isBelow(lane, 1)),
              [&] { d.finishPosition(kernel, position, totals); });
-  });
+  };
+  loopUnsigned(d, 0, count, *size.exactDiv(lanes), {}, turn);
 }
 
 void Crew::spreadLoop(Loop &outer) {
@@ -210,12 +234,13 @@ void Crew::spreadLoop(Loop &outer) {
       std::min(chooseIterationWidth(body), size.staticOr(kBlockThreads));
   Extent first, place;
   std::tie(first, place) = d.divide(member, width);
-  d.loop(first, product(shape), *size.exactDiv(width), [&](const Extent &at) {
+  auto turn = [&](const Extent &at, MutableArrayRef<Value>) {
     for (auto [loop, index] : llvm::zip(nest, d.unflatten(at, shape)))
       d.define(loop->counter, d.emit(index * loop->stride));
     for (Step &step : body)
       Crew(d, place, width, /*capacity=*/0).spread(step);
-  });
+  };
+  loopUnsigned(d, first, product(shape), *size.exactDiv(width), {}, turn);
 }
 
 void Crew::spread(Step &step) {
@@ -255,11 +280,10 @@ void Crew::runInOrder(Step &step) {
 Task makeSpreadTask(Step step, const Gpu &gpu) {
   const int64_t capacity = gpu.multiprocessors * kBlockThreads;
   Task task;
-  task.blocks = Extent::min(
-      Extent::max(countUsefulThreads(step, capacity).ceilDiv(kBlockThreads), 1),
-      gpu.multiprocessors * kBlocksPerMultiprocessor);
-  task.emit = [step = std::move(step), blocks = task.blocks,
-               capacity](Device &d, const Extent &block) mutable {
+  task.blocks =
+      Extent::max(countUsefulThreads(step, capacity).ceilDiv(kBlockThreads), 1);
+  task.emit = [step = std::move(step), capacity](Device &d, const Extent &block,
+                                                 const Extent &blocks) mutable {
     const Extent member = d.name(d.emit(block * kBlockThreads + d.getThread()));
     Crew(d, member, blocks * kBlockThreads, capacity).spread(step);
   };
@@ -268,7 +292,8 @@ Task makeSpreadTask(Step step, const Gpu &gpu) {
 
 Task makeBlockTask(Step step) {
   Task task;
-  task.emit = [step = std::move(step)](Device &d, const Extent &) mutable {
+  task.emit = [step = std::move(step)](Device &d, const Extent &,
+                                       const Extent &) mutable {
     Crew(d, d.getThread(), kBlockThreads, kBlockThreads).runInOrder(step);
   };
   return task;

@@ -31,8 +31,10 @@ struct Task {
   Footprint footprint;
   /// At least 1, whatever the extents are.
   Extent blocks = 1;
-  /// Emits what each thread of the block with this number does.
-  std::function<void(Device &, const Extent &block)> emit;
+  /// If not 0, the task can make do with fewer blocks, in teams of this many.
+  int64_t team = 0;
+  /// Emits what each thread does in the block with this number, of `blocks`.
+  std::function<void(Device &, const Extent &block, const Extent &blocks)> emit;
   /// Memory that the task needs zeros in, or null.
   Buffer *mailbox = nullptr;
 };
