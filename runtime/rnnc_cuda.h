@@ -30,6 +30,10 @@
   X(LAUNCH_COOPERATIVE, CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 2)                    \
   X(LAUNCH_CLUSTER, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, 4)                  \
   X(POINTER_CONTEXT, CU_POINTER_ATTRIBUTE_CONTEXT, 1)                          \
+  X(POINTER_TYPE, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                         \
+  X(POINTER_DEVICE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                    \
+  X(HOST_MEMORY, CU_MEMORYTYPE_HOST, 1)                                        \
+  X(DEVICE_MEMORY, CU_MEMORYTYPE_DEVICE, 2)                                    \
   X(HOST_MAPPED, CU_MEMHOSTALLOC_DEVICEMAP, 2)
 
 #define RNNC_CUDA_ENUMERATOR(ours, theirs, value) CUDA_##ours = value,
@@ -84,7 +88,8 @@ typedef struct {
   X(release_host, cuMemFreeHost, (void *))                                     \
   X(map_host, cuMemHostGetDevicePointer_v2,                                    \
     (cuda_address *, void *, unsigned))                                        \
-  X(get_pointer_attribute, cuPointerGetAttribute, (void *, int, cuda_address)) \
+  X(get_pointer_attributes, cuPointerGetAttributes,                            \
+    (unsigned, int *, void **, cuda_address))                                  \
   X(upload, cuMemcpyHtoDAsync_v2,                                              \
     (cuda_address, const void *, size_t, void *))                              \
   X(download, cuMemcpyDtoHAsync_v2, (void *, cuda_address, size_t, void *))    \

@@ -216,11 +216,22 @@ static int map_host(cuda_address *address, void *pointer, unsigned flags) {
   return init(flags);
 }
 
-static int get_pointer_attribute(void *value, int attribute,
-                                 cuda_address address) {
-  CHECK(attribute == CUDA_POINTER_CONTEXT && find_allocation(address, 1),
-        CUDA_BAD_VALUE, "that is not device memory");
-  return retain_context(value, 0);
+/* Device memory has no context unless one is current, as if from a pool. Any
+ * other memory has no type, and no device. */
+static int get_pointer_attributes(unsigned count, int *attributes,
+                                  void **values, cuda_address address) {
+  const int is_known = find_allocation(address, 1) != 0;
+  for (unsigned at = 0; at < count; ++at) {
+    if (attributes[at] == CUDA_POINTER_TYPE)
+      *(unsigned *)values[at] = is_known ? CUDA_DEVICE_MEMORY : 0;
+    else if (attributes[at] == CUDA_POINTER_CONTEXT)
+      *(void **)values[at] = is_known && device.depth ? &device : 0;
+    else if (attributes[at] == CUDA_POINTER_DEVICE)
+      *(int *)values[at] = is_known ? 0 : -1;
+    else
+      return refuse(CUDA_BAD_VALUE, "a pointer has no such attribute");
+  }
+  return CUDA_OK;
 }
 
 /* As from pageable memory: the source is read at once, and the copy waits. */

@@ -19,6 +19,8 @@ typedef struct fibre fibre;
 typedef struct {
   size_t expected, arrived;
   fibre **members;
+  /* The barrier's number, or the shuffle's mask, of those that have arrived. */
+  uint32_t number;
 } meeting;
 
 typedef struct {
@@ -53,6 +55,8 @@ static struct {
   int has_advanced, is_reversed;
   uint64_t random;
   uint32_t skipped;
+  /* Why the launch has failed, if any fibre is left unfinished. */
+  const char *problem;
   /* These two only grow, because fresh pages cost more than most kernels. */
   char *stacks, *shared;
   size_t stack_count, shared_count;
@@ -118,12 +122,16 @@ static void suspend(void) {
     change_stack(&self->stack, run.current->stack);
 }
 
-static void meet(meeting *place) {
+static void meet(meeting *place, uint32_t number) {
   run.has_advanced = 1;
-  if (++place->arrived == place->expected) {
+  if (place->arrived && place->number != number) {
+    /* This fibre is never woken, so the launch fails. */
+    run.problem = "emulated threads meet at different barriers or shuffles";
+  } else if (++place->arrived == place->expected) {
     place->arrived = 0;
     wake(place->members, place->expected);
   }
+  place->number = number;
   suspend();
 }
 
@@ -154,12 +162,12 @@ EXPORTED void *rnnc_emulator_map_v1(char *address, uint32_t rank) {
 
 EXPORTED void rnnc_emulator_barrier_v1(uint32_t number) {
   if (number != run.skipped)
-    meet(&run.current->block->barrier);
+    meet(&run.current->block->barrier, number);
 }
 
 EXPORTED void rnnc_emulator_cluster_barrier_v1(uint32_t number) {
   if (number != run.skipped)
-    meet(&run.cluster);
+    meet(&run.cluster, number);
 }
 
 EXPORTED float rnnc_emulator_shuffle_v1(float value, uint32_t mask) {
@@ -167,7 +175,7 @@ EXPORTED float rnnc_emulator_shuffle_v1(float value, uint32_t mask) {
   uint32_t *values = self->warp->values[self->shuffles++ % 2];
   const uint32_t lane = self->thread % WARP;
   __builtin_memcpy(&values[lane], &value, sizeof value);
-  meet(&self->warp->barrier);
+  meet(&self->warp->barrier, mask);
   __builtin_memcpy(&value, &values[lane ^ mask], sizeof value);
   return value;
 }
@@ -238,7 +246,7 @@ static int run_blocks(size_t first, size_t count, size_t shared_bytes,
                       fibre **all) {
   const size_t threads = run.kernel->threads, total = count * threads;
   for (size_t at = 0; at < count; ++at) {
-    const block fresh = {{threads, 0, all + at * threads},
+    const block fresh = {{threads, 0, all + at * threads, 0},
                          first + at,
                          get_shared_end(at) - shared_bytes};
     run.blocks[at] = fresh;
@@ -252,11 +260,12 @@ static int run_blocks(size_t first, size_t count, size_t shared_bytes,
     run.fibres[at] = fresh;
     all[at] = &run.fibres[at];
     if (at % WARP == 0)
-      fresh.warp->barrier = (meeting){WARP, 0, all + at};
+      fresh.warp->barrier = (meeting){WARP, 0, all + at, 0};
   }
-  run.cluster = (meeting){total, 0, all};
+  run.cluster = (meeting){total, 0, all, 0};
   run.ready_count = run.polling_count = 0;
   run.unfinished = total;
+  run.problem = "deadlock: emulated threads wait for others that never come";
   run.current = &run.host;
   wake(all, total);
   suspend();
@@ -284,7 +293,7 @@ EXPORTED const char *rnnc_emulator_run_v1(const rnnc_gpu_kernel *kernel,
     run.polling = lists + 2 * total;
     if (!run_blocks(in_order(turn, turns) * together, together, shared_bytes,
                     lists))
-      problem = "deadlock: emulated threads wait for others that never come";
+      problem = run.problem;
   }
   free(lists);
   free(run.fibres);

@@ -318,27 +318,37 @@ static int overwrite_state(const loaded_model *gpu, cuda_address state) {
   return DRIVER(wait_for_stream(0));
 }
 
+static int reset_on_device(const loaded_model *gpu, cuda_address state) {
+  TRY(enter(gpu));
+  return leave(gpu, overwrite_state(gpu, state));
+}
+
 EXPORTED int rnnc_gpu_reset_v1(const rnnc_gpu_module *module, void *state) {
   loaded_model model = {.module = module}, *gpu = &model;
   const cuda_address address = (uintptr_t)state;
-  int result = CUDA_BAD_VALUE;
+  unsigned type = 0;
+  int ordinal = 0, status;
+  int attributes[] = {CUDA_POINTER_TYPE, CUDA_POINTER_CONTEXT,
+                      CUDA_POINTER_DEVICE};
+  void *values[] = {&type, &gpu->context, &ordinal};
   if (!state)
     return RNNC_ERROR_NULL;
+  /* The type stays 0 for memory that no driver knows, which is the host's. */
   if (open_driver(module, &gpu->driver) == RNNC_OK)
-    result = gpu->driver.get_pointer_attribute(&gpu->context,
-                                               CUDA_POINTER_CONTEXT, address);
-  /* The driver knows no pointer into ordinary host memory. On a thread without
-   * a context, it may put that down to the context. */
-  if (result == CUDA_BAD_VALUE || result == CUDA_BAD_CONTEXT) {
+    TRY(DRIVER(get_pointer_attributes(sizeof values / sizeof *values,
+                                      attributes, values, address)));
+  if (type == 0 || type == CUDA_HOST_MEMORY) {
     memcpy(state, module->initial_state, module->state_bytes);
     return RNNC_OK;
   }
-  TRY(translate(&gpu->driver, result));
-  /* Memory from a pool belongs to no context. */
-  if (!gpu->context)
-    return overwrite_state(gpu, address);
-  TRY(enter(gpu));
-  return leave(gpu, overwrite_state(gpu, address));
+  if (gpu->context)
+    return reset_on_device(gpu, address);
+  /* Memory from a pool belongs to a device, but to no context. */
+  TRY(DRIVER(get_device(&gpu->device, ordinal)));
+  TRY(DRIVER(retain_context(&gpu->context, gpu->device)));
+  status = reset_on_device(gpu, address);
+  gpu->driver.release_context(gpu->device);
+  return status;
 }
 
 /* A call whose tensors are copied. Each array has an entry for every input and
