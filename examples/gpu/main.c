@@ -3,7 +3,7 @@
  *
  *   rnnc compile ../denoise/denoise.onnx -o out --target sm_80 \
  *     --shape noisy=time,1,1 --state h=next_h --state c=next_c
- *   cc -O2 main.c -Iout out/libdenoise.a -lm && ./a.out */
+ *   cc -O2 main.c -Iout out/libdenoise.a -ldl -lm && ./a.out */
 
 #include "denoise.h"
 

@@ -82,6 +82,14 @@ def test_every_order_of_threads_gives_the_same_right_bits(kind, tier, tmp_path, 
             np.testing.assert_equal(other, results[0])
 
 
+def test_directions_share_a_grid_launch_with_any_batch(tmp_path):
+    layer = Layer("GRU", "time", "batch", 9, 37, attributes={"direction": "bidirectional"})
+    model = layer.save(tmp_path / "layer.onnx")
+    code = rnnc("compile", model, "--target", "sm_80,tier=grid", "--emit", "asm").stdout
+    # Only a scan polls for messages.
+    assert sum("// retry" in kernel for kernel in code.split(".entry")) == 1
+
+
 @pytest.mark.parametrize("tier", ["block", "cluster", "grid"])
 def test_a_missing_barrier_is_caught(tier, tmp_path, monkeypatch):
     layer = Layer("GRU", 4, 9, 70, 70)
@@ -121,7 +129,7 @@ def test_graph_agrees_with_onnx_runtime(draw, seed, target, tmp_path):
         assert_close(library(inputs), reference(library.model, inputs))
 
 
-def test_control_flow_and_indexing_run_on_the_device(tmp_path, monkeypatch):
+def save_mixed(folder):
     text = """
     mixed (float[6, 40] x, int64[5, 1] rows, bool flag, int64[1] repeats)
         => (float[6, 3] top, float[6, 40] spread, float[40] halved, float[n] tiled) {
@@ -143,7 +151,11 @@ def test_control_flow_and_indexing_run_on_the_device(tmp_path, monkeypatch):
       tiled = Tile(start, repeats)
     }"""
     constants = {"U": noise(5, 40), "M": weights(40, 40), "start": noise(40)}
-    library = Emulated(from_text(tmp_path / "mixed.onnx", text, **constants), tmp_path, "sm_90")
+    return from_text(folder / "mixed.onnx", text, **constants)
+
+
+def test_control_flow_and_indexing_run_on_the_device(tmp_path, monkeypatch):
+    library = Emulated(save_mixed(tmp_path), tmp_path, "sm_90")
     assert library.manifest["gpu"]["host_inputs"] == ["repeats"]
     for number, order in enumerate(ORDERS):
         monkeypatch.setenv("RNNC_EMULATOR_ORDER", order)
@@ -152,7 +164,7 @@ def test_control_flow_and_indexing_run_on_the_device(tmp_path, monkeypatch):
         assert_close(library(inputs), reference(library.model, inputs))
 
 
-def test_stream_takes_chunks_of_any_length(tmp_path):
+def save_strided(folder):
     text = """
     strided (float[1, 3, time] x) => (float[frames, 1, 1, 9] y) {
       features = Conv<pads = [2, 0], strides = [2]>(x, K)
@@ -160,7 +172,11 @@ def test_stream_takes_chunks_of_any_length(tmp_path):
       y = LSTM<hidden_size = 9>(sequence, W, R)
     }"""
     constants = {"K": weights(5, 3, 3), "W": weights(1, 36, 5), "R": weights(1, 36, 9)}
-    model = from_text(tmp_path / "strided.onnx", text, **constants)
+    return from_text(folder / "strided.onnx", text, **constants)
+
+
+def test_stream_takes_chunks_of_any_length(tmp_path):
+    model = save_strided(tmp_path)
     rnnc("verify", model, "--stream", "x=2", "--target", "sm_90,emulated")
 
     library = Emulated(model, tmp_path, "sm_90", "--stream", "x=2")
@@ -259,10 +275,56 @@ def test_ptxas_assembles_every_tier_without_spills(target, tmp_path):
     assert re.search(r"assembled [1-9]\d* kernels", build_kit(tmp_path, "--target", target))
 
 
+def assemble(model, folder, target, *flags):
+    """Return the report of ptxas."""
+    source = folder / "net.ptx"
+    source.write_text(rnnc("compile", model, "--target", target, "--emit", "asm", *flags).stdout)
+    report = run(TOOLKIT / "bin/ptxas", "-v", f"-arch={target}", source, "-o", folder / "net.cubin")
+    assert "registers" in report.stderr
+    return report.stderr
+
+
+def test_ptxas_finds_no_spill_in_a_full_cluster(tmp_path):
+    optional, attributes = {"B", "h0", "c0", "P", "lengths"}, {"direction": "bidirectional"}
+    layer = Layer("LSTM", "time", "batch", 9, 300, optional, attributes=attributes)
+    report = assemble(layer.save(tmp_path / "layer.onnx"), tmp_path, "sm_90")
+    assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", report)) == {"0"}
+
+
+def save_many_operators(folder):
+    """Whatever needs a libm or a helper on a CPU has to be written out in PTX."""
+    unary = "Exp Log Sqrt Erf Sin Cos Tan Atan Asinh Softplus Round Floor Sign Elu HardSwish"
+    unary += " Softmax LogSoftmax Hardmax LpNormalization"
+    chain = [f"v{at + 1} = {name}(v{at})" for at, name in enumerate(unary.split())]
+    text = f"""
+    many (float[n, 8] v0, int64[n, 8] k) => (float[n, 8] y, int64[n, 1] best, uint8[n, 8] q) {{
+      {" ".join(chain)}
+      power = Pow(v{len(chain)}, v0)
+      rest = Mod<fmod = 1>(power, v0)
+      whole = Cast<to = 7>(rest)
+      quotient = Div(whole, k)
+      index = Mod(quotient, k)
+      picked = GatherElements<axis = 1>(v0, index)
+      one = Constant<value_int = 1>()
+      sums = CumSum(picked, one)
+      y = LayerNormalization(sums, scale)
+      best = ArgMax<axis = 1>(y)
+      q, step, zero = DynamicQuantizeLinear(y)
+    }}"""
+    return from_text(folder / "many.onnx", text, scale=noise(8))
+
+
+def test_ptxas_assembles_what_is_not_a_layer(tagger, tmp_path):
+    assemble(save_mixed(tmp_path), tmp_path, "sm_90")
+    assemble(save_strided(tmp_path), tmp_path, "sm_90", "--stream", "x=2")
+    assemble(tagger, tmp_path, "sm_80", "--state", "h=hn")
+    assemble(save_many_operators(tmp_path), tmp_path, "sm_80")
+
+
 def test_kit_passes_on_the_emulator_and_fails_without_a_barrier(tmp_path):
     build_kit(tmp_path, "--emulated")
     check = [sys.executable, tmp_path / "check_kit.py"]
     assert run(*check).stdout.endswith("All passed.\n")
     broken = os.environ | {"RNNC_EMULATOR_SKIP": "1"}
-    failed = run(*check, "--parts", "answers", "--only", "grid", status=1, env=broken)
+    failed = run(*check, "--parts", "answers", "--only", "grid_awkward", status=1, env=broken)
     assert "FAILED: RuntimeError: wrong by" in failed.stdout

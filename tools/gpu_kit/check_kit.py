@@ -36,12 +36,12 @@ class Kit:
         index = json.loads((KIT / "kit.json").read_text())
         self.folder, self.start = folder, time.monotonic()
         self.emulated, self.target = index["emulated"], index["target"]
-        self.steps = 3 if self.emulated else 100
+        self.steps, self.device = (3, "cpu") if self.emulated else (100, "cuda")
         self.layouts = {Case(**row["case"]): row["layout"] for row in index["cases"]}
         self.cases = [case for case in self.layouts if pattern in case.name]
         self.results: dict[str, dict[str, Any]] = {case.name: {} for case in self.cases}
         self.log: list[str] = []
-        self.failed = not self.cases
+        self.failed = False
 
     def run(self, part: str, *command: object) -> tuple[str, str]:
         """Return what went wrong, if anything, and the standard output."""
@@ -61,8 +61,17 @@ class Kit:
         script, fields = KIT / "kit_library.py", json.dumps(asdict(case))
         return self.run(part, *tool, sys.executable, script, self.folder, steps, fields)
 
+    def call_stream(self, case: Case) -> tuple[str, str]:
+        allocator = "cudaMallocAsync" if case.variant == "pool" else "native"
+        python = ["env", f"PYTORCH_CUDA_ALLOC_CONF=backend:{allocator}", sys.executable]
+        arguments = [self.folder, self.steps, self.device, json.dumps(asdict(case))]
+        return self.run("answers", *python, KIT / "kit_stream.py", *arguments)
+
     def check_answers(self, case: Case) -> None:
-        problem, output = self.call_library("answers", case, self.steps)
+        if case.is_stream:
+            problem, output = self.call_stream(case)
+        else:
+            problem, output = self.call_library("answers", case, self.steps)
         self.results[case.name] |= {"answers": problem or output.strip(), "right": not problem}
 
     def link(self, case: Case) -> None:
@@ -81,20 +90,25 @@ class Kit:
         self.results[case.name][tool] = problem or "clean"
 
     def race(self, cases: list[Case]) -> None:
-        device = "cpu" if self.emulated else "cuda"
+        if not cases:
+            return
         fields = json.dumps([asdict(case) for case in cases])
-        command = [sys.executable, KIT / "kit_race.py", self.folder, self.steps, device, fields]
-        problem, output = self.run("race", *command)
+        command = [sys.executable, KIT / "kit_race.py", self.folder, self.steps, self.device]
+        problem, output = self.run("race", *command, fields)
         for line in output.splitlines():
             row = json.loads(line)
             self.results[row["name"]] |= row
             self.failed |= not row["agrees"]
-        # The first of these is the one that ended the process.
         left = [case for case in cases if "ours" not in self.results[case.name]]
+        if left and problem:
+            # This is the one that ended the process.
+            self.results[left.pop(0).name]["race"] = problem
+        if self.emulated or time.monotonic() - self.start < DEADLINE["race"]:
+            self.race(left)
+            return
         for case in left:
-            self.results[case.name]["race"] = problem
-        if left[1:] and time.monotonic() - self.start < DEADLINE["race"]:
-            self.race(left[1:])
+            self.results[case.name]["race"] = "FAILED: out of time"
+            self.failed = True
 
     def run_part(self, part: str, pool: ThreadPoolExecutor) -> None:
         good = [case for case in self.cases if self.results[case.name].get("right", True)]
@@ -103,7 +117,8 @@ class Kit:
         elif part == "race":
             self.race([case for case in good if not case.awkward])
         elif not self.emulated:
-            list(pool.map(lambda case: self.sanitize(part, case), (c for c in good if c.awkward)))
+            small = [case for case in good if case.awkward and case.variant in ("", "global")]
+            list(pool.map(lambda case: self.sanitize(part, case), small))
 
     def describe(self) -> str:
         rows, speed_ups = [HEADINGS, ["---"] * len(HEADINGS)], {}
@@ -131,7 +146,8 @@ class Kit:
                 lines.append(f"Geometric mean of the speed-ups at batch {title}: {mean:.2f}")
         if self.emulated:
             lines.append("This was a rehearsal on the emulator, beside PyTorch on the CPU.")
-        return "\n".join([*lines, "FAILED; see results.log" if self.failed else "All passed.", ""])
+        verdict = "FAILED; see results.log" if self.failed else "All passed."
+        return "\n".join([*lines, verdict if self.log else "FAILED: nothing was run", ""])
 
 
 def main() -> int:
@@ -151,7 +167,7 @@ def main() -> int:
                 (args.output / "results.md").write_text(kit.describe(), encoding="utf-8")
                 (args.output / "results.log").write_text("\n".join(kit.log), encoding="utf-8")
     print(kit.describe(), end="")
-    return int(kit.failed)
+    return int(kit.failed or not kit.log)
 
 
 if __name__ == "__main__":

@@ -24,11 +24,21 @@ class Case:
     tier: str = ""
     # An awkward layer has both directions and lengths, and as a GRU two stages. The others race.
     awkward: bool = False
+    # What else is unusual about an awkward layer:
+    #   anybatch  only the call knows the batch
+    #   global    the scan is too large for the one block that it may have
+    #   stream    it keeps a state
+    #   pool      the same, with the state in memory from a pool
+    variant: str = ""
 
     @property
     def name(self) -> str:
         words = [self.kind.lower(), str(self.hidden), str(self.batch), self.tier or "auto"]
-        return "_".join(words + ["awkward"] * self.awkward)
+        return "_".join(words + [self.variant or "awkward"] * self.awkward)
+
+    @property
+    def is_stream(self) -> bool:
+        return self.variant in ("stream", "pool")
 
     @property
     def directions(self) -> int:
@@ -104,8 +114,18 @@ def list_cases(target: str, small: bool) -> list[Case]:
         for kind, hidden, batch in [("LSTM", 44, 9), ("GRU", 33, 3)][: 1 if small else 2]
         for tier in tiers
     ]
+    cases += [
+        Case("LSTM", 44, 9, "grid", awkward=True, variant="anybatch"),
+        Case("GRU", 33, 3, awkward=True, variant="stream"),
+    ]
     if small:
         return [*cases, Case("GRU", 64, 1)]
+    # On the grid, a team takes several groups of these sequences.
+    cases += [Case("GRU", 33, 70, tier, awkward=True, variant="anybatch") for tier in tiers]
+    cases += [
+        Case("LSTM", 200, 2, "block", awkward=True, variant="global"),
+        Case("GRU", 33, 3, "grid", awkward=True, variant="pool"),
+    ]
     cases += [
         Case(kind, hidden, batch)
         for kind in ("LSTM", "GRU")

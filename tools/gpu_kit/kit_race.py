@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -36,7 +37,7 @@ def time_with_events(call: Callable[[], object]) -> float:
 
 
 def time_both_ways(
-    call: Callable[[], object], device: str, *outputs: torch.Tensor
+    call: Callable[[], object], device: str, *outputs: torch.Tensor, must_capture: bool
 ) -> list[float | None]:
     """Return the time of a plain call, and of one in a CUDA graph if it can be captured."""
     if device == "cpu":
@@ -48,6 +49,8 @@ def time_both_ways(
         with torch.cuda.graph(graph):
             call()
     except RuntimeError as error:
+        if must_capture:
+            raise RuntimeError("a CUDA graph cannot capture rnnc's call") from error
         print(f"no graph: {error}", file=sys.stderr)
         return [plain, None]
     for output in outputs:
@@ -66,7 +69,7 @@ def make_peer(case: Case, device: str) -> torch.nn.RNNBase:
     return peer
 
 
-def race(folder: Path, case: Case, steps: int, device: str) -> dict[str, object]:
+def race(folder: Path, case: Case, steps: int, device: str) -> dict[str, Any]:
     inputs = [torch.from_numpy(value).to(device) for value in case.make_inputs(steps).values()]
     outputs = [torch.empty_like(value) for value in inputs]
     library, peer = Library(folder, case), make_peer(case, device)
@@ -86,11 +89,11 @@ def race(folder: Path, case: Case, steps: int, device: str) -> dict[str, object]
     def call_ours() -> None:
         library.check(library.code.net_run(fields, results, make_context()))
 
-    ours = time_both_ways(call_ours, device, *outputs)
+    ours = time_both_ways(call_ours, device, *outputs, must_capture=True)
     library.check(library.code.net_wait(make_context()))
     # Each side may be off by the tolerance.
     agrees = bool((outputs[0] - call_peer()).abs().max() <= 2 * TOLERANCE)
-    theirs = time_both_ways(call_peer, device)
+    theirs = time_both_ways(call_peer, device, must_capture=False)
     library.close()
     return {"name": case.name, "agrees": agrees, "ours": ours, "theirs": theirs}
 
@@ -103,7 +106,11 @@ def main() -> None:
         versions = f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}"
         print(f"{torch.cuda.get_device_name()}, {versions}", file=sys.stderr)
     for fields in json.loads(cases):
-        print(json.dumps(race(Path(folder), Case(**fields), int(steps), device)), flush=True)
+        row = race(Path(folder), Case(**fields), int(steps), device)
+        print(json.dumps(row), flush=True)
+        # cuDNN's failed capture could spoil rnnc's next one, so the rest get a new process.
+        if device == "cuda" and row["theirs"][1] is None:
+            return
 
 
 if __name__ == "__main__":
