@@ -43,6 +43,9 @@ unsigned choosePartialSums(const TermGroup &group, unsigned accumulators,
   // Integer additions take one cycle, unless they are part of the dot product.
   if (group.scale && target.dotProduct != DotProduct::Neon)
     return 1;
+  // Each part adds its loads to those that an engine keeps in registers.
+  if (target.isRecompiled)
+    return 1;
   const int64_t wanted = llvm::divideCeil(target.chains, accumulators);
   const int64_t room = (target.registers - 2) / accumulators;
   // Each further partial sum costs an addition, so it needs a few terms.

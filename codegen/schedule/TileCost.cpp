@@ -98,6 +98,9 @@ bool TileCost::fits(size_t index, const TileSize &tile,
   if (target.isMicrocontroller)
     return target.hasFloatUnit && sums <= 8 &&
            sums + (kept > 1 ? right : 1) < target.registers;
+  // An engine issues all loads of a loop's body before any arithmetic.
+  if (target.isRecompiled)
+    return sums + left + right <= target.registers;
   const bool fuses = target.fusesMultiplyAdd && !terms.scale;
   return sums + (kept < sums ? kept : 1) + (fuses ? 1 : 2) <=
              target.registers &&
