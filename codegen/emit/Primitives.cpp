@@ -134,6 +134,15 @@ Value emitDotProduct(Emitter &e, Value sums, Value operands, Value weights) {
   return emitPlainDot(e, sums, operands, weights);
 }
 
+static Operation *emitAssembly(Emitter &e, TypeRange result,
+                               ValueRange arguments, StringRef text,
+                               StringRef constraints, bool hasSideEffects) {
+  return LLVM::InlineAsmOp::create(e, result, arguments, text, constraints,
+                                   hasSideEffects, /*is_align_stack=*/false,
+                                   LLVM::TailCallKind::None,
+                                   LLVM::AsmDialectAttr(), ArrayAttr());
+}
+
 /// Runs assembly whose first `count` results are wanted, as vectors of one
 /// lane.
 static SmallVector<Value> runAssembly(Emitter &e, StringRef text,
@@ -141,12 +150,10 @@ static SmallVector<Value> runAssembly(Emitter &e, StringRef text,
                                       ArrayRef<Type> results, int64_t count,
                                       ValueRange arguments) {
   // The side effect keeps two blocks' registers from being live at once.
-  Value all = LLVM::InlineAsmOp::create(
-                  e, LLVM::LLVMStructType::getLiteral(e.getContext(), results),
-                  arguments, text, constraints,
-                  /*has_side_effects=*/true, /*is_align_stack=*/false,
-                  LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr())
-                  .getResult(0);
+  Type fields = LLVM::LLVMStructType::getLiteral(e.getContext(), results);
+  Value all = emitAssembly(e, fields, arguments, text, constraints,
+                           /*hasSideEffects=*/true)
+                  ->getResult(0);
   SmallVector<Value> values;
   for (int64_t index = 0; index < count; ++index)
     values.push_back(vector::BroadcastOp::create(
@@ -166,10 +173,7 @@ void computeNow(Emitter &e, Value value) {
   } else if (countLanes(value) != 4) {
     return;
   }
-  LLVM::InlineAsmOp::create(e, TypeRange(), value, "", constraint,
-                            /*has_side_effects=*/true, /*is_align_stack=*/false,
-                            LLVM::TailCallKind::None, LLVM::AsmDialectAttr(),
-                            ArrayAttr());
+  emitAssembly(e, {}, value, "", constraint, /*hasSideEffects=*/true);
 }
 
 /// LLVM forms a `vldm` only where its register allocator happens to allow one.
@@ -192,13 +196,11 @@ SmallVector<Value> loadHalfRun(Emitter &e, Value address, int64_t count) {
   SmallVector<Value> floats;
   for (Value pair : loadRegisterRun(e, address, count / 2)) {
     for (StringRef text : {"vcvtb.f32.f16 $0, $1", "vcvtt.f32.f16 $0, $1"}) {
-      auto widened = LLVM::InlineAsmOp::create(
-          e, e.getF32Type(), vector::ExtractOp::create(e, pair, 0).getResult(),
-          text, "=t,t",
-          /*has_side_effects=*/false, /*is_align_stack=*/false,
-          LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr());
-      floats.push_back(
-          vector::BroadcastOp::create(e, pair.getType(), widened.getResult(0)));
+      Value bits = vector::ExtractOp::create(e, pair, 0);
+      Value widened = emitAssembly(e, bits.getType(), bits, text, "=t,t",
+                                   /*hasSideEffects=*/false)
+                          ->getResult(0);
+      floats.push_back(vector::BroadcastOp::create(e, pair.getType(), widened));
     }
   }
   return floats;

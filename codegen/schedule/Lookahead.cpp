@@ -50,9 +50,6 @@ static bool storesTo(Step &step, const Buffer *buffer) {
   return found;
 }
 
-/// The most that the symbols of `Let` steps can be.
-using LetLimits = llvm::StringMap<Extent>;
-
 static void offerInCell(Plan &plan, Steps &cell, Kernel &kernel,
                         const Target &target, const LetLimits &limits) {
   SmallVector<Kernel::Term *> terms;
@@ -76,11 +73,7 @@ static void offerInCell(Plan &plan, Steps &cell, Kernel &kernel,
   Shape shape = kernel.shape;
   shape.back() *= static_cast<int64_t>(terms.size());
   // A thread's share of a batch is not known on entry, but the batch is.
-  Shape room = shape;
-  for (Extent &extent : room)
-    if (extent.trySymbol() && limits.contains(*extent.trySymbol()))
-      extent = limits.at(*extent.trySymbol());
-  Ref early = plan.allocate(terms[0]->lhs.buffer->element, room);
+  Ref early = plan.allocate(terms[0]->lhs.buffer->element, limits.bound(shape));
   for (Kernel::Term *term : terms) {
     term->early = early;
     early.layout.offset += kernel.shape.back();
@@ -101,8 +94,7 @@ static SmallVector<Kernel *> getSlices(Step &step) {
 static void offerInSteps(Plan &plan, Steps &steps, const Target &target,
                          LetLimits &limits) {
   for (Step &step : steps) {
-    if (auto *let = step.getIf<Let>(); let && let->limit)
-      limits[*let->symbol.trySymbol()] = *let->limit;
+    limits.note(step);
     step.forEachBody(
         [&](Steps &body) { offerInSteps(plan, body, target, limits); });
     if (auto *loop = step.getIf<Loop>();

@@ -47,8 +47,7 @@ private:
   const WeightType type;
   /// Equal requests share a buffer, as the steps of an unrolled scan must.
   std::map<std::vector<int64_t>, std::pair<Buffer *, Buffer *>> rounded;
-  /// The most that the symbols of `Let` steps can be.
-  llvm::StringMap<Extent> limits;
+  LetLimits limits;
 };
 } // namespace
 
@@ -80,13 +79,10 @@ int64_t Narrower::getOperandLimit(int64_t depth) const {
 /// The most rows of the operand, in extents that are known on entry.
 std::optional<Shape> Narrower::boundRows(const Kernel &kernel,
                                          const Ref &lhs) const {
-  Shape shape = getOwnShape(kernel, lhs);
+  const Shape shape = limits.bound(getOwnShape(kernel, lhs));
   bool isKnown = true;
-  for (Extent &extent : shape) {
-    while (extent.trySymbol() && limits.contains(*extent.trySymbol()))
-      extent = limits.at(*extent.trySymbol());
+  for (const Extent &extent : shape)
     extent.forEachSymbol([&](StringRef name) { isKnown &= name[0] != '%'; });
-  }
   return isKnown ? std::optional(shape) : std::nullopt;
 }
 
@@ -247,8 +243,7 @@ void Narrower::narrow(Kernel &kernel, Steps &before) {
 
 void Narrower::narrow(Steps &steps) {
   for (Step &step : steps) {
-    if (auto *let = step.getIf<Let>(); let && let->limit)
-      limits[*let->symbol.trySymbol()] = *let->limit;
+    limits.note(step);
     step.forEachBody([&](Steps &body) { narrow(body); });
     Group group;
     if (auto *kernel = step.getIf<Kernel>())

@@ -74,6 +74,18 @@ SmallVector<TermGroup, 2> groupTerms(const Kernel &kernel,
 /// Tries each tile that fits the registers, and takes the cheapest.
 Schedule chooseSchedule(const Kernel &kernel, const Target &target);
 
+/// The most that the symbols of `Let` steps can be, for sizing a buffer by
+/// extents that are known on entry.
+class LetLimits {
+public:
+  /// Takes each step in the order in which they run.
+  void note(Step &step);
+  Shape bound(Shape shape) const;
+
+private:
+  llvm::StringMap<Extent> limits;
+};
+
 /// What the cost model takes an extent to be.
 int64_t guessExtent(const Extent &extent);
 

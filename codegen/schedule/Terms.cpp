@@ -19,6 +19,18 @@ int64_t guessExtent(const Extent &extent) {
   return std::max(typical.staticOr(0), kTypicalExtent);
 }
 
+void LetLimits::note(Step &step) {
+  if (auto *let = step.getIf<Let>(); let && let->limit)
+    limits[*let->symbol.trySymbol()] = *let->limit;
+}
+
+Shape LetLimits::bound(Shape shape) const {
+  for (Extent &extent : shape)
+    while (extent.trySymbol() && limits.contains(*extent.trySymbol()))
+      extent = limits.at(*extent.trySymbol());
+  return shape;
+}
+
 bool isPackable(const Ref &ref, ArrayRef<Extent> shape,
                 ArrayRef<Extent> depth) {
   if (!ref || ref.buffer->kind != Buffer::Kind::Constant ||

@@ -53,6 +53,7 @@ TileCost::TileCost(const Kernel &kernel, const Schedule &schedule,
                    llvm::all_of(group.weights, [](const Spread &weights) {
                      return weights.alongLanes && !weights.alongRows;
                    });
+    group.byLane = target.multipliesByLane && group.splits && !terms.scale;
     group.canLookAhead = group.splits && terms.members[0].early &&
                          schedule.laneAxis + 1 == kernel.shape.size();
   }
@@ -91,9 +92,7 @@ bool TileCost::fits(size_t index, const TileSize &tile,
   for (const Spread &weights : group.weights)
     right += group.splits ? 0 : weights.count(tile);
   const double left = steps * group.lhs.count(tile);
-  const double kept = target.multipliesByLane && group.splits && !terms.scale
-                          ? left
-                          : std::min(left, right);
+  const double kept = group.byLane ? left : std::min(left, right);
   // A microcontroller multiplies by general registers, or has many for floats.
   if (target.isMicrocontroller)
     return target.hasFloatUnit && sums <= 8 &&
@@ -119,8 +118,9 @@ double TileCost::pricePass(size_t index, const TileSize &tile,
   const double share =
       static_cast<double>(columns) / (terms.members.size() * tile.vectors);
   const unsigned sums = steps * tile.rows * columns;
-  const bool byLane = target.multipliesByLane && group.splits && !terms.scale;
-  double issued = steps * group.lhs.price(tile) / (byLane ? target.lanes : 1),
+
+  double issued =
+             steps * group.lhs.price(tile) / (group.byLane ? target.lanes : 1),
          vectors = 0, elements = 0;
   for (const Spread &weights : group.weights) {
     issued += share * weights.price(tile);

@@ -58,6 +58,8 @@ private:
     /// Whether columns can take turns, as in a plain matrix product.
     bool splits = false;
     bool canLookAhead = false;
+    /// Whether one load of an operand serves a term for each of its lanes.
+    bool byLane = false;
   };
 
   Spread getSpread(const Ref &ref, bool isPacked = false) const;
