@@ -112,6 +112,16 @@ def test_verify_does_not_pass_on_no_data(tagger, tmp_path):
     assert "an output" in rnnc("verify", tagger, "--data", tmp_path / "set", status=1).stderr
 
 
+def test_verify_evaluates_recorded_inputs(tagger, tmp_path):
+    inputs = make_tagger_inputs()
+    outputs = reference(tagger, inputs)
+    outputs["hn"][0, 1, 7] += 0.01
+    record(tmp_path / "test_data_set_0", inputs, outputs)
+    record(tmp_path / "test_data_set_1", inputs, {})
+    done = rnnc("verify", tagger, "--data", tmp_path, "--evaluate", "--json", status=1)
+    assert [entry["passed"] for entry in json.loads(done.stdout)["sets"]] == [False, True, True]
+
+
 def test_verify_tries_several_extents(tagger):
     sets = json.loads(rnnc("verify", tagger, "--state", "h=hn", "--json").stdout)["sets"]
     assert len({entry["name"].partition("time=")[2] for entry in sets}) >= 3

@@ -219,8 +219,6 @@ Expected<std::vector<DataSet>> readDataSets(StringRef folder,
                          "output_0.pb..., or the same as .npy";
     if (const Port *port = findMissingInput(interface, set.arguments))
       return refusal(path, "no file holds input '" + port->name + "'", layout);
-    if (llvm::none_of(set.results, [](auto &t) { return t.has_value(); }))
-      return refusal(path, "no file holds an output", layout);
   }
   return sets;
 }

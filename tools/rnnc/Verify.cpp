@@ -97,15 +97,54 @@ makeRandomSets(const Loader &loader, unsigned trials, uint64_t seed) {
   return sets;
 }
 
+/// The same inputs, with the evaluator's answers.
+static Expected<DataSet> evaluateSet(const Loader &loader, DataSet set,
+                                     uint64_t seed) {
+  const func::FuncOp model = loader.getReference();
+  Tensors arguments;
+  for (const Port &port : getArgumentPorts(Interface::read(model))) {
+    if (!set.arguments[port.index])
+      return refusal(set.name, "no file holds the state '" + port.name + "'",
+                     "--evaluate needs every input");
+    arguments.push_back(*set.arguments[port.index]);
+  }
+  Expected<Tensors> results = evaluate(model, arguments, seed);
+  if (!results)
+    return refusal(set.name, results.takeError());
+  set.name += " (evaluated)";
+  set.results = toSome(std::move(*results));
+  return set;
+}
+
 static Expected<std::vector<DataSet>> readRecordedSets(const Loader &loader,
-                                                       StringRef folder) {
+                                                       StringRef folder,
+                                                       bool evaluates,
+                                                       uint64_t seed) {
   Expected<ModelDescription> description = describeModel(loader.path);
   if (!description)
     return refusal(loader.path, description.takeError());
   std::vector<std::string> order;
   for (const ModelDescription::Tensor &input : description->inputs)
     order.push_back(input.name);
-  return readDataSets(folder, Interface::read(loader.getReference()), order);
+  Expected<std::vector<DataSet>> recorded =
+      readDataSets(folder, Interface::read(loader.getReference()), order);
+  if (!recorded)
+    return recorded;
+
+  std::vector<DataSet> sets;
+  for (const DataSet &set : *recorded) {
+    if (llvm::any_of(set.results, [](auto &t) { return t.has_value(); }))
+      sets.push_back(set);
+    else if (!evaluates)
+      return refusal(set.name, "no file holds an output",
+                     "add output_0.npy..., or --evaluate to compare with the "
+                     "evaluator");
+    if (evaluates)
+      if (Error error =
+              evaluateSet(loader, set, seed).moveInto(sets.emplace_back()))
+        return error;
+  }
+  return sets;
 }
 
 static std::string formatElement(StringRef output, const Comparison &worst) {
@@ -261,6 +300,9 @@ Error verifyCommand(CommandLine &line) {
   cl::opt<std::string> data(
       "data", cl::value_desc("DIR"), cl::sub(line),
       cl::desc("Recorded inputs and outputs, in ONNX's test layout"));
+  cl::opt<bool> evaluates(
+      "evaluate", cl::sub(line),
+      cl::desc("Compare with the evaluator on the inputs of --data too"));
   cl::opt<double> tolerance(
       "tolerance", cl::value_desc("E"), cl::sub(line),
       cl::desc("The error allowed, times the larger of 1 and an output's\n"
@@ -283,12 +325,16 @@ Error verifyCommand(CommandLine &line) {
     return usageError("--tolerance needs a number that is at least 0");
   if (trials == 0)
     return usageError("--trials needs a number that is at least 1");
+  const bool recorded = data.getNumOccurrences();
+  if (recorded && trials.getNumOccurrences())
+    return usageError("--trials counts random sets, and --data replaces them");
+  if (evaluates && !recorded)
+    return usageError("--evaluate needs --data");
   if (Error error = loader.import())
     return error;
 
-  const bool recorded = data.getNumOccurrences();
   Expected<std::vector<DataSet>> sets =
-      recorded ? readRecordedSets(loader, data)
+      recorded ? readRecordedSets(loader, data, evaluates, seed)
                : makeRandomSets(loader, trials, seed);
   if (!sets)
     return sets.takeError();
@@ -347,7 +393,10 @@ Error verifyCommand(CommandLine &line) {
                              : "");
   if (!asJson)
     llvm::outs() << "The compiled model agrees with "
-                 << (recorded ? "the recorded data" : "the float64 evaluator")
+                 << (!recorded ? "the float64 evaluator"
+                     : evaluates
+                         ? "the float64 evaluator and any recorded outputs"
+                         : "the recorded data")
                  << llvm::format(" to within %g.\n", tolerance.getValue());
   return Error::success();
 }
