@@ -222,7 +222,6 @@ FailureOr<Value> Signature::buildConstant(const Input &input,
       RankedTensorType::get(*tryStatic(shape), type), elements));
 }
 
-/// Names the ports that have no C name yet, and the outputs still to come.
 void Signature::nameTensors() {
   std::vector<std::string> names, cNames;
   SmallVector<StringRef> prefixes;
@@ -338,19 +337,14 @@ LogicalResult Signature::defineOutputs(ArrayRef<Edge> outputs) {
   for (auto [index, edge] : llvm::enumerate(outputs)) {
     if (!edge.trueLength)
       continue;
-    const std::string name = interface.outputs[index].name;
+    const Port port = interface.outputs[index];
+    const Port &length = interface.addLength(port, results.size());
     importer.warn(b.getUnknownLoc(),
-                  "only the run can tell the length of " + quote(name) +
+                  "only the run can tell the length of " + quote(port.name) +
                       ", so its shape is a bound and the added output " +
-                      quote(name + "_length") + " counts the rows in use");
-    interface.outputs.push_back({name + "_length",
-                                 "",
-                                 DType::Int64,
-                                 {},
-                                 static_cast<unsigned>(results.size())});
+                      quote(length.name) + " counts the rows in use");
     results.push_back(edge.trueLength);
   }
-  nameTensors();
   for (const auto &flag : options.states)
     if (failed(pairState(flag)))
       return failure();

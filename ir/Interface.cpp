@@ -26,7 +26,8 @@ constexpr std::array<DTypeInfo, 12> kDTypes = {{{"float32", 4},
 
 constexpr StringLiteral kName = "rnn.name", kCName = "rnn.c_name",
                         kDType = "rnn.dtype", kState = "rnn.state",
-                        kInitial = "rnn.initial", kDims = "rnn.dims";
+                        kInitial = "rnn.initial", kDims = "rnn.dims",
+                        kLengthOf = "rnn.length_of";
 
 StringRef getName(DType dtype) {
   return kDTypes[llvm::to_underlying(dtype)].name;
@@ -79,10 +80,13 @@ static Port readPort(DictionaryAttr attrs, Type type, StringRef prefix,
   auto array = cast<ArrayType>(type);
   const std::string name =
       lookupText(attrs, kName, prefix.str() + std::to_string(index));
-  return {name, lookupText(attrs, kCName, name),
-          parseDType(lookupText(attrs, kDType, ""))
-              .value_or(getDefaultDType(array.getElementType())),
-          Shape(array.getShape()), index};
+  Port port{name, lookupText(attrs, kCName, name),
+            parseDType(lookupText(attrs, kDType, ""))
+                .value_or(getDefaultDType(array.getElementType())),
+            Shape(array.getShape()), index};
+  if (auto result = lookup<IntegerAttr>(attrs, kLengthOf))
+    port.lengthOf = result.getInt();
+  return port;
 }
 
 static SmallVector<Dim, 2> readDims(func::FuncOp model) {
@@ -140,6 +144,8 @@ static NamedAttrList writePort(Builder &b, const Port &port) {
     attrs.set(kCName, b.getStringAttr(port.cName));
   if (port.dtype != getDefaultDType(getStorageType(port.dtype, b.getContext())))
     attrs.set(kDType, b.getStringAttr(getName(port.dtype)));
+  if (port.lengthOf)
+    attrs.set(kLengthOf, b.getI64IntegerAttr(*port.lengthOf));
   return attrs;
 }
 
@@ -179,6 +185,37 @@ void Interface::write(func::FuncOp model) const {
     model->removeAttr(kDims);
   else
     model->setAttr(kDims, b.getArrayAttr(list));
+}
+
+const Port &Interface::addLength(Port of, unsigned index) {
+  auto findFree = [&](const std::string &stem, std::string Port::*member) {
+    llvm::StringSet<> taken;
+    for (const Port &port : llvm::concat<Port>(inputs, outputs))
+      taken.insert(port.*member);
+    for (const State &state : states) {
+      taken.insert(state.input.*member);
+      taken.insert(state.output.*member);
+    }
+    std::string name = stem;
+    for (int count = 2; taken.contains(name); ++count)
+      name = stem + "_" + std::to_string(count);
+    return name;
+  };
+  // C++ reserves names with two underscores in a row.
+  const std::string cStem = StringRef(of.cName).rtrim('_').str();
+  outputs.push_back({findFree(of.name + "_length", &Port::name),
+                     findFree(cStem + "_length", &Port::cName),
+                     DType::Int64,
+                     {},
+                     index,
+                     of.index});
+  return outputs.back();
+}
+
+const Port *Interface::findLength(const Port &of) const {
+  const Port *found = llvm::find_if(
+      outputs, [&](const Port &port) { return port.lengthOf == of.index; });
+  return found == outputs.end() ? nullptr : found;
 }
 
 SmallVector<int64_t> Interface::getStateOffsets() const {
@@ -248,8 +285,16 @@ LogicalResult RnnDialect::verifyRegionArgAttribute(Operation *op, unsigned,
 LogicalResult RnnDialect::verifyRegionResultAttribute(Operation *op, unsigned,
                                                       unsigned index,
                                                       NamedAttribute attr) {
-  return verifyPortAttribute(
-      op, attr, cast<FunctionOpInterface>(op).getResultTypes()[index]);
+  auto model = cast<FunctionOpInterface>(op);
+  if (attr.getName() != kLengthOf)
+    return verifyPortAttribute(op, attr, model.getResultTypes()[index]);
+  auto result = dyn_cast<IntegerAttr>(attr.getValue());
+  auto type = dyn_cast<ArrayType>(model.getResultTypes()[index]);
+  if (!result || result.getValue().uge(index) || !type ||
+      !type.getElementType().isInteger(64))
+    return op->emitOpError("needs a length to be an i64 that follows the "
+                           "result which it counts");
+  return success();
 }
 
 } // namespace rnnc

@@ -201,14 +201,6 @@ void EntryPoint::emitCheckedRun(Value inputs, Value outputs) {
   });
 }
 
-/// Whether an output was added to count the frames in use of another.
-static bool isFrameCount(const Port &port, const Interface &interface) {
-  return port.dtype == DType::Int64 && port.shape.empty() &&
-         llvm::any_of(interface.outputs, [&](const Port &other) {
-           return port.name == other.name + "_length";
-         });
-}
-
 /// The model's code takes every dim to be at least 1, so a stream's empty chunk
 /// must not reach it.
 void EntryPoint::emitRunUnlessEmpty(Value inputs, Value outputs) {
@@ -219,7 +211,7 @@ void EntryPoint::emitRunUnlessEmpty(Value inputs, Value outputs) {
     return emitCheckedRun(inputs, outputs);
   auto countNoFrames = [&] {
     for (size_t field = 0; field < interface.outputs.size(); ++field) {
-      if (!isFrameCount(interface.outputs[field], interface))
+      if (!interface.outputs[field].lengthOf)
         continue;
       Value count = e.loadFrom(getField(e, outputs, field), e.getPointerType());
       failIf(isNull(count), RNNC_ERROR_NULL, [&] {

@@ -37,6 +37,9 @@ static void writeInterface(json::OStream &out, const Interface &interface) {
         out.object([&] {
           out.attribute("name", toJsonText(port.name));
           writePort(out, port, interface.dims);
+          for (const Port &other : interface.outputs)
+            if (port.lengthOf == other.index)
+              out.attribute("length_of", toJsonText(other.name));
         });
     });
   };

@@ -257,16 +257,6 @@ LogicalResult Streamer::visit(Operation *op) {
 // Outputs
 //===----------------------------------------------------------------------===//
 
-/// Adds an output that counts the real frames of another.
-static void addLengthPort(Interface &interface, Port of, unsigned index) {
-  Port port{of.name + "_length", of.cName + "_length", DType::Int64, {}, index};
-  while (llvm::any_of(interface.outputs, [&](const Port &other) {
-    return other.cName == port.cName;
-  }))
-    port.cName += "_";
-  interface.outputs.push_back(port);
-}
-
 LogicalResult Streamer::closeOutputs() {
   Operation *end = model.front().getTerminator();
   b.setInsertionPoint(end);
@@ -299,9 +289,9 @@ LogicalResult Streamer::closeOutputs() {
       continue;
     emitWarning(model.getLoc())
         << "how many frames '" << port.name << "' gets depends on earlier "
-        << "chunks, so its shape is a bound and the added output '" << port.name
-        << "_length' counts the frames in use";
-    addLengthPort(interface, port, results.size());
+        << "chunks, so its shape is a bound and the added output '"
+        << interface.addLength(port, results.size()).name
+        << "' counts the frames in use";
     results.push_back(track->clock.count);
   }
 

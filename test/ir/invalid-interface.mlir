@@ -15,6 +15,11 @@ func.func private @model() -> (!rnn.array<f32[4]> {rnn.state = 0})
 
 // -----
 
+// expected-error @below {{needs a length to be an i64 that follows}}
+func.func private @model() -> (!rnn.array<i64[]> {rnn.length_of = 0})
+
+// -----
+
 // expected-error @below {{cannot store "uint8" in}}
 func.func private @model(!rnn.array<i32[4]> {rnn.dtype = "uint8"})
 

@@ -52,7 +52,7 @@ func.func @follows_merged_axis(%x: !rnn.array<f32[9, 2]>) -> !rnn.array<f32[18]>
 
 // CHECK-LABEL: func @counts_strided_frames
 // CHECK-SAME:    !rnn.array<f32[div(steps + 2, 3)]>
-// CHECK-SAME:    !rnn.array<i64[]> {rnn.name = "output0_length"}
+// CHECK-SAME:    !rnn.array<i64[]> {rnn.length_of = 0 : i64, rnn.name = "output0_length"}
 func.func @counts_strided_frames(%x: !rnn.array<f32[9]>) -> !rnn.array<f32[3]> {
   %y = rnn.view %x[3 * _0] : !rnn.array<f32[9]> -> !rnn.array<f32[3]>
   return %y : !rnn.array<f32[3]>

@@ -34,9 +34,8 @@ static void appendFrames(HostTensor &joined, const Port &port, unsigned axis,
                          const Interface &interface, const Tensors &results) {
   const HostTensor &chunk = results[port.index];
   int64_t count = chunk.shape[axis];
-  for (const Port &other : interface.outputs)
-    if (other.name == port.name + "_length" && other.shape.empty())
-      count = std::clamp<int64_t>(results[other.index].getInt(0), 0, count);
+  if (const Port *length = interface.findLength(port))
+    count = std::clamp<int64_t>(results[length->index].getInt(0), 0, count);
   HostTensor frames = copyFrames(chunk, axis, 0, count, /*timeFirst=*/true);
   if (joined.shape.empty()) {
     joined = std::move(frames);

@@ -157,12 +157,8 @@ static std::string formatElement(StringRef output, const Comparison &worst) {
 static void padToBound(HostTensor &expected, const Port &port,
                        const Interface &interface, const Tensors &results) {
   const HostTensor &actual = results[port.index];
-  const auto *length = llvm::find_if(interface.outputs, [&](const Port &other) {
-    return other.name == port.name + "_length";
-  });
-  if (length == interface.outputs.end() || length->dtype != DType::Int64 ||
-      !length->shape.empty() || expected.shape.empty() ||
-      actual.shape.empty() ||
+  const Port *length = interface.findLength(port);
+  if (!length || expected.shape.empty() || actual.shape.empty() ||
       expected.shape[0] != results[length->index].getInt(0) ||
       expected.shape[0] > actual.shape[0])
     return;

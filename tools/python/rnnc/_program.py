@@ -98,12 +98,11 @@ class Program:
         """The outputs that an empty chunk leaves unwritten: those without frames, lengths apart."""
         if not any(dim["min"] == 0 for dim in self.manifest["dims"]):
             return []
-        lengths = {f"{port.name}_length" for port in self.outputs}
         return [
             index
-            for index, port in enumerate(self.outputs)
-            if not (port.name in lengths and port.dtype == np.int64 and not port.shape)
-            and not any(re.search(r"\bsteps\b", str(axis)) for axis in port.shape)
+            for index, port in enumerate(self.manifest["outputs"])
+            if "length_of" not in port
+            and not any(re.search(r"\bsteps\b", str(axis)) for axis in port["shape"])
         ]
 
     def is_empty_chunk(self, feeds: Feeds) -> bool:

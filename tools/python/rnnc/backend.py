@@ -70,10 +70,10 @@ class BackendRep(base.BackendRep):
     def _call(self, model: Model, feeds: dict[str, Array], kwargs: Any) -> tuple[Any, ...]:
         outputs = model.run(None, feeds, **kwargs)
         named = {x.name: value for x, value in zip(model.get_outputs(), outputs, strict=True)}
-        for name in self._output_names:
+        for port in model.manifest["outputs"]:
             # Only the first rows of a loop that stops by itself are its result.
-            if f"{name}_length" in named.keys() - self._output_names:
-                named[name] = named[name][: named[f"{name}_length"].item()]
+            if name := port.get("length_of"):
+                named[name] = named[name][: named[port["name"]].item()]
         return self._outputs(*(named[name] for name in self._output_names))
 
     def _specialise(
