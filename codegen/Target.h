@@ -29,6 +29,20 @@ enum class DotProduct : uint8_t {
   Helium,
 };
 
+/// The register that holds the floating-point mode.
+enum class FloatControl : uint8_t {
+  /// There is no mode to set.
+  None,
+  /// MXCSR of x86.
+  Mxcsr,
+  /// FPCR of AArch64.
+  Fpcr,
+  /// FPSCR of 32-bit Arm.
+  Fpscr,
+  /// Any that holds only the direction of rounding, which LLVM can set.
+  Rounding,
+};
+
 /// Which threads of a GPU run the steps of a scan together.
 enum class Tier : uint8_t { Block, Cluster, Grid, Tiled };
 
@@ -68,6 +82,9 @@ struct Target {
   /// Whether a multiply-add can take one lane of a vector as a factor.
   bool multipliesByLane = false;
   DotProduct dotProduct = DotProduct::None;
+  /// The sums that the widest `pmaddwd`, or the like, gives.
+  unsigned pairSumLanes = 4;
+  FloatControl floatControl = FloatControl::None;
   /// A core that runs one instruction at a time, from flash, with little RAM.
   /// Schedules then count instructions and ignore the caches.
   bool isMicrocontroller = false;
