@@ -75,8 +75,8 @@ struct Target {
   bool fusesMultiplyAdd = false;
   /// Without one, each float operation is a call.
   bool hasFloatUnit = true;
-  /// Whether one instruction divides whole vectors, and one widens halves.
-  bool dividesVectors = true, convertsHalves = false;
+  /// Whether one instruction widens halves.
+  bool convertsHalves = false;
   /// Whether it has Arm's `vldm`, which fills a run of float registers.
   bool loadsRegisterRuns = false;
   /// Whether a multiply-add can take one lane of a vector as a factor.
