@@ -43,14 +43,15 @@ rnnc_library(RnncCodegen
   gpu/SpreadTask.cpp
   plan/Allocation.cpp
   plan/BatchPlan.cpp
+  plan/Nest.cpp
   plan/Placement.cpp
   plan/Plan.cpp
   plan/PlanIndexing.cpp
   plan/PlanScan.cpp
   plan/Planner.cpp
   plan/Profile.cpp
+  plan/TimeBlock.cpp
   schedule/Axes.cpp
-  schedule/Hoisting.cpp
   schedule/Lookahead.cpp
   schedule/Narrowing.cpp
   schedule/Packing.cpp

@@ -2,6 +2,7 @@
 
 #include "frontend/Tidy.h"
 #include "ir/Fold.h"
+#include "ir/Scans.h"
 
 namespace rnnc {
 
@@ -48,8 +49,7 @@ Value LoopBody::addCarry(Value init) {
 
 Value LoopBody::addSlice(Value array) {
   sliced.push_back(array);
-  return getBlock()->addArgument(
-      typeOf(array).withShape(shapeOf(array).drop_front()), node.getLoc());
+  return getBlock()->addArgument(getSliceType(array.getType()), node.getLoc());
 }
 
 void LoopBody::guard(Value init, Value next) {
@@ -73,10 +73,8 @@ bool LoopBody::variesByStep(Operation *op) const {
 }
 
 void LoopBody::hoistInvariants(const Extent &steps) {
-  // The conditions of a body that never runs need not hold, and then whatever
-  // relies on them must not run either.
-  const bool allMayMove = draft.getOps<RequireOp>().empty() ||
-                          (!nextGuard && provablyAtMost(1, steps));
+  const bool allMayMove =
+      !hasConditionalRequirements(*getBlock(), steps, nextGuard != nullptr);
   auto mayMove = [&](Operation &op) {
     return allMayMove ? isPure(&op) || isa<RequireOp>(op)
                       : isa<ConstantOp, ViewOp>(op);
@@ -220,12 +218,8 @@ FailureOr<LoopBody::Results> LoopBody::finish(const Extent &steps,
       })))
     return failure();
 
-  SmallVector<Type> types(ValueRange(inits).getTypes());
-  for (Value output : yield.getValues().drop_front(inits.size())) {
-    Shape shape(shapeOf(output));
-    shape.insert(shape.begin(), steps);
-    types.push_back(typeOf(output).withShape(shape));
-  }
+  const SmallVector<Type> types =
+      getScanResultTypes(yield.getValues(), inits.size(), steps);
   b.setInsertionPoint(draft);
   auto op = ScanOp::create(b, types, inits, sliced, Value(), steps,
                            /*reverse=*/false, nextGuard != nullptr);

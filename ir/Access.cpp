@@ -65,6 +65,16 @@ bool Access::isBroadcast(unsigned axis) const {
   return llvm::all_of(steps[axis], [](const Extent &e) { return e == 0; });
 }
 
+std::pair<Extent, Extent> Access::getReach(ArrayRef<Extent> shape,
+                                           unsigned source) const {
+  Extent low = start[source], high = low;
+  for (auto [step, extent] : llvm::zip_equal(steps, shape)) {
+    low += Extent::min(step[source], 0) * (extent - 1);
+    high += Extent::max(step[source], 0) * (extent - 1);
+  }
+  return {low, high};
+}
+
 Access Access::then(const Access &outer) const {
   Access result(outer.getViewRank(), getSourceRank());
   for (unsigned source = 0; source < getSourceRank(); ++source) {
@@ -125,6 +135,20 @@ std::optional<Access> Access::invert(ArrayRef<Extent> viewShape,
     if (!isCovered && extent != 1)
       return std::nullopt;
   return inverse;
+}
+
+ViewedPart::ViewedPart(const Access &view, ArrayRef<Extent> viewShape)
+    : access(0, view.getSourceRank()), broadcast(0, 0) {
+  access.start = view.start;
+  SmallVector<int64_t> axes(viewShape.size(), -1);
+  for (auto [axis, extent] : llvm::enumerate(viewShape)) {
+    if (extent != 1 && view.isBroadcast(axis))
+      continue;
+    axes[axis] = static_cast<int64_t>(shape.size());
+    access.steps.push_back(view.steps[axis]);
+    shape.push_back(extent);
+  }
+  broadcast = Access::fromAxes(axes, shape.size());
 }
 
 Layout Layout::rowMajor(ArrayRef<Extent> shape) {

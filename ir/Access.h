@@ -32,6 +32,10 @@ struct Access {
 
   /// Whether every position along this view axis reads the same elements.
   bool isBroadcast(unsigned axis) const;
+  /// The lowest and the highest position that a view of this shape reads along
+  /// an axis of its source.
+  std::pair<Extent, Extent> getReach(ArrayRef<Extent> shape,
+                                     unsigned source) const;
 
   /// The access of a view, by `outer`, of this view.
   Access then(const Access &outer) const;
@@ -48,6 +52,18 @@ struct Access {
   friend bool operator==(const Access &a, const Access &b) {
     return a.start == b.start && a.steps == b.steps;
   }
+};
+
+/// A view as two: the part of its source that it reads, and a broadcast of
+/// that.
+struct ViewedPart {
+  ViewedPart(const Access &view, ArrayRef<Extent> viewShape);
+
+  /// Axes of extent 1 stay, so that readers see the shape that they expect.
+  Access access;
+  Shape shape;
+  /// From the part to the view.
+  Access broadcast;
 };
 
 /// Where the elements of a tensor lie in flat storage, counted in elements.

@@ -2,6 +2,7 @@
 
 #include "ir/Fold.h"
 #include "ir/HostArray.h"
+#include "ir/Scans.h"
 
 #include "mlir/IR/AsmState.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
@@ -264,16 +265,10 @@ ScanOp ArrayBuilder::scan(const Extent &steps, ValueRange inits,
     for (Value init : inits)
       block->addArgument(init.getType(), getLoc());
     for (Value array : sliced)
-      block->addArgument(typeOf(array).withShape(shapeOf(array).drop_front()),
-                         getLoc());
+      block->addArgument(getSliceType(array.getType()), getLoc());
     SmallVector<Value> yielded = body(draft.getCarries(), draft.getSlices());
     YieldOp::create(*this, yielded);
-    for (auto [index, value] : llvm::enumerate(yielded)) {
-      Shape shape(shapeOf(value));
-      if (index >= inits.size())
-        shape.insert(shape.begin(), steps);
-      types.push_back(typeOf(value).withShape(shape));
-    }
+    types = getScanResultTypes(yielded, inits.size(), steps);
   }
   auto op = ScanOp::create(*this, draft.getLoc(), types, inits, sliced, Value(),
                            steps);

@@ -14,6 +14,7 @@ add_public_tablegen_target(RnncIRGenerated)
 rnnc_library(RnncIR
   Access.cpp
   ArrayBuilder.cpp
+  Chain.cpp
   Constant.cpp
   Element.cpp
   Evaluator.cpp
@@ -30,6 +31,7 @@ rnnc_library(RnncIR
   Interface.cpp
   Ops.cpp
   Scalar.cpp
+  Scans.cpp
   SymbolicScalar.cpp
   Syntax.cpp
   Verifiers.cpp

@@ -36,6 +36,18 @@ void RnnDialect::initialize() {
       >();
 }
 
+ArrayType getSliceType(Type array) {
+  auto type = cast<ArrayType>(array);
+  return type.withShape(type.getShape().drop_front());
+}
+
+ArrayType getStackedType(Type array, const Extent &count) {
+  auto type = cast<ArrayType>(array);
+  Shape shape{count};
+  llvm::append_range(shape, type.getShape());
+  return type.withShape(shape);
+}
+
 void ConstantOp::build(OpBuilder &builder, OperationState &state,
                        ElementsAttr value) {
   build(builder, state,

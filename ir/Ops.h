@@ -41,6 +41,16 @@ inline Type elementTypeOf(Value array) {
   return typeOf(array).getElementType();
 }
 
+/// The type of one position along the first axis.
+ArrayType getSliceType(Type array);
+/// The type of `count` such arrays along a new first axis.
+ArrayType getStackedType(Type array, const Extent &count);
+
+/// Whether the operation, which may be null, is one that stages are made of.
+inline bool isComputation(Operation *op) {
+  return isa_and_nonnull<MapOp, ContractOp, ReduceOp>(op);
+}
+
 } // namespace rnnc
 
 #endif // RNNC_IR_OPS_H

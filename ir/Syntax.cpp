@@ -1,5 +1,7 @@
 #include "ir/Syntax.h"
 
+#include "ir/Scans.h"
+
 namespace rnnc {
 
 //===----------------------------------------------------------------------===//
@@ -211,9 +213,8 @@ parseBindings(OpAsmParser &parser, StringRef keyword, bool slices,
         if (parser.parseArgument(argument) || parser.parseEqual() ||
             parser.parseOperand(operand) || parser.parseColonType(type))
           return failure();
-        argument.type = slices && type.getRank() > 0
-                            ? type.withShape(type.getShape().drop_front())
-                            : type;
+        argument.type =
+            slices && type.getRank() > 0 ? getSliceType(type) : type;
         return parser.resolveOperand(operand, type, operands);
       });
 }
@@ -253,18 +254,8 @@ ParseResult ScanOp::parse(OpAsmParser &parser, OperationState &state) {
   if (region->empty() || region->front().empty())
     return parser.emitError(parser.getNameLoc(), "expected a body that yields");
 
-  // The result types follow from what the body yields.
-  for (auto [index, type] :
-       llvm::enumerate(region->front().back().getOperandTypes())) {
-    auto array = dyn_cast<ArrayType>(type);
-    if (!array || index < inits.size()) {
-      state.addTypes(type);
-      continue;
-    }
-    Shape shape{properties.steps.getValue()};
-    llvm::append_range(shape, array.getShape());
-    state.addTypes(array.withShape(shape));
-  }
+  state.addTypes(getScanResultTypes(region->front().back().getOperands(),
+                                    inits.size(), properties.steps.getValue()));
   return success();
 }
 

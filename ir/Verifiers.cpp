@@ -98,9 +98,7 @@ LogicalResult ViewOp::verify() {
   if (!tryStatic(getType().getShape()) || getType().getNumElements() == 0)
     return success();
   for (auto [axis, extent] : llvm::enumerate(shapeOf(getSource()))) {
-    Extent low = access.start[axis], high = low;
-    for (auto [step, count] : llvm::zip(access.steps, getType().getShape()))
-      (step[axis].staticOr(1) < 0 ? low : high) += step[axis] * (count - 1);
+    const auto [low, high] = access.getReach(getType().getShape(), axis);
     if (low.staticOr(0) < 0 || (extent - high).staticOr(1) <= 0)
       return emitOpError("reads outside axis ") << axis << " of the source";
   }
@@ -216,7 +214,7 @@ LogicalResult StageOp::verifyRegions() {
     return emitOpError("needs a result");
   auto isInside = [&](Value v) { return v.getParentBlock() == getBody(); };
   for (Operation &op : getBody()->without_terminator()) {
-    if (!isa<MapOp, ContractOp, ReduceOp>(op))
+    if (!isComputation(&op))
       return op.emitOpError("cannot be part of a stage");
     if (shapeOf(op.getResult(0)) != shapeOf(getResult(0)))
       return op.emitOpError("does not have the shape of its stage");
@@ -244,7 +242,7 @@ LogicalResult ScanOp::verifyRegions() {
     for (Value array : arrays) {
       if (rankOf(array) == 0 || shapeOf(array)[0] != getSteps())
         return false;
-      types.push_back(typeOf(array).withShape(shapeOf(array).drop_front()));
+      types.push_back(getSliceType(array.getType()));
     }
     return true;
   };

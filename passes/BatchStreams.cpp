@@ -4,7 +4,6 @@
 #include "ir/Interface.h"
 
 #include "mlir/IR/IRMapping.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 namespace rnnc {
 
@@ -21,7 +20,6 @@ public:
 
   /// Takes the new arguments and gives the new results, all with that axis.
   SmallVector<Value> batchBlock(Block &block, ValueRange arguments);
-  ArrayType addAxis(Type type) const;
 
 private:
   Value getBatched(Value value);
@@ -37,13 +35,6 @@ private:
   IRMapping common, batched;
 };
 } // namespace
-
-ArrayType StreamBatcher::addAxis(Type type) const {
-  auto array = cast<ArrayType>(type);
-  Shape shape{streams};
-  llvm::append_range(shape, array.getShape());
-  return array.withShape(shape);
-}
 
 Value StreamBatcher::getBatched(Value value) {
   if (Value known = batched.lookupOrNull(value))
@@ -104,8 +95,9 @@ SmallVector<Value> StreamBatcher::batchScan(ScanOp scan) {
 
 SmallVector<Value> StreamBatcher::batchBranch(IfOp branch) {
   const auto types =
-      llvm::map_to_vector(branch.getResultTypes(),
-                          [&](Type type) -> Type { return addAxis(type); });
+      llvm::map_to_vector(branch.getResultTypes(), [&](Type type) -> Type {
+        return getStackedType(type, streams);
+      });
   auto result = IfOp::create(b, types, common.lookup(branch.getCondition()));
   OpBuilder::InsertionGuard guard(b);
   for (auto [from, to] :
@@ -153,17 +145,7 @@ SmallVector<Value> StreamBatcher::batchOperation(Operation *op,
           op))
     return loopOverStreams(op, varying);
 
-  const SmallVector<Value> operands = getBatched(op->getOperands());
-  const ArrayRef<Extent> shape = addAxis(op->getResult(0).getType()).getShape();
-  if (auto view = dyn_cast<ViewOp>(op))
-    return {b.view(operands[0], view.getAccess().withLeadingAxis(), shape)};
-  if (isa<ReshapeOp>(op))
-    return {b.reshape(operands[0], shape)};
-  if (auto concat = dyn_cast<ConcatOp>(op))
-    return {b.concat(operands, concat.getAxis() + 1)};
-  if (auto sort = dyn_cast<SortOp>(op))
-    return {b.sort(operands[0], sort.getDescending())};
-  return {rebuild(b, op, operands)};
+  return {rebuildStacked(b, op, getBatched(op->getOperands()))};
 }
 
 SmallVector<Value> StreamBatcher::batchBlock(Block &block,
@@ -171,8 +153,7 @@ SmallVector<Value> StreamBatcher::batchBlock(Block &block,
   batched.map(block.getArguments(), arguments);
   const Location outer = b.getLoc();
   for (Operation &op : block.without_terminator()) {
-    SetVector<Value> varying(op.operand_begin(), op.operand_end());
-    getUsedValuesDefinedAbove(op.getRegions(), varying);
+    SetVector<Value> varying = getReadValues(&op);
     varying.remove_if([&](Value value) { return !batched.contains(value); });
     b.setLoc(op.getLoc());
     if (!varying.empty())
@@ -218,19 +199,20 @@ protected:
     const Interface interface = getBatchedInterface(model);
     Block &single = model.front();
     ArrayBuilder b(model.getLoc(), &getContext());
-    StreamBatcher batcher(b, Extent::symbol(interface.dims.back().cName));
+    const Extent streams = Extent::symbol(interface.dims.back().cName);
     Block *body = b.createBlock(&model.getBody(), model.getBody().end());
     for (BlockArgument argument : single.getArguments())
-      body->addArgument(batcher.addAxis(argument.getType()), argument.getLoc());
+      body->addArgument(getStackedType(argument.getType(), streams),
+                        argument.getLoc());
     const SmallVector<Value> results =
-        batcher.batchBlock(single, body->getArguments());
+        StreamBatcher(b, streams).batchBlock(single, body->getArguments());
     func::ReturnOp::create(b, results);
     single.dropAllDefinedValueUses();
     single.erase();
     model.setType(b.getFunctionType(body->getArgumentTypes(),
                                     ValueRange(results).getTypes()));
     interface.write(model);
-    rewrite(model, RewritePatternSet(&getContext()));
+    cleanUp(model);
   }
 };
 } // namespace

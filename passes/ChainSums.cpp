@@ -1,3 +1,4 @@
+#include "ir/Chain.h"
 #include "passes/Passes.h"
 #include "passes/Rewriting.h"
 
@@ -33,8 +34,7 @@ static LogicalResult chainSums(MapOp map, PatternRewriter &rewriter) {
 
   // A sum starts before its stage's epilogue, so an addend that the epilogue
   // could compute would need a stage of its own.
-  if (addends.size() == 1 ? isa_and_nonnull<MapOp, ContractOp, ReduceOp>(
-                                addends[0].getDefiningOp())
+  if (addends.size() == 1 ? isComputation(addends[0].getDefiningOp())
                           : !llvm::all_of(addends, ConstantView::match))
     return rewriter.notifyMatchFailure(map,
                                        "the addition is best left for last");

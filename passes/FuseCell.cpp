@@ -1,5 +1,5 @@
+#include "ir/Chain.h"
 #include "passes/Passes.h"
-#include "passes/Rewriting.h"
 
 #include "mlir/Analysis/TopologicalSortUtils.h"
 #include "llvm/ADT/EquivalenceClasses.h"
@@ -9,10 +9,6 @@ namespace rnnc {
 
 #define GEN_PASS_DEF_FUSECELL
 #include "passes/Passes.h.inc"
-
-static bool isComputation(Operation *op) {
-  return isa<MapOp, ContractOp, ReduceOp>(op);
-}
 
 /// Whether the reader can take the value from a register.
 static bool staysInRegisters(Operation *producer, Operation *reader,

@@ -1,3 +1,5 @@
+#include "ir/Chain.h"
+#include "ir/Scans.h"
 #include "passes/Passes.h"
 #include "passes/Rewriting.h"
 
@@ -11,19 +13,19 @@ static bool isSafeAnywhere(Operation *op) {
              MapOp, ContractOp, ReduceOp>(op);
 }
 
-/// Moves out what is the same at every step. Returns false if nothing may move,
-/// because the body is only valid under conditions that it checks itself.
-static bool hoistInvariants(ScanOp scan) {
-  if (!scan.getOps<RequireOp>().empty() &&
-      (scan.getGuarded() || !provablyAtMost(1, scan.getSteps())))
-    return false;
-  for (Operation &op : llvm::make_early_inc_range(*scan.getBody()))
-    if ((isSafeAnywhere(&op) || isa<RequireOp>(op)) &&
-        llvm::all_of(op.getOperands(), [&](Value operand) {
+/// Moves out what is the same at every step.
+static void hoistInvariants(ScanOp scan) {
+  for (Operation &op : llvm::make_early_inc_range(*scan.getBody())) {
+    if (!(isSafeAnywhere(&op) || isa<RequireOp>(op)) ||
+        !llvm::all_of(op.getOperands(), [&](Value operand) {
           return scan.isDefinedOutside(operand);
         }))
-      op.moveBefore(scan);
-  return true;
+      continue;
+    op.moveBefore(scan);
+    // A mark from an earlier run says nothing about the scan around this one.
+    if (auto contract = dyn_cast<ContractOp>(op))
+      contract.setHoisted(false);
+  }
 }
 
 namespace {
@@ -75,18 +77,10 @@ private:
     SmallVector<Value> operands;
     for (Value operand : op->getOperands().drop_front(isa<GatherOp>(op)))
       operands.push_back(lift(operand));
-    Shape shape{scan.getSteps()};
-    llvm::append_range(shape, shapeOf(op->getResult(0)));
     b.setLoc(op->getLoc());
-    if (auto view = dyn_cast<ViewOp>(op))
-      return b.view(operands[0], view.getAccess().withLeadingAxis(), shape);
-    if (isa<ReshapeOp>(op))
-      return b.reshape(operands[0], shape);
-    if (auto concat = dyn_cast<ConcatOp>(op))
-      return b.concat(operands, concat.getAxis() + 1);
     if (auto gather = dyn_cast<GatherOp>(op))
       return b.gather(gather.getTable(), operands);
-    return rebuild(b, op, operands);
+    return rebuildStacked(b, op, operands);
   }
 
   ScanOp scan;
@@ -98,8 +92,8 @@ private:
 
 /// Moves work on slices alone, other than a last product, out of the scan.
 ///
-///   scan(x) { m = reduce(x_t) ... }   =>   m = reduce(x); scan(x, m) { m_t ...
-///   }
+///   scan(x) { m = reduce(x_t) ... }
+///       =>   m = reduce(x); scan(x, m) { m_t ... }
 static ScanOp liftSliceWork(ScanOp scan, RewriterBase &rewriter) {
   Lifter lifter(scan);
   SmallVector<Value> sliced(scan.getSliced());
@@ -166,8 +160,12 @@ protected:
   void runOnOperation() override {
     IRRewriter rewriter(&getContext());
     getOperation().walk([&](ScanOp scan) {
+      if (hasConditionalRequirements(*scan.getBody(), scan.getSteps(),
+                                     scan.getGuarded()))
+        return;
+      hoistInvariants(scan);
       // A scan that stops by itself may never need most of its steps.
-      if (!hoistInvariants(scan) || scan.getGuarded())
+      if (scan.getGuarded())
         return;
       scan = liftSliceWork(scan, rewriter);
       const auto ends = llvm::to_vector(llvm::make_filter_range(

@@ -25,7 +25,7 @@ static std::optional<int64_t> countCellWork(ScanOp scan) {
     if (!isa<ConstantOp, ViewOp, ReshapeOp, ConcatOp, MapOp, ContractOp,
              ReduceOp, YieldOp>(op))
       return std::nullopt;
-    if (isa<ContractOp, MapOp, ReduceOp>(op)) {
+    if (isComputation(&op)) {
       const Extent size =
           typeOf(op.getOperand(0)).getNumElements().substitute([](StringRef) {
             return Extent(1);
@@ -55,8 +55,7 @@ static bool waitsForAllOf(ScanOp second, ScanOp first) {
     if (!op || op->getBlock() != first->getBlock() ||
         op->isBeforeInBlock(first))
       continue;
-    needed.insert_range(op->getOperands());
-    getUsedValuesDefinedAbove(op->getRegions(), needed);
+    needed.insert_range(getReadValues(op));
   }
   return false;
 }
@@ -76,25 +75,6 @@ static bool canMergeScans(ScanOp first, ScanOp second) {
     return !first.getLengths() &&
            first.getSteps().staticOr(0) >= kFewestSkewedSteps;
   return !first.getLengths() || first.getReverse() == second.getReverse();
-}
-
-namespace {
-/// What one step of a scan yields.
-struct CellResults {
-  SmallVector<Value> next, outputs;
-};
-} // namespace
-
-static CellResults inlineCell(ArrayBuilder &b, ScanOp scan, ValueRange state,
-                              ValueRange slices) {
-  IRMapping values;
-  values.map(scan.getCarries(), state);
-  values.map(scan.getSlices(), slices);
-  for (Operation &op : scan.getBody()->without_terminator())
-    b.clone(op, values);
-  auto find = [&](Value value) { return values.lookupOrDefault(value); };
-  return {llvm::map_to_vector(scan.getNextCarries(), find),
-          llvm::map_to_vector(scan.getStepOutputs(), find)};
 }
 
 static SmallVector<Value> joinRanges(ArrayRef<ValueRange> ranges) {
@@ -155,8 +135,8 @@ static ScanOp mergeSideBySide(ScanOp first, ScanOp second) {
 
 /// The second layer runs one step behind, so that neither waits for the other.
 ///
-///   y = scan(x) { a }; z = scan(y) { b }   =>   a(0); scan { a(t + 1); b(t) };
-///   b(last)
+///   y = scan(x) { a }; z = scan(y) { b }
+///       =>   a(0); scan { a(t + 1); b(t) }; b(last)
 static void mergeOneStepApart(ScanOp first, ScanOp second) {
   ArrayBuilder b(second.getLoc(), second);
   const bool reverse = first.getReverse();
@@ -260,7 +240,7 @@ protected:
       else
         previous = mergeSideBySide(previous, scan);
     }
-    rewrite(getOperation(), RewritePatternSet(&getContext()));
+    cleanUp(getOperation());
   }
 };
 } // namespace

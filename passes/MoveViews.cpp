@@ -15,45 +15,17 @@ namespace rnnc {
 constexpr size_t kMostSlices = 8;
 
 static bool isComputed(Value array) {
-  return isa_and_nonnull<MapOp, ContractOp, ReduceOp>(array.getDefiningOp());
+  return isComputation(array.getDefiningOp());
 }
 
 /// A view of what `op` computes, computed from views of its operands.
 static Value computeView(ArrayBuilder &b, Operation *op, const Access &access,
                          ArrayRef<Extent> shape) {
-  const unsigned rank = rankOf(op->getResult(0));
-  SmallVector<Value> operands;
-  for (Value operand : op->getOperands()) {
-    Shape whole(shape);
-    llvm::append_range(whole, shapeOf(operand).drop_front(rank));
-    operands.push_back(b.view(
-        operand, access.withTrailingAxes(rankOf(operand) - rank), whole));
-  }
-  return rebuild(b, op, operands);
+  auto view = [&](Value operand, const Access &own, ArrayRef<Extent> whole) {
+    return b.view(operand, own, whole);
+  };
+  return rebuild(b, op, viewOperands(op, access, shape, view));
 }
-
-namespace {
-/// A view, as the part of its source that it reads and a broadcast of that.
-struct Slice {
-  Access access;
-  Shape shape;
-  SmallVector<int64_t> broadcast;
-
-  explicit Slice(ViewOp view) : access(view.getAccess()) {
-    const Access whole = access;
-    access.steps.clear();
-    for (auto [axis, extent] : llvm::enumerate(shapeOf(view))) {
-      // Axes of extent 1 stay, so that the readers see the shape they expect.
-      const bool repeats = extent != 1 && whole.isBroadcast(axis);
-      broadcast.push_back(repeats ? -1 : static_cast<int64_t>(shape.size()));
-      if (repeats)
-        continue;
-      access.steps.push_back(whole.steps[axis]);
-      shape.push_back(extent);
-    }
-  }
-};
-} // namespace
 
 /// Computes only the slices that are read, each by itself. This is what gives
 /// each gate of a hand-written cell its own sum.
@@ -68,7 +40,7 @@ static LogicalResult raiseSlices(Op op, PatternRewriter &rewriter) {
     auto view = dyn_cast<ViewOp>(user);
     if (!view || views.size() == kMostSlices)
       return rewriter.notifyMatchFailure(op, "the whole result is read");
-    const Slice slice(view);
+    const ViewedPart slice(view.getAccess(), shapeOf(view));
     if (slice.access.invert(slice.shape, shapeOf(op)))
       return rewriter.notifyMatchFailure(op, "the whole result is read");
     read += product(slice.shape);
@@ -83,12 +55,9 @@ static LogicalResult raiseSlices(Op op, PatternRewriter &rewriter) {
 
   ArrayBuilder b(op.getLoc(), rewriter);
   for (ViewOp view : llvm::reverse(views)) {
-    const Slice slice(view);
+    const ViewedPart slice(view.getAccess(), shapeOf(view));
     Value part = computeView(b, op, slice.access, slice.shape);
-    rewriter.replaceOp(
-        view,
-        b.view(part, Access::fromAxes(slice.broadcast, slice.shape.size()),
-               shapeOf(view)));
+    rewriter.replaceOp(view, b.view(part, slice.broadcast, shapeOf(view)));
   }
   rewriter.eraseOp(op);
   return success();
@@ -102,15 +71,11 @@ static LogicalResult raiseSliceOfConcat(ViewOp view,
     return rewriter.notifyMatchFailure(view, "the source is no concatenation");
   const unsigned axis = concat.getAxis();
   Access access = view.getAccess();
-  Extent below, above;
-  for (auto [step, extent] : llvm::zip(access.steps, shapeOf(view)))
-    (provablyAtMost(0, step[axis]) ? above : below) +=
-        step[axis] * (extent - 1);
 
   for (Value part : concat.getInputs()) {
     const Extent size = shapeOf(part)[axis];
-    if (provablyAtMost(0, access.start[axis] + below) &&
-        provablyAtMost(access.start[axis] + above, size - 1)) {
+    const auto [low, high] = access.getReach(shapeOf(view), axis);
+    if (provablyAtMost(0, low) && provablyAtMost(high, size - 1)) {
       ArrayBuilder b(view.getLoc(), rewriter);
       rewriter.replaceOp(view, b.view(part, access, shapeOf(view)));
       return success();

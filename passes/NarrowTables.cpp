@@ -21,7 +21,7 @@ protected:
   void runOnOperation() override {
     tables.clear();
     getOperation().walk([&](GatherOp gather) { narrow(gather); });
-    rewrite(getOperation(), RewritePatternSet(&getContext()));
+    cleanUp(getOperation());
   }
 
 private:

@@ -47,7 +47,7 @@ protected:
     func::FuncOp model = getOperation();
     shareResources(model);
     for (unsigned sweep = 0;; ++sweep) {
-      rewrite(model, RewritePatternSet(&getContext()));
+      cleanUp(model);
       IRRewriter rewriter(&getContext());
       DominanceInfo dominance;
       eliminateCommonSubExpressions(rewriter, dominance, model);

@@ -1,9 +1,11 @@
 #include "passes/Rewriting.h"
 
 #include "ir/Fold.h"
+#include "ir/Scans.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "mlir/Transforms/RegionUtils.h"
 
 namespace rnnc {
 
@@ -39,6 +41,10 @@ void rewrite(func::FuncOp model, RewritePatternSet &&patterns) {
           .setRegionSimplificationLevel(GreedySimplifyRegionLevel::Disabled));
 }
 
+void cleanUp(func::FuncOp model) {
+  rewrite(model, RewritePatternSet(model.getContext()));
+}
+
 Value rebuild(ArrayBuilder &b, Operation *op, ValueRange operands) {
   if (auto contract = dyn_cast<ContractOp>(op))
     return b.contract(operands[0], operands[1], contract.getDepth().size(),
@@ -56,6 +62,33 @@ Value rebuild(ArrayBuilder &b, Operation *op, ValueRange operands) {
   });
 }
 
+Value rebuildStacked(ArrayBuilder &b, Operation *op, ValueRange operands) {
+  const ArrayRef<Extent> shape =
+      getStackedType(op->getResult(0).getType(), shapeOf(operands[0])[0])
+          .getShape();
+  if (auto view = dyn_cast<ViewOp>(op))
+    return b.view(operands[0], view.getAccess().withLeadingAxis(), shape);
+  if (isa<ReshapeOp>(op))
+    return b.reshape(operands[0], shape);
+  if (auto concat = dyn_cast<ConcatOp>(op))
+    return b.concat(operands, concat.getAxis() + 1);
+  if (auto sort = dyn_cast<SortOp>(op))
+    return b.sort(operands[0], sort.getDescending());
+  return rebuild(b, op, operands);
+}
+
+SmallVector<Value> viewOperands(
+    Operation *op, const Access &access, ArrayRef<Extent> shape,
+    function_ref<Value(Value, const Access &, ArrayRef<Extent>)> view) {
+  return llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+    const ArrayRef<Extent> depth =
+        shapeOf(operand).drop_front(rankOf(op->getResult(0)));
+    Shape whole(shape);
+    llvm::append_range(whole, depth);
+    return view(operand, access.withTrailingAxes(depth.size()), whole);
+  });
+}
+
 bool isAddition(MapOp map) {
   Operation *add = map.getYielded().getDefiningOp();
   return map.getNumOperands() == 2 &&
@@ -70,31 +103,29 @@ Value getViewedValue(Value array) {
   return array;
 }
 
-bool Chain::continuesAfter(ContractOp link) {
-  auto next = dyn_cast_or_null<ContractOp>(
-      link->hasOneUse() ? *link->user_begin() : nullptr);
-  return next && next.getInit() == link.getResult() &&
-         next->getBlock() == link->getBlock();
+SetVector<Value> getReadValues(Operation *op) {
+  SetVector<Value> values(op->operand_begin(), op->operand_end());
+  getUsedValuesDefinedAbove(op->getRegions(), values);
+  return values;
 }
 
-Chain::Chain(Value value) : init(value) {
-  auto link = value.getDefiningOp<ContractOp>();
-  while (link && (links.empty() || continuesAfter(link))) {
-    links.insert(links.begin(), link);
-    init = link.getInit();
-    link = init ? init.getDefiningOp<ContractOp>() : ContractOp();
-  }
+CellResults inlineCell(ArrayBuilder &b, ScanOp scan, ValueRange state,
+                       ValueRange slices) {
+  IRMapping values;
+  values.map(scan.getCarries(), state);
+  values.map(scan.getSlices(), slices);
+  for (Operation &op : scan.getBody()->without_terminator())
+    if (auto contract = dyn_cast<ContractOp>(b.clone(op, values)))
+      contract.setHoisted(false);
+  auto find = [&](Value value) { return values.lookupOrDefault(value); };
+  return {llvm::map_to_vector(scan.getNextCarries(), find),
+          llvm::map_to_vector(scan.getStepOutputs(), find)};
 }
 
 ScanOp rebuildScan(RewriterBase &rewriter, ScanOp scan, ValueRange inits,
                    ValueRange sliced) {
-  SmallVector<Type> types(inits.getTypes());
-  for (Value output :
-       scan.getBody()->back().getOperands().drop_front(inits.size())) {
-    Shape shape{scan.getSteps()};
-    llvm::append_range(shape, shapeOf(output));
-    types.push_back(typeOf(output).withShape(shape));
-  }
+  const SmallVector<Type> types = getScanResultTypes(
+      scan.getBody()->back().getOperands(), inits.size(), scan.getSteps());
   rewriter.setInsertionPoint(scan);
   auto copy = ScanOp::create(rewriter, scan.getLoc(), types, inits, sliced,
                              scan.getLengths(), scan.getSteps(),

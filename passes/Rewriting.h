@@ -12,10 +12,22 @@ namespace rnnc {
 /// Applies the patterns until nothing changes. On the way it composes views,
 /// folds constants and removes dead operations.
 void rewrite(func::FuncOp model, RewritePatternSet &&patterns);
+/// The same, with no patterns of the caller's.
+void cleanUp(func::FuncOp model);
 
 /// The same map, contraction or reduction of other operands, which may have
 /// other leading axes.
 Value rebuild(ArrayBuilder &b, Operation *op, ValueRange operands);
+
+/// The same computation, view, reshape, concatenation or sort, for operands
+/// that all have one more axis at the front.
+Value rebuildStacked(ArrayBuilder &b, Operation *op, ValueRange operands);
+
+/// The operands with which `rebuild` gives a view of what `op` computes. `view`
+/// is to make each from the old one.
+SmallVector<Value>
+viewOperands(Operation *op, const Access &access, ArrayRef<Extent> shape,
+             function_ref<Value(Value, const Access &, ArrayRef<Extent>)> view);
 
 /// Whether the map adds its two operands and does no more.
 bool isAddition(MapOp map);
@@ -23,17 +35,17 @@ bool isAddition(MapOp map);
 /// The value under any views.
 Value getViewedValue(Value array);
 
-/// Contractions that add up into one value, each the only reader of the last.
-struct Chain {
-  /// Innermost first. Empty if `value` is no contraction.
-  SmallVector<ContractOp, 2> links;
-  /// What the sum starts from; may be null.
-  Value init;
+/// The operands, and what the operation's regions read from outside.
+SetVector<Value> getReadValues(Operation *op);
 
-  explicit Chain(Value value);
-  /// Whether the contraction only passes its sum on to the next one.
-  static bool continuesAfter(ContractOp link);
+/// What one step of a scan yields.
+struct CellResults {
+  SmallVector<Value> next, outputs;
 };
+
+/// Writes one step of a scan out, with no product marked as hoisted.
+CellResults inlineCell(ArrayBuilder &b, ScanOp scan, ValueRange state,
+                       ValueRange slices);
 
 /// A copy of a scan with other operands. It takes over the body, whose
 /// arguments and yielded values the caller has already changed to match.

@@ -80,17 +80,11 @@ static Value computeSlice(ArrayBuilder &b, ScanOp scan, Value value,
   if (isConstant(value))
     return readSlice(b, scan, value, access, shape);
   Operation *op = value.getDefiningOp();
-  SmallVector<Value> operands;
-  for (Value operand : op->getOperands()) {
-    const ArrayRef<Extent> depth = shapeOf(operand).drop_front(rankOf(value));
-    Shape whole(shape);
-    llvm::append_range(whole, depth);
-    operands.push_back(isa<MapOp>(op)
-                           ? computeSlice(b, scan, operand, access, shape)
-                           : readSlice(b, scan, operand,
-                                       access.withTrailingAxes(depth.size()),
-                                       whole));
-  }
+  auto read = [&](Value operand, const Access &own, ArrayRef<Extent> whole) {
+    return (isa<MapOp>(op) ? computeSlice : readSlice)(b, scan, operand, own,
+                                                       whole);
+  };
+  const SmallVector<Value> operands = viewOperands(op, access, shape, read);
   b.setLoc(op->getLoc());
   return rebuild(b, op, operands);
 }
@@ -123,13 +117,13 @@ struct SinkInputProduct : impl::SinkInputProductBase<SinkInputProduct> {
 protected:
   void runOnOperation() override {
     // Views must be composed, and dead readers gone.
-    rewrite(getOperation(), RewritePatternSet(&getContext()));
+    cleanUp(getOperation());
     getOperation().walk([&](ScanOp scan) {
       // Products are not hoisted in a scan that stops by itself.
       if (!scan.getGuarded())
         numSunk += sinkProducts(scan);
     });
-    rewrite(getOperation(), RewritePatternSet(&getContext()));
+    cleanUp(getOperation());
   }
 };
 } // namespace

@@ -16,38 +16,27 @@ Value readSlice(ArrayBuilder &b, ScanOp scan, Value source,
     total = view.getAccess().then(total);
     source = view.getSource();
   }
-  if (total.isBroadcast(0)) {
-    total.steps.erase(total.steps.begin());
+  const Shape perStep = total.steps.front();
+  const bool isInvariant = total.isBroadcast(0);
+  total.steps.erase(total.steps.begin());
+  if (isInvariant)
     return b.view(source, total, shape);
-  }
 
   // Broadcasts stay in the body, where the products that they feed see them.
-  Access compact = total;
-  compact.steps.truncate(1);
-  Shape whole{scan.getSteps()};
-  SmallVector<int64_t> axes;
-  for (auto [axis, extent] : llvm::enumerate(shape)) {
-    const bool repeats = extent != 1 && total.isBroadcast(axis + 1);
-    axes.push_back(repeats ? -1 : static_cast<int64_t>(whole.size()) - 1);
-    if (repeats)
-      continue;
-    compact.steps.push_back(total.steps[axis + 1]);
-    whole.push_back(extent);
-  }
-
+  ViewedPart part(total, shape);
+  part.access.steps.insert(part.access.steps.begin(), perStep);
+  part.shape.insert(part.shape.begin(), scan.getSteps());
   const Value array =
-      ArrayBuilder(b.getLoc(), scan).view(source, compact, whole);
+      ArrayBuilder(b.getLoc(), scan).view(source, part.access, part.shape);
   const size_t number =
       llvm::find_if(scan.getSliced(),
                     [&](Value other) { return areSameView(array, other); }) -
       scan.getSliced().begin();
   if (number == scan.getSliced().size()) {
     scan.getSlicedMutable().append(array);
-    scan.getBody()->addArgument(
-        typeOf(array).withShape(shapeOf(array).drop_front()), b.getLoc());
+    scan.getBody()->addArgument(getSliceType(array.getType()), b.getLoc());
   }
-  return b.view(scan.getSlices()[number],
-                Access::fromAxes(axes, whole.size() - 1), shape);
+  return b.view(scan.getSlices()[number], part.broadcast, shape);
 }
 
 } // namespace rnnc

@@ -61,17 +61,13 @@ static void unroll(ScanOp scan, int64_t steps, RewriterBase &rewriter) {
                                           SmallVector<Value>(steps));
   for (int64_t step = 0; step < steps; ++step) {
     const int64_t position = scan.getReverse() ? steps - 1 - step : step;
-    IRMapping mapping;
-    mapping.map(scan.getCarries(), state);
-    for (auto [slice, array] : llvm::zip(scan.getSlices(), scan.getSliced()))
-      mapping.map(slice, b.take(array, 0, position));
-    for (Operation &op : scan.getBody()->without_terminator())
-      if (auto contract = dyn_cast<ContractOp>(b.clone(op, mapping)))
-        contract.setHoisted(false);
-    for (auto [value, next] : llvm::zip(state, scan.getNextCarries()))
-      value = mapping.lookupOrDefault(next);
-    for (auto [list, output] : llvm::zip(outputs, scan.getStepOutputs()))
-      list[position] = b.insertAxis(mapping.lookupOrDefault(output), 0);
+    const auto slices = llvm::map_to_vector(scan.getSliced(), [&](Value array) {
+      return b.take(array, 0, position);
+    });
+    const CellResults results = inlineCell(b, scan, state, slices);
+    state = results.next;
+    for (auto [list, output] : llvm::zip(outputs, results.outputs))
+      list[position] = b.insertAxis(output, 0);
   }
   for (auto [list, stacked] : llvm::zip(outputs, scan.getStacked()))
     state.push_back(steps ? b.concat(list, 0) : b.zeros(typeOf(stacked)));
@@ -93,7 +89,7 @@ protected:
       unroll(scan, *steps, rewriter);
       ++numUnrolled;
     });
-    rewrite(getOperation(), RewritePatternSet(&getContext()));
+    cleanUp(getOperation());
   }
 };
 } // namespace

@@ -25,7 +25,7 @@ void EntryPoint::checkStates(function_ref<void()> rest) {
   };
   refuseOverlap(states, batch->loadStates.count * (e.target.pointerBits / 8));
   forEachState([&](const Extent &) {
-    e.branch(isNull(state), [&] { e.fail(RNNC_ERROR_NULL); });
+    e.branch(e.isNull(state), [&] { e.fail(RNNC_ERROR_NULL); });
     refuseOverlap(state, plan.interface.getStateOffsets().back());
   });
   e.branch(e.hasNotFailed(), rest);
@@ -43,7 +43,7 @@ void EntryPoint::emitStepBatch(const Twine &name) {
   streams = addCountArgument(1);
   Value missing = never();
   for (Value pointer : pointers)
-    missing = either(missing, isNull(pointer));
+    missing = either(missing, e.isNull(pointer));
   states = pointers[0];
   context = pointers[3];
 

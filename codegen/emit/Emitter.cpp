@@ -41,6 +41,16 @@ Value Emitter::compare(CmpIPredicate predicate, Value lhs, Value rhs) {
   return arith::CmpIOp::create(*this, predicate, lhs, rhs);
 }
 
+Value Emitter::isNull(Value pointer) {
+  return LLVM::ICmpOp::create(*this, LLVM::ICmpPredicate::eq, pointer,
+                              LLVM::ZeroOp::create(*this, pointer.getType()));
+}
+
+Value Emitter::isSet(Value pointer) {
+  return LLVM::ICmpOp::create(*this, LLVM::ICmpPredicate::ne, pointer,
+                              LLVM::ZeroOp::create(*this, pointer.getType()));
+}
+
 //===----------------------------------------------------------------------===//
 // Extents and addresses
 //===----------------------------------------------------------------------===//
@@ -62,45 +72,48 @@ Value Emitter::findKnown(Buffer *buffer, const Extent &extent) {
   return {};
 }
 
-Value Emitter::emitAtom(const Extent::Atom &atom) {
+Value Emitter::emitAtom(const Extent::Atom &atom, Type type) {
   using Kind = Extent::Atom::Kind;
   if (atom.kind == Kind::Symbol) {
     auto local = symbols.find(atom.text);
-    return local != symbols.end() ? local->second.first
-                                  : environment.getSymbol(atom.text);
+    return resize(local != symbols.end() ? local->second.first
+                                         : environment.getSymbol(atom.text),
+                  type);
   }
-  Value lhs = emit(atom.lhs);
+  Value lhs = emit(atom.lhs, type);
   if (atom.kind == Kind::Div && llvm::isPowerOf2_64(atom.rhs.staticOr(0)))
-    return arith::ShRSIOp::create(*this, lhs,
-                                  emit(llvm::Log2_64(atom.rhs.getStatic())));
-  Value rhs = emit(atom.rhs);
+    return arith::ShRSIOp::create(
+        *this, lhs, integer(llvm::Log2_64(atom.rhs.getStatic()), type));
+  Value rhs = emit(atom.rhs, type);
   if (atom.kind == Kind::Min)
     return arith::MinSIOp::create(*this, lhs, rhs);
   if (atom.kind == Kind::Max)
     return arith::MaxSIOp::create(*this, lhs, rhs);
   // A divisor may be 0 where the quotient is not needed.
   return arith::FloorDivSIOp::create(
-      *this, lhs, createOrFold<arith::MaxSIOp>(rhs, emit(1)));
+      *this, lhs, createOrFold<arith::MaxSIOp>(rhs, integer(1, type)));
 }
 
-Value Emitter::emitTerm(const Extent::Term &term) {
-  Value value = term.coefficient == 1 ? Value() : emit(term.coefficient);
+Value Emitter::emitTerm(const Extent::Term &term, Type type) {
+  Value value =
+      term.coefficient == 1 ? Value() : integer(term.coefficient, type);
   for (const auto &factor : term.factors) {
-    Value next = emitAtom(*factor);
+    Value next = emitAtom(*factor, type);
     value = value ? arith::MulIOp::create(*this, value, next) : next;
   }
   return value;
 }
 
-Value Emitter::emit(const Extent &extent) {
+Value Emitter::emit(const Extent &extent, Type type) {
   if (extent.isStatic())
-    return integer(extent.getStatic(), getCounterType());
-  if (Value value = findKnown(nullptr, extent))
+    return integer(extent.getStatic(), type);
+  if (Value value = findKnown(nullptr, extent);
+      value && value.getType() == type)
     return value;
-  Value sum =
-      extent.getConstantTerm() ? emit(extent.getConstantTerm()) : Value();
+  Value sum = extent.getConstantTerm() ? integer(extent.getConstantTerm(), type)
+                                       : Value();
   for (const Extent::Term &term : extent.getTerms()) {
-    Value next = emitTerm(term);
+    Value next = emitTerm(term, type);
     sum = sum ? arith::AddIOp::create(*this, sum, next) : next;
   }
   known.push_back({nullptr, extent, sum});
@@ -150,7 +163,7 @@ Value Emitter::getAddress(const Ref &ref) {
       return getDepth(a) < getDepth(b);
     });
     for (const Extent::Term &term : terms)
-      pointer = advance(pointer, element, emitTerm(term));
+      pointer = advance(pointer, element, emitTerm(term, getCounterType()));
     known.push_back({ref.buffer, varying, pointer});
   }
   return advance(pointer, element, rest.getConstantTerm());
@@ -159,6 +172,16 @@ Value Emitter::getAddress(const Ref &ref) {
 //===----------------------------------------------------------------------===//
 // Memory
 //===----------------------------------------------------------------------===//
+
+Value Emitter::allocate(Type element, int64_t count, unsigned alignment) {
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(&getInsertionBlock()
+                                ->getParent()
+                                ->getParentOfType<func::FuncOp>()
+                                .front());
+  return LLVM::AllocaOp::create(*this, getPointerType(), element, emit(count),
+                                alignment);
+}
 
 /// Arrays are aligned only as their elements are.
 static unsigned getAlignment(Type type, const Target &target) {
@@ -300,6 +323,15 @@ void Emitter::branch(Value condition, function_ref<void()> then,
   inside(op.thenBlock(), then);
   if (otherwise)
     inside(op.elseBlock(), otherwise);
+}
+
+Value Emitter::choose(Value condition, Type type, function_ref<Value()> then,
+                      function_ref<Value()> otherwise) {
+  auto op = scf::IfOp::create(*this, TypeRange(type), condition,
+                              /*withElseRegion=*/true);
+  inside(op.thenBlock(), [&] { scf::YieldOp::create(*this, then()); });
+  inside(op.elseBlock(), [&] { scf::YieldOp::create(*this, otherwise()); });
+  return op.getResult(0);
 }
 
 Value Emitter::hasNotFailed() {

@@ -51,12 +51,18 @@ public:
   /// Sign-extends or truncates.
   Value resize(Value value, Type type);
   Value compare(arith::CmpIPredicate predicate, Value lhs, Value rhs);
+  Value isNull(Value pointer);
+  Value isSet(Value pointer);
 
   void define(const Extent &symbol, Value value);
   /// A new symbol for a value, valid to the end of the enclosing region.
   Extent name(Value value);
-  Value emit(const Extent &extent);
+  Value emit(const Extent &extent) { return emit(extent, getCounterType()); }
+  /// In a type that is at least as wide as a counter.
+  Value emit(const Extent &extent, Type type);
 
+  /// Room in the frame of the function, however deep in its loops we are.
+  Value allocate(Type element, int64_t count = 1, unsigned alignment = 0);
   Value advance(Value pointer, Type element, Value count);
   Value advance(Value pointer, Type element, int64_t count);
   Value getAddress(const Ref &ref);
@@ -79,6 +85,9 @@ public:
   Value loopWhile(function_ref<Value(const Extent &)> proceed, Body body);
   void branch(Value condition, function_ref<void()> then,
               function_ref<void()> otherwise = nullptr);
+  /// A branch that gives a value of this type.
+  Value choose(Value condition, Type type, function_ref<Value()> then,
+               function_ref<Value()> otherwise);
 
   /// Records `status`, unless the call has failed already.
   void fail(int status);
@@ -89,8 +98,8 @@ public:
 private:
   /// Runs `fill` at the start of `block`, and forgets what it computed.
   void inside(Block *block, function_ref<void()> fill);
-  Value emitAtom(const Extent::Atom &atom);
-  Value emitTerm(const Extent::Term &term);
+  Value emitAtom(const Extent::Atom &atom, Type type);
+  Value emitTerm(const Extent::Term &term, Type type);
   /// How late the last symbol of the term was defined here; 0 for none.
   unsigned getDepth(const Extent::Term &term);
 

@@ -42,8 +42,7 @@ private:
   /// Inserts a `size_t` among the arguments.
   Value addCountArgument(unsigned position);
   Type getSizeType() { return e.getIntegerType(e.target.pointerBits); }
-  Value allocate(Type type, int64_t count);
-  Value isNull(Value pointer);
+
   /// Fails with `error` if `condition` holds, and otherwise goes on to `rest`.
   void failIf(Value condition, int error, function_ref<void()> rest);
   Value either(Value a, Value b) { return e.createOrFold<arith::OrIOp>(a, b); }

@@ -23,7 +23,7 @@ SmallVector<Value> EntryPoint::begin(const Twine &name, unsigned pointers,
                             results)
                .front();
   e.setInsertionPointToStart(entry);
-  status = allocate(e.getI32Type(), 1);
+  status = e.allocate(e.getI32Type());
   e.storeTo(status, e.integer(RNNC_OK, e.getI32Type()));
   return SmallVector<Value>(entry->getArguments());
 }
@@ -34,17 +34,6 @@ Value EntryPoint::addCountArgument(unsigned position) {
   function.setType(
       e.getFunctionType(entry->getArgumentTypes(), function.getResultTypes()));
   return count;
-}
-
-Value EntryPoint::allocate(Type type, int64_t count) {
-  OpBuilder::InsertionGuard guard(e);
-  e.setInsertionPointToStart(entry);
-  return LLVM::AllocaOp::create(e, e.getPointerType(), type, e.emit(count));
-}
-
-Value EntryPoint::isNull(Value pointer) {
-  return LLVM::ICmpOp::create(e, LLVM::ICmpPredicate::eq, pointer,
-                              LLVM::ZeroOp::create(e, pointer.getType()));
 }
 
 void EntryPoint::failIf(Value condition, int error, function_ref<void()> rest) {
@@ -92,12 +81,12 @@ static bool needsInputs(const Plan &plan, bool isBatch = false) {
 
 void EntryPoint::emitWorkspaceSize(const Twine &name) {
   Value inputs = begin(name, 1, getSizeType())[0];
-  Value size = allocate(getSizeType(), 1);
+  Value size = e.allocate(getSizeType());
   e.storeTo(size, e.integer(-1, getSizeType()));
   if (batch)
     streams = arith::MaxUIOp::create(e, addCountArgument(1),
                                      e.integer(1, getSizeType()));
-  failIf(needsInputs(plan, batch) ? isNull(inputs) : never(), RNNC_ERROR_NULL,
+  failIf(needsInputs(plan, batch) ? e.isNull(inputs) : never(), RNNC_ERROR_NULL,
          [&] {
            prologue.emplace(e, plan, inputs, streams);
            e.branch(prologue->isValid, [&] {
@@ -109,7 +98,7 @@ void EntryPoint::emitWorkspaceSize(const Twine &name) {
 
 void EntryPoint::emitOutputShapes(const Twine &name) {
   SmallVector<Value> arguments = begin(name, 2, e.getI32Type());
-  Value missing = needsInputs(plan) ? isNull(arguments[0]) : never();
+  Value missing = needsInputs(plan) ? e.isNull(arguments[0]) : never();
   auto writeShapes = [&] {
     int64_t field = 0;
     auto write = [&](const Extent &extent) {
@@ -122,7 +111,7 @@ void EntryPoint::emitOutputShapes(const Twine &name) {
         write(axis < port.shape.size() ? port.shape[axis] : 0);
     }
   };
-  failIf(either(missing, isNull(arguments[1])), RNNC_ERROR_NULL, [&] {
+  failIf(either(missing, e.isNull(arguments[1])), RNNC_ERROR_NULL, [&] {
     prologue.emplace(e, plan, arguments[0]);
     e.branch(prologue->isValid, writeShapes,
              [&] { e.fail(RNNC_ERROR_EXTENT); });
@@ -132,7 +121,7 @@ void EntryPoint::emitOutputShapes(const Twine &name) {
 
 void EntryPoint::emitReset(const Twine &name) {
   state = begin(name, 1, {})[0];
-  failIf(isNull(state), RNNC_ERROR_NULL,
+  failIf(e.isNull(state), RNNC_ERROR_NULL,
          [&] { module.emitCalls(e, *this, plan.reset); });
   func::ReturnOp::create(e);
 }
@@ -151,7 +140,7 @@ Value EntryPoint::loadPorts(Value inputs, Value outputs) {
     Value bytes = e.emit(port->getBytes());
     Value isNeeded = e.compare(CmpIPredicate::ne, bytes, e.emit(0));
     missing =
-        either(missing, arith::AndIOp::create(e, isNeeded, isNull(pointer)));
+        either(missing, arith::AndIOp::create(e, isNeeded, e.isNull(pointer)));
   }
   return missing;
 }
@@ -170,7 +159,7 @@ void EntryPoint::emitCheckedRun(Value inputs, Value outputs) {
       e.loadFrom(getField(e, context, kWorkspaceSizeField), getSizeType());
   Value needed = e.resize(prologue->workspaceBytes, getSizeType());
   Value tooSmall =
-      either(isNull(given), e.compare(CmpIPredicate::ult, size, needed));
+      either(e.isNull(given), e.compare(CmpIPredicate::ult, size, needed));
 
   auto run = [&] {
     Value address = LLVM::PtrToIntOp::create(e, getSizeType(), given);
@@ -185,7 +174,7 @@ void EntryPoint::emitCheckedRun(Value inputs, Value outputs) {
       module.clocks =
           e.loadFrom(getField(e, context, kClocksField), e.getPointerType());
     withFixedFloatMode(
-        e, [&](Type type) { return allocate(type, 1); },
+        e, [&](Type type) { return e.allocate(type); },
         [&] { module.emitCalls(e, *this, plan.steps); });
     e.branch(e.hasNotFailed(), [&] {
       module.emitCalls(e, *this, plan.commit);
@@ -214,7 +203,7 @@ void EntryPoint::emitRunUnlessEmpty(Value inputs, Value outputs) {
       if (!interface.outputs[field].lengthOf)
         continue;
       Value count = e.loadFrom(getField(e, outputs, field), e.getPointerType());
-      failIf(isNull(count), RNNC_ERROR_NULL, [&] {
+      failIf(e.isNull(count), RNNC_ERROR_NULL, [&] {
         // A step, because the output may be in a GPU's memory.
         Buffer *output = plan.outputs[field];
         ports[output] = count;
@@ -235,7 +224,7 @@ void EntryPoint::emitRun(const Twine &name) {
   SmallVector<Value> arguments = begin(name, 3 + stateful, e.getI32Type());
   Value missing = never();
   for (Value argument : arguments)
-    missing = either(missing, isNull(argument));
+    missing = either(missing, e.isNull(argument));
   state = stateful ? arguments.front() : Value();
   context = arguments.back();
   Value inputs = arguments[stateful], outputs = arguments[stateful + 1];

@@ -63,7 +63,9 @@ private:
   }
   /// A real branch, since these cores have no conditional move.
   Value choose(Value condition, function_ref<Value()> then,
-               function_ref<Value()> otherwise);
+               function_ref<Value()> otherwise) {
+    return e.choose(condition, e.getI32Type(), then, otherwise);
+  }
 
   Emitter &e;
 };
@@ -71,17 +73,6 @@ private:
 
 using arith::AddIOp, arith::AndIOp, arith::MulIOp, arith::ShLIOp,
     arith::ShRSIOp, arith::ShRUIOp, arith::SubIOp;
-
-Value FixedMath::choose(Value condition, function_ref<Value()> then,
-                        function_ref<Value()> otherwise) {
-  auto op = scf::IfOp::create(e, TypeRange(e.getI32Type()), condition, true);
-  OpBuilder::InsertionGuard guard(e);
-  e.setInsertionPointToStart(op.thenBlock());
-  scf::YieldOp::create(e, then());
-  e.setInsertionPointToStart(op.elseBlock());
-  scf::YieldOp::create(e, otherwise());
-  return op.getResult(0);
-}
 
 Value FixedMath::fromFloat(Value vector, int64_t limitBits) {
   Value bits = getBits(vector);

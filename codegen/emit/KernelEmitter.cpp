@@ -47,14 +47,8 @@ void KernelEmitter::reserveParking() {
   const int64_t sums = schedule.rows * schedule.vectors * kernel.sums.size();
   if (e.target.isMicrocontroller || sums <= e.target.registers / 4)
     return;
-  Block *entry = e.getInsertionBlock();
-  while (!isa<func::FuncOp>(entry->getParentOp()))
-    entry = entry->getParentOp()->getBlock();
-  OpBuilder::InsertionGuard guard(e);
-  e.setInsertionPointToStart(entry);
-  tile.parking = LLVM::AllocaOp::create(e, e.getPointerType(), e.getF32Type(),
-                                        e.emit(sums * e.target.lanes),
-                                        /*alignment=*/4 * e.target.lanes);
+  tile.parking = e.allocate(e.getF32Type(), sums * e.target.lanes,
+                            /*alignment=*/4 * e.target.lanes);
 }
 
 static bool variesAlong(const Ref &ref, unsigned axis) {

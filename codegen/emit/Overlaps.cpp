@@ -58,7 +58,7 @@ Value EntryPoint::findFatalOverlap(const Range &workspaceRange) {
   for (Buffer *output : plan.outputsByFirstWrite)
     written.push_back(getRange(output));
   if (written.size() > kFewRanges) {
-    writtenTable = allocate(getSizeType(), 2 * written.size());
+    writtenTable = e.allocate(getSizeType(), 2 * written.size());
     for (auto [index, range] : llvm::enumerate(written)) {
       e.storeTo(getField(e, writtenTable, 2 * index), range.begin);
       e.storeTo(getField(e, writtenTable, 2 * index + 1), range.end);

@@ -99,17 +99,13 @@ static Value readBinding(Emitter &e, const Ref &source, Value inputs) {
   Type type = source.buffer->element;
   Value array =
       e.loadFrom(getField(e, inputs, source.buffer->index), e.getPointerType());
-  Value isSet = LLVM::ICmpOp::create(e, LLVM::ICmpPredicate::ne, array,
-                                     LLVM::ZeroOp::create(e, array.getType()));
-  auto choice = scf::IfOp::create(e, TypeRange(type), isSet, true);
-  OpBuilder::InsertionGuard guard(e);
-  e.setInsertionPointToStart(choice.thenBlock());
-  scf::YieldOp::create(
-      e, e.loadFrom(e.advance(array, type, source.layout.offset.getStatic()),
-                    type));
-  e.setInsertionPointToStart(choice.elseBlock());
-  scf::YieldOp::create(e, e.integer(0, type));
-  return choice.getResult(0);
+  return e.choose(
+      e.isSet(array), type,
+      [&] {
+        return e.loadFrom(
+            e.advance(array, type, source.layout.offset.getStatic()), type);
+      },
+      [&] { return e.integer(0, type); });
 }
 
 Prologue::Prologue(Emitter &e, const Plan &plan, Value inputs, Value streams) {

@@ -61,36 +61,10 @@ static void emitRead(Emitter &e, Read &read,
       [&] { e.fail(read.status); });
 }
 
-/// Evaluates an extent in 64 bits. As data, it may outgrow a narrow index.
-static Value emitWideExtent(Emitter &e, const Extent &extent) {
-  using Kind = Extent::Atom::Kind;
-  Type wide = e.getI64Type();
-  if (e.getCounterType() == wide || extent.trySymbol())
-    return e.resize(e.emit(extent), wide);
-  auto emitAtom = [&](const Extent::Atom &atom) -> Value {
-    if (atom.kind == Kind::Symbol)
-      return emitWideExtent(e, Extent::symbol(atom.text));
-    Value lhs = emitWideExtent(e, atom.lhs), rhs = emitWideExtent(e, atom.rhs);
-    if (atom.kind == Kind::Min)
-      return arith::MinSIOp::create(e, lhs, rhs);
-    if (atom.kind == Kind::Max)
-      return arith::MaxSIOp::create(e, lhs, rhs);
-    return arith::FloorDivSIOp::create(
-        e, lhs, e.createOrFold<arith::MaxSIOp>(rhs, e.integer(1, wide)));
-  };
-  Value sum = e.integer(extent.getConstantTerm(), wide);
-  for (const Extent::Term &term : extent.getTerms()) {
-    Value product = e.integer(term.coefficient, wide);
-    for (const auto &factor : term.factors)
-      product = arith::MulIOp::create(e, product, emitAtom(*factor));
-    sum = arith::AddIOp::create(e, sum, product);
-  }
-  return sum;
-}
-
 static void emitWrite(Emitter &e, const Write &write) {
   Type type = write.target.buffer->element;
-  Value value = emitWideExtent(e, write.value);
+  // As data, an extent may outgrow a narrow index.
+  Value value = e.emit(write.value, e.getI64Type());
   e.storeScalar(write.target, isa<FloatType>(type)
                                   ? arith::SIToFPOp::create(e, type, value)
                                   : e.resize(value, type));

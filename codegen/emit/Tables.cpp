@@ -113,18 +113,18 @@ Value TableTanh::emitForScalar(Value x) {
   index = arith::SubIOp::create(
       e, index,
       e.integer(llvm::bit_cast<int32_t>(rounder) - kTanhEntries / 2, word));
-  auto choice = scf::IfOp::create(e, TypeRange(type),
-                                  e.compare(arith::CmpIPredicate::ult, index,
-                                            e.integer(kTanhEntries, word)),
-                                  true);
-  OpBuilder::InsertionGuard guard(e);
-  e.setInsertionPointToStart(choice.thenBlock());
-  Value entry = e.loadFrom(e.advance(getTable(), e.getF32Type(), index), type);
-  scf::YieldOp::create(e, expand(x, shifted, entry));
-  e.setInsertionPointToStart(choice.elseBlock());
-  Value low = real(-1 / scale);
-  scf::YieldOp::create(e, buildClamp(e, x, low, real(1 / scale)));
-  return choice.getResult(0);
+  auto lookUp = [&] {
+    Value entry =
+        e.loadFrom(e.advance(getTable(), e.getF32Type(), index), type);
+    return expand(x, shifted, entry);
+  };
+  auto saturate = [&] {
+    Value low = real(-1 / scale);
+    return buildClamp(e, x, low, real(1 / scale));
+  };
+  return e.choose(e.compare(arith::CmpIPredicate::ult, index,
+                            e.integer(kTanhEntries, word)),
+                  type, lookUp, saturate);
 }
 
 Value emitTanhFromTable(Emitter &e, Value x, float scale) {

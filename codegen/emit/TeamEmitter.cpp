@@ -18,19 +18,6 @@ namespace rnnc {
 
 using arith::CmpIPredicate;
 
-/// A slot on the stack of the function that `e` is in.
-static Value allocateInFrame(Emitter &e, Type type, int64_t count) {
-  OpBuilder::InsertionGuard guard(e);
-  Region *body = e.getInsertionBlock()->getParent();
-  e.setInsertionPointToStart(&body->getParentOfType<func::FuncOp>().front());
-  return LLVM::AllocaOp::create(e, e.getPointerType(), type, e.emit(count));
-}
-
-static Value isPresent(Emitter &e, Value pointer) {
-  return LLVM::ICmpOp::create(e, LLVM::ICmpPredicate::ne, pointer,
-                              LLVM::ZeroOp::create(e, pointer.getType()));
-}
-
 /// Calls the function that `arguments[0]` holds in its first field.
 static LLVM::CallOp callFirstField(Emitter &e, Type result,
                                    SmallVector<Value> arguments) {
@@ -52,7 +39,7 @@ public:
 
   Value getStatus() override {
     if (!statuses)
-      statuses = allocateInFrame(caller, caller.getI32Type(), width);
+      statuses = caller.allocate(caller.getI32Type(), width);
     return capture(caller.advance(statuses, caller.getI32Type(), part));
   }
 
@@ -79,11 +66,11 @@ private:
 static void emitPhase(Emitter &e, Value member, int64_t parts,
                       function_ref<void(int64_t)> emitPart) {
   Type word = e.getI32Type();
-  Value slot = allocateInFrame(e, word, 1);
+  Value slot = e.allocate(word);
   auto hasPart = [&](const Extent &done) {
     Value count = e.integer(parts, word);
     e.branch(
-        isPresent(e, member),
+        e.isSet(member),
         [&] {
           e.storeTo(slot, callFirstField(e, word, {member, count}).getResult());
         },
@@ -105,12 +92,12 @@ static void emitPhase(Emitter &e, Value member, int64_t parts,
 /// Hands the task to the pool, if there is one and the work is worth it.
 static void startTask(Emitter &e, Team &team, func::FuncOp task,
                       ArrayRef<Value> captured) {
-  Value arguments = allocateInFrame(e, e.getI64Type(), captured.size());
+  Value arguments = e.allocate(e.getI64Type(), captured.size());
   for (auto [index, value] : llvm::enumerate(captured))
     e.storeTo(e.advance(arguments, e.getI64Type(), index), value);
 
   Value pool = e.loadFrom(e.getAddress(team.pool), e.getPointerType());
-  Value shares = isPresent(e, pool);
+  Value shares = e.isSet(pool);
   if (team.leastSize > 1) {
     Value size = e.emit(team.size);
     shares = arith::AndIOp::create(
@@ -158,7 +145,7 @@ void ModuleEmitter::emitTeam(Emitter &caller, Emitter::Environment &outer,
     }
   };
   withFixedFloatMode(
-      e, [&](Type type) { return allocateInFrame(e, type, 1); },
+      e, [&](Type type) { return e.allocate(type); },
       [&] { emitShared(team.body); });
   func::ReturnOp::create(e);
   task = share(task);

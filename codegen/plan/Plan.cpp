@@ -4,6 +4,12 @@
 
 namespace rnnc {
 
+bool isKnownOnEntry(const Extent &extent) {
+  bool isKnown = true;
+  extent.forEachSymbol([&](StringRef name) { isKnown &= !isStepSymbol(name); });
+  return isKnown;
+}
+
 Ref Ref::at(const Extent &position) const {
   Ref row = advance(0, position);
   row.layout.strides.erase(row.layout.strides.begin());
@@ -64,6 +70,24 @@ void Step::forEachRef(function_ref<void(Ref &)> visit) {
         visit(row.source), visit(row.target), visit(row.scale);
       },
       [](auto &) {}));
+}
+
+void Step::walk(function_ref<void(Step &)> visit) {
+  visit(*this);
+  forEachBody([&](Steps &body) {
+    for (Step &inner : body)
+      inner.walk(visit);
+  });
+}
+
+SmallVector<Kernel *> Step::getSlices() {
+  SmallVector<Kernel *> slices{getIf<Kernel>()};
+  if (auto *phase = getIf<Phase>())
+    for (Step &part : phase->body)
+      if (Steps &body = part.getIf<Group>()->body; body.size() == 1)
+        slices.push_back(body[0].getIf<Kernel>());
+  llvm::erase(slices, nullptr);
+  return slices;
 }
 
 Ref Plan::allocate(Type element, ArrayRef<Extent> shape) {

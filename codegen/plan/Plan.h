@@ -19,6 +19,11 @@ namespace rnnc {
 /// The alignment of the workspace's buffers and of constants: a cache line.
 constexpr int64_t kBufferAlignment = 64;
 
+/// Whether a step defines the symbol, as opposed to the call.
+inline bool isStepSymbol(StringRef name) { return name.starts_with("%"); }
+/// Whether the extent mentions no such symbol.
+bool isKnownOnEntry(const Extent &extent);
+
 struct Buffer {
   enum class Kind : uint8_t {
     Input,
@@ -209,7 +214,7 @@ struct Team {
 };
 
 /// In a team, runs each step of the body once, on any thread and in any order,
-/// and waits for them all.
+/// and waits for them all. Each is a group.
 struct Phase {
   Steps body;
 };
@@ -229,6 +234,10 @@ struct Step : std::variant<Kernel, Group, Loop, While, Let, Read, Write, Branch,
   void forEachBody(function_ref<void(Steps &)> visit);
   /// Visits the arrays of this step, but not of those inside it.
   void forEachRef(function_ref<void(Ref &)> visit);
+  /// Visits this step and all that it contains, in order.
+  void walk(function_ref<void(Step &)> visit);
+  /// The kernel that it is, or in a phase, the parts that are one kernel each.
+  SmallVector<Kernel *> getSlices();
   /// Whether its bodies run at most once and define no symbols, so that their
   /// steps stand on their own, as at the top level.
   bool isTransparent() { return getIf<Branch>() || getIf<Compare>(); }

@@ -8,7 +8,7 @@
 
 #include "codegen/plan/Planner.h"
 
-#include "codegen/schedule/Hoisting.h"
+#include "codegen/plan/TimeBlock.h"
 #include "runtime/rnnc_runtime.h"
 
 namespace rnnc {

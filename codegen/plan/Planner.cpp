@@ -2,8 +2,8 @@
 
 #include "codegen/plan/Planner.h"
 
+#include "ir/Chain.h"
 #include "ir/Constant.h"
-#include "passes/Rewriting.h"
 #include "runtime/rnnc_runtime.h"
 
 #include "llvm/ADT/TypeSwitch.h"

@@ -38,14 +38,12 @@ bool feedsItself(const Kernel &kernel, const Kernel::Term &term) {
 /// Whether the step may store to the buffer.
 static bool storesTo(Step &step, const Buffer *buffer) {
   bool found = false;
-  if (auto *kernel = step.getIf<Kernel>())
-    return llvm::any_of(kernel->outputs, [&](const Kernel::Transfer &output) {
-      return output.ref.buffer == buffer;
-    });
-  step.forEachRef([&](Ref &ref) { found |= ref.buffer == buffer; });
-  step.forEachBody([&](Steps &body) {
-    for (Step &inner : body)
-      found |= storesTo(inner, buffer);
+  step.walk([&](Step &inner) {
+    if (auto *kernel = inner.getIf<Kernel>())
+      for (const Kernel::Transfer &output : kernel->outputs)
+        found |= output.ref.buffer == buffer;
+    else
+      inner.forEachRef([&](Ref &ref) { found |= ref.buffer == buffer; });
   });
   return found;
 }
@@ -80,17 +78,6 @@ static void offerInCell(Plan &plan, Steps &cell, Kernel &kernel,
   }
 }
 
-/// The kernel that a step is, or those that threads have cut it into.
-static SmallVector<Kernel *> getSlices(Step &step) {
-  SmallVector<Kernel *> slices{step.getIf<Kernel>()};
-  if (auto *phase = step.getIf<Phase>())
-    for (Step &part : phase->body)
-      if (Steps &body = part.getIf<Group>()->body; body.size() == 1)
-        slices.push_back(body[0].getIf<Kernel>());
-  llvm::erase(slices, nullptr);
-  return slices;
-}
-
 static void offerInSteps(Plan &plan, Steps &steps, const Target &target,
                          LetLimits &limits) {
   for (Step &step : steps) {
@@ -100,7 +87,7 @@ static void offerInSteps(Plan &plan, Steps &steps, const Target &target,
     if (auto *loop = step.getIf<Loop>();
         loop && loop->count.staticOr(kFewestStepsAhead) >= kFewestStepsAhead)
       for (Step &inner : loop->body)
-        for (Kernel *kernel : getSlices(inner))
+        for (Kernel *kernel : inner.getSlices())
           offerInCell(plan, loop->body, *kernel, target, limits);
   }
 }

@@ -1,5 +1,6 @@
 #include "codegen/schedule/Narrowing.h"
 
+#include "codegen/plan/Nest.h"
 #include "codegen/schedule/DotShape.h"
 #include "codegen/schedule/Schedule.h"
 #include "passes/Rounding.h"
@@ -80,10 +81,8 @@ int64_t Narrower::getOperandLimit(int64_t depth) const {
 std::optional<Shape> Narrower::boundRows(const Kernel &kernel,
                                          const Ref &lhs) const {
   const Shape shape = limits.bound(getOwnShape(kernel, lhs));
-  bool isKnown = true;
-  for (const Extent &extent : shape)
-    extent.forEachSymbol([&](StringRef name) { isKnown &= name[0] != '%'; });
-  return isKnown ? std::optional(shape) : std::nullopt;
+  return llvm::all_of(shape, isKnownOnEntry) ? std::optional(shape)
+                                             : std::nullopt;
 }
 
 /// Convolutions keep their floats. Their windows would each be rounded again,
@@ -193,17 +192,10 @@ Narrower::Narrowed Narrower::quantizeOperand(const Kernel &kernel,
 
   Quantize row{depth, getOperandLimit(depth), term.lhs, result.elements,
                result.scales};
-  Steps *innermost = &before;
-  for (const Extent &extent : ArrayRef(shape).drop_back()) {
-    Extent position = 0;
-    if (extent != 1)
-      innermost = &std::get<Loop>(innermost->emplace_back(Loop{
-                                      position = plan.newSymbol(), extent}))
-                       .body;
-    for (Ref *ref : {&row.source, &row.target, &row.scale})
-      *ref = ref->at(position);
-  }
-  innermost->emplace_back(std::move(row));
+  Nest nest(plan, before, /*isIndependent=*/false);
+  nest.loopOver(ArrayRef(shape).drop_back(),
+                {&row.source, &row.target, &row.scale});
+  nest.add(std::move(row));
   return result;
 }
 

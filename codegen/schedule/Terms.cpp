@@ -14,7 +14,7 @@ int64_t guessExtent(const Extent &extent) {
   if (extent.isStatic())
     return extent.getStatic();
   const Extent typical = extent.substitute([](StringRef name) {
-    return Extent(name[0] == '%' ? kTypicalBlock : kTypicalExtent);
+    return Extent(isStepSymbol(name) ? kTypicalBlock : kTypicalExtent);
   });
   return std::max(typical.staticOr(0), kTypicalExtent);
 }

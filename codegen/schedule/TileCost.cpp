@@ -12,6 +12,16 @@ constexpr double kTileCost = 6, kLaneSumCost = 10;
 constexpr double kFunctionStall = 8;
 constexpr int64_t kMostEpilogues = 4;
 
+EpilogueCost::EpilogueCost(const Kernel &kernel) {
+  for (Kernel::Map map : kernel.maps) {
+    for (Operation &op : map.op.getBody()->without_terminator()) {
+      const bool isPlain = isa<arith::ArithDialect>(op.getDialect());
+      slots += isPlain ? !isa<arith::ConstantOp>(op) : kFunctionCost;
+      functions += !isPlain;
+    }
+  }
+}
+
 double TileCost::Spread::count(const TileSize &tile) const {
   return static_cast<double>((alongRows ? tile.rows : 1) *
                              (alongLanes ? tile.vectors : 1));
@@ -31,7 +41,7 @@ TileCost::Spread TileCost::getSpread(const Ref &ref, bool isPacked) const {
 
 TileCost::TileCost(const Kernel &kernel, const Schedule &schedule,
                    const Target &target)
-    : schedule(schedule), target(target) {
+    : schedule(schedule), target(target), epilogue(kernel) {
   const int64_t lanes = schedule.lanesAlongDepth ? target.lanes : 1;
   for (const TermGroup &terms : schedule.groups) {
     Group &group = groups.emplace_back(Group{getSpread(terms.lhs), {}});
@@ -65,13 +75,6 @@ TileCost::TileCost(const Kernel &kernel, const Schedule &schedule,
     loads.push_back(getSpread(input.ref));
   for (const Kernel::Transfer &output : kernel.outputs)
     stores.push_back(getSpread(output.ref));
-  for (Kernel::Map map : kernel.maps) {
-    for (Operation &op : map.op.getBody()->without_terminator()) {
-      const bool cheap = isa<arith::ArithDialect>(op.getDialect());
-      epilogueCost += cheap ? !isa<arith::ConstantOp>(op) : kFunctionCost;
-      epilogueStall += cheap ? 0 : kFunctionStall;
-    }
-  }
 }
 
 /// The sums stay in registers, and so does the smaller of the two sets of
@@ -195,8 +198,9 @@ double TileCost::price(const TileSize &tile) const {
   if (tile.rows == 0 || tile.vectors == 0)
     return 0;
   const int64_t epilogues = tile.rows * tile.vectors;
-  double cost = kTileCost + epilogueCost * epilogues +
-                epilogueStall * (epilogues < kMostEpilogues ? 2.0 : 1.0);
+  double cost = kTileCost + epilogue.slots * epilogues +
+                kFunctionStall * epilogue.functions *
+                    (epilogues < kMostEpilogues ? 2.0 : 1.0);
   for (size_t index = 0; index < groups.size(); ++index)
     cost += chooseSweep(index, tile).cost;
   for (const Spread &spread : loads)

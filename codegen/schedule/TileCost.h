@@ -13,6 +13,15 @@ inline bool fillsHalfAVector(int64_t positions, const Target &target) {
   return target.lanes >= 8 && positions > 1 && 2 * positions <= target.lanes;
 }
 
+/// What the maps of a kernel do for each vector.
+struct EpilogueCost {
+  explicit EpilogueCost(const Kernel &kernel);
+
+  double slots = 0;
+  /// How many of its operations expand to a polynomial.
+  unsigned functions = 0;
+};
+
 struct TileSize {
   int64_t rows, vectors;
   /// Lanes in each vector.
@@ -36,7 +45,7 @@ public:
   double price(const TileSize &tile) const;
 
   /// Whether the epilogue holds more than plain arithmetic.
-  bool hasFunctions() const { return epilogueStall > 0; }
+  bool hasFunctions() const { return epilogue.functions > 0; }
 
 private:
   /// How an array lies in a tile.
@@ -73,7 +82,7 @@ private:
   const Target &target;
   SmallVector<Group, 2> groups;
   SmallVector<Spread> loads, stores;
-  double epilogueCost = 0, epilogueStall = 0;
+  EpilogueCost epilogue;
 };
 
 } // namespace rnnc

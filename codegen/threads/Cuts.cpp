@@ -114,7 +114,7 @@ static bool keepsToRows(Kernel &kernel, unsigned axis,
 std::optional<IndependentRows> IndependentRows::find(Step &step) {
   SmallVector<Kernel *> kernels;
   bool isPlain = true;
-  walkSteps(step, [&](Step &inner) {
+  step.walk([&](Step &inner) {
     if (auto *kernel = inner.getIf<Kernel>())
       kernels.push_back(kernel);
     else
@@ -127,10 +127,7 @@ std::optional<IndependentRows> IndependentRows::find(Step &step) {
   const BufferUse touched(step);
   for (auto [first, rows] : llvm::enumerate(kernels[0]->shape)) {
     // An extent that the step defines itself cannot be cut outside it.
-    bool isLocal = false;
-    rows.forEachSymbol(
-        [&](StringRef symbol) { isLocal |= symbol.starts_with("%"); });
-    if (isLocal || rows.staticOr(2) < 2)
+    if (!isKnownOnEntry(rows) || rows.staticOr(2) < 2)
       continue;
     IndependentRows found{rows, {}};
     DenseMap<Buffer *, Extent> strides;
@@ -155,7 +152,7 @@ Steps IndependentRows::cut(Plan &plan, Step &step, unsigned parts) const {
   Phase phase;
   for (const Cut &range : cutExtent(plan, rows, parts, 1, steps)) {
     const unsigned *axis = axes.begin();
-    walkSteps(phase.body.emplace_back(Group{{step}}), [&](Step &inner) {
+    phase.body.emplace_back(Group{{step}}).walk([&](Step &inner) {
       if (auto *kernel = inner.getIf<Kernel>())
         narrowKernel(*kernel, *axis++, range);
     });

@@ -4,14 +4,6 @@
 
 namespace rnnc {
 
-void walkSteps(Step &step, function_ref<void(Step &)> visit) {
-  visit(step);
-  step.forEachBody([&](Steps &body) {
-    for (Step &inner : body)
-      walkSteps(inner, visit);
-  });
-}
-
 void forEachArray(Kernel &kernel,
                   function_ref<void(const KernelArray &)> visit) {
   kernel.forEachRef([&](Ref &ref) {
@@ -27,7 +19,7 @@ void forEachArray(Kernel &kernel,
 }
 
 void BufferUse::add(Step &step) {
-  walkSteps(step, [&](Step &inner) {
+  step.walk([&](Step &inner) {
     if (auto *kernel = inner.getIf<Kernel>())
       return forEachArray(*kernel, [&](const KernelArray &array) {
         (array.isWritten ? written : read).insert(array.ref.buffer);

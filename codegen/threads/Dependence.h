@@ -7,9 +7,6 @@
 
 namespace rnnc {
 
-/// Visits a step and all that it contains, in order.
-void walkSteps(Step &step, function_ref<void(Step &)> visit);
-
 /// The buffers of a step and of all that it contains.
 struct BufferUse {
   BufferUse() = default;

@@ -68,7 +68,7 @@ private:
 } // namespace
 
 static void countBufferUses(Step &step, DenseMap<Buffer *, unsigned> &uses) {
-  walkSteps(step, [&](Step &inner) {
+  step.walk([&](Step &inner) {
     inner.forEachRef([&](Ref &ref) { ++uses[ref.buffer]; });
   });
 }
@@ -88,8 +88,7 @@ Distributor::Distributor(Plan &plan, Estimate estimate, unsigned threads,
 
 static bool containsTeam(Step &step) {
   bool found = false;
-  walkSteps(step,
-            [&](Step &inner) { found |= inner.getIf<Team>() != nullptr; });
+  step.walk([&](Step &inner) { found |= inner.getIf<Team>() != nullptr; });
   return found;
 }
 
@@ -178,7 +177,7 @@ static Extent getWorkSize(MutableArrayRef<Step> steps) {
     });
   };
   for (Step &outer : steps)
-    walkSteps(outer, [&](Step &step) {
+    outer.walk([&](Step &step) {
       step.visit(llvm::makeVisitor(
           [&](Kernel &kernel) {
             forEachArray(kernel, [&](const KernelArray &array) {
@@ -215,7 +214,7 @@ void Distributor::considerTeam(Sharing &best, Steps body,
   if (team.size.isStatic())
     team.leastSize = 1;
   for (Step &outer : team.body)
-    walkSteps(outer, [&](Step &step) {
+    outer.walk([&](Step &step) {
       if (auto *phase = step.getIf<Phase>())
         team.width = std::max<unsigned>(team.width, phase->body.size());
     });
@@ -238,7 +237,7 @@ void Distributor::privatize(Phase &phase, Step &whole) {
       Buffer *&copy = copies[shared];
       ref.buffer = copy = copy ? copy : plan.addBuffer(*shared);
     };
-    walkSteps(part, [&](Step &step) { step.forEachRef(redirect); });
+    part.walk([&](Step &step) { step.forEachRef(redirect); });
   }
 }
 
@@ -365,7 +364,7 @@ unsigned distributeSteps(Plan &plan, const Target &target, WeightType weights,
 
   unsigned widest = 1;
   for (Step &outer : plan.steps)
-    walkSteps(outer, [&](Step &step) {
+    outer.walk([&](Step &step) {
       if (auto *team = step.getIf<Team>())
         widest = std::max(widest, team->width);
     });

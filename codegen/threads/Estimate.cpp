@@ -1,6 +1,7 @@
 #include "codegen/threads/Estimate.h"
 
 #include "codegen/schedule/Lookahead.h"
+#include "codegen/schedule/TileCost.h"
 #include "runtime/rnnc_runtime.h"
 
 #include <cmath>
@@ -13,9 +14,8 @@ constexpr int64_t kTypicalLength = 64;
 /// Vectors of weights that arrive in a cycle from the first cache, from the
 /// second, and from beyond.
 constexpr double kL1Rate = 2, kL2Rate = 1, kFarRate = 0.55;
-/// Cycles from the last term of a kernel's sums to its results, and vector
-/// operations in a function such as tanh.
-constexpr double kKernelLatency = 60, kFunctionOperations = 13;
+/// Cycles from the last term of a kernel's sums to its results.
+constexpr double kKernelLatency = 60;
 
 Estimate::Estimate(Steps &model, const Target &target, WeightType weights,
                    int64_t typical)
@@ -88,11 +88,8 @@ double Estimate::getCycles(Kernel &kernel) const {
     }
   }
 
-  double operations = kernel.inputs.size() + kernel.outputs.size();
-  for (Kernel::Map &map : kernel.maps)
-    for (Operation &op : map.op.getBody()->without_terminator())
-      operations +=
-          isa<arith::ArithDialect>(op.getDialect()) ? 1 : kFunctionOperations;
+  const double operations =
+      EpilogueCost(kernel).slots + kernel.inputs.size() + kernel.outputs.size();
 
   // Looking ahead loads its weights for every other step only.
   const double loaded =

@@ -77,8 +77,7 @@ std::optional<Extent> WaveLayer::findRow(Buffer *buffer) {
     for (const Extent &counter : innerCounters)
       if (offset.mentions(*counter.trySymbol()))
         offset -= length * counter;
-    offset.forEachSymbol(
-        [&](StringRef symbol) { keeps &= !symbol.starts_with("%"); });
+    keeps &= isKnownOnEntry(offset);
     Shape extents = array.extents;
     for (auto [extent, step] : llvm::zip(extents, first.layout.strides))
       if (llvm::is_contained(blockSizes, extent) && step == length)
@@ -86,7 +85,7 @@ std::optional<Extent> WaveLayer::findRow(Buffer *buffer) {
     keeps = keeps && staysInRow({first, extents, false}, length, count);
   };
 
-  walkSteps(loop, [&](Step &step) {
+  loop.walk([&](Step &step) {
     if (auto *let = step.getIf<Let>()) {
       if (!let->limit)
         meanings[*let->symbol.trySymbol()] = let->value;

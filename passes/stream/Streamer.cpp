@@ -2,9 +2,11 @@
 
 #include "passes/stream/Streamer.h"
 
+#include "passes/Rewriting.h"
+
 #include "mlir/IR/AttrTypeSubElements.h"
 #include "mlir/IR/Iterators.h"
-#include "mlir/Transforms/RegionUtils.h"
+
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace rnnc {
@@ -43,13 +45,6 @@ static void eraseDeadOperations(func::FuncOp model) {
         if (isOpTriviallyDead(op))
           op->erase();
       });
-}
-
-/// The operands, and what the operation's regions read from outside.
-static llvm::SetVector<Value> getReadValues(Operation *op) {
-  llvm::SetVector<Value> values(op->operand_begin(), op->operand_end());
-  getUsedValuesDefinedAbove(op->getRegions(), values);
-  return values;
 }
 
 Streamer::Streamer(func::FuncOp model)

@@ -6,15 +6,12 @@ namespace rnnc {
 
 /// The lowest and the highest position that a view reads along an axis of its
 /// source, while its own axis `held`, if any, stays at 0.
-static std::pair<Extent, Extent> getReach(const Access &access,
-                                          ArrayRef<Extent> shape,
-                                          unsigned source,
-                                          std::optional<unsigned> held = {}) {
-  Extent low = access.start[source], high = low;
-  for (auto [axis, step, extent] : llvm::enumerate(access.steps, shape))
-    if (axis != held)
-      (step[source].staticOr(1) < 0 ? low : high) +=
-          step[source] * (extent - 1);
+static std::pair<Extent, Extent>
+getSettledReach(const Access &access, Shape shape, unsigned source,
+                std::optional<unsigned> held = {}) {
+  if (held)
+    shape[*held] = 1;
+  const auto [low, high] = access.getReach(shape, source);
   return {settle(low), settle(high)};
 }
 
@@ -90,7 +87,7 @@ static std::optional<int64_t> findDelay(const Extent &frames,
 FailureOr<Track> Streamer::slide(Operation *op, const Track &source,
                                  Access access, Shape shape, unsigned along) {
   const unsigned axis = source.axis;
-  const auto [lowest, highest] = getReach(access, shape, axis, along);
+  const auto [lowest, highest] = getSettledReach(access, shape, axis, along);
   const Extent step = access.steps[along][axis];
   if (step.staticOr(1) < 0)
     return refuse(op) << "it reverses the time axis, so it needs the future";
@@ -182,7 +179,7 @@ LogicalResult Streamer::visitView(ViewOp op) {
 
   if (source.outer != 1)
     splitOuter(b, source, access);
-  const auto [low, high] = getReach(access, shape, source.axis);
+  const auto [low, high] = getSettledReach(access, shape, source.axis);
   const Extent end = source.frames + source.lead;
   if (!provablyAtMost(high, source.getWholePeriod() - 1) &&
       find(op.getSource())->outer != 1)

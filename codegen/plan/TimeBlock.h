@@ -1,7 +1,7 @@
 // Decides where the hoisted products of a scan run.
 
-#ifndef RNNC_CODEGEN_SCHEDULE_HOISTING_H
-#define RNNC_CODEGEN_SCHEDULE_HOISTING_H
+#ifndef RNNC_CODEGEN_PLAN_TIMEBLOCK_H
+#define RNNC_CODEGEN_PLAN_TIMEBLOCK_H
 
 #include "codegen/plan/Plan.h"
 
@@ -29,4 +29,4 @@ std::optional<TimeBlock> chooseTimeBlock(ArrayRef<Kernel *> cell,
 
 } // namespace rnnc
 
-#endif // RNNC_CODEGEN_SCHEDULE_HOISTING_H
+#endif // RNNC_CODEGEN_PLAN_TIMEBLOCK_H

@@ -1,4 +1,4 @@
-#include "codegen/schedule/Hoisting.h"
+#include "codegen/plan/TimeBlock.h"
 
 namespace rnnc {
 
