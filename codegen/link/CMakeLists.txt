@@ -1,1 +1,2 @@
-rnnc_library(RnncLink Linker.cpp LINK lldELF lldWasm lldCommon)
+rnnc_library(RnncLink Linker.cpp TemporaryFolder.cpp
+  LINK lldELF lldWasm lldCommon)

@@ -3,7 +3,7 @@
  * semihosting, and elsewhere through Linux's system calls.
  *
  * The command line defines the four ENTRY_ names and PAINTED_BYTES, and for a
- * Cortex-M also MEMORY_END and HAS_FPU. */
+ * Cortex-M also MEMORY_END, HAS_FPU and TRAPS_UNALIGNED. */
 
 #include <stddef.h>
 #include <stdint.h>
@@ -48,6 +48,7 @@ enum {
   kExitNormally = 0x20026
 };
 
+#define CCR (*(volatile uint32_t *)0xe000ed14)
 #define CPACR (*(volatile uint32_t *)0xe000ed88)
 #define SYSTICK_CONTROL (*(volatile uint32_t *)0xe000e010)
 #define SYSTICK_RELOAD (*(volatile uint32_t *)0xe000e014)
@@ -82,10 +83,11 @@ static intptr_t writeSome(const char *bytes, size_t size) {
 static void leave(void) { semihost(kExit, kExitNormally); }
 
 void guestStart(void) {
-  if (HAS_FPU) {
+  if (HAS_FPU)
     CPACR |= 0xf << 20;
-    __asm__ volatile("dsb; isb");
-  }
+  if (TRAPS_UNALIGNED)
+    CCR |= 1 << 3;
+  __asm__ volatile("dsb; isb");
   /* Semihosting's own console would not pass bytes through unchanged. */
   input = askHost(kOpen, (uintptr_t)"/dev/stdin", /* "rb" */ 1, 10);
   output = askHost(kOpen, (uintptr_t)"/dev/stdout", /* "wb" */ 5, 11);

@@ -35,40 +35,6 @@ Error requireTools(ArrayRef<Tool> tools, StringRef target) {
                      llvm::join(packages, " "));
 }
 
-//===----------------------------------------------------------------------===//
-// TemporaryFolder
-//===----------------------------------------------------------------------===//
-
-TemporaryFolder::~TemporaryFolder() {
-  if (!path.empty())
-    (void)llvm::sys::fs::remove_directories(path);
-}
-
-Error TemporaryFolder::create() {
-  SmallString<128> created;
-  if (const std::error_code code =
-          llvm::sys::fs::createUniqueDirectory("rnnc", created))
-    return llvm::createStringError("cannot make a temporary folder: " +
-                                   code.message());
-  path = created;
-  return Error::success();
-}
-
-std::string TemporaryFolder::getPath(const Twine &file) const {
-  return (path + "/" + file).str();
-}
-
-Error TemporaryFolder::write(StringRef file, StringRef contents) const {
-  return llvm::writeToOutput(getPath(file), [&](raw_ostream &os) {
-    os << contents;
-    return Error::success();
-  });
-}
-
-//===----------------------------------------------------------------------===//
-// Process
-//===----------------------------------------------------------------------===//
-
 Process::~Process() {
   stop();
   for (const int descriptor : {input[0], input[1], output, log})

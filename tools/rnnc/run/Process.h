@@ -16,22 +16,6 @@ struct Tool {
 /// what they are needed for.
 Error requireTools(ArrayRef<Tool> tools, StringRef target);
 
-/// A folder that is removed with all its files.
-class TemporaryFolder {
-public:
-  TemporaryFolder() = default;
-  TemporaryFolder(const TemporaryFolder &) = delete;
-  ~TemporaryFolder();
-
-  Error create();
-  StringRef getPath() const { return path; }
-  std::string getPath(const Twine &file) const;
-  Error write(StringRef file, StringRef contents) const;
-
-private:
-  SmallString<128> path;
-};
-
 /// A program with pipes for its standard input and output. It ends when this
 /// object does, or when this process does.
 class Process {

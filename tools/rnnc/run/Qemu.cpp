@@ -1,5 +1,6 @@
 // Runs a model's archive in QEMU, linked with Guest.c by a GNU cross compiler.
 
+#include "codegen/link/TemporaryFolder.h"
 #include "codegen/package/Package.h"
 #include "codegen/target/Architecture.h"
 #include "tools/rnnc/run/Guest.h"
@@ -85,6 +86,8 @@ static Emulation getArmEmulation(const Target &target) {
   llvm::append_values(
       result.compilerFlags, "-mcpu=" + board.cpu.str(),
       "-DHAS_FPU=" + std::to_string(features.has("fpregs")),
+      "-mno-unaligned-access",
+      "-DTRAPS_UNALIGNED=" + std::to_string(features.has("strict-align")),
       "-DMEMORY_END=" + std::to_string(board.memory + board.memoryBytes) + "U");
   return result;
 }

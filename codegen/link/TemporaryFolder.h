@@ -1,0 +1,29 @@
+// A place for the files of a linker, or of another program.
+
+#ifndef RNNC_CODEGEN_LINK_TEMPORARYFOLDER_H
+#define RNNC_CODEGEN_LINK_TEMPORARYFOLDER_H
+
+#include "llvm/ADT/SmallString.h"
+#include "llvm/Support/Error.h"
+
+namespace rnnc {
+
+/// A folder that is removed with all its files.
+class TemporaryFolder {
+public:
+  TemporaryFolder() = default;
+  TemporaryFolder(const TemporaryFolder &) = delete;
+  ~TemporaryFolder();
+
+  llvm::Error create();
+  llvm::StringRef getPath() const { return path; }
+  std::string getPath(const llvm::Twine &file) const;
+  llvm::Error write(llvm::StringRef file, llvm::StringRef contents) const;
+
+private:
+  llvm::SmallString<128> path;
+};
+
+} // namespace rnnc
+
+#endif // RNNC_CODEGEN_LINK_TEMPORARYFOLDER_H
