@@ -48,6 +48,22 @@ function(rnnc_configure target)
   endif()
 endfunction()
 
+# rnnc_embed_text(HEADER constant file [constant file]...)
+#
+# Generates HEADER, in which each constant holds the text of its file. rnnc
+# carries its templates inside itself, so that it runs from anywhere.
+function(rnnc_embed_text header)
+  set(constants "")
+  while(ARGN)
+    list(POP_FRONT ARGN name file)
+    file(READ ${file} text)
+    string(APPEND constants
+           "constexpr llvm::StringLiteral ${name} = R\"rnnc(${text})rnnc\";\n")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  endwhile()
+  configure_file(${PROJECT_SOURCE_DIR}/cmake/Text.h.in ${header} @ONLY)
+endfunction()
+
 # rnnc_library(NAME source... [DEPENDS target...] [LINK library...])
 function(rnnc_library name)
   add_library(${name} STATIC)

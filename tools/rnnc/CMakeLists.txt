@@ -1,9 +1,6 @@
-# rnnc carries the source of the programs that it runs in QEMU and in Node.
-file(READ run/Guest.c GUEST_SOURCE)
-file(READ run/Guest.mjs NODE_GUEST_SOURCE)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
-             run/Guest.c run/Guest.mjs)
-configure_file(run/Guest.h.in run/Guest.h @ONLY)
+rnnc_embed_text(run/Guest.h
+  kGuestSource run/Guest.c
+  kNodeGuestSource run/Guest.mjs)
 
 # All but main(), so that unit tests can link it.
 rnnc_library(RnncTool
