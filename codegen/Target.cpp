@@ -3,6 +3,7 @@
 #include "codegen/target/Architecture.h"
 #include "codegen/target/Nvidia.h"
 #include "codegen/target/Platform.h"
+#include "ir/Spelling.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/TargetParser/Host.h"
@@ -75,9 +76,11 @@ static llvm::Error refuseTargetName(StringRef name, bool isTriple) {
   SmallVector<StringRef> names;
   for (const Architecture::Name &known : getTargetNames())
     names.push_back(known.name);
+  const std::optional<StringRef> nearest = findNearestName(name, names);
   return llvm::createStringError(
       (isTriple ? "rnnc makes no code for '" : "unknown target '") + name +
-      "'; the targets are " + llvm::join(names, ", ") +
+      "'; " + (nearest ? "did you mean " + nearest->str() + "? The" : "the") +
+      " targets are " + llvm::join(names, ", ") +
       ", and LLVM's CPUs and triples for 64-bit x86, little-endian Arm and "
       "RISC-V");
 }

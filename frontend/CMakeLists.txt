@@ -24,6 +24,7 @@ rnnc_library(RnncFrontend
   EinsumOps.cpp
   Elementwise.cpp
   ExternalWeights.cpp
+  ForeignFiles.cpp
   Graph.cpp
   Import.cpp
   Importer.cpp

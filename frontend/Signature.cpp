@@ -1,18 +1,9 @@
 #include "frontend/Signature.h"
 
 #include "frontend/CName.h"
+#include "ir/Spelling.h"
 
 namespace rnnc {
-
-/// Lists names for a message, but not hundreds of them.
-static std::string listNames(ArrayRef<StringRef> names) {
-  constexpr size_t kMaxListed = 12;
-  if (names.empty())
-    return "none";
-  return llvm::join(llvm::map_range(names.take_front(kMaxListed), quote),
-                    ", ") +
-         (names.size() > kMaxListed ? " and more" : "");
-}
 
 static std::string formatAxes(ArrayRef<DeclaredAxis> axes) {
   auto spell = [](const DeclaredAxis &axis) {
@@ -50,8 +41,8 @@ LogicalResult Signature::checkNames() {
   auto isKnown = [&](StringRef flag, StringRef name, StringRef kind,
                      ArrayRef<StringRef> known) {
     if (!llvm::is_contained(known, name))
-      flagError("{0}: the model has no {1} {2}; its {1}s are {3}", flag, kind,
-                quote(name), listNames(known));
+      flagError("{0}: the model has no {1} {2}; {3}", flag, kind, quote(name),
+                suggestName(name, kind.str() + "s", known));
     else if (!seen.insert((flag + kind + name).str()).second)
       flagError("{0} is given twice for {1}", flag, quote(name));
   };
@@ -151,9 +142,9 @@ LogicalResult Signature::defineDims() {
   llvm::StringMap<const ImportOptions::DimFlag *> flags;
   for (const auto &flag : options.dims) {
     if (!names.contains(flag.name))
-      return flagError("--dim: no input has a free axis named {0}; the free "
-                       "axes are {1}",
-                       quote(flag.name), listNames(names.getArrayRef()));
+      return flagError(
+          "--dim: no input has a free axis named {0}; {1}", quote(flag.name),
+          suggestName(flag.name, "free axes", names.getArrayRef()));
     if (flag.value < 1 || flag.value > kMaxExtent)
       return flagError("--dim: {0} must lie between 1 and {1}",
                        quote(flag.name), kMaxExtent);

@@ -1,5 +1,6 @@
 // The three ways in which ONNX stores the elements of a tensor.
 
+#include "frontend/ForeignFiles.h"
 #include "frontend/Node.h"
 #include "frontend/Reader.h"
 
@@ -96,9 +97,12 @@ static Error readExternal(const TensorProto &proto, StringRef file,
   if (length != size)
     return refuse("as " + Twine(length) + " bytes, but its shape needs " +
                   Twine(size));
+  if (const std::optional<ForeignFile> other = findStandIn(full))
+    return refuse("which is " + other->kind + "; " + other->remedy);
   if (offset > status.getSize() || status.getSize() - offset < size)
     return refuse("as " + Twine(size) + " bytes from byte " + Twine(offset) +
-                  ", but that file has only " + Twine(status.getSize()));
+                  ", but that file has only " + Twine(status.getSize()) +
+                  "; copy or download it again");
   auto slice = llvm::MemoryBuffer::getFileSlice(full, size, offset);
   if (!slice)
     return refuse("which cannot be read: " + slice.getError().message());

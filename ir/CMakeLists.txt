@@ -32,6 +32,7 @@ rnnc_library(RnncIR
   Ops.cpp
   Scalar.cpp
   Scans.cpp
+  Spelling.cpp
   SymbolicScalar.cpp
   Syntax.cpp
   Verifiers.cpp

@@ -76,6 +76,15 @@ def test_external_data_missing_or_short(tmp_path):
     assert "'w.bin', which is missing" in refusal(model)
     (tmp_path / "w.bin").write_bytes(bytes(10))
     assert "2400 bytes from byte 0, but that file has only 10" in refusal(model)
+    (tmp_path / "w.bin").write_bytes(b"<!DOCTYPE html>".ljust(3000))
+    assert "'w.bin', which is an HTML page" in refusal(model)
+
+
+def test_folders(tmp_path):
+    (tmp_path / "net.onnx").touch()
+    assert f"name '{tmp_path}/net.onnx'" in refusal(tmp_path)
+    (tmp_path / "saved_model.pb").touch()
+    assert "--saved-model" in refusal(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -84,7 +93,19 @@ def test_external_data_missing_or_short(tmp_path):
         (b"", "empty"),
         (b"\x89HDF\r\n\x1a\n", "Keras"),
         (b"\x18\0\0\0TFL3", "TFLite"),
-        (b"PK\x03\x04\x14\0", "torch.onnx.export"),
+        (b"PK\x03\x04\x14\0net/data.pkl", "torch.onnx.export"),
+        (b"PK\x03\x04\x14\0model.weights.h5", "Keras archive"),
+        (b"PK\x03\x04\x14\0net.onnx", "unpack"),
+        (b"\x1f\x8b\x08", "gzip"),
+        (b"net.onnx".ljust(257, b"\0") + b"ustar", "tar archive"),
+        (b'\x08\0\0\0\0\0\0\0{"w": 1}', "safetensors"),
+        (b"\x08\x01\x12\x09\x0a\x07\x22\x05serve", "--saved-model"),
+        (b"\x14\0\0\0ORTM", "ONNX Runtime's own"),
+        (b'{"ir_version": "8"}', "as JSON"),
+        (b"<\n  ir_version: 8\n>", "as text"),
+        (b"404: Not Found", "download it again"),
+        (bytes(99), "unfinished download"),
+        (numpy_helper.from_array(WEIGHTS).SerializeToString(), "a tensor, not a model"),
         (b"\x80\x02}q", "pickle"),
         (b"version https://git-lfs", "git lfs pull"),
         (b"\n<HTML>", "HTML"),

@@ -16,15 +16,17 @@ static std::string parse(StringRef text) {
 }
 
 TEST(ModelFlags, ShapesHaveSeveralSpellings) {
-  for (StringRef text :
-       {"1,3,4", "1x3x4", "[1, 3, 4]", "(1,3,4,)", "1 x 3 x 4"})
+  for (StringRef text : {"1,3,4", "1x3x4", "[1, 3, 4]", "(1,3,4,)", "1 x 3 x 4",
+                         "1X3X4", "[1 3 4]", "torch.Size([1, 3, 4])"})
     EXPECT_EQ(parse(text), "1 3 4 ") << text.str();
   EXPECT_EQ(parse("max_len"), "max_len ");
+  EXPECT_EQ(parse("(None, 'time', 4)"), " time 4 ");
   EXPECT_EQ(parse("[]"), "");
 }
 
 TEST(ModelFlags, MalformedShapesAreErrors) {
-  for (StringRef text : {"1,,4", "1x", "-2", "1.5", "99999999999999999999"})
+  for (StringRef text :
+       {"1,,4", "1x", "-2", "1.5", "[1,3", "99999999999999999999"})
     EXPECT_EQ(parse(text), "error") << text.str();
 }
 

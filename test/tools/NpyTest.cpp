@@ -1,4 +1,4 @@
-#include "tools/rnnc/Npy.h"
+#include "tools/rnnc/data/Npy.h"
 
 #include <gtest/gtest.h>
 

@@ -1,10 +1,11 @@
 // rnnc bench
 
+#include "tools/rnnc/Chunks.h"
 #include "tools/rnnc/LayerTimes.h"
 #include "tools/rnnc/Loader.h"
 #include "tools/rnnc/Progress.h"
 #include "tools/rnnc/RandomInputs.h"
-#include "tools/rnnc/TensorFiles.h"
+#include "tools/rnnc/data/UserData.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -204,8 +205,8 @@ Error benchCommand(CommandLine &line) {
       cl::desc("The extent of a run-time axis; by default 32, or 1 for a\n"
                "batch"));
   cl::list<std::string> inputs("input", cl::value_desc("IN=FILE"),
-                               cl::desc("An input, in a .npy or .pb file"),
-                               cl::sub(line));
+                               cl::desc(kInputHelp), cl::sub(line));
+  UserData data(line);
   cl::opt<double> seconds("seconds", cl::value_desc("S"), cl::init(1),
                           cl::desc("How long to take times for; by default 1"),
                           cl::sub(line));
@@ -223,6 +224,9 @@ Error benchCommand(CommandLine &line) {
     return usageError("--seconds needs a number from 0 to 3600");
   if (!at.empty() && !inputs.empty())
     return usageError("--input decides the extents, so --at cannot");
+  if (inputs.empty())
+    if (Error error = data.checkColumnsWereUsed())
+      return error;
   if (Error error = loader.import())
     return error;
 
@@ -231,7 +235,7 @@ Error benchCommand(CommandLine &line) {
   if (Error error =
           inputs.empty()
               ? makeRandomArguments(loader, at).moveInto(arguments)
-              : readInputFlags(inputs, Interface::read(loader.getFunction()))
+              : data.readInputs(inputs, Interface::read(loader.getFunction()))
                     .moveInto(given))
     return error;
   const Target &target = loader.compileOptions.target;
@@ -244,6 +248,7 @@ Error benchCommand(CommandLine &line) {
     return executable.takeError();
   if (!inputs.empty())
     arguments = completeArguments(std::move(given), *executable);
+  keepFirstTurn(executable->getModel().interface, arguments);
 
   Expected<BenchReport> report = bench(*executable, arguments, seconds);
   if (!report)

@@ -17,7 +17,6 @@ rnnc_library(RnncTool
   LoaderWeights.cpp
   MemoryFlags.cpp
   ModelFlags.cpp
-  Npy.cpp
   Operators.cpp
   Outputs.cpp
   PeakRate.cpp
@@ -26,9 +25,14 @@ rnnc_library(RnncTool
   Run.cpp
   Survey.cpp
   Targets.cpp
-  TensorFiles.cpp
   Verify.cpp
   Weights.cpp
+  data/Csv.cpp
+  data/Npy.cpp
+  data/Npz.cpp
+  data/Series.cpp
+  data/TensorFile.cpp
+  data/UserData.cpp
   run/Gpu.cpp
   run/InProcess.cpp
   run/Node.cpp
@@ -37,6 +41,11 @@ rnnc_library(RnncTool
   run/Remote.cpp
   run/Runner.cpp
   LINK RnncCodegen RnncFrontend RnncPackage RnncPasses)
+# A static build has zlib already, for LLVM.
+if(NOT RNNC_STATIC)
+  find_package(ZLIB REQUIRED)
+  target_link_libraries(RnncTool PRIVATE ZLIB::ZLIB)
+endif()
 
 rnnc_executable(rnnc Main.cpp LINK RnncTool)
 install(TARGETS rnnc)

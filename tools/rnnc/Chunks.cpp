@@ -3,6 +3,8 @@
 #include "ir/HostArray.h"
 #include "passes/stream/Stream.h"
 
+#include "llvm/Support/FormatVariadic.h"
+
 #include <random>
 
 namespace rnnc {
@@ -45,6 +47,16 @@ static void appendFrames(HostTensor &joined, const Port &port, unsigned axis,
   llvm::append_range(joined.bytes, frames.bytes);
 }
 
+/// Makes a call, and leaves its state in `arguments` for the next.
+static Expected<Tensors> callAndCarry(const Executable &executable,
+                                      Tensors &arguments, uint64_t seed) {
+  Expected<Tensors> results = callOnce(executable, arguments, seed);
+  if (results)
+    for (const State &state : executable.getModel().interface.states)
+      arguments[state.input.index].bytes = (*results)[state.output.index].bytes;
+  return results;
+}
+
 Expected<Tensors> callInChunks(const Executable &executable, Tensors arguments,
                                uint64_t seed) {
   Interface interface = executable.getModel().interface;
@@ -68,10 +80,9 @@ Expected<Tensors> callInChunks(const Executable &executable, Tensors arguments,
       if (std::optional<unsigned> axis = findTimeAxis(port))
         arguments[port.index] = copyFrames(whole[port.index], *axis, start,
                                            count, /*timeFirst=*/false);
-    if (Error error = callOnce(executable, arguments, seed).moveInto(results))
+    if (Error error =
+            callAndCarry(executable, arguments, seed).moveInto(results))
       return error;
-    for (const State &state : interface.states)
-      arguments[state.input.index].bytes = results[state.output.index].bytes;
     for (const Port &port : interface.outputs)
       if (std::optional<unsigned> axis = findTimeAxis(port))
         appendFrames(joined[port.index], port, *axis, interface, results);
@@ -79,11 +90,90 @@ Expected<Tensors> callInChunks(const Executable &executable, Tensors arguments,
   } while (start < length);
 
   // Swapping the same two axes again puts time back.
-  for (const Port &port : interface.outputs)
-    if (std::optional<unsigned> axis = findTimeAxis(port))
-      results[port.index] =
-          copyFrames(joined[port.index], *axis, 0,
-                     joined[port.index].shape[*axis], /*timeFirst=*/true);
+  for (const Port &port : interface.outputs) {
+    const std::optional<unsigned> axis = findTimeAxis(port);
+    if (!axis)
+      continue;
+    const HostTensor &frames = joined[port.index];
+    results[port.index] =
+        copyFrames(frames, *axis, 0, frames.shape[*axis], /*timeFirst=*/true);
+    if (const Port *count = interface.findLength(port))
+      results[count->index].setInt(0, frames.shape[0]);
+  }
+  return results;
+}
+
+static bool hasTurns(const Interface &interface, const Port &port,
+                     const HostTensor &tensor) {
+  return !interface.states.empty() &&
+         tensor.shape.size() == port.shape.size() + 1 && !tensor.bytes.empty();
+}
+
+static HostTensor copyTurn(const HostTensor &tensor, int64_t turn) {
+  HostTensor part = copyFrames(tensor, 0, turn, 1, /*timeFirst=*/false);
+  part.shape.erase(part.shape.begin());
+  return part;
+}
+
+void keepFirstTurn(const Interface &interface, Tensors &arguments) {
+  for (const Port &port : interface.inputs)
+    if (hasTurns(interface, port, arguments[port.index]))
+      arguments[port.index] = copyTurn(arguments[port.index], 0);
+}
+
+static bool exceedsChunk(const Interface &interface, const Tensors &arguments) {
+  const auto extents =
+      llvm::expectedToOptional(findExtents(interface, arguments));
+  return extents &&
+         llvm::any_of(llvm::zip(interface.dims, *extents), [](auto pair) {
+           const auto &[dim, extent] = pair;
+           // Only a stream's chunks may be empty.
+           return !dim.min && extent > dim.max;
+         });
+}
+
+Expected<Tensors> callInTurns(const Executable &executable, Tensors arguments,
+                              uint64_t seed) {
+  const Interface &interface = executable.getModel().interface;
+  const auto series =
+      llvm::filter_to_vector<2>(interface.inputs, [&](const Port &port) {
+        return hasTurns(interface, port, arguments[port.index]);
+      });
+  if (series.empty())
+    return exceedsChunk(interface, arguments)
+               ? callInChunks(executable, std::move(arguments), seed)
+               : callOnce(executable, arguments, seed);
+  const Tensors whole = arguments;
+  const int64_t turns = whole[series[0].index].shape[0];
+  for (const Port &port : series)
+    if (whole[port.index].shape[0] != turns)
+      return llvm::createStringError(llvm::formatv(
+          "input '{0}' is given for {1} calls, but '{2}' for {3}", port.name,
+          whole[port.index].shape[0], series[0].name, turns));
+
+  Tensors results, stacked;
+  for (const int64_t turn : llvm::seq(turns)) {
+    for (const Port &port : series)
+      arguments[port.index] = copyTurn(whole[port.index], turn);
+    if (Error error =
+            callAndCarry(executable, arguments, seed + turn).moveInto(results))
+      return error;
+    stacked.resize(results.size());
+    for (const Port &port : interface.outputs) {
+      HostTensor &all = stacked[port.index];
+      if (turn && all.shape != results[port.index].shape)
+        return llvm::createStringError(
+            "the shape of '" + port.name +
+            "' differs between calls, so they cannot be stacked");
+      all.shape = results[port.index].shape;
+      llvm::append_range(all.bytes, results[port.index].bytes);
+    }
+  }
+  for (const Port &port : interface.outputs) {
+    HostTensor &result = results[port.index];
+    result.shape.insert(result.shape.begin(), turns);
+    result.bytes = std::move(stacked[port.index].bytes);
+  }
   return results;
 }
 

@@ -1,4 +1,4 @@
-// Feeds a whole sequence to a model that was compiled with --stream.
+// Feeds a whole sequence to a model that keeps a state.
 
 #ifndef RNNC_TOOLS_RNNC_CHUNKS_H
 #define RNNC_TOOLS_RNNC_CHUNKS_H
@@ -11,6 +11,15 @@ namespace rnnc {
 /// with a time axis are joined, and the others are those of the last call.
 Expected<Tensors> callInChunks(const Executable &executable, Tensors arguments,
                                uint64_t seed);
+
+/// As `callOnce`, but takes more than one call can. An input with one more axis
+/// in front holds that of each call in turn, and the outputs get that axis too.
+/// A stream that is longer than its bound goes in chunks.
+Expected<Tensors> callInTurns(const Executable &executable, Tensors arguments,
+                              uint64_t seed);
+
+/// Leaves the arguments of the first of those calls.
+void keepFirstTurn(const Interface &interface, Tensors &arguments);
 
 } // namespace rnnc
 

@@ -1,5 +1,7 @@
 #include "tools/rnnc/CommandLine.h"
 
+#include "ir/Spelling.h"
+
 #include "llvm/Support/FormatVariadic.h"
 
 #include <map>
@@ -31,8 +33,27 @@ void CommandLine::printFlags(bool ofModel) {
   }
 }
 
+static bool takesNextWord(const cl::Option &flag, StringRef word) {
+  return flag.getValueExpectedFlag() == cl::ValueRequired &&
+         !word.contains('=');
+}
+
+std::optional<std::string> CommandLine::suggestFlag(StringRef typed) const {
+  if (typed.starts_with("out") && OptionsMap.contains("o"))
+    return "did you mean -o?";
+  SmallVector<StringRef> names;
+  for (const auto &entry : OptionsMap)
+    if (isOurs(*entry.second) && entry.second->ArgStr.size() > 1)
+      names.push_back(entry.second->ArgStr);
+  llvm::sort(names);
+  if (const std::optional<StringRef> nearest = findNearestName(typed, names))
+    return "did you mean --" + nearest->str() + "?";
+  return std::nullopt;
+}
+
 Error CommandLine::parse(StringRef help) {
   const std::string hint = llvm::formatv("see 'rnnc {0} --help'", getName());
+  bool isValue = false;
   for (StringRef argument : arguments.drop_front(2)) {
     if (argument == "--")
       break;
@@ -42,18 +63,19 @@ Error CommandLine::parse(StringRef help) {
       printFlags(/*ofModel=*/true);
       return alreadyReported(ExitStatus::Done);
     }
-    // LLVM would take any of its own flags here, or suggest one.
-    const StringRef name = argument.substr(2).split('=').first;
-    if (!argument.starts_with("--") ||
-        (OptionsMap.contains(name) && isOurs(*OptionsMap.lookup(name))))
+    if (std::exchange(isValue, false) || !argument.starts_with("-") ||
+        argument == "-")
       continue;
-    std::string note = hint;
-    for (const auto &entry : OptionsMap)
-      if (isOurs(*entry.second) && entry.second->ArgStr.size() > 2 &&
-          name.edit_distance(entry.second->ArgStr) <= 2 &&
-          (note == hint || name.edit_distance(entry.second->ArgStr) == 1))
-        note = llvm::formatv("did you mean --{0}?", entry.second->ArgStr);
-    return usageError("'" + getName() + "' has no flag --" + name, note);
+    // LLVM would take any of its own flags here, or suggest one.
+    const StringRef name = argument.ltrim('-').split('=').first;
+    if (const cl::Option *flag = OptionsMap.lookup(name);
+        flag && isOurs(*flag)) {
+      isValue = takesNextWord(*flag, argument);
+      continue;
+    }
+    return usageError("'" + getName() + "' has no flag " +
+                          argument.split('=').first,
+                      suggestFlag(name).value_or(hint));
   }
 
   const bool parsed = cl::ParseCommandLineOptions(
@@ -81,8 +103,7 @@ CommandLine::getModelFlags() const {
     auto [name, value] = word.ltrim('-').split('=');
     const cl::Option *flag =
         word.starts_with("-") ? OptionsMap.lookup(name) : nullptr;
-    if (flag && flag->getValueExpectedFlag() == cl::ValueRequired &&
-        !word.contains('='))
+    if (flag && takesNextWord(*flag, word))
       value = rest.consume_front();
     if (flag && findModelFlag(name))
       given.emplace_back(name, value);

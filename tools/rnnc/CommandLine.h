@@ -32,6 +32,7 @@ public:
 
 private:
   cl::Option *findModelFlag(StringRef name) const;
+  std::optional<std::string> suggestFlag(StringRef typed) const;
   void printFlags(bool ofModel);
 
   ArrayRef<const char *> arguments;

@@ -1,5 +1,7 @@
 // The rnnc command.
 
+#include "frontend/CName.h"
+#include "ir/Spelling.h"
 #include "tools/rnnc/CommandLine.h"
 
 #include "llvm/Config/llvm-config.h"
@@ -70,17 +72,19 @@ static Error dispatch(SmallVector<const char *> arguments) {
     llvm::outs() << "rnnc " RNNC_VERSION " (LLVM " LLVM_VERSION_STRING ")\n";
     return Error::success();
   }
-  std::string note = "see 'rnnc --help'";
+  SmallVector<StringRef> names;
   for (const Command &command : kCommands) {
     if (name == command.name) {
       CommandLine line(arguments);
       return command.run(line);
     }
-    if (name.edit_distance(command.name) <= 2)
-      note = llvm::formatv("did you mean '{0}'?", command.name);
+    names.push_back(command.name);
   }
+  std::string note = suggestName(name, "commands", names);
   if (name.ends_with_insensitive(".onnx"))
-    note = llvm::formatv("try 'rnnc compile {0}'", name);
+    note = "try: rnnc compile " + spellArgument(name);
+  if (name.starts_with("-") && !findNearestName(name, names))
+    note = "the command comes before its flags; see 'rnnc --help'";
   return usageError("there is no command '" + name + "'", note);
 }
 

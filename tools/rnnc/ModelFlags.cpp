@@ -80,6 +80,10 @@ Expected<std::string> ModelFlags::getPath() const {
 /// Splits `a, b`, `[a, b]` or Python's `(a,)`.
 static SmallVector<StringRef> splitList(StringRef text) {
   text = text.trim();
+  if (text.starts_with("torch.Size(") && text.ends_with(")"))
+    text = text.drop_until([](char c) { return c == '('; })
+               .drop_front()
+               .drop_back();
   if ((text.starts_with("[") && text.ends_with("]")) ||
       (text.starts_with("(") && text.ends_with(")")))
     text = text.drop_front().drop_back().trim();
@@ -101,21 +105,30 @@ static Expected<int64_t> parseSize(StringRef text) {
 
 Expected<std::vector<DeclaredAxis>> parseAxes(StringRef text) {
   SmallVector<StringRef> items = splitList(text);
-  // Names may hold an x, so it separates only numbers.
+  // Names may hold an x or a space, so those separate only numbers. NumPy
+  // prints an array of extents with spaces.
   if (items.size() == 1 &&
-      llvm::Regex("^[0-9]+( *x *[0-9]+)+$").match(items[0]))
-    items.pop_back_val().split(items, 'x');
+      llvm::Regex("^[0-9]+(( *([xX*]|\xc3\x97) *| +)[0-9]+)+$").match(items[0]))
+    llvm::SplitString(items.pop_back_val(), items, "xX* \xc3\x97");
 
   std::vector<DeclaredAxis> axes;
   for (StringRef item : items) {
     item = item.trim();
-    if (item == "-1" || item == "?") {
+    // Python prints a name in quotes, and Keras a free axis as None.
+    if (item.size() > 2 && item.front() == item.back() &&
+        StringRef("'\"").contains(item.front()))
+      item = item.drop_front().drop_back();
+    if (llvm::is_contained({"-1", "?", "None"}, item)) {
       axes.push_back({});
     } else if (item.empty() || llvm::isDigit(item[0]) || item[0] == '-') {
       Expected<int64_t> size = parseSize(item);
       if (!size)
         return size.takeError();
       axes.push_back({*size, ""});
+    } else if (item.count('[') + item.count('(') !=
+               item.count(']') + item.count(')')) {
+      return llvm::createStringError(
+          "the brackets do not match; quote a shape that has spaces");
     } else {
       axes.push_back({std::nullopt, item.str()});
     }

@@ -3,7 +3,7 @@
 #ifndef RNNC_TOOLS_RNNC_PRECISION_H
 #define RNNC_TOOLS_RNNC_PRECISION_H
 
-#include "tools/rnnc/TensorFiles.h"
+#include "tools/rnnc/data/UserData.h"
 
 #include "llvm/Support/JSON.h"
 

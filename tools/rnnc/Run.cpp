@@ -1,10 +1,11 @@
 // rnnc run
 
 #include "codegen/package/Text.h"
+#include "tools/rnnc/Chunks.h"
 #include "tools/rnnc/Loader.h"
-#include "tools/rnnc/Npy.h"
 #include "tools/rnnc/Outputs.h"
-#include "tools/rnnc/TensorFiles.h"
+#include "tools/rnnc/data/Npy.h"
+#include "tools/rnnc/data/UserData.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -13,19 +14,23 @@ namespace rnnc {
 constexpr StringLiteral kRunHelp = R"(
 Usage: rnnc run MODEL --input IN=FILE... -o DIR [FLAG...]
 
-Compiles the model as 'rnnc compile' would, calls it once, and writes each output
-to DIR/C_NAME.npy. A state that is not given starts as NAME_reset leaves it.
+Compiles the model as 'rnnc compile' would, calls it, and writes each output to
+DIR/C_NAME.npy. A state that is not given starts as NAME_reset leaves it.
 
-Example:
+Examples:
   rnnc run tagger.onnx --input tokens=tokens.npy --input h0=h0.pb -o results
+  rnnc run tagger.onnx --input all.npz -o results
+      Each array goes to the input of its name.
+  rnnc run motion.onnx --state h=hn --input log.csv --columns ax,ay,az -o results
+      Rows are steps. A model of one step is called for each.
 )";
 
 Error runCommand(CommandLine &line) {
   Loader loader(line);
   loader.addRunFlags();
   cl::list<std::string> inputs("input", cl::value_desc("IN=FILE"),
-                               cl::desc("An input, in a .npy or .pb file"),
-                               cl::sub(line));
+                               cl::desc(kInputHelp), cl::sub(line));
+  UserData data(line);
   cl::opt<std::string> folder("o", cl::value_desc("DIR"), cl::sub(line),
                               cl::desc("The folder to write the outputs to"));
   cl::opt<uint64_t> seed("seed", cl::value_desc("N"), cl::sub(line),
@@ -38,7 +43,7 @@ Error runCommand(CommandLine &line) {
     return error;
 
   const Interface interface = Interface::read(loader.getFunction());
-  Expected<SomeTensors> given = readInputFlags(inputs, interface);
+  Expected<SomeTensors> given = data.readInputs(inputs, interface);
   if (!given)
     return given.takeError();
   Expected<Executable> executable = loader.compileAndLoad();
@@ -46,7 +51,7 @@ Error runCommand(CommandLine &line) {
     return executable.takeError();
   const Tensors arguments = completeArguments(std::move(*given), *executable);
   Tensors results;
-  if (Error error = callOnce(*executable, arguments, seed).moveInto(results))
+  if (Error error = callInTurns(*executable, arguments, seed).moveInto(results))
     return refusal(loader.path, std::move(error));
 
   std::vector<OutputFile> files;
@@ -56,12 +61,7 @@ Error runCommand(CommandLine &line) {
            writeNpy(*tensor, os);
            return Error::success();
          }});
-  // A name and a path may both hold '=', so this takes each reading of a flag.
-  std::vector<std::string> read;
-  for (StringRef rest : inputs)
-    for (; !rest.empty(); rest = rest.split('=').second)
-      read.push_back(rest.str());
-  if (Error error = writeOutputs(folder, files, loader.path, std::move(read)))
+  if (Error error = writeOutputs(folder, files, loader.path, data.paths))
     return error;
   for (auto [file, tensor] : llvm::zip_equal(files, results))
     llvm::errs() << llvm::formatv(

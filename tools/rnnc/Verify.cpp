@@ -7,7 +7,7 @@
 #include "tools/rnnc/Loader.h"
 #include "tools/rnnc/Precision.h"
 #include "tools/rnnc/RandomInputs.h"
-#include "tools/rnnc/TensorFiles.h"
+#include "tools/rnnc/data/UserData.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -30,7 +30,9 @@ model with state, whether the error grows over a long stream.
 Examples:
   rnnc verify vad.onnx --state h0=hn --state c0=cn
   rnnc verify vad.onnx --data recorded
-      recorded/test_data_set_0 holds input_0.pb... and output_0.pb..., or .npy
+      recorded/test_data_set_0 holds input_0.npy... and output_0.npy...
+  rnnc verify vad.onnx --data recorded.npz
+      The arrays have the names of the model's inputs and outputs.
 )";
 
 namespace {
@@ -108,6 +110,8 @@ static Expected<DataSet> evaluateSet(const Loader &loader, DataSet set,
                      "--evaluate needs every input");
     arguments.push_back(*set.arguments[port.index]);
   }
+  if (Error error = findExtents(Interface::read(model), arguments).takeError())
+    return refusal(set.name, std::move(error));
   Expected<Tensors> results = evaluate(model, arguments, seed);
   if (!results)
     return refusal(set.name, results.takeError());
@@ -116,10 +120,9 @@ static Expected<DataSet> evaluateSet(const Loader &loader, DataSet set,
   return set;
 }
 
-static Expected<std::vector<DataSet>> readRecordedSets(const Loader &loader,
-                                                       StringRef folder,
-                                                       bool evaluates,
-                                                       uint64_t seed) {
+static Expected<std::vector<DataSet>>
+readRecordedSets(const Loader &loader, UserData &files, StringRef folder,
+                 bool evaluates, uint64_t seed) {
   Expected<ModelDescription> description = describeModel(loader.path);
   if (!description)
     return refusal(loader.path, description.takeError());
@@ -127,7 +130,7 @@ static Expected<std::vector<DataSet>> readRecordedSets(const Loader &loader,
   for (const ModelDescription::Tensor &input : description->inputs)
     order.push_back(input.name);
   Expected<std::vector<DataSet>> recorded =
-      readDataSets(folder, Interface::read(loader.getReference()), order);
+      files.readSets(folder, Interface::read(loader.getReference()), order);
   if (!recorded)
     return recorded;
 
@@ -179,7 +182,7 @@ static Outcome check(const Executable &executable, DataSet set, bool inChunks,
       completeArguments(std::move(set.arguments), executable);
   Tensors results;
   if (Error error = (inChunks ? callInChunks(executable, arguments, seed)
-                              : callOnce(executable, arguments, seed))
+                              : callInTurns(executable, arguments, seed))
                         .moveInto(results)) {
     outcome.problem = toString(std::move(error));
     return outcome;
@@ -295,7 +298,9 @@ Error verifyCommand(CommandLine &line) {
   loader.addRunFlags();
   cl::opt<std::string> data(
       "data", cl::value_desc("DIR"), cl::sub(line),
-      cl::desc("Recorded inputs and outputs, in ONNX's test layout"));
+      cl::desc("Recorded inputs and outputs, in ONNX's test layout,\n"
+               "or as one .npz"));
+  UserData files(line);
   cl::opt<bool> evaluates(
       "evaluate", cl::sub(line),
       cl::desc("Compare with the evaluator on the inputs of --data too"));
@@ -326,11 +331,14 @@ Error verifyCommand(CommandLine &line) {
     return usageError("--trials counts random sets, and --data replaces them");
   if (evaluates && !recorded)
     return usageError("--evaluate needs --data");
+  if (!recorded)
+    if (Error error = files.checkColumnsWereUsed())
+      return error;
   if (Error error = loader.import())
     return error;
 
   Expected<std::vector<DataSet>> sets =
-      recorded ? readRecordedSets(loader, data, evaluates, seed)
+      recorded ? readRecordedSets(loader, files, data, evaluates, seed)
                : makeRandomSets(loader, trials, seed);
   if (!sets)
     return sets.takeError();

@@ -1,7 +1,7 @@
 // NumPy's .npy format.
 
-#ifndef RNNC_TOOLS_RNNC_NPY_H
-#define RNNC_TOOLS_RNNC_NPY_H
+#ifndef RNNC_TOOLS_RNNC_DATA_NPY_H
+#define RNNC_TOOLS_RNNC_DATA_NPY_H
 
 #include "ir/HostTensor.h"
 
@@ -18,4 +18,4 @@ void writeNpy(const HostTensor &tensor, raw_ostream &os);
 
 } // namespace rnnc
 
-#endif // RNNC_TOOLS_RNNC_NPY_H
+#endif // RNNC_TOOLS_RNNC_DATA_NPY_H

@@ -1,0 +1,42 @@
+#include "ir/Spelling.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+namespace rnnc {
+
+using llvm::ArrayRef;
+using llvm::StringRef;
+
+std::optional<StringRef> findNearestName(StringRef typed,
+                                         ArrayRef<StringRef> known) {
+  // Any name of one letter is one edit from any other, and two letters that
+  // change places are two edits.
+  const size_t allowed = std::min<size_t>(typed.size() / 2, 2);
+  std::optional<StringRef> nearest;
+  size_t least = allowed + 1;
+  for (const StringRef name : known) {
+    const size_t edits = typed.edit_distance_insensitive(
+        name, /*AllowReplacements=*/true, /*MaxEditDistance=*/allowed + 1);
+    if (edits < least)
+      nearest = name;
+    least = std::min(least, edits);
+  }
+  return nearest;
+}
+
+std::string listNames(ArrayRef<StringRef> names) {
+  constexpr size_t kMaxListed = 12;
+  if (names.empty())
+    return "none";
+  return "'" + llvm::join(names.take_front(kMaxListed), "', '") + "'" +
+         (names.size() > kMaxListed ? " and more" : "");
+}
+
+std::string suggestName(StringRef typed, StringRef plural,
+                        ArrayRef<StringRef> known) {
+  if (const std::optional<StringRef> nearest = findNearestName(typed, known))
+    return "did you mean '" + nearest->str() + "'?";
+  return "the " + plural.str() + " are " + listNames(known);
+}
+
+} // namespace rnnc

@@ -1,0 +1,359 @@
+#include "tools/rnnc/data/UserData.h"
+
+#include "codegen/package/Text.h"
+#include "ir/Spelling.h"
+#include "tools/rnnc/data/TensorFile.h"
+
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/Path.h"
+
+#include <map>
+
+namespace fs = llvm::sys::fs;
+
+namespace rnnc {
+
+/// Gathers the tensors of one side of a model: its arguments, or its results.
+class UserData::Collector {
+public:
+  Collector(UserData &data, const Interface &interface, bool isInput)
+      : ports(isInput ? getArgumentPorts(interface)
+                      : getResultPorts(interface)),
+        tensors(ports.size()), kind(isInput ? "input" : "output"), data(data),
+        interface(interface) {}
+
+  /// Goes by the name in the model, and then by that in C.
+  const Port *find(StringRef name) const;
+  /// Splits `IN=TEXT`, either side of which may hold a further `=`.
+  std::pair<const Port *, StringRef> split(StringRef flag) const;
+  SmallVector<StringRef> getNames() const;
+  const Port *findMissingInput() const;
+
+  Expected<TensorFile> open(StringRef path);
+  Error take(const TensorFile &file, size_t index, const Port &port);
+  /// Takes the arrays that are named as ports, and erases those from `unused`.
+  Error takeByName(const TensorFile &file, SmallVector<StringRef> &unused);
+  Error takeFlag(StringRef flag);
+  Error takeNumbered(StringRef folder, ArrayRef<std::string> order);
+
+  const SmallVector<Port, 0> ports;
+  SomeTensors tensors;
+
+private:
+  Error takeUnnamed(StringRef path);
+  std::vector<std::string> findColumns(const Port &port);
+
+  const StringRef kind;
+  UserData &data;
+  const Interface &interface;
+};
+
+const Port *UserData::Collector::find(StringRef name) const {
+  for (auto member : {&Port::name, &Port::cName})
+    for (const Port &port : ports)
+      if (port.*member == name && !name.empty())
+        return &port;
+  return nullptr;
+}
+
+std::pair<const Port *, StringRef>
+UserData::Collector::split(StringRef flag) const {
+  for (size_t at = flag.find('='); at != StringRef::npos;
+       at = flag.find('=', at + 1))
+    if (const Port *port = find(flag.take_front(at)))
+      return {port, flag.substr(at + 1)};
+  return {nullptr, flag};
+}
+
+SmallVector<StringRef> UserData::Collector::getNames() const {
+  SmallVector<StringRef> names;
+  for (const Port &port : ports)
+    if (!port.name.empty())
+      names.push_back(port.name);
+  return names;
+}
+
+const Port *UserData::Collector::findMissingInput() const {
+  for (const Port &port : interface.inputs)
+    if (!tensors[port.index])
+      return &port;
+  return nullptr;
+}
+
+Expected<TensorFile> UserData::Collector::open(StringRef path) {
+  data.paths.push_back(path.str());
+  return TensorFile::open(path);
+}
+
+std::vector<std::string> UserData::Collector::findColumns(const Port &port) {
+  std::vector<std::string> names;
+  for (const std::string &flag : data.columns) {
+    auto [named, list] = split(flag);
+    if (named ? named != &port : kind != "input" || interface.inputs.size() > 1)
+      continue;
+    data.usedColumns.insert(flag);
+    for (StringRef name : llvm::split(list, ','))
+      names.push_back(name.trim().str());
+  }
+  return names;
+}
+
+Error UserData::Collector::take(const TensorFile &file, size_t index,
+                                const Port &port) {
+  if (tensors[port.index])
+    return refusal(file.path, kind + " '" + port.name + "' is given twice");
+  Expected<HostTensor> tensor =
+      file.read(index, port,
+                file.isTable() ? findColumns(ports[port.index])
+                               : std::vector<std::string>(),
+                /*allowsCalls=*/!interface.states.empty());
+  if (!tensor)
+    return tensor.takeError();
+  if (kind == "input") {
+    if (Error error = convertForInput(std::move(*tensor), port)
+                          .moveInto(tensors[port.index]))
+      return refusal(file.path, std::move(error));
+    return Error::success();
+  }
+  // A model may list one tensor as several of its outputs.
+  for (const Port &other : ports)
+    if (other.name == port.name)
+      tensors[other.index] = *tensor;
+  return Error::success();
+}
+
+Error UserData::Collector::takeByName(const TensorFile &file,
+                                      SmallVector<StringRef> &unused) {
+  for (auto [index, name] : llvm::enumerate(file.getNames())) {
+    const Port *port = find(name);
+    if (!port)
+      continue;
+    if (Error error = take(file, index, *port))
+      return error;
+    llvm::erase(unused, name);
+  }
+  return Error::success();
+}
+
+//===----------------------------------------------------------------------===//
+// --input
+//===----------------------------------------------------------------------===//
+
+/// Takes `--input FILE`, which leaves it to the file to say what it holds.
+Error UserData::Collector::takeUnnamed(StringRef path) {
+  Expected<TensorFile> file = open(path);
+  if (!file)
+    return file.takeError();
+  ArrayRef<std::string> names = file->getNames();
+  SmallVector<StringRef> unused(names.begin(), names.end());
+  if (Error error = takeByName(*file, unused))
+    return error;
+  if (unused.size() < names.size()) {
+    if (!unused.empty())
+      llvm::errs() << toPrintable(path) << ": warning: the model takes none of "
+                   << toPrintable(listNames(unused)) << '\n';
+    return Error::success();
+  }
+  if (names.size() == 1 && interface.inputs.size() == 1)
+    return take(*file, 0, interface.inputs[0]);
+  if (!file->isArchive())
+    return usageError("--input " + path + " does not say which input it is",
+                      "write IN=FILE; the inputs are " + listNames(getNames()));
+  return refusal(path,
+                 "its arrays are " + listNames(unused) +
+                     ", but the inputs are " + listNames(getNames()),
+                 "name them in numpy.savez, or write --input IN=FILE:ARRAY");
+}
+
+Error UserData::Collector::takeFlag(StringRef flag) {
+  auto [port, path] = split(flag);
+  if (!port && flag.contains('=') && !fs::exists(flag))
+    return usageError("--input " + flag + " names no input of the model",
+                      suggestName(flag.split('=').first, "inputs", getNames()));
+  if (!port)
+    return takeUnnamed(path);
+  if (tensors[port->index])
+    return usageError("input '" + port->name + "' is given twice");
+
+  StringRef array;
+  if (const size_t at = path.rfind_insensitive(".npz:");
+      at != StringRef::npos && !fs::exists(path))
+    std::tie(path, array) =
+        std::pair(path.take_front(at + 4), path.substr(at + 5));
+  Expected<TensorFile> file = open(path);
+  if (!file)
+    return file.takeError();
+  const SmallVector<StringRef> names(file->getNames());
+  if (array.empty() && names.size() == 1)
+    return take(*file, 0, *port);
+  for (auto [index, name] : llvm::enumerate(names))
+    if (array.empty() ? find(name) == port : name == array)
+      return take(*file, index, *port);
+  const StringRef wanted = array.empty() ? port->name : array;
+  return refusal(path,
+                 "no array is named '" + wanted + "'; " +
+                     suggestName(wanted, "arrays", names),
+                 "choose one with --input IN=FILE:ARRAY");
+}
+
+Expected<SomeTensors> UserData::readInputs(ArrayRef<std::string> flags,
+                                           const Interface &interface) {
+  Collector inputs(*this, interface, /*isInput=*/true);
+  for (StringRef flag : flags)
+    if (Error error = inputs.takeFlag(flag))
+      return error;
+  if (const Port *port = inputs.findMissingInput())
+    return usageError("input '" + port->name + "' is not given",
+                      llvm::formatv("add --input {0}=FILE, with {1} {2}",
+                                    port->cName, getName(port->dtype),
+                                    formatShape(port->shape)));
+  if (Error error = checkColumnsWereUsed())
+    return error;
+  return std::move(inputs.tensors);
+}
+
+//===----------------------------------------------------------------------===//
+// --data
+//===----------------------------------------------------------------------===//
+
+/// The entries of a folder whose stem is `prefix` and a number, by that number.
+static Expected<std::multimap<size_t, std::string>>
+listNumbered(StringRef folder, StringRef prefix) {
+  constexpr StringLiteral kExtensions[] = {"",     ".pb",  ".npy", ".npz",
+                                           ".csv", ".tsv", ".txt"};
+  std::multimap<size_t, std::string> paths;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    StringRef stem = llvm::sys::path::stem(entry->path());
+    const StringRef extension = llvm::sys::path::extension(entry->path());
+    if (size_t number = 0; stem.consume_front(prefix) &&
+                           !stem.getAsInteger(10, number) &&
+                           llvm::is_contained(kExtensions, extension.lower()))
+      paths.emplace(number, entry->path());
+  }
+  if (error)
+    return refusal(folder, "cannot read the folder: " + error.message());
+  return paths;
+}
+
+Error UserData::Collector::takeNumbered(StringRef folder,
+                                        ArrayRef<std::string> order) {
+  auto paths = listNumbered(folder, kind.str() + "_");
+  if (!paths)
+    return paths.takeError();
+  for (const auto &[number, path] : *paths) {
+    Expected<TensorFile> file = open(path);
+    if (!file)
+      return file.takeError();
+    if (file->getNames().size() > 1 || paths->count(number) > 1)
+      return refusal(
+          path, "more than one tensor is " + kind + " number " + Twine(number),
+          "keep one file for it, with one array");
+    std::string name = file->isArchive() ? "" : file->getNames()[0];
+    if (name.empty() && number < order.size())
+      name = order[number];
+    if (!llvm::is_contained(order, name))
+      return refusal(path,
+                     "the model has no " + kind + " " +
+                         (name.empty() ? "number " + std::to_string(number)
+                                       : "'" + name + "'"),
+                     "it has " + listNames(getNames()));
+    const Port *port = find(name);
+    if (!port || port->name != name)
+      continue;
+    // An output that is listed twice has a file for each time.
+    if (llvm::count(order, name) > 1)
+      tensors[port->index].reset();
+    if (Error error = take(*file, 0, *port))
+      return error;
+  }
+  return Error::success();
+}
+
+Expected<std::vector<DataSet>>
+UserData::readSets(StringRef path, const Interface &interface,
+                   ArrayRef<std::string> inputOrder) {
+  std::multimap<size_t, std::string> places;
+  if (!fs::is_regular_file(path))
+    if (Error error = listNumbered(path, "test_data_set_").moveInto(places))
+      return error;
+  if (places.empty())
+    places.emplace(0, path);
+
+  const char *layout =
+      "a data set is a folder of input_0.npy, input_1.npy... and "
+      "output_0.npy... (or .pb or .csv), or an .npz with the model's names";
+  auto readArchive = [&](StringRef place, Collector &inputs,
+                         Collector &outputs) -> Error {
+    Expected<TensorFile> file = inputs.open(place);
+    if (!file)
+      return file.takeError();
+    if (!file->isArchive())
+      return refusal(place, "this is one tensor, not a data set", layout);
+    SmallVector<StringRef> unused(file->getNames());
+    for (Collector *side : {&inputs, &outputs})
+      if (Error error = side->takeByName(*file, unused))
+        return error;
+    // An output under a wrong name would otherwise go unchecked.
+    SmallVector<StringRef> known = outputs.getNames();
+    llvm::append_range(known, inputOrder);
+    for (const StringRef name : unused)
+      if (!llvm::is_contained(known, name))
+        return refusal(place, "the model has no tensor '" + name + "'",
+                       suggestName(name, "tensors", known));
+    return Error::success();
+  };
+
+  std::vector<DataSet> sets;
+  for (const std::string &place : llvm::make_second_range(places)) {
+    Collector inputs(*this, interface, /*isInput=*/true);
+    Collector outputs(*this, interface, /*isInput=*/false);
+    const auto outputOrder = llvm::map_to_vector(
+        outputs.ports, [](const Port &port) { return port.name; });
+    if (fs::is_regular_file(place)) {
+      if (Error error = readArchive(place, inputs, outputs))
+        return error;
+    } else {
+      if (Error error = inputs.takeNumbered(place, inputOrder))
+        return error;
+      if (Error error = outputs.takeNumbered(place, outputOrder))
+        return error;
+    }
+    if (const Port *port = inputs.findMissingInput())
+      return refusal(place, "no file holds input '" + port->name + "'", layout);
+    sets.push_back(
+        {place, std::move(inputs.tensors), std::move(outputs.tensors)});
+  }
+  if (Error error = checkColumnsWereUsed())
+    return error;
+  return sets;
+}
+
+UserData::UserData(CommandLine &line)
+    : columns("columns", cl::value_desc("IN=C[,C...]"), cl::sub(line),
+              cl::desc("The columns of IN's CSV file to take, by name or\n"
+                       "from 1, as in x=ax,ay,az or x=2-4")) {}
+
+Error UserData::checkColumnsWereUsed() const {
+  for (const std::string &flag : columns)
+    if (!usedColumns.contains(flag))
+      return usageError("--columns " + flag +
+                            " names no tensor that a CSV file gives",
+                        "write IN=C,C..., with IN as for --input");
+  return Error::success();
+}
+
+Tensors completeArguments(SomeTensors given, const Executable &executable) {
+  for (auto [state, initial] : llvm::zip(executable.getModel().interface.states,
+                                         executable.getInitialState()))
+    if (!given[state.input.index])
+      given[state.input.index] = initial;
+  Tensors arguments;
+  for (std::optional<HostTensor> &tensor : given)
+    arguments.push_back(std::move(*tensor));
+  return arguments;
+}
+
+} // namespace rnnc
