@@ -15,6 +15,7 @@ rnnc_library(RnncCodegen
   emit/EntryPoints.cpp
   emit/FloatMode.cpp
   emit/FixedPoint.cpp
+  emit/Gates.cpp
   emit/KernelEmitter.cpp
   emit/ModuleEmitter.cpp
   emit/Overlaps.cpp

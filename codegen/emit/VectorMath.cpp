@@ -1,5 +1,6 @@
 #include "codegen/emit/VectorMath.h"
 
+#include "codegen/emit/Gates.h"
 #include "codegen/emit/Tables.h"
 #include "ir/Scalar.h"
 
@@ -8,7 +9,6 @@
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 namespace rnnc {
 
@@ -198,22 +198,6 @@ Value VectorMath::toHalf(Value x) {
   return make<arith::TruncIOp>(of(b.getIntegerType(16)), result);
 }
 
-/// Whether the scalar only scales other values of its stage, by itself or as
-/// its complement. Anything else might take its logarithm.
-static bool isOnlyAGate(Value scalar) {
-  return llvm::all_of(scalar.getUsers(), [&](Operation *user) {
-    auto map = dyn_cast<MapOp>(user->getParentOp());
-    if (!isa<YieldOp>(user))
-      return isa<arith::MulFOp>(user) ||
-             (isa<arith::SubFOp>(user) && isOnlyAGate(user->getResult(0)));
-    return llvm::all_of(map->getUses(), [](OpOperand &use) {
-      auto reader = dyn_cast<MapOp>(use.getOwner());
-      return reader &&
-             isOnlyAGate(reader.getBody()->getArgument(use.getOperandNumber()));
-    });
-  });
-}
-
 Value widenHalves(Emitter &e, Value bits) {
   auto type = cast<VectorType>(bits.getType());
   if (!e.target.convertsHalves)
@@ -234,7 +218,7 @@ static Value emitScalarOp(Emitter &e, Operation *op, IRMapping &vectors,
   };
   if (isa<math::TanhOp>(op))
     return scaledTanh(1);
-  if (isa<SigmoidOp>(op) && !isOnlyAGate(op->getResult(0)))
+  if (auto sigmoid = dyn_cast<SigmoidOp>(op); sigmoid && !isGate(sigmoid))
     return math.sigmoid(x);
   // This is accurate only absolutely, which is all that a gate needs.
   if (isa<SigmoidOp>(op)) {

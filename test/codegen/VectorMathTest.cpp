@@ -59,6 +59,13 @@ static double measure(StringRef body, StringRef target, double (*exact)(double),
   return worst;
 }
 
+static HostTensor pairOf(double first, double second) {
+  HostTensor pair = HostTensor::zeros(DType::Float32, {2});
+  pair.setDouble(0, first);
+  pair.setDouble(1, second);
+  return pair;
+}
+
 static double logistic(double x) { return 1 / (1 + std::exp(-x)); }
 
 constexpr StringLiteral kGate = R"(%s = rnn.sigmoid %a
@@ -77,9 +84,7 @@ TEST(VectorMath, GateIsAccurateAbsolutely) {
 }
 
 TEST(VectorMath, GateSaturatesExactly) {
-  HostTensor x = HostTensor::zeros(DType::Float32, {2});
-  x.setDouble(0, -17);
-  x.setDouble(1, 17);
+  const HostTensor x = pairOf(-17, 17);
   for (StringRef target : kTargets) {
     const HostTensor y = apply(kGate, target, x);
     EXPECT_EQ(y.getDouble(0), 0);
@@ -90,6 +95,41 @@ TEST(VectorMath, GateSaturatesExactly) {
 TEST(VectorMath, VisibleSigmoidIsAccurateInItsTail) {
   for (StringRef target : kTargets)
     EXPECT_LT(measure("%b = rnn.sigmoid %a", target, logistic, 1e-30), 1e-6);
+}
+
+TEST(VectorMath, ProductOfSigmoidsIsAccurateUnderALogarithm) {
+  constexpr StringLiteral kBothEvents = R"(%s = rnn.sigmoid %a
+    %both = arith.mulf %s, %s : f32
+    %b = math.log %both : f32)";
+  auto exact = [](double x) { return 2 * std::log(logistic(x)); };
+  for (StringRef target : kTargets)
+    EXPECT_LT(measure(kBothEvents, target, exact, 1, /*limit=*/40), 1e-6);
+}
+
+TEST(VectorMath, MaskedSigmoidsAreAccurateAsDivisors) {
+  MLIRContext context;
+  const HostTensor y =
+      compileAndRun(*parseModel(context, R"(
+    !v = !rnn.array<f32[2]>
+    func.func @model(%x: !v, %mask: !v) -> !v {
+      %weights = rnn.map %x, %mask : (!v, !v) -> !v {
+      ^bb0(%a: f32, %m: f32):
+        %s = rnn.sigmoid %a
+        %b = arith.mulf %s, %m : f32
+        rnn.yield %b : f32
+      }
+      %sum = rnn.reduce add %weights : !v -> !rnn.array<f32[]>
+      %sums = rnn.view %sum[] : !rnn.array<f32[]> -> !v
+      %y = rnn.map %weights, %sums : (!v, !v) -> !v {
+      ^bb0(%a: f32, %total: f32):
+        %b = arith.divf %a, %total : f32
+        rnn.yield %b : f32
+      }
+      return %y : !v
+    })"),
+                    "native", {pairOf(-20, -21), pairOf(1, 1)})[0];
+  EXPECT_NEAR(y.getDouble(0), logistic(1), 1e-6);
+  EXPECT_NEAR(y.getDouble(1), logistic(-1), 1e-6);
 }
 
 TEST(VectorMath, RoundsExactly) {
