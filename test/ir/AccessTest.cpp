@@ -35,6 +35,29 @@ TEST(Access, PassesFurtherAxesThrough) {
   EXPECT_EQ(shift.withLeadingAxis().getIndices(), Shape({kI, kJ + 1}));
 }
 
+TEST(Access, ReachesBothWays) {
+  const Access access = Access::fromIndices({kI * 3 - kJ * kTimeAxis + 50}, 2);
+  const auto [low, high] = access.getReach({4, 2}, 0);
+  EXPECT_EQ(low, 50 - kTimeAxis);
+  EXPECT_EQ(high, 59);
+}
+
+TEST(Access, ReachAllowsForAStepOfEitherSign) {
+  const Access access = Access::fromIndices({kI * (kTimeAxis - 4) + 3}, 1);
+  const auto [low, high] = access.getReach({2}, 0);
+  EXPECT_EQ(low.substitute("time", 1), 0);
+  EXPECT_EQ(high.substitute("time", 1), 3);
+  EXPECT_EQ(low.substitute("time", 9), 3);
+  EXPECT_EQ(high.substitute("time", 9), 8);
+}
+
+TEST(Access, PartLeavesOutOnlyTheRepeats) {
+  const Access view = Access::fromIndices({Access::index(2) * 2 + 1}, 3);
+  const ViewedPart part(view, {1, kTimeAxis, 5});
+  EXPECT_EQ(part.shape, Shape({1, 5}));
+  EXPECT_EQ(part.access.then(part.broadcast), view);
+}
+
 TEST(Access, InvertsAReversedTranspose) {
   const Access access = Access::fromIndices({kTimeAxis - 1 - kJ, kI}, 2);
   const std::optional<Access> inverse =

@@ -189,3 +189,11 @@ func.func @sort_result(%x: !rnn.array<f32[4]>) {
   %0 = rnn.sort %x : !rnn.array<f32[4]> -> !rnn.array<f32[4]>
   return
 }
+
+// -----
+
+func.func @missing_factor() {
+  // expected-error @below {{expected an integer or a symbol}}
+  %0 = rnn.extents [n * ] : !rnn.array<i64[1]>
+  return
+}

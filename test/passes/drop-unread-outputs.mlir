@@ -62,3 +62,22 @@ func.func @last_position_may_be_padding(%h0: !h, %lengths: !rnn.array<i32[4]>) -
   %end = rnn.view %all[time - 1, _0] : !x -> !h
   return %end : !h
 }
+
+// CHECK-LABEL: func @keeps_unread_guard
+// CHECK:         rnn.scan time guarded carry(%{{.+}} = %arg0
+func.func @keeps_unread_guard(%go: !rnn.array<i8[]>, %again: !rnn.array<i8[]>, %x: !x) -> !x {
+  %end, %all = rnn.scan time guarded carry(%on = %go : !rnn.array<i8[]>) slice(%xt = %x : !x) {
+    rnn.yield %again, %xt : !rnn.array<i8[]>, !h
+  }
+  return %all : !x
+}
+
+// CHECK-LABEL: func @last_output_is_no_state
+// CHECK:         rnn.view %{{.+}}[time - 1, _0]
+func.func @last_output_is_no_state(%x: !x, %h0: !h) -> !h {
+  %last, %all = rnn.scan time carry(%h = %h0 : !h) slice(%xt = %x : !x) {
+    rnn.yield %xt, %h : !h, !h
+  }
+  %end = rnn.view %all[time - 1, _0] : !x -> !h
+  return %end : !h
+}

@@ -86,3 +86,39 @@ func.func @keeps_work_larger_than_the_slices(%x: !x, %h0: !m) -> !m {
   }
   return %last : !m
 }
+
+// CHECK-LABEL: func @keeps_body_whose_conditions_may_not_hold
+// CHECK-NEXT:    rnn.scan
+// CHECK-NEXT:      rnn.require
+// CHECK-NEXT:      rnn.view
+func.func @keeps_body_whose_conditions_may_not_hold(%x: !x, %h0: !v) -> !v {
+  %last = rnn.scan time - 1 carry(%h = %h0 : !v) {
+    rnn.require at_most 2, time "it reads a second frame"
+    %second = rnn.view %x[1, _0] : !x -> !v
+    rnn.yield %second : !v
+  }
+  return %last : !v
+}
+
+// CHECK-LABEL: func @marks_nothing_in_a_scan_that_may_stop
+// CHECK:         rnn.contract
+// CHECK-NOT:     hoisted
+func.func @marks_nothing_in_a_scan_that_may_stop(%go: !rnn.array<i8[]>, %x: !x, %w: !m) -> !x {
+  %end, %all = rnn.scan time guarded carry(%on = %go : !rnn.array<i8[]>) slice(%xt = %x : !x) {
+    %xs = rnn.view %xt[_1] : !v -> !m
+    %g = rnn.contract %xs, %w : !m -> !v
+    rnn.yield %on, %g : !rnn.array<i8[]>, !v
+  }
+  return %all : !x
+}
+
+// CHECK-LABEL: func @product_leaves_its_mark_behind
+// CHECK-NEXT:    rnn.contract %arg0, %arg0
+// CHECK-NEXT:    rnn.scan
+func.func @product_leaves_its_mark_behind(%w: !m) -> !x {
+  %all = rnn.scan time {
+    %g = rnn.contract hoisted %w, %w : !m -> !v
+    rnn.yield %g : !v
+  }
+  return %all : !x
+}

@@ -55,3 +55,39 @@ func.func @keeps_next_layer_in_the_other_direction(%x: !s, %h: !v) -> !s {
   }
   return %z : !s
 }
+
+// CHECK-LABEL: func @keeps_another_count_of_steps
+// CHECK-COUNT-2: rnn.scan
+func.func @keeps_another_count_of_steps(%x: !s, %h: !v, %w: !rnn.array<f32[21, 2]>) -> (!v, !v) {
+  %a = rnn.scan 20 carry(%p = %h : !v) slice(%xt = %x : !s) {
+    rnn.yield %xt : !v
+  }
+  %b = rnn.scan 21 carry(%p = %h : !v) slice(%xt = %w : !rnn.array<f32[21, 2]>) {
+    rnn.yield %xt : !v
+  }
+  return %a, %b : !v, !v
+}
+
+// CHECK-LABEL: func @keeps_other_lengths
+// CHECK-COUNT-2: rnn.scan
+func.func @keeps_other_lengths(%x: !s, %h: !v, %n: !rnn.array<i32[2]>) -> (!v, !v) {
+  %a = rnn.scan 20 carry(%p = %h : !v) slice(%xt = %x : !s) lengths(%n : !rnn.array<i32[2]>) {
+    rnn.yield %xt : !v
+  }
+  %b = rnn.scan 20 carry(%p = %h : !v) slice(%xt = %x : !s) {
+    rnn.yield %xt : !v
+  }
+  return %a, %b : !v, !v
+}
+
+// CHECK-LABEL: func @keeps_two_directions_with_lengths
+// CHECK-COUNT-2: rnn.scan
+func.func @keeps_two_directions_with_lengths(%x: !s, %h: !v, %n: !rnn.array<i32[2]>) -> (!v, !v) {
+  %a = rnn.scan 20 carry(%p = %h : !v) slice(%xt = %x : !s) lengths(%n : !rnn.array<i32[2]>) {
+    rnn.yield %xt : !v
+  }
+  %b = rnn.scan 20 reverse carry(%p = %h : !v) slice(%xt = %x : !s) lengths(%n : !rnn.array<i32[2]>) {
+    rnn.yield %xt : !v
+  }
+  return %a, %b : !v, !v
+}

@@ -55,3 +55,34 @@ func.func @concatenation_keeps_the_memory_order(%x: !weights) -> !rnn.array<f32[
   %c = rnn.concat %t, %t axis 1 : (!turned, !turned) -> !rnn.array<f32[3, 8]>
   return %c : !rnn.array<f32[3, 8]>
 }
+
+// CHECK-LABEL: func @keeps_slice_across_two_parts
+// CHECK:         %[[BOTH:.+]] = rnn.concat
+// CHECK:         rnn.view %[[BOTH]]
+func.func @keeps_slice_across_two_parts(%a: !gate, %b: !gate) -> !gate {
+  %both = rnn.concat %a, %b axis 0 : (!gate, !gate) -> !gates
+  %middle = rnn.view %both[_0 + 1] : !gates -> !gate
+  return %middle : !gate
+}
+
+// CHECK-LABEL: func @keeps_slice_whose_step_may_have_either_sign
+// CHECK:         %[[BOTH:.+]] = rnn.concat
+// CHECK:         rnn.view %[[BOTH]]
+func.func @keeps_slice_whose_step_may_have_either_sign(%a: !gate, %b: !rnn.array<f32[n]>) -> !gate {
+  %both = rnn.concat %a, %b axis 0 : (!gate, !rnn.array<f32[n]>) -> !rnn.array<f32[n + 2]>
+  %ends = rnn.view %both[_0 * n - 2 * _0 + 1] : !rnn.array<f32[n + 2]> -> !gate
+  return %ends : !gate
+}
+
+// CHECK-LABEL: func @keeps_slice_in_a_branch
+// CHECK:         rnn.contract {{.*}} -> !rnn.array<f32[4]>
+func.func @keeps_slice_in_a_branch(%if: !rnn.array<i8[]>, %h: !weights, %other: !gate) -> !gate {
+  %g = rnn.contract %h, %h : !weights -> !gates
+  %chosen = rnn.if %if : !rnn.array<i8[]> -> !gate {
+    %slice = rnn.view %g[_0 + n] : !gates -> !gate
+    rnn.yield %slice : !gate
+  } else {
+    rnn.yield %other : !gate
+  }
+  return %chosen : !gate
+}

@@ -25,3 +25,21 @@ func.func @keeps_list_of_values(%tokens: !tokens) -> !rnn.array<f32[3]> {
   %values = rnn.gather %table[%tokens] : (!rnn.array<f32[8]>, !tokens) -> !rnn.array<f32[3]>
   return %values : !rnn.array<f32[3]>
 }
+
+// CHECK-LABEL: func @keeps_table_that_is_an_input
+// CHECK-NEXT:    rnn.gather %arg1
+// CHECK-NEXT:    return
+func.func @keeps_table_that_is_an_input(%tokens: !tokens, %table: !rnn.array<f32[2, 8]>)
+    -> !rnn.array<f32[3, 8]> {
+  %rows = rnn.gather %table[%tokens] : (!rnn.array<f32[2, 8]>, !tokens) -> !rnn.array<f32[3, 8]>
+  return %rows : !rnn.array<f32[3, 8]>
+}
+
+// HALF-LABEL: func @keeps_table_too_large_for_halves
+// HALF:          rnn.gather {{.*}} -> !rnn.array<f32[3, 8]>
+// HALF-NEXT:     return
+func.func @keeps_table_too_large_for_halves(%tokens: !tokens) -> !rnn.array<f32[3, 8]> {
+  %table = rnn.constant dense<[[1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 1.0e5]]> : tensor<1x8xf32>
+  %rows = rnn.gather %table[%tokens] : (!rnn.array<f32[1, 8]>, !tokens) -> !rnn.array<f32[3, 8]>
+  return %rows : !rnn.array<f32[3, 8]>
+}

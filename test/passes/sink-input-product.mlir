@@ -77,3 +77,20 @@ func.func @keeps_factor_of_another_product(%x: !seq, %h0: !v, %r: !m) -> !v {
   }
   return %last : !v
 }
+
+// CHECK-LABEL: func @keeps_product_before_a_scan_that_may_stop
+// CHECK:         rnn.contract
+// CHECK:         rnn.scan
+func.func @keeps_product_before_a_scan_that_may_stop(%go: !rnn.array<i8[]>, %x: !seq, %h0: !v, %r: !m) -> !v {
+  %k = rnn.constant dense<[[1.0, 2.0], [3.0, 4.0]]> : tensor<2x2xf32>
+  %w = rnn.view %k[_1, _2] : !m -> !all
+  %xs = rnn.view %x[_0, _2] : !seq -> !all
+  %g = rnn.contract %xs, %w : !all -> !seq
+  %end, %last = rnn.scan time guarded carry(%on = %go : !rnn.array<i8[]>, %h = %h0 : !v)
+      slice(%gt = %g : !seq) {
+    %hs = rnn.view %h[_1] : !v -> !m
+    %next = rnn.contract %hs, %r plus %gt : !m -> !v
+    rnn.yield %on, %next : !rnn.array<i8[]>, !v
+  }
+  return %last : !v
+}

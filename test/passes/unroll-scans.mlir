@@ -65,3 +65,12 @@ func.func @keeps_lengths(%h0: !h, %lengths: !rnn.array<i32[400]>) -> !h {
   }
   return %last : !h
 }
+
+// CHECK-LABEL: func @keeps_guard
+// CHECK:         rnn.scan 1 guarded
+func.func @keeps_guard(%go: !rnn.array<i8[]>, %h0: !h, %next: !h) -> !h {
+  %end, %last = rnn.scan 1 guarded carry(%on = %go : !rnn.array<i8[]>, %h = %h0 : !h) {
+    rnn.yield %on, %next : !rnn.array<i8[]>, !h
+  }
+  return %last : !h
+}
