@@ -139,10 +139,7 @@ static void findSingleSteps(func::FuncOp model,
       if (llvm::is_contained(parts, access))
         return;
       parts.push_back(access);
-      Shape shape;
-      for (auto [axis, extent] : llvm::enumerate(shapeOf(view)))
-        if (!access.isBroadcast(axis))
-          shape.push_back(extent);
+      const Shape shape = ViewedPart(access, shapeOf(view)).shape;
       found.push_back(
           {"cell", getNodeName(product.getLoc()), 1, {shape}, false, false});
     });
