@@ -26,6 +26,7 @@ rnnc_library(RnncIR
   HostArray.cpp
   HostKernels.cpp
   HostLayers.cpp
+  HostMemory.cpp
   HostScalar.cpp
   HostTensor.cpp
   Interface.cpp

@@ -1,6 +1,7 @@
 #include "ir/HostArray.h"
 
 #include "ir/Constant.h"
+#include "ir/HostMemory.h"
 
 namespace rnnc {
 
@@ -67,7 +68,9 @@ std::optional<HostArray> HostArray::matchConstant(Value value) {
 }
 
 std::vector<int64_t> HostArray::getOffsets() const {
+  expectRoomFor(getNumElements() * sizeof(int64_t));
   std::vector<int64_t> offsets;
+  offsets.reserve(getNumElements());
   forEachOffset(shape, strides, 0, [&](int64_t at) { offsets.push_back(at); });
   return offsets;
 }

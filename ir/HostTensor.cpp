@@ -1,12 +1,15 @@
 #include "ir/HostTensor.h"
 
 #include "ir/Element.h"
+#include "ir/HostMemory.h"
 
 namespace rnnc {
 
 HostTensor HostTensor::zeros(DType dtype, ArrayRef<int64_t> shape) {
-  return {dtype, SmallVector<int64_t>(shape),
-          std::vector<char>(llvm::product_of(shape) * getBytes(dtype))};
+  const int64_t bytes =
+      (product(toShape(shape)) * getBytes(dtype)).staticOr(INT64_MAX);
+  expectRoomFor(bytes);
+  return {dtype, SmallVector<int64_t>(shape), std::vector<char>(bytes)};
 }
 
 double HostTensor::getDouble(int64_t index) const {

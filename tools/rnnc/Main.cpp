@@ -8,6 +8,7 @@
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/PrettyStackTrace.h"
+#include "llvm/Support/Signals.h"
 
 using namespace rnnc;
 
@@ -88,8 +89,19 @@ static Error dispatch(SmallVector<const char *> arguments) {
   return usageError("there is no command '" + name + "'", note);
 }
 
+/// Whatever is too large for the machine ends here. Nothing may be allocated.
+static void refuseForLackOfMemory(void *, const char *reason, bool) {
+  llvm::errs() << "rnnc: error: out of memory: " << reason
+               << "\n  note: the model or its extents are too large for this "
+                  "machine, or for the limits of this process\n";
+  // These remove the files that are half written.
+  llvm::sys::RunInterruptHandlers();
+  std::_Exit(static_cast<int>(ExitStatus::Refused));
+}
+
 int main(int argc, const char **argv) {
   const llvm::InitLLVM init(argc, argv);
+  llvm::install_bad_alloc_error_handler(refuseForLackOfMemory);
   llvm::setBugReportMsg(
       "rnnc: internal error. This is a fault in rnnc, and not "
       "in the model; please report it with the text below.\n");

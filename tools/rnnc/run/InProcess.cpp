@@ -1,10 +1,9 @@
 #include "tools/rnnc/run/InProcess.h"
 
 #include "codegen/package/Package.h"
+#include "ir/HostMemory.h"
 
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
-
-#include <unistd.h>
 
 namespace rnnc {
 
@@ -59,14 +58,12 @@ Error InProcessRunner::bind(Entry entry, StringRef symbol) {
 
 Expected<Address> InProcessRunner::allocate(uint64_t bytes, char fill) {
   constexpr uint64_t kCacheLine = 64;
-  const uint64_t installed = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  expectRoomFor(bytes);
   void *block =
-      bytes < installed
-          ? std::aligned_alloc(kCacheLine, llvm::alignTo(bytes + 1, kCacheLine))
-          : nullptr;
+      std::aligned_alloc(kCacheLine, llvm::alignTo(bytes + 1, kCacheLine));
   if (!block)
     return llvm::createStringError(
-        "the call needs more memory than this machine has");
+        "out of memory: the call needs a buffer of " + Twine(bytes) + " bytes");
   return reinterpret_cast<Address>(std::memset(block, fill, bytes));
 }
 
