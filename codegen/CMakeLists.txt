@@ -44,6 +44,7 @@ rnnc_library(RnncCodegen
   gpu/SpreadTask.cpp
   plan/Allocation.cpp
   plan/BatchPlan.cpp
+  plan/Limits.cpp
   plan/Nest.cpp
   plan/Placement.cpp
   plan/Plan.cpp

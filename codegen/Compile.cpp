@@ -8,6 +8,7 @@
 #include "codegen/emit/Tables.h"
 #include "codegen/emit/WeightsEmitter.h"
 #include "codegen/gpu/GpuProgram.h"
+#include "codegen/plan/Limits.h"
 #include "codegen/schedule/Lookahead.h"
 #include "codegen/schedule/Narrowing.h"
 #include "codegen/threads/Distribute.h"
@@ -47,6 +48,10 @@ private:
   LogicalResult emitHigherLevels(ModuleOp original);
   LogicalResult linkHigherLevels();
   void addFingerprint();
+  LogicalResult checkConstants(int64_t bytes) {
+    return checkConstantBytes(bytes, options.externalWeights.has_value(),
+                              options.target, model.getLoc());
+  }
   LogicalResult report(llvm::Error error) {
     return emitError(model.getLoc(), toString(std::move(error)));
   }
@@ -138,7 +143,7 @@ LogicalResult Compilation::emitStepBatch() {
       failed(planSteps(*batchModel, batchPlan)))
     return failure();
   batchPlan.allocateWithStates(plan.interface);
-  if (failed(checkAddressable(batchPlan, options.target, model.getLoc())))
+  if (failed(checkLimits(batchPlan, options.target, model.getLoc())))
     return failure();
   batchWorkspaceBytes = batchPlan.getWorkspaceBytes();
   emitBatchEntryPoints(emitter, batchPlan, options.name, options.target);
@@ -158,7 +163,8 @@ LogicalResult Compilation::emitModule(Level level, WeightsEmitter *lowest) {
   if (options.target.gpu)
     gpu.emplace(emitter, plan, options, model.getLoc());
   allocateBuffers(plan);
-  if (failed(checkAddressable(plan, options.target, model.getLoc())))
+  if (failed(checkLimits(plan, options.target, model.getLoc())) ||
+      failed(checkConstants(countConstantBytes(plan))))
     return failure();
   workspaceBytes = plan.getWorkspaceBytes();
   if (options.externalWeights)
@@ -231,8 +237,11 @@ LogicalResult Compilation::lowerTo(Level level) {
     return success();
   if (original && failed(emitHigherLevels(*original)))
     return failure();
-  if (weights)
+  if (weights) {
     blob = weights->finish(*options.externalWeights);
+    if (failed(checkConstants(static_cast<int64_t>(blob->bytes.size()))))
+      return failure();
+  }
   if (level < Level::LLVM)
     return success();
 
@@ -250,6 +259,10 @@ LogicalResult Compilation::lowerTo(Level level) {
     return failure();
   addFingerprint();
   backend->optimize(*llvmModule);
+  // Packing pads the weights, and may have done so in several ways.
+  if (failed(checkConstants(countConstantBytes(*llvmModule))))
+    return failure();
+  setLargeConstantsApart(*llvmModule);
   if (!options.weightsSection.empty())
     placeConstants(*llvmModule, options.weightsSection);
   return success();

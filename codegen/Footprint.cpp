@@ -7,32 +7,36 @@ namespace rnnc {
 static int64_t getLargestBytes(const Buffer &buffer, ArrayRef<Dim> dims) {
   if (buffer.kind == Buffer::Kind::Constant)
     return static_cast<int64_t>(buffer.data.size());
-  return buffer.getBytes()
-      .substitute([&](StringRef symbol) -> std::optional<Extent> {
+  const Extent bytes = buffer.getBytes().substitute(
+      [&](StringRef symbol) -> std::optional<Extent> {
         for (const Dim &dim : dims)
           if (dim.cName == symbol && dim.isBounded())
             return dim.max;
         return std::nullopt;
-      })
-      .staticOr(0);
+      });
+  // No machine has more, and sums of such numbers cannot overflow.
+  return std::clamp<int64_t>(bytes.staticOr(0), 0, int64_t(1) << 42);
 }
 
-static std::string getOwnerName(const Buffer *buffer, const Plan &plan) {
-  for (const Plan::Hazard &hazard : plan.hazards)
-    if (hazard.staging == buffer)
-      return "input '" + plan.interface.inputs[hazard.input->index].cName + "'";
-  if (llvm::is_contained(plan.newStates, buffer))
-    return "the next state";
-  LocationAttr origin = buffer->origin;
+static std::string getOriginName(const Buffer &buffer) {
+  LocationAttr origin = buffer.origin;
   NameLoc node = origin ? origin.findInstanceOf<NameLoc>() : nullptr;
   return node ? node.getName().str() : "";
 }
 
 std::vector<MemoryShare> getShares(ArrayRef<const Buffer *> buffers,
                                    const Plan &plan) {
+  DenseMap<const Buffer *, std::string> owners;
+  for (const Buffer *state : plan.newStates)
+    owners[state] = "the next state";
+  for (const Plan::Hazard &hazard : plan.hazards)
+    if (hazard.staging)
+      owners[hazard.staging] =
+          "input '" + plan.interface.inputs[hazard.input->index].cName + "'";
+
   std::map<std::string, int64_t> bytes;
   for (const Buffer *buffer : buffers)
-    bytes[getOwnerName(buffer, plan)] +=
+    bytes[owners.lookup_or(buffer, getOriginName(*buffer))] +=
         getLargestBytes(*buffer, plan.interface.dims);
   std::vector<MemoryShare> shares;
   for (const auto &[owner, sum] : bytes)
@@ -64,26 +68,34 @@ SmallVector<const Buffer *> getFullestWorkspace(const Plan &plan) {
   return buffers;
 }
 
-LogicalResult checkAddressable(const Plan &plan, const Target &target,
-                               Location location) {
-  // Sizes that depend on a dim are checked by each call.
-  int64_t largest = plan.getWorkspaceBytes().staticOr(0);
-  for (const Buffer &buffer : plan.buffers)
-    if (buffer.first >= 0)
-      largest = std::max(largest, getLargestBytes(buffer, {}));
-  if (llvm::isIntN(target.indexBits, largest))
-    return success();
-  return emitError(location)
-         << "the model needs " << largest << " bytes in one piece, which the "
-         << target.indexBits << "-bit offsets of " << target.name
-         << " cannot reach";
+static auto getConstantArrays(llvm::Module &module) {
+  return llvm::make_filter_range(
+      module.globals(), [](const llvm::GlobalVariable &global) {
+        return global.isConstant() && global.hasInitializer() &&
+               !global.getInitializer()->needsRelocation();
+      });
+}
+
+int64_t countConstantBytes(llvm::Module &module) {
+  uint64_t bytes = 0;
+  for (const llvm::GlobalVariable &global : getConstantArrays(module))
+    bytes += module.getDataLayout().getTypeAllocSize(global.getValueType());
+  return static_cast<int64_t>(bytes);
+}
+
+void setLargeConstantsApart(llvm::Module &module) {
+  // The whole program has 2 GiB for what is near, and may hold several models.
+  constexpr int64_t kMostNearBytes = 512 << 20;
+  const llvm::Triple &triple = module.getTargetTriple();
+  if (triple.isX86_64() && triple.isOSBinFormatELF() &&
+      countConstantBytes(module) > kMostNearBytes)
+    for (llvm::GlobalVariable &global : getConstantArrays(module))
+      global.setCodeModel(llvm::CodeModel::Large);
 }
 
 void placeConstants(llvm::Module &module, StringRef section) {
-  for (llvm::GlobalVariable &global : module.globals())
-    if (global.isConstant() && global.hasInitializer() &&
-        !global.getInitializer()->needsRelocation())
-      global.setSection(section);
+  for (llvm::GlobalVariable &global : getConstantArrays(module))
+    global.setSection(section);
 }
 
 } // namespace rnnc

@@ -17,9 +17,12 @@ std::vector<MemoryShare> getShares(ArrayRef<const Buffer *> buffers,
 /// The buffers that are in the workspace when it is fullest.
 SmallVector<const Buffer *> getFullestWorkspace(const Plan &plan);
 
-/// Refuses a plan with an array that the target could never address.
-LogicalResult checkAddressable(const Plan &plan, const Target &target,
-                               Location location);
+/// The bytes of the module's constant arrays.
+int64_t countConstantBytes(llvm::Module &module);
+
+/// Moves constants that are too large to lie between code and its data into
+/// sections of their own, where the target has such.
+void setLargeConstantsApart(llvm::Module &module);
 
 /// Puts the module's constant arrays into the named section.
 void placeConstants(llvm::Module &module, StringRef section);

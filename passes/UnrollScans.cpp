@@ -18,10 +18,12 @@ constexpr int64_t kLoopCost = 200;
 constexpr int64_t kWorthwhile = 10;
 
 static int64_t countElements(Value array) {
-  int64_t count = 1;
+  // Unrolling never pays at this size, and the sums below cannot overflow.
+  constexpr int64_t kHuge = int64_t(1) << 40;
+  Extent count = 1;
   for (const Extent &extent : shapeOf(array))
     count *= extent.staticOr(1);
-  return count;
+  return std::min(count.staticOr(kHuge), kHuge);
 }
 
 /// Unrolling saves the loop, copying the state in and out, and the first step's

@@ -66,7 +66,10 @@ Extent Emitter::name(Value value) {
 }
 
 Value Emitter::findKnown(Buffer *buffer, const Extent &extent) {
-  for (const Known &entry : llvm::reverse(known))
+  // A long function would take quadratic time. LLVM merges what this misses.
+  constexpr size_t kMostSearched = 512;
+  for (const Known &entry :
+       llvm::reverse(ArrayRef(known).take_back(kMostSearched)))
     if (entry.buffer == buffer && entry.extent == extent)
       return entry.value;
   return {};
@@ -105,8 +108,9 @@ Value Emitter::emitTerm(const Extent::Term &term, Type type) {
 }
 
 Value Emitter::emit(const Extent &extent, Type type) {
-  if (extent.isStatic())
-    return integer(extent.getStatic(), type);
+  // The prologue lets no call reach an extent that has overflowed.
+  if (extent.getTerms().empty())
+    return integer(extent.getConstantTerm(), type);
   if (Value value = findKnown(nullptr, extent);
       value && value.getType() == type)
     return value;

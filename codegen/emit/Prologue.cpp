@@ -1,5 +1,9 @@
 #include "codegen/emit/Prologue.h"
 
+#include "codegen/plan/Limits.h"
+
+#include <cmath>
+
 namespace rnnc {
 
 using arith::CmpIPredicate;
@@ -62,6 +66,8 @@ Value Checker::constant(int64_t value) {
 Value Checker::evaluate(const Extent &extent) {
   if (extent.isStatic())
     return constant(extent.getStatic());
+  if (extent.isInvalid())
+    require(e.integer(0, e.getI1Type()));
   const std::string key = extent.str();
   if (Value value = known.lookup(key))
     return value;
@@ -93,6 +99,26 @@ Value Checker::getBytes(const Buffer &buffer) {
   return known[key] = bytes;
 }
 
+/// A bound on the magnitude of an extent, and of each step on the way to it.
+static double getReach(const Extent &extent, ArrayRef<Dim> dims) {
+  double reach = std::abs(static_cast<double>(extent.getConstantTerm()));
+  for (const Extent::Term &term : extent.getTerms()) {
+    double value = std::abs(static_cast<double>(term.coefficient));
+    for (const auto &factor : term.factors) {
+      double most = kMaxExtent;
+      if (factor->kind != Extent::Atom::Kind::Symbol)
+        most = std::max(
+            {1.0, getReach(factor->lhs, dims), getReach(factor->rhs, dims)});
+      for (const Dim &dim : dims)
+        if (dim.cName == factor->text)
+          most = static_cast<double>(dim.max);
+      value *= most;
+    }
+    reach += value;
+  }
+  return reach;
+}
+
 /// Reads an integer input that decides an extent. A null pointer reads as the
 /// bad extent 0.
 static Value readBinding(Emitter &e, const Ref &source, Value inputs) {
@@ -108,7 +134,7 @@ static Value readBinding(Emitter &e, const Ref &source, Value inputs) {
       [&] { return e.integer(0, type); });
 }
 
-Prologue::Prologue(Emitter &e, const Plan &plan, Value inputs, Value streams) {
+Prologue::Prologue(Emitter &e, Plan &plan, Value inputs, Value streams) {
   Checker checker(e);
   const ArrayRef<Dim> dims = plan.interface.dims;
   if (streams)
@@ -138,13 +164,20 @@ Prologue::Prologue(Emitter &e, const Plan &plan, Value inputs, Value streams) {
     }
   }
 
+  forEachCount(plan, [&](const Extent &count) {
+    if (getReach(count, dims) >= std::ldexp(0.99, e.target.indexBits - 1))
+      checker.evaluate(count);
+  });
+
   // This is Plan::getWorkspaceBytes, step by step.
   Value end = e.emit(0);
   for (ArrayRef<Buffer *> slot : plan.slots) {
     slotOffsets.push_back(end);
     Value size = e.emit(0);
+    DenseSet<Value> seen;
     for (const Buffer *buffer : slot)
-      size = e.createOrFold<arith::MaxSIOp>(size, checker.getBytes(*buffer));
+      if (Value bytes = checker.getBytes(*buffer); seen.insert(bytes).second)
+        size = e.createOrFold<arith::MaxSIOp>(size, bytes);
     size = checker.add(size, e.emit(kBufferAlignment - 1));
     end = checker.add(
         end, arith::AndIOp::create(e, size, e.emit(-kBufferAlignment)));

@@ -9,11 +9,11 @@ namespace rnnc {
 
 /// The one computation of sizes that the run and both size functions share.
 /// It checks for overflow, so the kernels need not: every offset that they form
-/// lies inside a buffer whose size was checked here.
+/// lies inside a buffer whose size was checked here, and so were their counts.
 struct Prologue {
   /// Defines the model's symbols in `e`, from the `NAME_inputs` at `inputs`.
   /// For a `BatchPlan`, the last dim is `streams` instead.
-  Prologue(Emitter &e, const Plan &plan, Value inputs, Value streams = {});
+  Prologue(Emitter &e, Plan &plan, Value inputs, Value streams = {});
 
   /// Whether the extents are in range and meet the model's conditions. If not,
   /// the values below mean nothing.

@@ -104,9 +104,12 @@ static void emitSort(Emitter &e, const Sort &sort) {
     write(a, second);
     write(b, first);
   };
-  // A heap of at most 2^30 positions has at most this many levels. A node that
-  // has found its place moves to `size`, where it has no children.
-  const int64_t levels = llvm::Log2_64(sort.count.staticOr(kMaxExtent) | 1);
+  // The heap has at most this many levels. A node that has found its place
+  // moves to `size`, where it has no children.
+  const int64_t longest = sort.count.trySymbol() || e.target.indexBits == 32
+                              ? kMaxExtent
+                              : int64_t(1) << 40;
+  const int64_t levels = llvm::Log2_64(sort.count.staticOr(longest) | 1);
   auto sink = [&](const Extent &root, const Extent &size) {
     Value node = e.emit(root);
     e.loop(0, levels, 1, node, [&](const Extent &, MutableArrayRef<Value> at) {

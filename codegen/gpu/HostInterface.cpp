@@ -52,7 +52,7 @@ private:
 };
 } // namespace
 
-void emitMeasure(ModuleEmitter &host, const Plan &plan, const Target &target,
+void emitMeasure(ModuleEmitter &host, Plan &plan, const Target &target,
                  ArrayRef<unsigned> hostInputs) {
   NoEnvironment nothing;
   Emitter e(host.getModule().getContext(), target, nothing);

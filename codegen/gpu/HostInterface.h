@@ -10,7 +10,7 @@
 namespace rnnc {
 
 /// Emits the `measure` function of runtime/rnnc_gpu.h, for an allocated plan.
-void emitMeasure(ModuleEmitter &host, const Plan &plan, const Target &target,
+void emitMeasure(ModuleEmitter &host, Plan &plan, const Target &target,
                  ArrayRef<unsigned> hostInputs);
 
 /// Adds the model's `rnnc_gpu_module`, and puts functions that pass it to the

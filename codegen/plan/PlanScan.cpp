@@ -200,6 +200,9 @@ void Planner::ScanPlanner::addLoops(Steps &steps) {
   if (scan.getGuarded()) {
     steps.emplace_back(
         While{step, count, carries[0].at(step.mod(2)), std::move(cell)});
+    // A loop without a bound has this one, and must not end there unnoticed.
+    if (count == kMaxExtent)
+      steps.emplace_back(Compare{step, count - 1, RNNC_ERROR_EXTENT});
     count = step;
   } else if (block.empty() || isOneBlock()) {
     llvm::move(block, std::back_inserter(steps));

@@ -89,22 +89,27 @@ void Planner::planReshape(ReshapeOp op, Steps &steps) {
 static Location getFirstUse(Operation *op) {
   if (isa<ConstantOp>(op) && isa<NameLoc>(op->getLoc()))
     return op->getLoc();
-  Operation *first = nullptr;
-  for (Operation *user : op->getUsers())
-    if (!first ||
-        (user->getBlock() == first->getBlock() && user->isBeforeInBlock(first)))
-      first = user;
-  if (!first)
-    return op->getLoc();
-  return isa<ViewOp, ReshapeOp>(first) ? getFirstUse(first) : first->getLoc();
+  do {
+    Operation *first = nullptr;
+    for (Operation *user : op->getUsers())
+      if (!first || (user->getBlock() == first->getBlock() &&
+                     user->isBeforeInBlock(first)))
+        first = user;
+    if (!first)
+      break;
+    op = first;
+  } while (isa<ViewOp, ReshapeOp>(op));
+  return op->getLoc();
 }
 
 void Planner::planOperation(Operation *op, Steps &steps) {
   const size_t earlierBuffers = plan.buffers.size();
   auto refer = [&](const Ref &ref) { refs[op->getResult(0)] = ref; };
   auto addSpecial = [&](Buffer::Kind kind, Shape strides) {
-    refer({plan.addBuffer({kind, elementTypeOf(op->getResult(0))}),
-           {0, std::move(strides)}});
+    const ArrayType type = typeOf(op->getResult(0));
+    refer(
+        {plan.addBuffer({kind, type.getElementType(), Shape(type.getShape())}),
+         {0, std::move(strides)}});
   };
   TypeSwitch<Operation *>(op)
       .Case(

@@ -16,7 +16,9 @@ int64_t guessExtent(const Extent &extent) {
   const Extent typical = extent.substitute([](StringRef name) {
     return Extent(isStepSymbol(name) ? kTypicalBlock : kTypicalExtent);
   });
-  return std::max(typical.staticOr(0), kTypicalExtent);
+  // The callers multiply two guesses.
+  constexpr int64_t kLargestGuess = 1 << 28;
+  return std::clamp(typical.staticOr(0), kTypicalExtent, kLargestGuess);
 }
 
 void LetLimits::note(Step &step) {
