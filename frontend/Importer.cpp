@@ -94,7 +94,7 @@ FailureOr<Tensor> Importer::importTensor(const onnx::TensorProto &proto,
       attr = DenseElementsAttr::getFromRawBuffer(type, tensor->bytes);
     else
       attr = DenseResourceElementsAttr::get(
-          type, "weights",
+          type, "weights" + std::to_string(file.constants.size()),
           UnmanagedAsmResourceBlob::allocateWithAlign(
               tensor->bytes, type.getElementTypeBitWidth() / 8,
               [owner](void *, size_t, size_t) {}));

@@ -1,5 +1,6 @@
 #include "frontend/Tidy.h"
 
+#include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace rnnc {
@@ -26,15 +27,16 @@ void removeLeftovers(func::FuncOp model) {
   });
 }
 
-/// Follows the time axis of a layer's output through data movement.
+/// Arrays that hold a layer's output, each with its time axis.
+using TimedArrays = llvm::SetVector<std::pair<Value, unsigned>>;
+
+/// Follows the time axis of a layer's output through one step of data movement.
 static void findLastFrameReads(Importer &importer, Value array, unsigned axis,
-                               DenseSet<Operation *> &seen) {
+                               TimedArrays &arrays) {
   const Extent steps = shapeOf(array)[axis];
   for (Operation *user : array.getUsers()) {
-    if (!seen.insert(user).second)
-      continue;
     auto follow = [&](unsigned next) {
-      findLastFrameReads(importer, user->getResult(0), next, seen);
+      arrays.insert({user->getResult(0), next});
     };
     if (auto view = dyn_cast<ViewOp>(user)) {
       const Access access = view.getAccess();
@@ -68,9 +70,12 @@ void warnAboutPaddedFrames(Importer &importer) {
   importer.model.walk([&](Operation *op) {
     llvm::TypeSwitch<Operation *>(op).Case<LstmOp, GruOp, SimpleOp>(
         [&](auto layer) {
-          DenseSet<Operation *> seen;
+          TimedArrays arrays;
           if (layer.getLengths() && shapeOf(layer.getY())[0] != 1)
-            findLastFrameReads(importer, layer.getY(), 0, seen);
+            arrays.insert({layer.getY(), 0});
+          for (size_t next = 0; next < arrays.size(); ++next)
+            findLastFrameReads(importer, arrays[next].first,
+                               arrays[next].second, arrays);
         });
   });
 }

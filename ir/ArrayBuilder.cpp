@@ -5,6 +5,7 @@
 #include "ir/Scans.h"
 
 #include "mlir/IR/AsmState.h"
+#include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 
 namespace rnnc {
@@ -33,8 +34,14 @@ Value ArrayBuilder::constant(ArrayRef<int64_t> shape, Type element,
   auto type = RankedTensorType::get(shape, element);
   if (bytes.size() <= kInlineConstantBytes)
     return constant(DenseElementsAttr::getFromRawBuffer(type, bytes));
+  // MLIR would try every suffix in turn, which takes quadratic time.
+  std::string name = "folded";
+  DenseResourceElementsHandle::getManagerInterface(getContext())
+      .getBlobManager()
+      .getBlobMap(
+          [&](const auto &blobs) { name += llvm::utostr(blobs.size()); });
   return constant(DenseResourceElementsAttr::get(
-      type, "folded",
+      type, name,
       HeapAsmResourceBlob::allocateAndCopyWithAlign(bytes, alignof(int64_t))));
 }
 

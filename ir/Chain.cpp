@@ -12,10 +12,11 @@ bool Chain::continuesAfter(ContractOp link) {
 Chain::Chain(Value value) : init(value) {
   auto link = value.getDefiningOp<ContractOp>();
   while (link && (links.empty() || continuesAfter(link))) {
-    links.insert(links.begin(), link);
+    links.push_back(link);
     init = link.getInit();
     link = init ? init.getDefiningOp<ContractOp>() : ContractOp();
   }
+  std::reverse(links.begin(), links.end());
 }
 
 } // namespace rnnc

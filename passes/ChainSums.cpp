@@ -9,6 +9,9 @@ namespace rnnc {
 #define GEN_PASS_DEF_CHAINSUMS
 #include "passes/Passes.h.inc"
 
+/// Each further term builds the chain anew, which takes quadratic time.
+constexpr size_t kMostLinks = 32;
+
 /// Adds a product to whatever it is added to, so that the terms share one
 /// accumulator.
 ///
@@ -31,6 +34,8 @@ static LogicalResult chainSums(MapOp map, PatternRewriter &rewriter) {
   }
   if (links.empty())
     return rewriter.notifyMatchFailure(map, "no product is read only here");
+  if (links.size() > kMostLinks)
+    return rewriter.notifyMatchFailure(map, "the chain is long enough");
 
   // A sum starts before its stage's epilogue, so an addend that the epilogue
   // could compute would need a stage of its own.

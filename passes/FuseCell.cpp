@@ -48,6 +48,23 @@ static SmallVector<SmallVector<Operation *>> findGroups(Block &block,
   return llvm::to_vector(llvm::make_second_range(groups));
 }
 
+/// Takes as many operations from a group as one kernel may hold. No real cell
+/// comes near the limit, and LLVM's time grows much faster than a kernel.
+static ArrayRef<Operation *> takeStage(ArrayRef<Operation *> &group) {
+  constexpr size_t kLargestStage = 512, kSizeOfSum = 12;
+  size_t size = 0;
+  const ArrayRef<Operation *> stage = group.take_while([&](Operation *op) {
+    const size_t own = isa<MapOp>(op) ? 1 : kSizeOfSum;
+    return (size += own) <= kLargestStage;
+  });
+  group = group.drop_front(stage.size());
+  // A sum that this cuts no longer starts from what is known ahead.
+  for (Operation *op : group.take_front(kLargestStage))
+    if (auto link = dyn_cast<ContractOp>(op))
+      link.setHoisted(false);
+  return stage;
+}
+
 static void makeStage(ArrayRef<Operation *> group) {
   Operation *after = group.back()->getNextNode();
   auto body = std::make_unique<Block>();
@@ -84,10 +101,9 @@ protected:
         blocks.push_back(block);
     });
     for (Block *block : blocks) {
-      for (ArrayRef<Operation *> group : findGroups(*block, separate)) {
-        makeStage(group);
-        ++numStages;
-      }
+      for (ArrayRef<Operation *> group : findGroups(*block, separate))
+        for (; !group.empty(); ++numStages)
+          makeStage(takeStage(group));
       // A stage stands where its last member did, perhaps after a reader of an
       // earlier one.
       sortTopologically(block);

@@ -65,9 +65,22 @@ public:
   Value lift(Value value) {
     if (scan.isDefinedOutside(value))
       return b.insertAxis(value, 0, scan.getSteps());
-    if (!lifted.contains(value)) {
-      Value result = lift(value.getDefiningOp());
-      lifted[value] = result;
+    // Operands first, and without recursion: a cell may be thousands deep.
+    for (SmallVector<Value> pending{value}; !pending.empty();) {
+      const Value next = pending.back();
+      if (lifted.contains(next) || scan.isDefinedOutside(next)) {
+        pending.pop_back();
+        continue;
+      }
+      Operation *op = next.getDefiningOp();
+      const size_t count = pending.size();
+      for (Value operand : llvm::reverse(op->getOperands()))
+        if (!lifted.contains(operand) && !scan.isDefinedOutside(operand))
+          pending.push_back(operand);
+      if (pending.size() == count) {
+        const Value result = lift(op);
+        lifted[next] = result;
+      }
     }
     return lifted.at(value);
   }
@@ -144,7 +157,7 @@ static unsigned markProducts(ScanOp scan, ContractOp last) {
       llvm::make_pointer_range(last->getUses()));
   Value sum = chain.init;
   for (ContractOp link : llvm::concat<ContractOp>(early, late)) {
-    link.setHoisted(llvm::is_contained(early, link));
+    link.setHoisted(isKnownAhead(link.getLhs()) && isKnownAhead(link.getRhs()));
     link.getInitMutable().assign(sum ? ValueRange(sum) : ValueRange());
     link->moveBefore(next);
     sum = link;

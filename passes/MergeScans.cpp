@@ -95,11 +95,13 @@ static SmallVector<Value> reverseIf(ArrayBuilder &b, bool condition,
 static void replaceScans(ScanOp first, ValueRange firstResults, ScanOp second,
                          ValueRange secondResults) {
   Block *block = first->getBlock();
+  const auto between = llvm::make_range(std::next(first->getIterator()),
+                                        std::next(second->getIterator()));
   second.replaceAllUsesWith(secondResults);
   second.erase();
   first.replaceAllUsesWith(firstResults);
   first.erase();
-  sortTopologically(block);
+  sortTopologically(block, between);
 }
 
 ///   y = scan(x) { a }; z = scan(w) { b }   =>   y, z = scan(x, w) { a; b }

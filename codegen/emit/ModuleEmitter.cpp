@@ -99,18 +99,28 @@ void ModuleEmitter::emitTimedCall(Emitter &caller, Emitter::Environment &outer,
                             caller, caller.loadFrom(total, word), ticks));
 }
 
+/// LLVM's time grows faster than the size of a function, so a step with very
+/// many kernels is taken apart. The symbols that it defines stay in the caller.
+static bool staysInCaller(Step &step) {
+  constexpr int64_t kMostKernels = 64;
+  int64_t count = 0;
+  step.walk([&](Step &inner) { count += inner.getIf<Kernel>() != nullptr; });
+  return count > kMostKernels || step.getIf<Let>() || step.getIf<While>();
+}
+
 void ModuleEmitter::emitCalls(Emitter &caller, Emitter::Environment &outer,
                               Steps &steps) {
   if (launcher)
     return launcher(caller, outer, steps);
+  auto emitBody = [&](Steps &body) { emitCalls(caller, outer, body); };
   for (Step &step : steps)
-    if (step.isTransparent())
-      emitStep(caller, step, packer,
-               [&](Steps &body) { emitCalls(caller, outer, body); });
-    else if (auto *team = step.getIf<Team>())
+    if (auto *team = step.getIf<Team>())
       emitTeam(caller, outer, *team);
-    else if (clocks && timedLayers.contains(step.origin))
+    else if (clocks && !step.isTransparent() &&
+             timedLayers.contains(step.origin))
       emitTimedCall(caller, outer, step);
+    else if (step.isTransparent() || staysInCaller(step))
+      emitStep(caller, step, packer, emitBody);
     else
       emitCall(caller, outer, step);
 }

@@ -3,6 +3,7 @@
 #include "codegen/plan/Plan.h"
 
 #include <map>
+#include <set>
 
 namespace rnnc {
 
@@ -79,45 +80,82 @@ static void findHazards(Plan &plan) {
   }
 }
 
-/// Gives each buffer, in order of birth, the lowest gap that it fits in.
-static void packFixedBuffers(ArrayRef<Buffer *> buffers) {
-  std::multimap<int64_t, const Buffer *> live;
+/// Visits buffers, which are in order of birth, and calls `release` for each as
+/// soon as a later one may take its place.
+static void forEachLife(ArrayRef<Buffer *> buffers,
+                        function_ref<void(Buffer *)> place,
+                        function_ref<void(Buffer *)> release) {
+  std::multimap<int64_t, Buffer *> live;
   for (Buffer *buffer : buffers) {
-    const int64_t bytes = buffer->getBytes().getStatic();
-    for (auto at = live.begin(); at != live.end();) {
-      const Buffer *other = at->second;
-      if (other->last < buffer->first) {
-        at = live.erase(at);
-        continue;
-      }
-      if (buffer->offset + bytes <= other->offset)
-        break;
-      buffer->offset = std::max<int64_t>(
-          buffer->offset,
-          llvm::alignTo(other->offset + other->getBytes().getStatic(),
-                        kBufferAlignment));
-      ++at;
-    }
-    live.emplace(buffer->offset, buffer);
+    for (; !live.empty() && live.begin()->first < buffer->first;
+         live.erase(live.begin()))
+      release(live.begin()->second);
+    place(buffer);
+    live.emplace(buffer->last, buffer);
   }
+}
+
+/// Gives each buffer the lowest gap that it fits in.
+static void packFixedBuffers(ArrayRef<Buffer *> buffers) {
+  // No workspace may be this large, so the plan is about to be refused.
+  constexpr int64_t kOutOfReach = int64_t(1) << 42;
+  auto getRoom = [&](const Buffer *buffer) -> int64_t {
+    return llvm::alignTo(
+        std::clamp<int64_t>(buffer->getBytes().getStatic(), 0, kOutOfReach),
+        kBufferAlignment);
+  };
+  // Where each gap begins, and where it ends.
+  std::map<int64_t, int64_t> gaps{{0, INT64_MAX}};
+  auto place = [&](Buffer *buffer) {
+    const int64_t room = getRoom(buffer);
+    if (room == 0)
+      return;
+    auto gap = gaps.extract(llvm::find_if(gaps, [&](const auto &range) {
+      return range.second - range.first >= room;
+    }));
+    buffer->offset = gap.key();
+    if ((gap.key() += room) < gap.mapped())
+      gaps.insert(std::move(gap));
+  };
+  forEachLife(buffers, place, [&](Buffer *buffer) {
+    int64_t end = buffer->offset + getRoom(buffer);
+    if (end == buffer->offset)
+      return;
+    if (const auto above = gaps.extract(end))
+      end = above.mapped();
+    const auto next = gaps.lower_bound(buffer->offset);
+    if (next != gaps.begin() && std::prev(next)->second == buffer->offset)
+      std::prev(next)->second = end;
+    else
+      gaps.emplace(buffer->offset, end);
+  });
 }
 
 /// Sizes that only the call knows cannot be packed, so each such buffer takes a
 /// whole slot: a free one that is known to suit it, or else any free one.
-static void assignSlot(Plan &plan, Buffer *buffer) {
-  unsigned chosen = 0;
-  for (unsigned slot = 1; slot < plan.slots.size(); ++slot) {
-    const Buffer *previous = plan.slots[slot].back();
-    if (previous->last < buffer->first &&
-        (!chosen || previous->getBytes() == buffer->getBytes()))
-      chosen = slot;
-  }
-  if (!chosen) {
-    chosen = plan.slots.size();
-    plan.slots.emplace_back();
-  }
-  buffer->slot = chosen;
-  plan.slots[chosen].push_back(buffer);
+static void assignSlots(Plan &plan, ArrayRef<Buffer *> buffers) {
+  std::set<unsigned> vacant;
+  // The same slots, by the size of the buffer that each held last.
+  llvm::StringMap<std::set<unsigned>> bySize;
+  auto getAlike = [&](const Buffer *buffer) -> std::set<unsigned> & {
+    return bySize[buffer->getBytes().str()];
+  };
+  auto place = [&](Buffer *buffer) {
+    if (vacant.empty()) {
+      buffer->slot = plan.slots.size();
+      plan.slots.emplace_back();
+    } else {
+      const std::set<unsigned> &alike = getAlike(buffer);
+      buffer->slot = alike.empty() ? *vacant.begin() : *alike.rbegin();
+      vacant.erase(buffer->slot);
+      getAlike(plan.slots[buffer->slot].back()).erase(buffer->slot);
+    }
+    plan.slots[buffer->slot].push_back(buffer);
+  };
+  forEachLife(buffers, place, [&](Buffer *buffer) {
+    vacant.insert(buffer->slot);
+    getAlike(buffer).insert(buffer->slot);
+  });
 }
 
 void allocateBuffers(Plan &plan) {
@@ -131,13 +169,11 @@ void allocateBuffers(Plan &plan) {
     if (buffer.kind == Buffer::Kind::Workspace && buffer.first >= 0)
       buffers.push_back(&buffer);
   llvm::sort(buffers, isOlder);
-  plan.slots.emplace_back();
+  SmallVector<Buffer *> &fixed = plan.slots.emplace_back(), unfixed;
   for (Buffer *buffer : buffers)
-    if (buffer->getBytes().isStatic())
-      plan.slots[0].push_back(buffer);
-    else
-      assignSlot(plan, buffer);
-  packFixedBuffers(plan.slots[0]);
+    (buffer->getBytes().isStatic() ? fixed : unfixed).push_back(buffer);
+  packFixedBuffers(fixed);
+  assignSlots(plan, unfixed);
 }
 
 } // namespace rnnc

@@ -12,23 +12,25 @@ static bool hasDenseRows(ArrayRef<Extent> shape, const Layout &layout) {
   return true;
 }
 
-bool Planner::place(Value value, const Ref &ref, Block *block,
+bool Planner::place(Value value, const Ref &wanted, Block *block,
                     bool onlyReader) {
-  Operation *op = value.getDefiningOp();
-  if (!op || op->getBlock() != block)
-    return false;
-  onlyReader &= value.hasOneUse();
-
-  if (auto view = dyn_cast<ViewOp>(op)) {
-    std::optional<Access> inverse = view.getInverse();
-    return inverse &&
-           place(view.getSource(), ref.view(*inverse), block, onlyReader);
-  }
-  if (auto reshape = dyn_cast<ReshapeOp>(op)) {
-    std::optional<Layout> layout =
-        ref.layout.reshape(shapeOf(value), shapeOf(reshape.getSource()));
-    return layout &&
-           place(reshape.getSource(), {ref.buffer, *layout}, block, onlyReader);
+  Ref ref = wanted;
+  Operation *op = nullptr;
+  for (;; value = op->getOperand(0)) {
+    op = value.getDefiningOp();
+    if (!op || op->getBlock() != block)
+      return false;
+    onlyReader &= value.hasOneUse();
+    std::optional<Layout> layout;
+    if (isa<ReshapeOp>(op))
+      layout = ref.layout.reshape(shapeOf(value), shapeOf(op->getOperand(0)));
+    else if (!isa<ViewOp>(op))
+      break;
+    else if (std::optional<Access> inverse = cast<ViewOp>(op).getInverse())
+      layout = ref.layout.view(*inverse);
+    if (!layout)
+      return false;
+    ref.layout = *layout;
   }
   if (isa<ConstantOp, IotaOp, SeedOp>(op))
     return false;
@@ -37,9 +39,11 @@ bool Planner::place(Value value, const Ref &ref, Block *block,
   if (!onlyReader && !hasDenseRows(shapeOf(value), ref.layout))
     return false;
   // Only a stage can store a result twice, straight from its registers.
-  if (!isa<StageOp>(op) && homes.contains(value))
+  constexpr size_t kMostStores = 8;
+  SmallVector<Ref, 1> &list = homes[value];
+  if (list.size() >= (isa<StageOp>(op) ? kMostStores : 1))
     return false;
-  homes[value].push_back(ref);
+  list.push_back(ref);
   return true;
 }
 

@@ -1,6 +1,7 @@
 #include "codegen/plan/Plan.h"
 
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/StringSet.h"
 
 namespace rnnc {
 
@@ -99,11 +100,14 @@ Extent Plan::getWorkspaceBytes() const {
   Extent total;
   for (ArrayRef<Buffer *> slot : slots) {
     Extent size;
+    // A maximum of many cannot prove that it covers each, and would nest again.
+    llvm::StringSet<> seen;
     for (const Buffer *buffer : slot) {
       Extent bytes = buffer->getElementBytes();
       for (const Extent &extent : buffer->shape)
         bytes *= Extent::max(extent, 0);
-      size = Extent::max(size, bytes + buffer->offset);
+      if (bytes.isStatic() || seen.insert(bytes.str()).second)
+        size = Extent::max(size, bytes + buffer->offset);
     }
     total += size.ceilDiv(kBufferAlignment) * kBufferAlignment;
   }

@@ -18,8 +18,9 @@ public:
 
 private:
   // Placement.cpp
-  /// Asks the producer of a value in `block` to write it at `ref`.
-  bool place(Value value, const Ref &ref, Block *block, bool onlyReader = true);
+  /// Asks the producer of a value in `block` to write it at `wanted`.
+  bool place(Value value, const Ref &wanted, Block *block,
+             bool onlyReader = true);
   /// Makes sure that the operand is at `ref` once its owner has run.
   void demand(OpOperand &operand, const Ref &ref);
   void placeOperands(Operation *op);

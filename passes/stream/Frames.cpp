@@ -37,9 +37,10 @@ static bool repeatsAlong(Value array, unsigned axis) {
   });
 }
 
-/// The array with another extent along an axis on which it provably does not
-/// vary; otherwise null.
-Value Streamer::stretch(Value array, unsigned axis, const Extent &extent) {
+/// One step of `stretch`. `shrink` gives an operand with extent 1, or null.
+static Value stretchResult(ArrayBuilder &b, Value array, unsigned axis,
+                           const Extent &extent,
+                           function_ref<Value(Value, unsigned)> shrink) {
   Shape shape(shapeOf(array));
   shape[axis] = extent;
   auto view = array.getDefiningOp<ViewOp>();
@@ -57,7 +58,7 @@ Value Streamer::stretch(Value array, unsigned axis, const Extent &extent) {
          ++along) {
       if (access.steps[axis][along] == 0)
         continue;
-      source = stretch(source, along, 1);
+      source = shrink(source, along);
       access.start[along] = 0;
       for (Shape &step : access.steps)
         step[along] = 0;
@@ -72,10 +73,34 @@ Value Streamer::stretch(Value array, unsigned axis, const Extent &extent) {
     return {};
   SmallVector<Value> operands;
   for (const Value operand : op->getOperands())
-    if (!operands.emplace_back(stretch(operand, axis, 1)))
+    if (!operands.emplace_back(shrink(operand, axis)))
       return {};
   return b.broadcast(cloneResized(b, op, operands, axis, 1)->getResult(0),
                      shape);
+}
+
+/// The array with another extent along an axis on which it provably does not
+/// vary; otherwise null.
+Value Streamer::stretch(Value array, unsigned axis, const Extent &extent) {
+  // What the array is computed from may be deep, and shared many times over.
+  DenseMap<std::pair<Value, unsigned>, Value> shrunk;
+  SmallVector<std::pair<Value, unsigned>> pending{{array, axis}};
+  auto shrink = [&](Value operand, unsigned along) {
+    if (!shrunk.contains({operand, along}))
+      pending.emplace_back(operand, along);
+    return shrunk.lookup({operand, along});
+  };
+  while (true) {
+    const size_t depth = pending.size();
+    const auto [next, along] = pending.back();
+    const Value result =
+        stretchResult(b, next, along, depth == 1 ? extent : 1, shrink);
+    if (pending.size() > depth)
+      continue;
+    if (depth == 1)
+      return result;
+    shrunk[pending.pop_back_val()] = result;
+  }
 }
 
 /// Refuses an array that would differ with how the sequence is cut in chunks.

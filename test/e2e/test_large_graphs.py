@@ -1,0 +1,50 @@
+"""Graphs too large for one kernel or one function are cut up, and keep their numbers."""
+
+import re
+
+import pytest
+
+from harness import rnnc
+from models import from_text, weights
+
+WIDTH = 4
+
+
+def save_cell(path, lines, count):
+    """Write a Scan whose body makes `last` of `h` and `x`, with weights W0, W1 and so on."""
+    text = f"""cell (float[time, 1, {WIDTH}] xs, float[1, {WIDTH}] h0)
+        => (float[] hn, float[] ys) {{
+      hn, ys = Scan(h0, xs) <num_scan_inputs = 1, body = step (float[] h, float[] x)
+          => (float[] next, float[] y) {{ {" ".join(lines)} next = Tanh(last)  y = Neg(next) }}>
+    }}"""
+    matrices = {f"W{i}": weights(WIDTH, WIDTH, seed=i) for i in range(count)}
+    return from_text(path / "cell.onnx", text, **matrices)
+
+
+def count_functions(model):
+    return len(re.findall(r"func.func private", rnnc("compile", model, "--emit", "vector").stdout))
+
+
+def test_long_sum_is_cut_into_stages(tmp_path):
+    lines = ["s0 = MatMul(h, W0)"]
+    lines += [f"s{i} = Gemm({'xxh'[i % 3]}, W{i}, s{i - 1})" for i in range(1, 100)]
+    model = save_cell(tmp_path, [*lines, "last = Softsign(s99)"], 100)
+    assert rnnc("compile", model, "--emit", "stages").stdout.count("rnn.stage") > 1
+    rnnc("verify", model)
+
+
+@pytest.mark.parametrize("flags", [[], ["--threads", "2"], ["--weights", "f16"]])
+def test_cell_of_many_kernels_calls_shared_ones(flags, tmp_path):
+    lines = ["v0 = Add(h, x)"]
+    for i in range(70):
+        lines += [f"p{i} = MatMul(v{i}, W{i})", f"v{i + 1} = Add(p{i}, x)"]
+    model = save_cell(tmp_path, [*lines, "last = Identity(v70)"], 70)
+    assert 3 < count_functions(model) < 12
+    rnnc("verify", model, *flags)
+
+
+def test_value_may_fill_many_places(tmp_path):
+    text = (
+        f"many (float[3] x) => (float[] y) {{ t = Tanh(x)  y = Concat<axis = 0>({'t, ' * 40}x) }}"
+    )
+    rnnc("verify", from_text(tmp_path / "many.onnx", text))
