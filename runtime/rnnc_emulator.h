@@ -21,8 +21,7 @@ enum { NO_ACCESS = 0, FULL_ACCESS = 3, LAZY_PRIVATE_ZEROS = 0x4022 };
 /* A multiple of every page size. */
 enum { GUARD_BYTES = 1 << 16 };
 
-/* Every model's archive has these members, and a program may link them whole.
- */
+/* Every model's archive has this member, and a program may link them whole. */
 #define EXPORTED __attribute__((weak))
 
 /* Memory that has not been written reads as NaNs. */

@@ -217,10 +217,11 @@ static int map_host(cuda_address *address, void *pointer, unsigned flags) {
 }
 
 /* Device memory has no context unless one is current, as if from a pool. Any
- * other memory has no type, and no device. */
+ * other memory has no type and no device, or without a context is an error. */
 static int get_pointer_attributes(unsigned count, int *attributes,
                                   void **values, cuda_address address) {
   const int is_known = find_allocation(address, 1) != 0;
+  CHECK(is_known || device.depth, CUDA_BAD_CONTEXT, "no context has that");
   for (unsigned at = 0; at < count; ++at) {
     if (attributes[at] == CUDA_POINTER_TYPE)
       *(unsigned *)values[at] = is_known ? CUDA_DEVICE_MEMORY : 0;

@@ -9,6 +9,7 @@
 #include "llvm/IR/IntrinsicsNVPTX.h"
 #include "llvm/IR/ReplaceConstant.h"
 #include "llvm/Linker/Linker.h"
+#include "llvm/Transforms/Utils/BasicBlockUtils.h"
 #include "llvm/Transforms/Utils/Cloning.h"
 
 namespace rnnc {
@@ -27,6 +28,7 @@ private:
                             ArrayRef<llvm::Value *> arguments = {});
   /// Gives null for a call that the host can make as it is.
   llvm::Value *emulate(llvm::CallInst &call);
+  void requireAlignment(llvm::Instruction &access);
 
   llvm::Module &module;
   llvm::IRBuilder<> b;
@@ -96,13 +98,28 @@ llvm::Value *InstructionEmulator::emulate(llvm::CallInst &call) {
   }
 }
 
+/// A GPU faults on a wide access that is misaligned, where a host may not.
+void InstructionEmulator::requireAlignment(llvm::Instruction &access) {
+  const uint64_t bytes = llvm::getLoadStoreAlignment(&access).value();
+  if (bytes <= sizeof(float))
+    return;
+  llvm::Value *address = llvm::getLoadStorePointerOperand(&access);
+  llvm::Value *excess =
+      b.CreateAnd(b.CreatePtrToInt(address, b.getInt64Ty()), bytes - 1);
+  b.SetInsertPoint(llvm::SplitBlockAndInsertIfThen(
+      b.CreateIsNotNull(excess), &access, /*Unreachable=*/true));
+  b.CreateIntrinsic(llvm::Intrinsic::trap, {});
+}
+
 void InstructionEmulator::replaceInstructions(llvm::Function &function) {
-  for (llvm::Instruction &instruction :
-       llvm::make_early_inc_range(llvm::instructions(function))) {
-    b.SetInsertPoint(&instruction);
-    if (instruction.isAtomic())
-      llvm::setAtomicSyncScopeID(&instruction, llvm::SyncScope::System);
-    auto *call = dyn_cast<llvm::CallInst>(&instruction);
+  for (llvm::Instruction *instruction : llvm::to_vector(
+           llvm::make_pointer_range(llvm::instructions(function)))) {
+    b.SetInsertPoint(instruction);
+    if (instruction->isAtomic())
+      llvm::setAtomicSyncScopeID(instruction, llvm::SyncScope::System);
+    if (isa<llvm::LoadInst, llvm::StoreInst>(instruction))
+      requireAlignment(*instruction);
+    auto *call = dyn_cast<llvm::CallInst>(instruction);
     if (llvm::Value *replacement = call ? emulate(*call) : nullptr) {
       call->replaceAllUsesWith(replacement);
       call->eraseFromParent();

@@ -7,7 +7,7 @@
 
 namespace rnnc {
 
-/// The fields of the launcher's handle, in runtime/rnnc_gpu.c.
+/// The fields of the launcher's handle, in runtime/rnnc_launcher.h.
 constexpr int64_t kHandleConstants = 0, kHandleFailure = 1;
 
 /// Gives a kernel the device's addresses of what the host also has.

@@ -18,9 +18,9 @@ static SmallVector<StringRef> listRuntimeMembers(const CompiledModel &model) {
   if (model.hasPool)
     names.push_back("rnnc_threads");
   if (model.target.gpu)
-    names.push_back("rnnc_gpu");
+    names.push_back("rnnc_launcher");
   if (model.target.gpu && model.target.gpu->emulated)
-    names.append({"rnnc_emulator_driver", "rnnc_emulator_fibres"});
+    names.push_back("rnnc_emulator");
   return names;
 }
 

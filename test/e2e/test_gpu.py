@@ -218,6 +218,19 @@ def test_host_refuses_bad_calls_at_once(stateful_tagger):
     assert library.queue(call) == library.queue(call, "_host") == Status.EXTENT
 
 
+def test_host_call_refuses_results_that_overlap(stateful_tagger):
+    library = stateful_tagger
+    call = library.prepare(make_tagger_inputs(), library.new_state())
+    call.state = call.outputs["scores"].ravel()[1:]
+    assert library.queue(call) == library.queue(call, "_host") == Status.OVERLAP
+
+
+@pytest.mark.parametrize("target", TIERS.values())
+def test_rnnc_opt_reads_the_kernels_back(target, tagger):
+    code = rnnc("compile", tagger, "--target", target, "--emit", "vector").stdout
+    assert "nvvm." in run(Path(RNNC).with_name("rnnc-opt"), input=code).stdout
+
+
 def test_input_may_be_the_output(tagger, tmp_path):
     library, inputs = Emulated(tagger, tmp_path, "sm_80"), make_tagger_inputs()
     call = library.prepare(inputs)

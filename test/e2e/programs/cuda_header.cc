@@ -27,7 +27,11 @@ static constexpr bool takeAlike(int (*)(Ours...), CUresult (*)(Theirs...)) {
   return (isAlike<Ours, Theirs>() && ...);
 }
 
+// cuda.h renames a function whose plain symbol is an older one, of another
+// type.
+#define SPELL(name) #name
 #define CHECK_FUNCTION(ours, theirs, parameters)                               \
+  static_assert(sizeof #theirs == sizeof SPELL(theirs), #theirs);              \
   static_assert(takeAlike(cuda_driver{}.ours, decltype(&theirs){}), #theirs);
 RNNC_CUDA_FUNCTIONS(CHECK_FUNCTION)
 
