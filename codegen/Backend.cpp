@@ -3,7 +3,7 @@
 #include "codegen/HeliumComparisons.h"
 #include "codegen/SoftMath.h"
 #include "codegen/StackBound.h"
-#include "codegen/target/Architecture.h"
+#include "codegen/target/Platform.h"
 
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -57,18 +57,9 @@ void Backend::optimize(llvm::Module &module) const {
     function.setDoesNotThrow();
     // Keeps loops from turning into calls of memcpy and memset.
     function.addFnAttr("no-builtins");
-    // Profilers and debuggers need to unwind through the code. In firmware
-    // the tables would only take up flash.
-    if (!isBareMetal(target))
-      function.setUWTableKind(llvm::UWTableKind::Async);
-    // Apple's ABI wants a chain of frame records.
-    if (machine->getTargetTriple().isOSDarwin())
-      function.addFnAttr("frame-pointer", "non-leaf");
-    // Without a frame pointer LLVM cannot align the stack for wide vectors, and
-    // every other spill straddles two cache lines.
-    if (machine->getTargetTriple().isX86() && function.hasLocalLinkage())
-      function.addFnAttr("frame-pointer", "all");
   }
+  annotateForSystem(target, module);
+  Architecture::of(target).annotate(target, module);
 
   runPipeline(*machine, module, kPipeline);
   if (target.dotProduct == DotProduct::Helium)

@@ -173,9 +173,7 @@ void EntryPoint::emitCheckedRun(Value inputs, Value outputs) {
     if (!module.timedLayers.empty())
       module.clocks =
           e.loadFrom(getField(e, context, kClocksField), e.getPointerType());
-    withFixedFloatMode(
-        e, [&](Type type) { return e.allocate(type); },
-        [&] { module.emitCalls(e, *this, plan.steps); });
+    withFixedFloatMode(e, [&] { module.emitCalls(e, *this, plan.steps); });
     e.branch(e.hasNotFailed(), [&] {
       module.emitCalls(e, *this, plan.commit);
       if (batch)

@@ -1,35 +1,24 @@
 #include "codegen/emit/FloatMode.h"
 
-#include "codegen/target/Architecture.h"
+#include "codegen/emit/Primitives.h"
 
 namespace rnnc {
 
-static void setFloatMode(Emitter &e, StringRef intrinsic, Value operand) {
-  LLVM::CallIntrinsicOp::create(e, e.getStringAttr(intrinsic), operand);
-}
-
-static Value getFloatMode(Emitter &e, StringRef intrinsic, Type type) {
-  return LLVM::CallIntrinsicOp::create(e, type, e.getStringAttr(intrinsic),
-                                       ValueRange())
-      .getResult(0);
-}
-
 /// A state that decays in silence reaches the denormals, which some x86 cores
 /// take a hundred times as long over, so they are flushed.
-static void withX86FloatMode(Emitter &e, function_ref<Value(Type)> allocate,
-                             function_ref<void()> body) {
+static void withX86FloatMode(Emitter &e, function_ref<void()> body) {
   constexpr int64_t kFlushAndMaskExceptions = 0x9f80;
   Type word = e.getI32Type();
-  Value saved = allocate(word), wanted = allocate(word);
-  setFloatMode(e, "llvm.x86.sse.stmxcsr", saved);
+  Value saved = e.allocate(word), wanted = e.allocate(word);
+  callIntrinsic(e, "llvm.x86.sse.stmxcsr", {}, saved);
   // Keeping the sticky exception flags makes both switches cheaper.
   Value mode =
       arith::AndIOp::create(e, e.loadFrom(saved, word), e.integer(0x3f, word));
   e.storeTo(wanted, arith::OrIOp::create(
                         e, mode, e.integer(kFlushAndMaskExceptions, word)));
-  setFloatMode(e, "llvm.x86.sse.ldmxcsr", wanted);
+  callIntrinsic(e, "llvm.x86.sse.ldmxcsr", {}, wanted);
   body();
-  setFloatMode(e, "llvm.x86.sse.ldmxcsr", saved);
+  callIntrinsic(e, "llvm.x86.sse.ldmxcsr", {}, saved);
 }
 
 /// Elsewhere denormals are cheap and writing the mode is not. The usual mode is
@@ -37,38 +26,38 @@ static void withX86FloatMode(Emitter &e, function_ref<Value(Type)> allocate,
 static void withUsualFloatMode(Emitter &e, StringRef setter, Value saved,
                                Value wanted, function_ref<void()> body) {
   Value differs = e.compare(arith::CmpIPredicate::ne, saved, wanted);
-  e.branch(differs, [&] { setFloatMode(e, setter, wanted); });
+  e.branch(differs, [&] { callIntrinsic(e, setter, {}, wanted); });
   body();
-  e.branch(differs, [&] { setFloatMode(e, setter, saved); });
+  e.branch(differs, [&] { callIntrinsic(e, setter, {}, saved); });
 }
 
-void withFixedFloatMode(Emitter &e, function_ref<Value(Type)> allocate,
-                        function_ref<void()> body) {
-  const llvm::Triple triple(e.target.triple);
-  if (triple.isX86())
-    return withX86FloatMode(e, allocate, body);
-  if (triple.isAArch64()) {
-    Type word = e.getI64Type();
-    return withUsualFloatMode(e, "llvm.aarch64.set.fpcr",
-                              getFloatMode(e, "llvm.aarch64.get.fpcr", word),
-                              e.integer(0, word), body);
+void withFixedFloatMode(Emitter &e, function_ref<void()> body) {
+  Type word = e.getI32Type(), wide = e.getI64Type();
+  switch (e.target.floatControl) {
+  case FloatControl::None:
+    return body();
+  case FloatControl::Mxcsr:
+    return withX86FloatMode(e, body);
+  case FloatControl::Fpcr: {
+    Value saved = callIntrinsic(e, "llvm.aarch64.get.fpcr", wide);
+    return withUsualFloatMode(e, "llvm.aarch64.set.fpcr", saved,
+                              e.integer(0, wide), body);
   }
-  Type word = e.getI32Type();
-  if ((triple.isARM() || triple.isThumb()) && e.target.hasFloatUnit) {
+  case FloatControl::Fpscr: {
     // Half format, default NaN, flushing, rounding and traps. The rest of FPSCR
     // holds flags, and Helium's loop state.
     constexpr int64_t kModeBits = 0x07c89f00;
-    Value saved = getFloatMode(e, "llvm.arm.get.fpscr", word);
+    Value saved = callIntrinsic(e, "llvm.arm.get.fpscr", word);
     Value wanted = arith::AndIOp::create(e, saved, e.integer(~kModeBits, word));
     return withUsualFloatMode(e, "llvm.arm.set.fpscr", saved, wanted, body);
   }
-  if (triple.isRISCV() && e.target.hasFloatUnit) {
+  case FloatControl::Rounding: {
     constexpr int64_t kToNearest = 1;
-    return withUsualFloatMode(e, "llvm.set.rounding",
-                              getFloatMode(e, "llvm.get.rounding", word),
+    Value saved = callIntrinsic(e, "llvm.get.rounding", word);
+    return withUsualFloatMode(e, "llvm.set.rounding", saved,
                               e.integer(kToNearest, word), body);
   }
-  body();
+  }
 }
 
 } // namespace rnnc

@@ -8,10 +8,8 @@
 namespace rnnc {
 
 /// Emits `body` so that it rounds to nearest and traps on nothing, whatever the
-/// caller has chosen, and then restores the caller's mode. `allocate` gives a
-/// slot of a type on the stack.
-void withFixedFloatMode(Emitter &e, function_ref<Value(Type)> allocate,
-                        function_ref<void()> body);
+/// caller has chosen, and then restores the caller's mode.
+void withFixedFloatMode(Emitter &e, function_ref<void()> body);
 
 } // namespace rnnc
 

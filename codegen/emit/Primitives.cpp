@@ -6,6 +6,15 @@
 
 namespace rnnc {
 
+Value callIntrinsic(Emitter &e, StringRef name, Type result,
+                    ValueRange arguments) {
+  const StringAttr intrinsic = e.getStringAttr(name);
+  auto call =
+      result ? LLVM::CallIntrinsicOp::create(e, result, intrinsic, arguments)
+             : LLVM::CallIntrinsicOp::create(e, intrinsic, arguments);
+  return call.getResults();
+}
+
 Value emitMultiplyAdd(Emitter &e, Value a, Value b, Value c) {
   // Left the choice, LLVM would fuse on no Cortex-M.
   if (e.target.fusesMultiplyAdd)
@@ -40,13 +49,6 @@ static Value takeLanes(Emitter &e, Value vector, int64_t first, int64_t count,
   return vector::ShuffleOp::create(e, vector, vector, mask);
 }
 
-static Value callIntrinsic(Emitter &e, StringRef name, Type result,
-                           ValueRange arguments) {
-  return LLVM::CallIntrinsicOp::create(e, result, e.getStringAttr(name),
-                                       arguments)
-      .getResult(0);
-}
-
 /// For any target and any number of lanes.
 static Value emitPlainDot(Emitter &e, Value sums, Value operands,
                           Value weights) {
@@ -61,22 +63,19 @@ static Value emitPlainDot(Emitter &e, Value sums, Value operands,
 }
 
 /// The instruction that adds up pairs of 16-bit products in so many lanes.
-static StringRef findPairSum(const Target &target, int64_t lanes) {
-  auto has = [&](StringRef feature) {
-    return llvm::is_contained(llvm::split(target.features, ','), feature);
-  };
-  if (lanes == 4)
-    return target.dotProduct == DotProduct::Wasm ? "llvm.wasm.dot"
-                                                 : "llvm.x86.sse2.pmadd.wd";
-  if (lanes == 8 && has("+avx2"))
-    return "llvm.x86.avx2.pmadd.wd";
-  return lanes == 16 && has("+avx512bw") ? "llvm.x86.avx512.pmaddw.d.512" : "";
+static StringRef getPairSum(DotProduct kind, int64_t lanes) {
+  if (kind == DotProduct::Wasm)
+    return "llvm.wasm.dot";
+  return lanes == 4   ? "llvm.x86.sse2.pmadd.wd"
+         : lanes == 8 ? "llvm.x86.avx2.pmadd.wd"
+                      : "llvm.x86.avx512.pmaddw.d.512";
 }
 
 static Value emitPairSums(Emitter &e, Value operands, Value weights) {
   const int64_t lanes = countLanes(operands) / 2;
-  if (StringRef name = findPairSum(e.target, lanes); !name.empty())
-    return callIntrinsic(e, name, VectorType::get(lanes, e.getI32Type()),
+  if (lanes <= e.target.pairSumLanes)
+    return callIntrinsic(e, getPairSum(e.target.dotProduct, lanes),
+                         VectorType::get(lanes, e.getI32Type()),
                          {operands, weights});
   auto half = [&](int64_t first) {
     Value some = takeLanes(e, operands, first, lanes);

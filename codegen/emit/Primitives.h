@@ -7,6 +7,10 @@
 
 namespace rnnc {
 
+/// Calls one of LLVM's intrinsics. A null type stands for no result.
+Value callIntrinsic(Emitter &e, StringRef name, Type result,
+                    ValueRange arguments = {});
+
 /// `a * b + c`, fused where the target does that.
 Value emitMultiplyAdd(Emitter &e, Value a, Value b, Value c);
 

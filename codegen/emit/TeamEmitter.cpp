@@ -144,9 +144,7 @@ void ModuleEmitter::emitTeam(Emitter &caller, Emitter::Environment &outer,
       });
     }
   };
-  withFixedFloatMode(
-      e, [&](Type type) { return e.allocate(type); },
-      [&] { emitShared(team.body); });
+  withFixedFloatMode(e, [&] { emitShared(team.body); });
   func::ReturnOp::create(e);
   task = share(task);
 

@@ -1,5 +1,6 @@
 #include "codegen/gpu/Device.h"
 
+#include "codegen/emit/Primitives.h"
 #include "codegen/emit/VectorMath.h"
 #include "ir/Scalar.h"
 
@@ -235,10 +236,8 @@ Value Device::real(double value) {
 Value Device::logistic(Value x, double scale) {
   Value exponent =
       arith::MulFOp::create(*this, x, real(-scale * llvm::numbers::log2e));
-  Value power = LLVM::CallIntrinsicOp::create(
-                    *this, getF32Type(),
-                    getStringAttr("llvm.nvvm.ex2.approx.ftz"), exponent)
-                    .getResult(0);
+  Value power =
+      callIntrinsic(*this, "llvm.nvvm.ex2.approx.ftz", getF32Type(), exponent);
   return NVVM::RcpApproxFtzF32Op::create(
       *this, getF32Type(), arith::AddFOp::create(*this, power, real(1)));
 }

@@ -3,6 +3,7 @@
 #include "codegen/target/Architecture.h"
 #include "codegen/target/Platform.h"
 
+#include "llvm/IR/Module.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/TargetParser/AArch64TargetParser.h"
 
@@ -40,6 +41,11 @@ struct AArch64Architecture : Architecture {
       request.cpu = "generic";
     // The kernels use NEON alone, and some systems turn SVE off.
     llvm::append_values(request.features, "-sve", "-sme");
+    // Android and any program with a shadow call stack keep x18 for themselves.
+    request.features.emplace_back("+reserve-x18");
+    // Early Cortex-A53s can get a multiply-add wrong that follows a load.
+    if (request.cpu == "generic" || request.cpu == "cortex-a53")
+      request.features.emplace_back("+fix-cortex-a53-835769");
     return llvm::Error::success();
   }
 
@@ -53,7 +59,23 @@ struct AArch64Architecture : Architecture {
     target.multipliesByLane = true;
     target.dotProduct =
         features.has("dotprod") ? DotProduct::Neon : DotProduct::None;
+    target.floatControl = FloatControl::Fpcr;
     return llvm::Error::success();
+  }
+
+  /// As `-mbranch-protection=standard`, whose instructions older cores ignore.
+  /// One object without these marks turns them off in the whole program.
+  void annotate(const Target &target, llvm::Module &module) const override {
+    if (!llvm::Triple(target.triple).isOSBinFormatELF())
+      return;
+    for (StringRef flag : {"branch-target-enforcement", "sign-return-address",
+                           "guarded-control-stack"})
+      module.addModuleFlag(llvm::Module::Min, flag, 1);
+    for (llvm::Function &function : module.getFunctionDefs()) {
+      function.addFnAttr("branch-target-enforcement");
+      function.addFnAttr("sign-return-address", "non-leaf");
+      function.addFnAttr("guarded-control-stack");
+    }
   }
 
   StackRules getStackRules() const override { return {16, 0, 8}; }

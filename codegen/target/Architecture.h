@@ -11,6 +11,7 @@
 
 namespace llvm {
 class MCSubtargetInfo;
+class Module;
 class TargetOptions;
 } // namespace llvm
 
@@ -89,6 +90,8 @@ public:
                                const CpuFeatures &features) const = 0;
 
   virtual void configure(const Target &, llvm::TargetOptions &) const {}
+  /// Adds the flags and attributes that the architecture's ABI asks for.
+  virtual void annotate(const Target &, llvm::Module &) const {}
   virtual StackRules getStackRules() const = 0;
   /// The header reports only the first that fails.
   virtual SmallVector<HeaderGuard> getGuards(const Target &target) const = 0;

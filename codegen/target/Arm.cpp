@@ -2,6 +2,7 @@
 
 #include "codegen/target/Architecture.h"
 
+#include "llvm/IR/Module.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetOptions.h"
 #include "llvm/TargetParser/ARMTargetParser.h"
@@ -182,6 +183,9 @@ struct ArmArchitecture : Architecture {
     llvm::Expected<arm::ArchKind> kind = resolveArmVersion(request);
     if (!kind)
       return kind.takeError();
+    // Firmware may trap unaligned accesses, or keep tensors in Device memory.
+    if (request.triple.isOSUnknown())
+      request.features.emplace_back("+strict-align");
     return resolveArmFloats(request, *kind);
   }
 
@@ -207,11 +211,13 @@ struct ArmArchitecture : Architecture {
     target.convertsHalves = features.has("fp16");
     target.isMicrocontroller = features.has("mclass");
     target.loadsRegisterRuns = target.isMicrocontroller && hasFpu && !helium;
+    target.floatControl = hasFpu ? FloatControl::Fpscr : FloatControl::None;
     if (helium)
       target.dotProduct = DotProduct::Helium;
     else if (features.has("dsp") && !neon)
       target.dotProduct = DotProduct::Dsp;
-    else if (target.isMicrocontroller && !features.has("thumb2"))
+    else if (target.isMicrocontroller && !features.has("thumb2") &&
+             !features.has("reserve-r9")) // The loop keeps a sum there.
       target.dotProduct = DotProduct::Thumb1;
     return llvm::Error::success();
   }
@@ -226,6 +232,15 @@ struct ArmArchitecture : Architecture {
     options.ExceptionModel = llvm::ExceptionHandling::DwarfCFI;
   }
 
+  /// A program may enforce BTI, and call through a pointer or a veneer.
+  void annotate(const Target &target, llvm::Module &module) const override {
+    if (!CpuFeatures(target).has("pacbti"))
+      return;
+    module.addModuleFlag(llvm::Module::Min, "branch-target-enforcement", 1);
+    for (llvm::Function &function : module.getFunctionDefs())
+      function.addFnAttr("branch-target-enforcement");
+  }
+
   StackRules getStackRules() const override { return {8, 0, 4}; }
 
   SmallVector<HeaderGuard> getGuards(const Target &target) const override {
@@ -238,6 +253,10 @@ struct ArmArchitecture : Architecture {
         getTripleGuard(target, profile + " && !defined(__ARM_BIG_ENDIAN)")};
     if (isCortexM)
       addCortexMGuards(features, guards);
+    if (!features.has("reserve-r9"))
+      guards.push_back({"!defined(__ARM_RWPI)",
+                        "uses r9, where this program keeps its static base; "
+                        "add ,+reserve-r9 to --target"});
     if (llvm::Triple(target.triple).isHardFloatABI())
       guards.push_back({"defined(__ARM_PCS_VFP)",
                         "has the hard-float ABI, and this program has not; add "

@@ -1,5 +1,7 @@
 #include "codegen/target/Platform.h"
 
+#include "llvm/IR/Module.h"
+
 namespace rnnc {
 
 /// Apple's linker warns of an object for a newer system than the program's, so
@@ -17,6 +19,23 @@ constexpr Platform kPlatforms[] = {
 };
 
 ArrayRef<Platform> getPlatforms() { return kPlatforms; }
+
+void annotateForSystem(const Target &target, llvm::Module &module) {
+  // In firmware, unwind tables would only take up flash.
+  if (isBareMetal(target))
+    return;
+  const llvm::Triple triple(target.triple);
+  for (llvm::Function &function : module.getFunctionDefs()) {
+    // Profilers and debuggers need to unwind through the code.
+    function.setUWTableKind(llvm::UWTableKind::Async);
+    // Apple's ABI wants a chain of frame records.
+    if (triple.isOSDarwin())
+      function.addFnAttr("frame-pointer", "non-leaf");
+    // A large frame must not step over the guard page of a thread's stack.
+    if (triple.isOSBinFormatELF() && triple.isArch64Bit())
+      function.addFnAttr("probe-stack", "inline-asm");
+  }
+}
 
 HeaderGuard getSystemGuard(const Target &target) {
   const llvm::Triple triple(target.triple);

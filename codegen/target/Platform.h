@@ -15,6 +15,9 @@ struct Platform {
 
 ArrayRef<Platform> getPlatforms();
 
+/// Gives each function the attributes that the system asks for.
+void annotateForSystem(const Target &target, llvm::Module &module);
+
 /// Tests that the C compiler makes objects of the target's format, and so has
 /// its calling convention.
 HeaderGuard getSystemGuard(const Target &target);

@@ -84,6 +84,8 @@ struct RiscVArchitecture : Architecture {
     target.registers = features.has("f") ? 32 : 12;
     target.chains = 4;
     target.fusesMultiplyAdd = target.hasFloatUnit = features.has("f");
+    if (target.hasFloatUnit)
+      target.floatControl = FloatControl::Rounding;
     target.isMicrocontroller = !is64 && isBareMetal(target);
     return llvm::Error::success();
   }

@@ -4,6 +4,7 @@
 #include "codegen/target/Platform.h"
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/IR/Module.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/TargetParser/X86TargetParser.h"
 
@@ -71,7 +72,23 @@ struct X86Architecture : Architecture {
     target.fusesMultiplyAdd = features.has("fma");
     target.convertsHalves = features.has("f16c");
     target.dotProduct = DotProduct::X86;
+    target.pairSumLanes = features.has("avx512bw") ? 16
+                          : features.has("avx2")   ? 8
+                                                   : 4;
+    target.floatControl = FloatControl::Mxcsr;
     return llvm::Error::success();
+  }
+
+  void annotate(const Target &target, llvm::Module &module) const override {
+    // Without a frame pointer LLVM cannot align the stack for wide vectors, and
+    // every other spill straddles two cache lines.
+    for (llvm::Function &function : module.getFunctionDefs())
+      if (function.hasLocalLinkage())
+        function.addFnAttr("frame-pointer", "all");
+    // One object that is not marked for CET turns it off in the whole program.
+    if (llvm::Triple(target.triple).isOSBinFormatELF())
+      for (StringRef flag : {"cf-protection-branch", "cf-protection-return"})
+        module.addModuleFlag(llvm::Module::Min, flag, 1);
   }
 
   StackRules getStackRules() const override { return {96, 128, 0}; }
