@@ -41,8 +41,9 @@ bool isPackable(const Ref &ref, ArrayRef<Extent> shape,
   Extent elements = product(depth);
   for (auto [extent, stride] : llvm::zip(shape, ref.layout.strides))
     elements *= stride == 0 ? 1 : extent;
-  // Packing would spell out a broadcast, or the overlaps of sliding windows.
-  return tryStatic(ref.layout.strides) && elements.isStatic() &&
+  // A count of 0 may hide a run-time extent. Packing would spell out a
+  // broadcast, or the overlaps of sliding windows.
+  return tryStatic(ref.layout.strides) && elements.staticOr(0) > 0 &&
          elements.getStatic() * ref.buffer->getElementBytes() <=
              static_cast<int64_t>(ref.buffer->data.size());
 }

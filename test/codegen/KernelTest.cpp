@@ -102,6 +102,23 @@ private:
 };
 } // namespace
 
+TEST(Kernel, SumsNoTermsOfARunTimeSliceOfWeights) {
+  MLIRContext context;
+  const OwningOpRef<ModuleOp> module = parseModel(context, R"(
+    !v = !rnn.array<f32[n]>
+    !none = !rnn.array<f32[n, 0]>
+    func.func @model(%x: !v) -> !v {
+      %w = rnn.constant dense<[[1.0, 2.0], [3.0, 4.0]]> : tensor<2x2xf32>
+      %xs = rnn.view %x[_1] : !v -> !none
+      %ws = rnn.view %w[_1, _0] : !rnn.array<f32[2, 2]> -> !none
+      %y = rnn.contract %xs, %ws plus %x : !none -> !v
+      return %y : !v
+    })");
+  HostTensor x = HostTensor::zeros(DType::Float32, {2});
+  x.setDouble(1, 5);
+  EXPECT_EQ(compileAndRun(*module, "native", {x})[0].bytes, x.bytes);
+}
+
 TEST(Kernel, MatchesTheEvaluator) {
   constexpr std::array kTargets = {"native", "x86-64", "native,lanes=16",
                                    "x86-64,lanes=1,index-bits=32"};
