@@ -22,6 +22,7 @@ rnnc_library(RnncCodegen
   emit/Primitives.cpp
   emit/Prologue.cpp
   emit/QuantizeEmitter.cpp
+  emit/SortEmitter.cpp
   emit/StepEmitter.cpp
   emit/SumEmitter.cpp
   emit/Tables.cpp

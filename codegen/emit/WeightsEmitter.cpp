@@ -47,11 +47,6 @@ static Value loadHeaderField(Emitter &e, Value blob, size_t offset,
       e.getIntegerType(bits));
 }
 
-static Value isNullPointer(Emitter &e, Value pointer) {
-  return LLVM::ICmpOp::create(e, LLVM::ICmpPredicate::eq, pointer,
-                              LLVM::ZeroOp::create(e, pointer.getType()));
-}
-
 namespace {
 /// A chain of tests, each of which runs only if those before it have passed.
 class StatusChain {
@@ -107,7 +102,7 @@ Value WeightsEmitter::check(Emitter &e, Value context) {
   // Models may share a context, whose weights are then those of one of them.
   Value given = loadBlobPointer(e, context);
   StatusChain chain(e);
-  chain.failIf(isNullPointer(e, given), RNNC_ERROR_NULL);
+  chain.failIf(e.isNull(given), RNNC_ERROR_NULL);
   chain.failIf(differs(e, given, offsetof(BlobHeader, layout), 64),
                RNNC_ERROR_FOREIGN_WEIGHTS);
   return chain.finish();
@@ -146,8 +141,8 @@ void WeightsEmitter::emitLoad(Emitter &e, const Twine &name) {
   Value headerBytes = e.integer(sizeof(BlobHeader), e.getI64Type());
 
   StatusChain chain(e);
-  chain.failIf(isNullPointer(e, given), RNNC_ERROR_NULL);
-  chain.failIf(isNullPointer(e, context), RNNC_ERROR_NULL);
+  chain.failIf(e.isNull(given), RNNC_ERROR_NULL);
+  chain.failIf(e.isNull(context), RNNC_ERROR_NULL);
   Value excess =
       arith::AndIOp::create(e, LLVM::PtrToIntOp::create(e, sizeType, given),
                             e.integer(BlobHeader::kAlignment - 1, sizeType));

@@ -197,10 +197,8 @@ private:
       if (output.last && output.uses.front().step == count - 1)
         continue;
       const Value value = cell.ops[output.index]->getResult(output.result);
-      Shape shape{count};
-      llvm::append_range(shape, shapeOf(value));
       output.all = types.size();
-      types.push_back(typeOf(value).withShape(shape));
+      types.push_back(getStackedType(value.getType(), count));
       stacked.push_back(&output);
     }
 
