@@ -205,12 +205,53 @@ LogicalResult Streamer::visitLeadingAxes(Operation *op) {
   return retype(op, uses, axis);
 }
 
+/// The axis along which the indices count from 0 to `extent`, if they do only
+/// that.
+static std::optional<unsigned> findCountingAxis(Value indices,
+                                                const Extent &extent) {
+  auto view = indices.getDefiningOp<ViewOp>();
+  if (!(view ? view.getSource() : indices).getDefiningOp<IotaOp>())
+    return std::nullopt;
+  const Extent position =
+      view ? view.getAccess().getIndices()[0] : Access::index(0);
+  for (auto [axis, size] : llvm::enumerate(shapeOf(indices)))
+    if (position == Access::index(axis) && size == extent)
+      return axis;
+  return std::nullopt;
+}
+
+/// A gather in which each frame picks from its own elements, as TopK does.
+LogicalResult Streamer::visitGatherWithinFrames(GatherOp op,
+                                                unsigned timeAxis) {
+  OpOperand &positions = op.getIndicesMutable()[timeAxis];
+  const Type element = elementTypeOf(positions.get());
+  const std::optional<unsigned> axis =
+      findCountingAxis(positions.get(), shapeOf(op.getTable())[timeAxis]);
+  if (!axis)
+    return refuse(op) << "it picks frames by index, so it may need the future";
+
+  // The positions in the sequence give way to those in the chunk.
+  positions.set(b.zeros(typeOf(positions.get())));
+  SmallVector<Use> uses{{&op.getTableMutable(), timeAxis}};
+  for (OpOperand &index : op.getIndicesMutable())
+    uses.push_back({&index, *axis});
+  if (failed(retype(op, uses, *axis)))
+    return failure();
+  auto copy = find(op)->chunk.getDefiningOp<GatherOp>();
+  const ArrayRef<Extent> shape = shapeOf(copy.getIndices()[timeAxis]);
+  SmallVector<int64_t> axes(shape.size(), -1);
+  axes[*axis] = 0;
+  b.setInsertionPoint(copy);
+  copy.getIndicesMutable()[timeAxis].set(
+      b.view(b.iota(shape[*axis], element), Access::fromAxes(axes, 1), shape));
+  return success();
+}
+
 LogicalResult Streamer::visitGather(GatherOp op) {
   const unsigned indexed = op.getIndices().size();
   if (const Track *table = find(op.getTable())) {
     if (table->axis < indexed)
-      return refuse(op) << "it picks frames by index, so it may need the "
-                           "future";
+      return visitGatherWithinFrames(op, table->axis);
     return retype(op, Use{&op.getTableMutable(), table->axis},
                   table->axis - indexed + rankOf(op.getIndices()[0]));
   }

@@ -40,11 +40,11 @@ static void replaceExtents(func::FuncOp model,
 }
 
 static void eraseDeadOperations(func::FuncOp model) {
-  model.getBody().walk<WalkOrder::PostOrder, ReverseIterator>(
-      [](Operation *op) {
-        if (isOpTriviallyDead(op))
-          op->erase();
-      });
+  // The walk of a region would take its own operations first to last.
+  model->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    if (isOpTriviallyDead(op))
+      op->erase();
+  });
 }
 
 Streamer::Streamer(func::FuncOp model)

@@ -99,6 +99,7 @@ private:
   // Frames.cpp: operations that treat each frame on its own.
   LogicalResult visitLeadingAxes(Operation *op);
   LogicalResult visitGather(GatherOp op);
+  LogicalResult visitGatherWithinFrames(GatherOp op, unsigned timeAxis);
   FailureOr<Track> align(Operation *op, ArrayRef<Use> uses,
                          SmallVectorImpl<Value> &operands);
   LogicalResult retype(Operation *op, ArrayRef<Use> uses,

@@ -127,6 +127,7 @@ MODELS = {
     + " t = Transpose<perm = [1, 0, 2]>(f)"
     + gru("t"),
     "embedding": "i = ArgMax<axis = 2, keepdims = 0>(x)  e = Gather(V, i)" + gru("e"),
+    "top_of_each_frame": ints(k=[4]) + "e, i = TopK(x, k)" + gru("e"),
     "conditioned": "s = Shape(x)  a = Expand(V0, s)  b = MatMul(a, V)  e = Add(x, b)" + gru("e"),
     "difference": ints(zero=[0], one=[1], minus=[-1], far=[2**62])
     + "a = Slice(x, one, far)  b = Slice(x, zero, minus)  d = Sub(a, b)"
