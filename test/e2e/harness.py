@@ -63,11 +63,11 @@ def reference(model: Path, inputs: Tensors) -> Tensors:
     return dict(zip(names, runtime.run(names, inputs), strict=True))
 
 
-def assert_close(actual: Tensors, expected: Tensors) -> None:
+def assert_close(actual: Tensors, expected: Tensors, tolerance: float = 1e-5) -> None:
     assert actual.keys() == expected.keys()
     for name, want in expected.items():
         assert actual[name].shape == want.shape, name
-        bound = 1e-5 * np.abs(want).max(initial=1)
+        bound = tolerance * np.abs(want.astype(float)).max(initial=1)
         np.testing.assert_allclose(actual[name], want, rtol=0, atol=bound, err_msg=name)
 
 

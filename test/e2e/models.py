@@ -1,6 +1,7 @@
 """Models for the tests: from text, or one recurrent layer with any attributes."""
 
 import random
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -119,15 +120,17 @@ class Layer:
         return inputs
 
 
-def draw_activations(rng: random.Random, layer: Layer) -> dict[str, Any]:
+def draw_activations(
+    pick: Callable[[list[str]], str], kind: str, directions: int
+) -> dict[str, Any]:
     gates, others = ["Sigmoid", "HardSigmoid", "Softsign"], list(ACTIVATIONS)
     choices = {
         "LSTM": [gates, others, others],
         "GRU": [gates[:2], others],
         # ONNX Runtime's RNN does not read alpha and beta as queues.
         "RNN": [[name for name in others if not ACTIVATIONS[name]]],
-    }[layer.kind]
-    names = [rng.choice(choice) for choice in choices * layer.directions]
+    }[kind]
+    names = [pick(choice) for choice in choices * directions]
     attributes = {
         "activations": names,
         "activation_alpha": [value for name in names for value in ACTIVATIONS[name][:1]],
@@ -156,7 +159,7 @@ def draw_layer(seed: int) -> Layer:
     if rng.random() < 0.2:
         layer.attributes["clip"] = 0.75
     if rng.random() < 0.3:
-        layer.attributes |= draw_activations(rng, layer)
+        layer.attributes |= draw_activations(rng.choice, layer.kind, layer.directions)
     if layer.kind == "LSTM":
         layer.attributes["input_forget"] = int(rng.random() < 0.2)
     if layer.kind == "GRU":

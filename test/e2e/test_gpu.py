@@ -12,7 +12,6 @@ import pytest
 
 from harness import CC, RNNC, ROOT, Library, Status, assert_close, reference, rnnc, run, struct
 from models import Layer, draw_layer, from_text, make_tagger_inputs, noise, weights
-from random_graphs import draw_cell, draw_graph
 
 TOOLKIT = Path(sysconfig.get_path("purelib")) / "nvidia/cu13"
 # With few multiprocessors, a team takes several rows, and a grid several rounds.
@@ -118,15 +117,6 @@ def test_a_missing_barrier_is_caught(tier, tmp_path, monkeypatch):
 @pytest.mark.parametrize(("seed", "target"), list(enumerate([*TIERS.values(), "sm_90"] * 2)))
 def test_layer_agrees_with_evaluator(seed, target, tmp_path):
     rnnc("verify", draw_layer(seed).save(tmp_path / "layer.onnx"), "--target", f"{target},emulated")
-
-
-@pytest.mark.parametrize(("seed", "target"), list(enumerate(TIERS.values())))
-@pytest.mark.parametrize("draw", [draw_cell, draw_graph])
-def test_graph_agrees_with_onnx_runtime(draw, seed, target, tmp_path):
-    graph = draw(seed, tmp_path / "graph.onnx")
-    library = Emulated(tmp_path / "graph.onnx", tmp_path, target)
-    for inputs in map(graph.make_inputs, (1, 19)):
-        assert_close(library(inputs), reference(library.model, inputs))
 
 
 def save_mixed(folder):

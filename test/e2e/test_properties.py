@@ -8,7 +8,6 @@ import pytest
 
 from harness import Library, assert_close, reference, rnnc
 from models import AWKWARD_SIZES, Layer, draw_layer, from_text, noise, weights
-from random_graphs import draw_cell, draw_graph
 
 TARGETS = ["native", "x86-64", "x86-64-v3", "x86-64,lanes=1,index-bits=32", "native,lanes=16"]
 
@@ -26,16 +25,6 @@ def test_onnx_runtime_agrees_with_code_and_so_with_evaluator(seed, tmp_path):
     model, inputs = layer.save(tmp_path / "layer.onnx"), layer.make_inputs()
     assert_close(Library(model, tmp_path)(inputs), reference(model, inputs))
     rnnc("verify", model)
-
-
-@pytest.mark.parametrize(("seed", "target"), list(enumerate(TARGETS * 5)))
-@pytest.mark.parametrize("draw", [draw_cell, draw_graph])
-def test_graph_agrees_with_onnx_runtime(draw, seed, target, runnable, tmp_path):
-    model = tmp_path / "graph.onnx"
-    graph = draw(seed, model)
-    library = Library(model, tmp_path, "--target", runnable(target))
-    for inputs in map(graph.make_inputs, (1, 4, 19)):
-        assert_close(library(inputs), reference(model, inputs))
 
 
 @pytest.mark.parametrize("seed", range(200, 210))

@@ -5,59 +5,11 @@ import ctypes
 import numpy as np
 import pytest
 
-from harness import Library, Status, address, guarded, rnnc, struct
+from batches import Batch, check_streams
+from harness import Library, Status, address, rnnc
 from models import Layer, from_text, make_tagger_inputs, noise, weights
 
 LSTM_STATE = ["--state", "h0=hn", "--state", "c0=cn"]
-
-
-class Batch:
-    """One call for several streams, for a test to make as it is or to spoil first."""
-
-    def __init__(self, library, inputs, states):
-        self.library, self.count = library, len(states)
-        self.table = struct([address(state) for state in states])
-        self.call = call = library.prepare(inputs[0], states[0])
-        for name, single in call.inputs.items():
-            call.inputs[name] = guarded([self.count, *single.shape], single.dtype)
-            call.inputs[name][...] = [stream[name] for stream in inputs]
-        for name, single in call.outputs.items():
-            call.outputs[name] = guarded([self.count, *single.shape], single.dtype)
-        call.workspace_size = self.get_workspace_size()
-        call.workspace = guarded([call.workspace_size], np.uint8)
-
-    def get_workspace_size(self):
-        function = self.library.function("batch_workspace_size")
-        return function(self.call.inputs_struct(), ctypes.c_size_t(self.count))
-
-    def invoke(self):
-        arguments = [self.table, ctypes.c_size_t(self.count), *self.call.arguments()[1:]]
-        return Status(self.library.function("step_batch")(*arguments))
-
-
-def read_state(library, state):
-    return [
-        np.ndarray(field["shape"], field["dtype"], state, field["offset"])
-        for field in library.manifest["state"]
-    ]
-
-
-def check_streams(library, make_inputs, counts=(1, 7, 3), threads=0):
-    """Advance streams in batches of changing sizes, and their twins one by one."""
-    states = [library.new_state() for _ in range(max(counts))]
-    twins = [library.new_state() for _ in states]
-    for turn, count in enumerate(counts):
-        chosen = np.random.default_rng(turn).permutation(len(states))[:count]
-        inputs = [make_inputs(turn, stream) for stream in chosen]
-        batch = Batch(library, inputs, [states[stream] for stream in chosen])
-        batch.call.threads = threads
-        assert batch.invoke() == Status.OK
-        for row, stream in enumerate(chosen):
-            for name, want in library(inputs[row], twins[stream]).items():
-                np.testing.assert_allclose(batch.call.outputs[name][row], want, atol=1e-5)
-    for state, twin in zip(states, twins, strict=True):
-        for got, want in zip(read_state(library, state), read_state(library, twin), strict=True):
-            np.testing.assert_allclose(got, want, atol=1e-5)
 
 
 @pytest.mark.parametrize(
