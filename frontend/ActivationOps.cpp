@@ -1,4 +1,5 @@
 #include "frontend/Activations.h"
+#include "frontend/Axes.h"
 #include "frontend/Elementwise.h"
 #include "frontend/Operators.h"
 #include "ir/Scalar.h"
@@ -57,9 +58,11 @@ static LogicalResult importRelu(Node &node, ArrayBuilder &b) {
 
 static LogicalResult importPRelu(Node &node, ArrayBuilder &b) {
   const Tensor input = node.input(0);
-  FailureOr<Value> slope =
-      node.broadcastTo(node.input(1).value, input.shape(), "the slope");
-  if (failed(slope))
+  FailureOr<Value> slope = node.input(1).value;
+  // Before opset 7 a vector held one slope for each channel.
+  if (node.getOpset() < 7 && rankOf(*slope) == 1)
+    slope = alignAt(b, *slope, 1, input.rank());
+  if (failed(slope = node.broadcastTo(*slope, input.shape(), "the slope")))
     return failure();
   return node.result(input.with(
       b.map({input.value, *slope}, [](ImplicitLocOpBuilder &s, ValueRange v) {
@@ -69,8 +72,9 @@ static LogicalResult importPRelu(Node &node, ArrayBuilder &b) {
 }
 
 static LogicalResult importSelu(Node &node, ArrayBuilder &b) {
-  const float alpha = node.getFloat("alpha", 1.67326324F);
-  const float gamma = node.getFloat("gamma", 1.05070099F);
+  const bool isOld = node.getOpset() < 6;
+  const float alpha = node.getFloat("alpha", isOld ? 1.6732F : 1.67326324F);
+  const float gamma = node.getFloat("gamma", isOld ? 1.0507F : 1.05070099F);
   return importFormula(node, b, [&](Real x) {
     return activate(x, ActivationKind::Elu, alpha) * gamma;
   });

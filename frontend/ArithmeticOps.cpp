@@ -1,9 +1,11 @@
-// Elementwise arithmetic and the functions of <math.h>.
+// Elementwise arithmetic on floats and integers.
 
 #include "frontend/Elementwise.h"
 #include "frontend/Operators.h"
 #include "ir/Constant.h"
 #include "ir/Scalar.h"
+
+#include <cfloat>
 
 namespace rnnc {
 
@@ -33,6 +35,8 @@ static LogicalResult importChain(Node &node, ArrayBuilder &b) {
 }
 
 static LogicalResult importMean(Node &node, ArrayBuilder &b) {
+  if (failed(node.expectSameType()))
+    return failure();
   return importMap(node, b, node.input(0).dtype, [](Scalars &s, ValueRange x) {
     Real sum(s, x[0]);
     for (Value next : x.drop_front())
@@ -79,9 +83,8 @@ static LogicalResult importDiv(Node &node, ArrayBuilder &b) {
   });
 }
 
-/// C's fmod. It is accurate while the quotient is below 2^24.
-static Real remainder(Real x, Real y) {
-  const Real size = x.apply<math::AbsFOp>(), step = y.apply<math::AbsFOp>();
+/// What is left of `size` after whole `step`s, of which there are under 2^23.
+static Real takeSteps(Real size, Real step) {
   const Real count = (size / step).apply<math::FloorOp>();
   // Halves of 12 bits multiply exactly, where count * step would round.
   auto split = [](Real v) {
@@ -96,12 +99,36 @@ static Real remainder(Real x, Real y) {
   Real rest = size - countHigh * stepHigh - countHigh * stepLow -
               countLow * stepHigh - countLow * stepLow;
   rest = (rest + step).when(rest < 0, rest);
-  return x.when(size < step, rest.apply<math::CopySignOp>(x));
+  return size.when(size < step, rest);
 }
 
-/// The remainder with the sign of the divisor.
-static Real flooredRemainder(Real x, Real y) {
-  const Real rest = remainder(x, y);
+/// C's fmod, by long division. `least` is a lower bound on the size of `y`.
+static Real remainder(Real x, Real y, float least) {
+  constexpr int kDigitBits = 22, kMantissaBits = 23;
+  Scalars &s = x.getBuilder();
+  auto bitsOf = [&](Real v) -> Value {
+    return arith::BitcastOp::create(s, s.getI32Type(), Value(v));
+  };
+  const Real step = y.apply<math::AbsFOp>();
+  Real rest = x.apply<math::AbsFOp>();
+  for (int gap = FLT_MAX_EXP - std::ilogb(least); gap > kDigitBits;
+       gap -= kDigitBits) {
+    // The step times a power of two that leaves one digit of the quotient.
+    Value ratio = arith::SubIOp::create(s, bitsOf(rest), bitsOf(step));
+    Value digit = buildInteger(s, ratio, kDigitBits << kMantissaBits);
+    Value excess = arith::SubIOp::create(
+        s, arith::MaxSIOp::create(s, ratio, digit), digit);
+    Value power = arith::AndIOp::create(
+        s, excess, buildInteger(s, excess, -(1 << kMantissaBits)));
+    Value scaled = arith::AddIOp::create(s, bitsOf(step), power);
+    rest = takeSteps(rest,
+                     {s, arith::BitcastOp::create(s, s.getF32Type(), scaled)});
+  }
+  return takeSteps(rest, step).apply<math::CopySignOp>(x);
+}
+
+/// Gives a remainder the sign of the divisor.
+static Real followDivisor(Real rest, Real y) {
   const Real sign = y.number(1).apply<math::CopySignOp>(y);
   return (rest + y).when(rest * sign < 0, rest.apply<math::CopySignOp>(y));
 }
@@ -111,10 +138,15 @@ static LogicalResult importMod(Node &node, ArrayBuilder &b) {
   const bool followsDividend = node.getFlag("fmod");
   if (failed(node.expectSameType()))
     return failure();
+  float least = FLT_MIN;
+  if (auto known = dyn_cast_or_null<FloatAttr>(matchSplat(node.input(1).value));
+      known && known.getValue().isNormal())
+    least = std::abs(known.getValue().convertToFloat());
   return importMap(node, b, dtype, [&](Scalars &s, ValueRange x) -> Value {
-    if (isFloat(dtype))
-      return followsDividend ? remainder({s, x[0]}, {s, x[1]})
-                             : flooredRemainder({s, x[0]}, {s, x[1]});
+    if (isFloat(dtype)) {
+      const Real rest = remainder({s, x[0]}, {s, x[1]}, least);
+      return followsDividend ? rest : followDivisor(rest, {s, x[1]});
+    }
     Value quotient = divideIntegers(s, x[0], x[1], isSignedInteger(dtype));
     Value rest = arith::SubIOp::create(
         s, x[0], arith::MulIOp::create(s, quotient, x[1]));
@@ -185,16 +217,24 @@ static LogicalResult importPow(Node &node, ArrayBuilder &b) {
                                         s, x[1], power, DType::Float32));
     if (isFloat(dtype))
       return result;
-    // An exact power must not be truncated from just below.
+    // An exact root must not be truncated from just below.
     const Real nearest = result.apply<math::RoundEvenOp>();
     Value isExact = (result - nearest).apply<math::AbsFOp>() <
                     nearest.apply<math::AbsFOp>() * 1e-6;
-    return buildCast(s, nearest.when(isExact, result), DType::Float32, dtype);
+    Value rough =
+        buildCast(s, nearest.when(isExact, result), DType::Float32, dtype);
+    // A whole power can have more digits than a float holds.
+    Value whole = buildCast(s, x[1], power, DType::Int64);
+    Value isWhole = arith::CmpFOp::create(
+        s, arith::CmpFPredicate::OEQ, x[1],
+        buildCast(s, whole, DType::Int64, DType::Float32));
+    return arith::SelectOp::create(s, isWhole, powerOfIntegers(s, x[0], whole),
+                                   rough);
   });
 }
 
 //===----------------------------------------------------------------------===//
-// Functions of one number
+// Signs and bounds
 //===----------------------------------------------------------------------===//
 
 static LogicalResult importNeg(Node &node, ArrayBuilder &b) {
@@ -234,18 +274,23 @@ static LogicalResult importClip(Node &node, ArrayBuilder &b) {
   const DType dtype = node.input(0).dtype;
   if (failed(node.expectSameType()))
     return failure();
-  // The bounds were attributes until opset 11.
-  const std::optional<float> min =
-      isFloat(dtype) ? node.findFloat("min") : std::nullopt;
-  const std::optional<float> max =
-      isFloat(dtype) ? node.findFloat("max") : std::nullopt;
+  for (const unsigned index : {1, 2})
+    if (const Tensor bound = node.input(index);
+        bound && product(bound.shape()) == 1)
+      node.setInput(index, bound.with(b.reshape(bound.value, {})));
+  // A bound that is left out is the largest finite number. Until opset 11 the
+  // bounds were attributes.
+  const float most = dtype == DType::Float16   ? 65504
+                     : dtype == DType::Float32 ? FLT_MAX
+                                               : HUGE_VALF;
   return importMap(node, b, dtype, [&](Scalars &s, ValueRange x) {
     Value low = node.input(1) ? x[1] : Value();
     Value high = node.input(2) ? x.back() : Value();
     Value result = x[0];
     if (isFloat(dtype)) {
-      low = min ? buildFloat(s, *min) : low;
-      return buildClamp(s, result, low, max ? buildFloat(s, *max) : high);
+      low = low ? low : buildFloat(s, node.getFloat("min", -most));
+      high = high ? high : buildFloat(s, node.getFloat("max", most));
+      return buildClamp(s, result, low, high);
     }
     if (low && isSignedInteger(dtype))
       result = arith::MaxSIOp::create(s, result, low);
@@ -259,67 +304,13 @@ static LogicalResult importClip(Node &node, ArrayBuilder &b) {
   });
 }
 
-static Real reciprocal(Real x) { return x.number(1) / x; }
-
-static Real tan(Real x) {
-  const Real sine = x.apply<math::SinOp>();
-  return sine / x.apply<math::CosOp>();
-}
-
-static Real sinh(Real x) {
-  const Real grown = x.apply<math::ExpM1Op>();
-  return (grown - (-x).apply<math::ExpM1Op>()) * 0.5;
-}
-
-static Real cosh(Real x) {
-  const Real grown = x.apply<math::ExpOp>();
-  return (grown + reciprocal(grown)) * 0.5;
-}
-
-/// `small` where x^2 cannot overflow, and log(2x) elsewhere.
-static Real unlessHuge(Real x, Real small) {
-  const Real huge = x.apply<math::LogOp>() + llvm::numbers::ln2;
-  return huge.when(x > 1e9, small);
-}
-
-static Real asinh(Real x) {
-  const Real size = x.apply<math::AbsFOp>(), square = size * size;
-  const Real excess = size + square / ((square + 1).apply<math::SqrtOp>() + 1);
-  return unlessHuge(size, excess.apply<math::Log1pOp>())
-      .apply<math::CopySignOp>(x);
-}
-
-static Real acosh(Real x) {
-  const Real above = x - 1, root = above.apply<math::SqrtOp>();
-  return unlessHuge(
-      x, (above + root * (x + 1).apply<math::SqrtOp>()).apply<math::Log1pOp>());
-}
-
-static Real atanh(Real x) {
-  const Real upper = x.apply<math::Log1pOp>();
-  return (upper - (-x).apply<math::Log1pOp>()) * 0.5;
-}
-
 OperatorFamily getArithmeticOperators() {
   using namespace arith;
   static constexpr Operator kOperators[] = {
       {"Abs", 1, 1, importAbs},
-      {"Acos", 1, 1, importUnary<math::AcosOp>},
-      {"Acosh", 1, 1, importFormula<acosh>},
       {"Add", 2, 2, importChain<AddFOp, AddIOp>},
-      {"Asin", 1, 1, importUnary<math::AsinOp>},
-      {"Asinh", 1, 1, importFormula<asinh>},
-      {"Atan", 1, 1, importUnary<math::AtanOp>},
-      {"Atanh", 1, 1, importFormula<atanh>},
-      {"Ceil", 1, 1, importUnary<math::CeilOp>},
       {"Clip", 1, 3, importClip},
-      {"Cos", 1, 1, importUnary<math::CosOp>},
-      {"Cosh", 1, 1, importFormula<cosh>},
       {"Div", 2, 2, importDiv},
-      {"Erf", 1, 1, importUnary<math::ErfOp>},
-      {"Exp", 1, 1, importUnary<math::ExpOp>},
-      {"Floor", 1, 1, importUnary<math::FloorOp>},
-      {"Log", 1, 1, importUnary<math::LogOp>},
       {"Max", 1, kVariadic, importChain<MaximumFOp, MaxSIOp, MaxUIOp>},
       {"Mean", 1, kVariadic, importMean, Takes::Floats},
       {"Min", 1, kVariadic, importChain<MinimumFOp, MinSIOp, MinUIOp>},
@@ -327,15 +318,9 @@ OperatorFamily getArithmeticOperators() {
       {"Mul", 2, 2, importChain<MulFOp, MulIOp>},
       {"Neg", 1, 1, importNeg},
       {"Pow", 2, 2, importPow},
-      {"Reciprocal", 1, 1, importFormula<reciprocal>},
-      {"Round", 1, 1, importUnary<math::RoundEvenOp>},
       {"Sign", 1, 1, importSign},
-      {"Sin", 1, 1, importUnary<math::SinOp>},
-      {"Sinh", 1, 1, importFormula<sinh>},
-      {"Sqrt", 1, 1, importUnary<math::SqrtOp>},
       {"Sub", 2, 2, importChain<SubFOp, SubIOp>},
       {"Sum", 1, kVariadic, importChain<AddFOp, AddIOp>},
-      {"Tan", 1, 1, importFormula<tan>},
   };
   return {"Arithmetic", kOperators};
 }

@@ -23,6 +23,12 @@ Value spreadAlong(ArrayBuilder &b, Value vector, unsigned axis,
   return b.view(vector, Access::fromAxes(axes, 1), shape);
 }
 
+Value alignAt(ArrayBuilder &b, Value array, unsigned axis, unsigned rank) {
+  while (axis + rankOf(array) < rank)
+    array = b.insertAxis(array, rankOf(array));
+  return array;
+}
+
 Value buildPositions(ArrayBuilder &b, ArrayRef<Extent> shape, unsigned axis,
                      Type element) {
   return spreadAlong(b, b.iota(shape[axis], element), axis, shape);

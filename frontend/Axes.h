@@ -17,6 +17,10 @@ Value buildFilled(ArrayBuilder &b, double value, ArrayType type);
 Value spreadAlong(ArrayBuilder &b, Value vector, unsigned axis,
                   ArrayRef<Extent> shape);
 
+/// Adds axes of extent 1, so that broadcasting to `rank` axes puts the first
+/// axis of the array at `axis`.
+Value alignAt(ArrayBuilder &b, Value array, unsigned axis, unsigned rank);
+
 /// Each element's own position along `axis`.
 Value buildPositions(ArrayBuilder &b, ArrayRef<Extent> shape, unsigned axis,
                      Type element);

@@ -33,6 +33,8 @@ rnnc_library(RnncFrontend
   LogicOps.cpp
   Loop.cpp
   LoopBody.cpp
+  LoopCondition.cpp
+  MathOps.cpp
   ModelFiles.cpp
   Node.cpp
   NodeChecks.cpp
@@ -47,9 +49,11 @@ rnnc_library(RnncFrontend
   RecurrentOps.cpp
   ReductionOps.cpp
   ResizeOps.cpp
+  Scan.cpp
   SeparateWeights.cpp
   SequenceOps.cpp
   ShapeOps.cpp
+  SignalOps.cpp
   Signature.cpp
   Slice.cpp
   SliceOps.cpp

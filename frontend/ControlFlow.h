@@ -8,6 +8,7 @@
 namespace rnnc {
 
 LogicalResult importLoop(Node &node, ArrayBuilder &b);
+LogicalResult importScan(Node &node, ArrayBuilder &b);
 
 /// An input that must be one boolean, as a scalar.
 FailureOr<Value> readCondition(Node &node, ArrayBuilder &b, const Edge &edge);

@@ -1,4 +1,4 @@
-// If and Scan. Loop has a file of its own.
+// If, and the table of control flow. Loop and Scan have files of their own.
 
 #include "frontend/ControlFlow.h"
 #include "frontend/Graph.h"
@@ -18,10 +18,6 @@ FailureOr<Value> readCondition(Node &node, ArrayBuilder &b, const Edge &edge) {
     return failure();
   return b.view(edge.tensor.value, Access(0, edge.tensor.rank()), {});
 }
-
-//===----------------------------------------------------------------------===//
-// If
-//===----------------------------------------------------------------------===//
 
 /// Brings the outputs of both branches to one type, each in its own branch.
 static LogicalResult unifyBranches(Node &node, ArrayBuilder &b, IfOp draft,
@@ -132,138 +128,11 @@ static LogicalResult importIf(Node &node, ArrayBuilder &b) {
   return success();
 }
 
-//===----------------------------------------------------------------------===//
-// Scan
-//===----------------------------------------------------------------------===//
-
-static Value reverseFirstAxis(ArrayBuilder &b, Value array) {
-  const Extent count = shapeOf(array)[0];
-  return count == 0 ? array : b.slice(array, 0, count - 1, count, -1);
-}
-
-/// An attribute with one entry for each scanned input, or for each such output.
-static FailureOr<SmallVector<int64_t>> readList(Node &node, StringRef name,
-                                                size_t count) {
-  SmallVector<int64_t> list = node.getInts(name, SmallVector<int64_t>(count));
-  if (list.size() == count)
-    return list;
-  return node.error("{0} has {1} entries, but must have {2}", name, list.size(),
-                    count);
-}
-
-/// The scanned inputs, with time first and all of one length.
-static FailureOr<SmallVector<Value>> readScanned(Node &node, ArrayBuilder &b,
-                                                 unsigned numStates,
-                                                 ArrayRef<int64_t> axes) {
-  SmallVector<Value> arrays;
-  for (auto [index, given] : llvm::enumerate(axes)) {
-    const Tensor input = node.input(numStates + index);
-    const FailureOr<unsigned> axis = node.toAxis(given, input.rank());
-    if (failed(axis))
-      return failure();
-    Value array = b.moveAxis(input.value, *axis, 0);
-    Shape shape(shapeOf(array));
-    shape[0] = shapeOf(arrays.empty() ? array : arrays[0])[0];
-    if (failed(node.requireEqual(shapeOf(array)[0], shape[0],
-                                 "the length of " +
-                                     node.inputName(numStates + index))))
-      return failure();
-    arrays.push_back(assumeShape(b, array, shape));
-  }
-  return arrays;
-}
-
-static FailureOr<LoopBody::Results>
-importScanBody(Node &node, const onnx::GraphProto &graph,
-               ArrayRef<Value> scanned, SmallVectorImpl<DType> &outputTypes) {
-  const unsigned numStates = node.getNumInputs() - scanned.size();
-  LoopBody body(node);
-  SmallVector<Edge> arguments;
-  for (unsigned index = 0; index < node.getNumInputs(); ++index) {
-    const Tensor input = node.input(index);
-    arguments.push_back(input.with(
-        index < numStates ? body.addCarry(input.value)
-                          : body.addSlice(scanned[index - numStates])));
-  }
-  const FailureOr<SmallVector<Edge>> edges =
-      node.getImporter().importSubgraph(node, graph, arguments);
-  if (failed(edges))
-    return failure();
-
-  SmallVector<Value> nextStates, outputs;
-  for (auto [index, edge] : llvm::enumerate(*edges)) {
-    if (index < numStates) {
-      const FailureOr<Value> next =
-          matchCarry(node, node.input(index), edge, node.inputName(index));
-      if (failed(next))
-        return failure();
-      nextStates.push_back(*next);
-    } else if (failed(expectTensor(node, edge, "an output of a step"))) {
-      return failure();
-    } else {
-      outputs.push_back(edge.tensor.value);
-      outputTypes.push_back(edge.tensor.dtype);
-    }
-  }
-  return body.finish(shapeOf(scanned[0])[0], nextStates, outputs);
-}
-
-static LogicalResult importScan(Node &node, ArrayBuilder &b) {
-  const onnx::GraphProto *graph = node.findGraph("body");
-  const int64_t numScanned = node.getInt("num_scan_inputs", 0);
-  const int64_t numStates = node.getNumInputs() - numScanned;
-  if (!graph)
-    return node.missing("body");
-  if (node.getOpset() < 9)
-    return node.error("the batched form of opset 8 is not supported; export "
-                      "with opset 9 or later");
-  if (numScanned < 1 || numStates < 0 || graph->output_size() < numStates)
-    return node.error("num_scan_inputs is {0}, which does not fit {1} inputs "
-                      "and a body with {2} outputs",
-                      numScanned, node.getNumInputs(), graph->output_size());
-
-  const size_t numStacked = graph->output_size() - numStates;
-  FailureOr<SmallVector<int64_t>> inAxes, inWays, outAxes, outWays;
-  FailureOr<SmallVector<Value>> scanned;
-  if (failed(inAxes = readList(node, "scan_input_axes", numScanned)) ||
-      failed(inWays = readList(node, "scan_input_directions", numScanned)) ||
-      failed(outAxes = readList(node, "scan_output_axes", numStacked)) ||
-      failed(outWays = readList(node, "scan_output_directions", numStacked)) ||
-      failed(scanned = readScanned(node, b, numStates, *inAxes)))
-    return failure();
-
-  // The scan runs the way of its first input; the rest are views to match.
-  const bool isReverse = inWays->front() != 0;
-  for (auto [array, way] : llvm::zip(*scanned, *inWays))
-    if ((way != 0) != isReverse)
-      array = reverseFirstAxis(b, array);
-  SmallVector<DType> types;
-  FailureOr<LoopBody::Results> results =
-      importScanBody(node, *graph, *scanned, types);
-  if (failed(results))
-    return failure();
-  results->op.setReverse(isReverse);
-
-  for (auto [index, value] : llvm::enumerate(results->finals))
-    node.setOutput(index, node.input(index).with(value));
-  for (auto [index, value, given, way] :
-       llvm::enumerate(results->stacked, *outAxes, *outWays)) {
-    const FailureOr<unsigned> axis = node.toAxis(given, rankOf(value));
-    if (failed(axis))
-      return failure();
-    Value ordered =
-        (way != 0) == isReverse ? value : reverseFirstAxis(b, value);
-    node.setOutput(numStates + index,
-                   Tensor{b.moveAxis(ordered, 0, *axis), types[index]});
-  }
-  return success();
-}
-
 OperatorFamily getControlOperators() {
   static constexpr Operator kOperators[] = {
       {"If", 1, 1, importIf},
       {"Loop", 0, kVariadic, importLoop, Takes::Sequences},
-      {"Scan", 1, kVariadic, importScan},
+      {"Scan", 0, kVariadic, importScan},
   };
   return {"Control flow", kOperators};
 }

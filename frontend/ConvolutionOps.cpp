@@ -58,8 +58,11 @@ FailureOr<Convolution> Convolution::read(Node &node, ArrayBuilder &b, Value x,
     return node.expectRank(0, 3);
   const FailureOr<SmallVector<int64_t>> sizes =
       node.expectStatic(shapeOf(weights), "the shape of the weights");
-  if (failed(node.expectRank(1, rank)) || failed(sizes))
+  if (failed(sizes))
     return failure();
+  if (sizes->size() != rank)
+    return node.error("the weights have the shape {0}, but must have rank {1}",
+                      formatShape(shapeOf(weights)), rank);
   const SmallVector<int64_t> kernel(ArrayRef(*sizes).drop_front(2));
   if (const auto declared = node.getInts("kernel_shape");
       !declared.empty() && declared != kernel)

@@ -1,5 +1,6 @@
 #include "frontend/Elementwise.h"
 
+#include "frontend/Axes.h"
 #include "ir/Scalar.h"
 
 namespace rnnc {
@@ -96,6 +97,15 @@ LogicalResult importMap(Node &node, ArrayBuilder &b, DType result,
   for (unsigned index = 0; index < node.getNumInputs(); ++index)
     if (Tensor input = node.input(index))
       inputs.push_back(input.value);
+  // Before opset 7, an attribute placed the second operand among the axes of
+  // the first.
+  if (node.getOpset() < 7 && inputs.size() == 2 && node.getFlag("broadcast") &&
+      node.findInt("axis")) {
+    const FailureOr<unsigned> axis = node.getAxis("axis", 0, rankOf(inputs[0]));
+    if (failed(axis))
+      return failure();
+    inputs[1] = alignAt(b, inputs[1], *axis, rankOf(inputs[0]));
+  }
   if (failed(node.broadcast(inputs)))
     return failure();
   return node.result(b.map(inputs, body), result);

@@ -3,6 +3,8 @@
 #include "frontend/Axes.h"
 #include "frontend/Elementwise.h"
 #include "frontend/Operators.h"
+#include "ir/Constant.h"
+#include "ir/Fold.h"
 #include "ir/HostArray.h"
 
 namespace rnnc {
@@ -157,10 +159,11 @@ static LogicalResult importScatterElements(Node &node, ArrayBuilder &b) {
 // Indices that are computed
 //===----------------------------------------------------------------------===//
 
-static FailureOr<Extent> getDepth(Node &node) {
+static FailureOr<Extent> getDepth(Node &node, ArrayBuilder &b) {
   if (product(node.input(1).shape()) != 1)
     return node.error("the depth must be one number");
   if (!isFloat(node.input(1).dtype)) {
+    node.setInput(1, castTensor(b, node.input(1), DType::Int64));
     const FailureOr<Shape> depth = node.getExtents(1);
     return failed(depth) ? FailureOr<Extent>() : depth->front();
   }
@@ -175,7 +178,7 @@ static FailureOr<Extent> getDepth(Node &node) {
 static LogicalResult importOneHot(Node &node, ArrayBuilder &b) {
   const Tensor indices = node.input(0);
   const FailureOr<unsigned> axis = node.getAxis("axis", -1, indices.rank() + 1);
-  const FailureOr<Extent> depth = getDepth(node);
+  const FailureOr<Extent> depth = getDepth(node, b);
   const FailureOr<Value> values =
       node.conform(node.input(2).value, Extent(2), node.inputName(2));
   if (failed(axis) || failed(depth) || failed(values))
@@ -201,6 +204,38 @@ static LogicalResult importOneHot(Node &node, ArrayBuilder &b) {
         b, arith::OrIOp::create(b, isHere(in[0]), fromEnd), in[3], in[4]);
   };
   return node.result(node.input(2).with(b.map(operands, choose)));
+}
+
+/// The shape of the result depends on the elements, so they must be known.
+static LogicalResult importNonZero(Node &node, ArrayBuilder &b) {
+  const Tensor marks = castTensor(b, node.input(0), DType::Bool);
+  const ArrayRef<Extent> shape = marks.shape();
+  if (shape.empty())
+    return node.expectRank(0, 1);
+  const Type i64 = b.getI64Type();
+  // Before opset 11 had Range, PyTorch counted a vector of ones in this way.
+  if (shape.size() == 1 && matchSplat(marks.value) == b.getI8IntegerAttr(1))
+    return node.result(b.insertAxis(b.iota(shape[0], i64), 0), DType::Int64);
+
+  const std::optional<Shape> known = getKnownExtents(marks.value);
+  if (!known || !tryStatic(*known)) {
+    InFlightDiagnostic error = node.error(
+        "the elements of {0} decide the shape of the result, so they must be "
+        "known before the model runs; use a mask instead",
+        node.inputName(0));
+    node.suggestFixing(error, marks.value);
+    return error;
+  }
+  Shape coordinates;
+  for (auto [extent, stride] : llvm::zip(shape, rowMajorStrides(shape)))
+    for (auto [position, mark] : llvm::enumerate(*known))
+      if (mark != 0)
+        coordinates.push_back(Extent(static_cast<int64_t>(position))
+                                  .floorDiv(stride)
+                                  .mod(extent));
+  const int64_t rank = marks.rank(), count = llvm::count(*known, 1);
+  return node.result(b.extents(coordinates, ArrayType::get({rank, count}, i64)),
+                     DType::Int64);
 }
 
 static LogicalResult importReverseSequence(Node &node, ArrayBuilder &b) {
@@ -242,6 +277,7 @@ OperatorFamily getIndexingOperators() {
   static constexpr Operator kOperators[] = {
       {"GatherElements", 2, 2, importGatherElements},
       {"GatherND", 2, 2, importGatherND},
+      {"NonZero", 1, 1, importNonZero},
       {"OneHot", 3, 3, importOneHot},
       {"ReverseSequence", 2, 2, importReverseSequence},
       {"Scatter", 3, 3, importScatterElements},

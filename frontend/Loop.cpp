@@ -4,8 +4,7 @@
 #include "frontend/ControlFlow.h"
 #include "frontend/Elementwise.h"
 #include "frontend/Graph.h"
-#include "frontend/LoopBody.h"
-#include "ir/Constant.h"
+#include "frontend/LoopCondition.h"
 #include "ir/Fold.h"
 
 namespace rnnc {
@@ -58,99 +57,6 @@ private:
   Value limit, firstCondition;
 };
 } // namespace
-
-static std::optional<Extent> getKnownScalar(Value array) {
-  if (typeOf(array).getNumElements() != 1)
-    return std::nullopt;
-  const std::optional<Shape> known = getKnownExtents(array);
-  return known ? std::optional(known->front()) : std::nullopt;
-}
-
-//===----------------------------------------------------------------------===//
-// Conditions that only count
-//===----------------------------------------------------------------------===//
-
-/// The map that computes a scalar, and its last operation but for the widening
-/// of a comparison to a boolean.
-static std::pair<MapOp, Operation *> getScalarSource(Value scalar) {
-  while (isa_and_nonnull<ViewOp, ReshapeOp>(scalar.getDefiningOp()))
-    scalar = scalar.getDefiningOp()->getOperand(0);
-  auto map = scalar.getDefiningOp<MapOp>();
-  if (!map || typeOf(map).getNumElements() != 1)
-    return {};
-  Operation *op = map.getYielded().getDefiningOp();
-  if (auto widening = dyn_cast_or_null<arith::ExtUIOp>(op))
-    op = widening.getIn().getDefiningOp();
-  if (!op || !llvm::equal(op->getOperands(), map.getBody()->getArguments()))
-    return {};
-  return {map, op};
-}
-
-/// An integer that is compared. tf2onnx converts it to a float for that.
-static std::optional<Extent> getCompared(Value scalar) {
-  if (auto [map, op] = getScalarSource(scalar);
-      isa_and_nonnull<arith::SIToFPOp>(op))
-    return getKnownScalar(map.getInputs()[0]);
-  if (auto number = dyn_cast_or_null<FloatAttr>(matchSplat(scalar))) {
-    const double value = number.getValueAsDouble();
-    if (value == std::floor(value) && std::abs(value) < 0x1p62)
-      return static_cast<int64_t>(value);
-  }
-  return getKnownScalar(scalar);
-}
-
-/// Finds extents that are all positive exactly when the condition holds.
-static bool collectMargins(Value condition, Shape &margins) {
-  if (std::optional<Extent> known = getKnownScalar(condition)) {
-    margins.push_back(*known);
-    return true;
-  }
-  auto [map, op] = getScalarSource(condition);
-  if (isa_and_nonnull<arith::AndIOp>(op))
-    return llvm::all_of(map.getInputs(), [&](Value operand) {
-      return collectMargins(operand, margins);
-    });
-
-  StringRef predicate;
-  if (auto compare = dyn_cast_or_null<arith::CmpIOp>(op))
-    predicate = stringifyEnum(compare.getPredicate());
-  else if (auto compare = dyn_cast_or_null<arith::CmpFOp>(op))
-    predicate = stringifyEnum(compare.getPredicate());
-  const bool isLess =
-      llvm::is_contained({"slt", "sle", "olt", "ole"}, predicate);
-  if (!isLess && !llvm::is_contained({"sgt", "sge", "ogt", "oge"}, predicate))
-    return false;
-  const std::optional<Extent> low = getCompared(map.getInputs()[!isLess]);
-  const std::optional<Extent> high = getCompared(map.getInputs()[isLess]);
-  if (!low || !high)
-    return false;
-  margins.push_back(*high - *low + (predicate.ends_with("e") ? 1 : 0));
-  return !margins.back().isInvalid();
-}
-
-/// The number of steps until a condition on the counters turns false. It is
-/// unset if the condition depends on data, and `kMaxExtent` if it stays true.
-static std::optional<Extent> countSteps(const LoopBody &body, Value condition,
-                                        std::optional<Extent> steps) {
-  Shape margins;
-  if (!collectMargins(condition, margins))
-    return std::nullopt;
-  for (const Extent &margin : margins) {
-    const Extent first = body.at(margin, 0), fall = first - body.at(margin, 1);
-    if (provablyAtMost(1, margin))
-      continue;
-    if (fall.staticOr(0) <= 0 || margin != first - fall * body.getIteration())
-      return std::nullopt;
-    const Extent count = Extent::max(first.ceilDiv(fall), 0) + 1;
-    if (count.staticOr(0) < kMaxExtent)
-      steps = steps ? Extent::min(*steps, count) : count;
-  }
-  return steps.value_or(kMaxExtent);
-}
-
-//===----------------------------------------------------------------------===//
-// The loop
-//===----------------------------------------------------------------------===//
 
 bool LoopImporter::collectsResults() {
   for (unsigned index = 0; static_cast<int>(index) + 1 < graph.output_size();
@@ -210,7 +116,9 @@ void LoopImporter::classifyCarried() {
     } else if (!init) {
       value.kind = Kind::List;
     } else if (std::optional<Extent> start = getKnownScalar(init.value);
-               start && isSignedInteger(init.dtype)) {
+               start &&
+               (init.dtype == DType::Int32 || init.dtype == DType::Int64)) {
+      // A narrower type may well wrap around, which an extent does not.
       value.kind = Kind::Counter;
       value.start = *start;
     }
@@ -223,6 +131,10 @@ SmallVector<Edge> LoopImporter::makeArguments(LoopBody &body) {
       Tensor{b.extents(iteration, ArrayType::get({}, b.getI64Type())),
              DType::Int64},
       Tensor{b.splat(b.getI8IntegerAttr(1), {}), DType::Bool}};
+  // As in ONNX Runtime, a body may declare these two as vectors.
+  for (auto [argument, declared] : llvm::zip(arguments, graph.input()))
+    if (declared.type().tensor_type().shape().dim_size() == 1)
+      argument.tensor.value = b.insertAxis(argument.tensor.value, 0);
   for (auto [index, value] : llvm::enumerate(carried)) {
     Edge &argument = arguments.emplace_back(value.init);
     Value &array = argument.tensor.value;
@@ -273,7 +185,10 @@ FailureOr<bool> LoopImporter::settleSteps(LoopBody &body,
                 "condition is false");
     next = b.splat(b.getI8IntegerAttr(1), {});
   }
-  const std::optional<Extent> steps = countSteps(body, *next, bound);
+  std::optional<Extent> steps = countSteps(body, *next, bound);
+  // No extent can follow the counter of an outer loop.
+  if (steps && node.getImporter().variesByStep(*steps))
+    steps.reset();
   if (steps == kMaxExtent && !limit)
     return node.error("the loop never ends");
   if (steps && steps != kMaxExtent)

@@ -12,6 +12,10 @@ namespace rnnc {
 
 using onnx::AttributeProto;
 
+/// The last version of ONNX's operators that the importers were checked
+/// against.
+constexpr int64_t kNewestOpset = 29;
+
 Type getComputeType(DType dtype, MLIRContext *context) {
   return getStorageType(isFloat(dtype) ? DType::Float32 : dtype, context);
 }
@@ -82,6 +86,7 @@ LogicalResult Node::result(Edge value) {
 FailureOr<SmallVector<Edge>> Node::finish() {
   if (hasFailed)
     return failure();
+  ignore("consumed_inputs"); // A hint about memory in the first opsets.
   for (const AttributeProto &attribute : proto.attribute())
     if (!read.contains(attribute.name()))
       return error("the attribute {0} is not supported",
@@ -90,14 +95,18 @@ FailureOr<SmallVector<Edge>> Node::finish() {
     if (hasOutput(index) && !output)
       return error("output {0}, {1}, is not supported", index + 1,
                    quote(proto.output(static_cast<int>(index))));
-    if (!output.tensor)
-      continue;
-    if (!isPlausible(output.tensor.shape()))
+    if (output.tensor && !isPlausible(output.tensor.shape()))
       return checkShape(output.tensor.shape());
-    if (output.tensor.dtype == DType::Float64)
+  }
+  for (const Edge &edge : llvm::concat<Edge>(inputs, outputs))
+    if (edge.tensor.dtype == DType::Float64)
       importer.warn(builder.getUnknownLoc(),
                     "the model uses float64, but is computed in float32");
-  }
+  if (getOpset() > kNewestOpset)
+    importer.warn(builder.getUnknownLoc(),
+                  "the model has opset " + Twine(getOpset()) +
+                      ", but its operators are read as in opset " +
+                      Twine(kNewestOpset) + ", the newest that rnnc knows");
   return outputs;
 }
 

@@ -55,11 +55,12 @@ static FailureOr<SmallVector<Value>> getChannelInputs(Node &node,
   return vectors;
 }
 
-/// Statistics are in float32, which is all that `stash_type` may ask for.
-static LogicalResult checkStashType(Node &node) {
-  if (node.findDType("stash_type").value_or(DType::Float32) == DType::Float32)
-    return success();
-  return node.error("stash_type must be float32");
+/// The type that the statistics have as outputs.
+static FailureOr<DType> getStashType(Node &node) {
+  const DType dtype = node.findDType("stash_type").value_or(DType::Float32);
+  if (isFloat(dtype))
+    return dtype;
+  return node.error("stash_type is {0}, but must be a float", getName(dtype));
 }
 
 /// If `x` is a convolution or a product with constant weights, moves a scale
@@ -104,9 +105,12 @@ static LogicalResult importBatchNormalization(Node &node, ArrayBuilder &b) {
       !node.getFlag("is_test", true))
     return node.error("only inference, with statistics for each channel, is "
                       "supported");
-  if (x.rank() < 2)
+  if (x.rank() == 0)
     return node.expectRank(0, 2);
-  const FailureOr<SmallVector<Value>> in = getChannelInputs(node, x.shape()[1]);
+  // A vector is a batch with one channel.
+  const Value rows = x.rank() == 1 ? b.insertAxis(x.value, 1) : x.value;
+  const ArrayRef<Extent> shape = shapeOf(rows);
+  const FailureOr<SmallVector<Value>> in = getChannelInputs(node, shape[1]);
   if (failed(in))
     return failure();
   const Value gamma = (*in)[0], beta = (*in)[1], mean = (*in)[2];
@@ -114,11 +118,11 @@ static LogicalResult importBatchNormalization(Node &node, ArrayBuilder &b) {
       b.apply<arith::MulFOp>({gamma, invertDeviation(node, b, (*in)[3])});
   const Value shift =
       b.apply<arith::SubFOp>({beta, b.apply<arith::MulFOp>({mean, scale})});
-  if (const Value folded = foldIntoWeights(b, x.value, scale, shift))
-    return node.result(x.with(folded));
-  return node.result(
-      x.with(scaleAndShift(b, x.value, spreadAlong(b, scale, 1, x.shape()),
-                           spreadAlong(b, shift, 1, x.shape()))));
+  Value y = foldIntoWeights(b, rows, scale, shift);
+  if (!y)
+    y = scaleAndShift(b, rows, spreadAlong(b, scale, 1, shape),
+                      spreadAlong(b, shift, 1, shape));
+  return node.result(x.with(b.reshape(y, x.shape())));
 }
 
 /// Mean 0 and variance 1 over all axes from the third.
@@ -167,7 +171,7 @@ static LogicalResult importGroupNormalization(Node &node, ArrayBuilder &b) {
   if (node.getOpset() >= 21)
     standard = b.reshape(standard, x.shape());
   const FailureOr<Value> y = applyChannelInputs(node, b, standard);
-  if (failed(y) || failed(checkStashType(node)))
+  if (failed(y) || failed(getStashType(node)))
     return failure();
   return node.result(x.with(b.reshape(*y, x.shape())));
 }
@@ -181,8 +185,8 @@ static LogicalResult importLayerNormalization(Node &node, ArrayBuilder &b) {
       node.broadcastTo(node.input(1).value, x.shape(), "the scale");
   const FailureOr<Value> shift =
       bias ? node.broadcastTo(bias.value, x.shape(), "the bias") : Value();
-  if (failed(axis) || failed(scale) || failed(shift) ||
-      failed(checkStashType(node)))
+  const FailureOr<DType> stash = getStashType(node);
+  if (failed(axis) || failed(scale) || failed(shift) || failed(stash))
     return failure();
 
   const Reducer reducer(b, x.shape(), axisRange(*axis, x.rank()));
@@ -190,11 +194,11 @@ static LogicalResult importLayerNormalization(Node &node, ArrayBuilder &b) {
   if (kCenters) {
     const Value mean = reducer.mean(x.value);
     centered = b.apply<arith::SubFOp>({x.value, reducer.spread(mean)});
-    node.setOutput(1, Tensor{reducer.keepAxes(mean), DType::Float32});
+    node.setOutput(1, Tensor{reducer.keepAxes(mean), *stash});
   }
   const Value inverse =
       invertDeviation(node, b, reducer.mean(square(b, centered)));
-  node.setOutput(2, Tensor{reducer.keepAxes(inverse), DType::Float32});
+  node.setOutput(2, Tensor{reducer.keepAxes(inverse), *stash});
   const Value standard =
       b.apply<arith::MulFOp>({centered, reducer.spread(inverse)});
   return node.result(scaleAndShift(b, standard, *scale, *shift),

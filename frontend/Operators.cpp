@@ -7,16 +7,17 @@ namespace rnnc {
 /// In the order in which the documentation lists them.
 static SmallVector<OperatorFamily> getFamilies() {
   return {
-      getRecurrentOperators(),     getProductOperators(),
-      getArithmeticOperators(),    getActivationOperators(),
-      getLogicOperators(),         getValueOperators(),
-      getShapeOperators(),         getSliceOperators(),
-      getConvolutionOperators(),   getPoolingOperators(),
-      getNormalizationOperators(), getReductionOperators(),
-      getPaddingOperators(),       getIndexingOperators(),
-      getResizeOperators(),        getEinsumOperators(),
-      getQuantizationOperators(),  getControlOperators(),
-      getSequenceOperators(),      getRandomOperators(),
+      getRecurrentOperators(),    getProductOperators(),
+      getArithmeticOperators(),   getMathOperators(),
+      getActivationOperators(),   getLogicOperators(),
+      getValueOperators(),        getShapeOperators(),
+      getSliceOperators(),        getConvolutionOperators(),
+      getPoolingOperators(),      getNormalizationOperators(),
+      getReductionOperators(),    getPaddingOperators(),
+      getIndexingOperators(),     getResizeOperators(),
+      getEinsumOperators(),       getSignalOperators(),
+      getQuantizationOperators(), getControlOperators(),
+      getSequenceOperators(),     getRandomOperators(),
   };
 }
 

@@ -30,6 +30,7 @@ struct OperatorFamily {
 OperatorFamily getRecurrentOperators();
 OperatorFamily getProductOperators();
 OperatorFamily getArithmeticOperators();
+OperatorFamily getMathOperators();
 OperatorFamily getActivationOperators();
 OperatorFamily getLogicOperators();
 OperatorFamily getValueOperators();
@@ -46,6 +47,7 @@ OperatorFamily getPaddingOperators();
 OperatorFamily getIndexingOperators();
 OperatorFamily getResizeOperators();
 OperatorFamily getEinsumOperators();
+OperatorFamily getSignalOperators();
 OperatorFamily getQuantizationOperators();
 
 /// The row of an operator, or null.

@@ -1,6 +1,7 @@
 // Operators that pad, mask or regroup by position.
 
 #include "frontend/Axes.h"
+#include "frontend/Elementwise.h"
 #include "frontend/Operators.h"
 #include "ir/Fold.h"
 
@@ -125,6 +126,23 @@ static LogicalResult importTrilu(Node &node, ArrayBuilder &b) {
       })));
 }
 
+static LogicalResult importEyeLike(Node &node, ArrayBuilder &b) {
+  if (failed(node.expectRank(0, 2)))
+    return failure();
+  const Tensor like = node.input(0);
+  const DType dtype = node.findDType("dtype").value_or(like.dtype);
+  const int64_t diagonal = node.getInt("k", 0);
+  const Value rows = buildPositions(b, like.shape(), 0, b.getI64Type());
+  const Value columns = buildPositions(b, like.shape(), 1, b.getI64Type());
+  auto mark = [&](ImplicitLocOpBuilder &s, ValueRange in) {
+    const Value offset = arith::SubIOp::create(s, in[1], in[0]);
+    const Value isOne = arith::CmpIOp::create(
+        s, arith::CmpIPredicate::eq, offset, buildInteger(s, offset, diagonal));
+    return buildCast(s, buildBoolean(s, isOne), DType::Bool, dtype);
+  };
+  return node.result(b.map({rows, columns}, mark), dtype);
+}
+
 template <bool kToSpace>
 static LogicalResult importBlockMove(Node &node, ArrayBuilder &b) {
   const Tensor x = node.input(0);
@@ -165,6 +183,7 @@ static LogicalResult importBlockMove(Node &node, ArrayBuilder &b) {
 OperatorFamily getPaddingOperators() {
   static constexpr Operator kOperators[] = {
       {"DepthToSpace", 1, 1, importBlockMove<true>},
+      {"EyeLike", 1, 1, importEyeLike},
       {"Pad", 1, 4, importPad},
       {"SpaceToDepth", 1, 1, importBlockMove<false>},
       {"Trilu", 1, 2, importTrilu},

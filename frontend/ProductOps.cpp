@@ -94,6 +94,7 @@ static LogicalResult importGemm(Node &node, ArrayBuilder &b) {
       failed(node.expectRank(1, 2)) ||
       ((alpha != 1 || beta != 1) && failed(node.expectFloat(0))))
     return failure();
+  node.ignore("broadcast"); // Before opset 7, a small bias needed this.
   Value lhs = node.input(0).value, rhs = node.input(1).value;
   const unsigned rank = rankOf(lhs);
   if (node.getFlag("transA") && rank > 1)

@@ -63,13 +63,12 @@ static Real saturate(Real x, DType dtype) {
   return raised.when(raised < high, x.number(high)).apply<math::RoundEvenOp>();
 }
 
-static Value quantize(ArrayBuilder &b, Value x, Value scale, Value zero,
-                      DType dtype) {
-  return b.map({x, scale, zero}, [&](ImplicitLocOpBuilder &s, ValueRange in) {
-    const Real steps =
-        (Real(s, in[0]) / Real(s, in[1])).apply<math::RoundEvenOp>();
+/// Rounds a number of steps from the zero point to an integer of `dtype`.
+static Value quantize(ArrayBuilder &b, Value steps, Value zero, DType dtype) {
+  return b.map({steps, zero}, [&](ImplicitLocOpBuilder &s, ValueRange in) {
+    const Real rounded = Real(s, in[0]).apply<math::RoundEvenOp>();
     const Value whole = arith::FPToSIOp::create(
-        s, s.getI32Type(), Value(saturate(steps + Real(s, in[2]), dtype)));
+        s, s.getI32Type(), Value(saturate(rounded + Real(s, in[1]), dtype)));
     return buildCast(s, whole, DType::Int32, dtype);
   });
 }
@@ -105,7 +104,8 @@ static LogicalResult importQuantizeLinear(Node &node, ArrayBuilder &b) {
   if (failed(scale) || failed(zero))
     return failure();
   const Value x = castTensor(b, node.input(0), DType::Float32).value;
-  return node.result(quantize(b, x, *scale, *zero, dtype), dtype);
+  return node.result(
+      quantize(b, b.apply<arith::DivFOp>({x, *scale}), *zero, dtype), dtype);
 }
 
 static LogicalResult importDequantizeLinear(Node &node, ArrayBuilder &b) {
@@ -142,8 +142,8 @@ static LogicalResult importDynamicQuantizeLinear(Node &node, ArrayBuilder &b) {
       });
   node.setOutput(1, Tensor{scale, DType::Float32});
   node.setOutput(2, castTensor(b, {zero, DType::Float32}, DType::UInt8));
-  return node.result(quantize(b, x.value, reducer.spread(scale),
-                              reducer.spread(zero), DType::UInt8),
+  const Value steps = b.apply<arith::DivFOp>({x.value, reducer.spread(scale)});
+  return node.result(quantize(b, steps, reducer.spread(zero), DType::UInt8),
                      DType::UInt8);
 }
 
@@ -158,49 +158,124 @@ static DType getSumType(const Extent &depth) {
                                                     : DType::Int32;
 }
 
-/// Operand `index` less its zero point, which a vector gives along `axis`.
-static FailureOr<Value> center(Node &node, ArrayBuilder &b, unsigned index,
-                               int64_t axis, DType dtype) {
-  if (failed(expectBytes(node, index)))
+/// A scale or a zero point for each element of `shape`. A vector gives one for
+/// each position along `axis`.
+static FailureOr<Value> spreadTo(Node &node, ArrayBuilder &b, unsigned index,
+                                 DType dtype, ArrayRef<Extent> shape,
+                                 unsigned axis) {
+  Value parameter = castTensor(b, node.input(index), dtype).value;
+  if (product(shapeOf(parameter)) == 1)
+    parameter = b.reshape(parameter, {});
+  if (rankOf(parameter) == 1)
+    parameter = alignAt(b, parameter, axis, shape.size());
+  return node.broadcastTo(parameter, shape, node.inputName(index));
+}
+
+/// The axis of a tensor that is `count` from its end, or else the first.
+static unsigned fromEnd(Tensor tensor, unsigned count) {
+  return std::max(tensor.rank(), count) - count;
+}
+
+namespace {
+/// Which inputs of a node hold a factor and its zero point.
+struct Factor {
+  unsigned index, zeroIndex;
+};
+} // namespace
+
+/// A factor less its zero point, which a vector gives along `axis`.
+static FailureOr<Value> center(Node &node, ArrayBuilder &b, Factor factor,
+                               unsigned axis, DType dtype) {
+  if (failed(expectBytes(node, factor.index)))
     return failure();
-  const Tensor x = castTensor(b, node.input(index), dtype);
-  if (!node.input(index + 2))
+  const Tensor x = castTensor(b, node.input(factor.index), dtype);
+  if (!node.input(factor.zeroIndex))
     return x.value;
-  Value point = castTensor(b, node.input(index + 2), dtype).value;
-  if (product(shapeOf(point)) == 1)
-    point = b.reshape(point, {});
-  if (rankOf(point) == 1)
-    for (int64_t next = axis + 1; next < x.rank(); ++next)
-      point = b.insertAxis(point, 1);
   const FailureOr<Value> zero =
-      node.broadcastTo(point, x.shape(), node.inputName(index + 2));
+      spreadTo(node, b, factor.zeroIndex, dtype, x.shape(), axis);
   if (failed(zero))
     return failure();
   return isFloat(dtype) ? b.apply<arith::SubFOp>({x.value, *zero})
                         : b.apply<arith::SubIOp>({x.value, *zero});
 }
 
-static LogicalResult importMatMulInteger(Node &node, ArrayBuilder &b) {
-  const int64_t lhsRank = node.input(0).rank(), rhsRank = node.input(1).rank();
-  const DType dtype = getSumType(product(node.input(0).shape().take_back()));
+static FailureOr<Tensor> multiplyBytes(Node &node, ArrayBuilder &b, Factor left,
+                                       Factor right) {
+  const Tensor x = node.input(left.index), w = node.input(right.index);
+  const DType dtype = getSumType(product(x.shape().take_back()));
   FailureOr<Value> lhs, rhs, sums;
-  if (failed(lhs = center(node, b, 0, lhsRank - 2, dtype)) ||
-      failed(rhs = center(node, b, 1, rhsRank - 1, dtype)) ||
+  if (failed(lhs = center(node, b, left, fromEnd(x, 2), dtype)) ||
+      failed(rhs = center(node, b, right, fromEnd(w, 1), dtype)) ||
       failed(sums = buildMatMul(node, b, *lhs, *rhs)))
     return failure();
-  return node.result(castTensor(b, {*sums, dtype}, DType::Int32));
+  return castTensor(b, {*sums, dtype}, DType::Int32);
 }
 
-static LogicalResult importConvInteger(Node &node, ArrayBuilder &b) {
-  if (node.input(1).rank() == 0)
-    return node.expectRank(1, 3);
-  const DType dtype = getSumType(product(node.input(1).shape().drop_front()));
+static FailureOr<Tensor> convolveBytes(Node &node, ArrayBuilder &b, Factor left,
+                                       Factor right) {
+  const Tensor w = node.input(right.index);
+  if (w.rank() == 0)
+    return node.expectRank(right.index, 3);
+  const DType dtype = getSumType(product(w.shape().drop_front()));
   FailureOr<Value> x, weights, sums;
-  if (failed(x = center(node, b, 0, 1, dtype)) ||
-      failed(weights = center(node, b, 1, 0, dtype)) ||
+  if (failed(x = center(node, b, left, 1, dtype)) ||
+      failed(weights = center(node, b, right, 0, dtype)) ||
       failed(sums = buildConvolution(node, b, *x, *weights, {})))
     return failure();
-  return node.result(castTensor(b, {*sums, dtype}, DType::Int32));
+  return castTensor(b, {*sums, dtype}, DType::Int32);
+}
+
+template <auto kMultiply>
+static LogicalResult importIntegerProduct(Node &node, ArrayBuilder &b) {
+  const FailureOr<Tensor> sums = kMultiply(node, b, Factor{0, 2}, Factor{1, 3});
+  return failed(sums) ? failure() : node.result(*sums);
+}
+
+/// Gives a QLinear node its result, from the integer sums. A vector of scales
+/// lies along `rowAxis` for the first factor and the result, and along
+/// `columnAxis` for the second factor.
+static LogicalResult requantize(Node &node, ArrayBuilder &b, Tensor sums,
+                                unsigned rowAxis, unsigned columnAxis) {
+  if (failed(expectBytes(node, 7)))
+    return failure();
+  SmallVector<Value> operands = {sums.value};
+  for (const unsigned index : {1, 4, 6, 7}) {
+    const FailureOr<Value> parameter =
+        spreadTo(node, b, index, DType::Float32, sums.shape(),
+                 index == 4 ? columnAxis : rowAxis);
+    if (failed(parameter))
+      return failure();
+    operands.push_back(*parameter);
+  }
+  const Value scale = b.apply<arith::DivFOp>(
+      {b.apply<arith::MulFOp>({operands[1], operands[2]}), operands[3]});
+  const Value steps = b.apply<arith::MulFOp>(
+      {castTensor(b, sums, DType::Float32).value, scale});
+  const DType dtype = node.input(7).dtype;
+  return node.result(quantize(b, steps, operands[4], dtype), dtype);
+}
+
+static LogicalResult importQLinearMatMul(Node &node, ArrayBuilder &b) {
+  const FailureOr<Tensor> sums = multiplyBytes(node, b, {0, 2}, {3, 5});
+  if (failed(sums))
+    return failure();
+  const unsigned columns = node.input(3).rank() > 1 ? 1 : 0;
+  return requantize(node, b, *sums, fromEnd(*sums, columns + 1),
+                    fromEnd(*sums, 1));
+}
+
+static LogicalResult importQLinearConv(Node &node, ArrayBuilder &b) {
+  FailureOr<Tensor> sums = convolveBytes(node, b, {0, 2}, {3, 5});
+  if (failed(sums))
+    return failure();
+  if (node.input(8)) {
+    const FailureOr<Value> bias =
+        spreadTo(node, b, 8, DType::Int32, sums->shape(), 1);
+    if (failed(bias))
+      return failure();
+    sums->value = b.apply<arith::AddIOp>({sums->value, *bias});
+  }
+  return requantize(node, b, *sums, 0, 1);
 }
 
 /// An LSTM on the dequantised weights. ONNX Runtime also rounds the input and
@@ -217,10 +292,10 @@ static LogicalResult importDynamicQuantizeLSTM(Node &node, ArrayBuilder &b) {
     auto read = [&](unsigned at) -> FailureOr<Value> {
       if (!node.input(at))
         return node.error("input {0} is missing", at + 1);
-      Value parameter = castTensor(b, node.input(at), DType::Float32).value;
-      while (rankOf(parameter) < 3)
-        parameter = b.insertAxis(parameter, rankOf(parameter));
-      return node.broadcastTo(parameter, weights.shape(), node.inputName(at));
+      const Value parameter =
+          castTensor(b, node.input(at), DType::Float32).value;
+      return node.broadcastTo(alignAt(b, parameter, 0, 3), weights.shape(),
+                              node.inputName(at));
     };
     const FailureOr<Value> scale = read(6 + 2 * index),
                            zero = read(7 + 2 * index);
@@ -234,11 +309,13 @@ static LogicalResult importDynamicQuantizeLSTM(Node &node, ArrayBuilder &b) {
 
 OperatorFamily getQuantizationOperators() {
   static constexpr Operator kOperators[] = {
-      {"ConvInteger", 2, 4, importConvInteger},
+      {"ConvInteger", 2, 4, importIntegerProduct<convolveBytes>},
       {"DequantizeLinear", 2, 3, importDequantizeLinear},
       {"DynamicQuantizeLinear", 1, 1, importDynamicQuantizeLinear,
        Takes::Floats},
-      {"MatMulInteger", 2, 4, importMatMulInteger},
+      {"MatMulInteger", 2, 4, importIntegerProduct<multiplyBytes>},
+      {"QLinearConv", 8, 9, importQLinearConv},
+      {"QLinearMatMul", 8, 8, importQLinearMatMul},
       {"QuantizeLinear", 2, 3, importQuantizeLinear},
       {"com.microsoft.DynamicQuantizeLSTM", 3, 12, importDynamicQuantizeLSTM},
   };

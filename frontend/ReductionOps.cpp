@@ -1,6 +1,7 @@
 // Operators that combine, rank or accumulate the elements along axes.
 
 #include "frontend/Axes.h"
+#include "frontend/Elementwise.h"
 #include "frontend/Operators.h"
 #include "ir/Scalar.h"
 
@@ -34,7 +35,11 @@ static Value total(ArrayBuilder &b, const Reducer &reducer, Tensor x) {
 }
 
 static Value mean(ArrayBuilder &b, const Reducer &reducer, Tensor x) {
-  return reducer.mean(x.value);
+  if (isFloat(x.dtype))
+    return reducer.mean(x.value);
+  // The sum may not fit the type that the mean does.
+  const Tensor wide = castTensor(b, x, DType::Int64);
+  return castTensor(b, wide.with(reducer.mean(wide.value)), x.dtype).value;
 }
 
 static Value sumOfSquares(ArrayBuilder &b, const Reducer &reducer, Tensor x) {
@@ -106,7 +111,7 @@ static LogicalResult importOnFloats(Node &node, ArrayBuilder &b) {
 
 static LogicalResult importReduceMean(Node &node, ArrayBuilder &b) {
   const DType dtype = node.input(0).dtype;
-  if (!isFloat(dtype) && dtype != DType::Int32 && dtype != DType::Int64)
+  if (dtype == DType::Bool || dtype == DType::UInt64)
     return node.error("the mean of {0} is not supported", getName(dtype));
   return importReduce<mean>(node, b);
 }

@@ -74,9 +74,14 @@ static FailureOr<Value> viewRange(Node &node, ArrayBuilder &b, Value array,
 static FailureOr<Value> gatherRange(Node &node, ArrayBuilder &b, Value array,
                                     const SliceRange &range, Value start) {
   const Extent count = Extent::max(range.count(range.start, range.end), 0);
-  if (Importer::isOpaque(count)) {
-    InFlightDiagnostic error = node.getImporter().error(
-        node.getLoc(),
+  // Bounds of different signs count from different ends of the axis, so their
+  // distance is no length.
+  const auto [low, high] = range.step > 0 ? std::pair(range.start, range.end)
+                                          : std::pair(range.end, range.start);
+  const bool sharesSign = (provablyAtMost(0, low) && provablyAtMost(0, high)) ||
+                          (provablyAtMost(low, -1) && provablyAtMost(high, -1));
+  if (Importer::isOpaque(count) || (count == 0 && !sharesSign && low != high)) {
+    InFlightDiagnostic error = node.error(
         "the length of the slice must be known before the model runs");
     if (const std::string flags = node.getImporter().getFixingFlags(
             ValueRange{node.input(1).value, node.input(2).value});
@@ -87,11 +92,12 @@ static FailureOr<Value> gatherRange(Node &node, ArrayBuilder &b, Value array,
   if (node.getImporter().variesByStep(count))
     return node.error("the length of the slice changes from one step of the "
                       "loop to the next, which is not supported");
-  if (failed(node.checkShape(count)))
+  // Otherwise the signs are checked as the elements are read.
+  if (failed(node.checkShape(count)) ||
+      (!sharesSign && low != high &&
+       failed(node.requireAtLeast(count, 1, "the length of the slice"))))
     return failure();
-  const auto [low, high] = range.step > 0 ? std::pair(range.start, range.end)
-                                          : std::pair(range.end, range.start);
-  if (count == 1 && (provablyAtMost(0, low) || provablyAtMost(high, -1)))
+  if (count == 1 && sharesSign)
     return gatherAlong(b, array, range.axis, start);
 
   const ArrayType positions = ArrayType::get({count}, b.getI64Type());
@@ -103,7 +109,6 @@ static FailureOr<Value> gatherRange(Node &node, ArrayBuilder &b, Value array,
         Value offset =
             arith::MulIOp::create(s, x[0], buildInteger(s, x[0], range.step));
         Value index = arith::AddIOp::create(s, x[1], offset);
-        // Bounds of different signs count from different ends of the axis.
         Value signs = arith::XOrIOp::create(
             s, x[1], arith::AddIOp::create(s, x[1], x[2]));
         Value wraps = arith::CmpIOp::create(s, arith::CmpIPredicate::slt, signs,
@@ -170,7 +175,7 @@ LogicalResult importSlice(Node &node, ArrayBuilder &b) {
   for (auto [index, axis, start, end, step] :
        llvm::enumerate(*axes, starts, ends, *steps)) {
     // As in ONNX Runtime, the largest end means "all the way" backwards too.
-    const bool runsOut = step < 0 && end.staticOr(0) >= kMaxExtent;
+    const bool runsOut = step < 0 && (end == INT32_MAX || end == INT64_MAX);
     const SliceRange range{axis, start, runsOut ? -end : end,
                            std::clamp(step, -kMaxExtent, kMaxExtent)};
     if (isFixed(start) && isFixed(end)) {

@@ -4,6 +4,7 @@
 #include "frontend/Importer.h"
 #include "frontend/Operators.h"
 #include "ir/Constant.h"
+#include "ir/Fold.h"
 
 namespace rnnc {
 
@@ -60,21 +61,38 @@ static FailureOr<Extent> measureRange(Node &node) {
   return limit->front() - start->front();
 }
 
-/// How many elements a Range has.
-static FailureOr<Extent> countRange(Node &node) {
-  if (isFloat(node.input(0).dtype)) {
-    std::array<float, 3> numbers{};
-    for (auto [index, number] : llvm::enumerate(numbers)) {
-      FailureOr<SmallVector<float>> given = node.getConstantFloats(index);
-      if (failed(given))
-        return failure();
-      number = given->front();
-    }
-    const double count = std::ceil((numbers[1] - numbers[0]) / numbers[2]);
-    if (!std::isfinite(count) || count > kMaxExtent)
-      return node.error("the range does not end");
-    return Extent(static_cast<int64_t>(std::max(count, 0.0)));
+static FailureOr<Extent> countFloatRange(Node &node, ArrayBuilder &b) {
+  SmallVector<Value, 3> scalars;
+  for (unsigned index = 0; index < 3; ++index)
+    scalars.push_back(b.reshape(node.input(index).value, {}));
+  // As in `torch.arange(time, dtype=float)`.
+  const std::optional<Shape> known =
+      getKnownExtents(b.map(scalars, [](ImplicitLocOpBuilder &s, ValueRange x) {
+        const Real steps = (Real(s, x[1]) - Real(s, x[0])) / Real(s, x[2]);
+        return buildCast(s, steps.apply<math::CeilOp>(), DType::Float32,
+                         DType::Int64);
+      }));
+  if (known && !llvm::all_of(scalars, matchSplat))
+    return Extent::max(known->front(), 0);
+
+  std::array<float, 3> numbers{};
+  for (auto [index, number] : llvm::enumerate(numbers)) {
+    FailureOr<SmallVector<float>> given = node.getConstantFloats(index);
+    if (failed(given))
+      return failure();
+    number = given->front();
   }
+  // The quotient is not rounded, except to hide that float64 bounds have been.
+  const auto [start, limit, delta] = numbers;
+  const double count = std::ceil(node.input(0).dtype == DType::Float64
+                                     ? (limit - start) / delta
+                                     : (limit - start) / double{delta});
+  if (!std::isfinite(count) || count > kMaxExtent)
+    return node.error("the range does not end");
+  return Extent(static_cast<int64_t>(std::max(count, 0.0)));
+}
+
+static FailureOr<Extent> countIntegerRange(Node &node) {
   FailureOr<SmallVector<int64_t>> delta;
   FailureOr<Extent> span;
   if (failed(delta = node.getConstantInts(2)) ||
@@ -93,7 +111,9 @@ static LogicalResult importRange(Node &node, ArrayBuilder &b) {
   for (unsigned index = 0; index < 3; ++index)
     if (product(node.input(index).shape()) != 1)
       return node.error("{0} must be a scalar", node.inputName(index));
-  const FailureOr<Extent> count = countRange(node);
+  node.ignore("stash_type"); // No float is computed in less than 32 bits.
+  const FailureOr<Extent> count =
+      isFloat(dtype) ? countFloatRange(node, b) : countIntegerRange(node);
   if (failed(count) || failed(node.checkShape(*count)))
     return failure();
 
@@ -121,6 +141,8 @@ static LogicalResult importDropout(Node &node, ArrayBuilder &b) {
   // These matter only in training.
   for (const StringRef name : {"ratio", "seed"})
     node.ignore(name);
+  if (!node.getFlag("is_test", true))
+    return node.error("is_test must be 1; export the model in evaluation mode");
   if (Tensor training = node.input(2); training && !isZero(training.value)) {
     InFlightDiagnostic error = node.error(
         "training_mode must be false; export the model in evaluation mode");

@@ -167,6 +167,9 @@ static ScalarFunction getCast(Operation *op) {
   const DType target = getHostType(op->getResult(0).getType());
   const uint64_t mask = llvm::maskTrailingOnes<uint64_t>(from);
   auto real = [=](auto value) {
+    // By way of a double, a long integer would be rounded twice.
+    if (target == DType::Float32)
+      return Element::fromReal(static_cast<float>(value));
     return Element::fromReal(roundTo(target, static_cast<double>(value)));
   };
   auto unary = [](auto function) -> ScalarFunction {

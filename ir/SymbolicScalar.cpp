@@ -2,6 +2,8 @@
 
 #include "ir/HostScalar.h"
 
+#include "mlir/IR/Matchers.h"
+
 #include <cmath>
 
 namespace rnnc {
@@ -32,12 +34,44 @@ static bool isExact(const Number &x) {
   return x.isKnown() && llvm::isPowerOf2_64(x.denominator.staticOr(0));
 }
 
-/// Like `provablyAtMost`, and knows that no symbolic value reaches the limits
-/// of int32, which stand for "no bound" and guard divisions.
+/// A bound on the size of an extent in which no symbol exceeds `most`.
+static double boundSize(const Extent &x, double most) {
+  double sum = std::abs(static_cast<double>(x.getConstantTerm()));
+  for (const Extent::Term &term : x.getTerms()) {
+    double size = std::abs(static_cast<double>(term.coefficient));
+    for (const auto &atom : term.factors)
+      size *= atom->kind == Extent::Atom::Kind::Symbol
+                  ? most
+                  : std::max(boundSize(atom->lhs, most),
+                             boundSize(atom->rhs, most));
+    sum += size;
+  }
+  return sum;
+}
+
+/// Whether an extent is of the kind that shapes are made of, which models keep
+/// in an int32, and not, say, a hash of one.
+static bool isShapeLike(const Extent &x) {
+  constexpr double kSmallAxis = 64;
+  return boundSize(x, kSmallAxis) < INT32_MAX;
+}
+
+/// Whether the size of a symbolic extent stays below `limit`. Exporters write
+/// the limits of int32 and int64 for "no bound".
+static bool staysBelow(const Extent &x, double limit) {
+  const bool isInt32Limit = limit == INT32_MAX || limit == 0x1p31;
+  return limit >= 0x1p62 || (isInt32Limit && isShapeLike(x)) ||
+         boundSize(x, kMaxExtent) < limit;
+}
+
+/// Like `provablyAtMost`, and knows how large a symbolic value can be.
 static bool isLess(const Extent &x, const Extent &y) {
+  if (x.isInvalid() || y.isInvalid())
+    return false;
   if (x.isStatic() && y.isStatic())
     return x.getStatic() < y.getStatic();
-  return x.staticOr(0) <= -INT32_MAX || y.staticOr(0) >= INT32_MAX ||
+  return staysBelow(y, -static_cast<double>(x.staticOr(0))) ||
+         staysBelow(x, static_cast<double>(y.staticOr(0))) ||
          provablyAtMost(x + 1, y);
 }
 
@@ -180,7 +214,21 @@ static std::optional<Number> runStatic(Operation *op,
                              op->getResult(0).getType());
 }
 
+/// Whether the operation asks if a number is below a constant, and it is. A
+/// cast asks that of a float that is too large to be a fraction here.
+static bool passesRangeCheck(Operation *op, ArrayRef<Number> operands) {
+  auto compare = dyn_cast<arith::CmpFOp>(op);
+  APFloat limit(0.0F);
+  return compare && compare.getPredicate() == arith::CmpFPredicate::OLT &&
+         operands[0].isKnown() &&
+         matchPattern(compare.getRhs(), m_ConstantFloat(&limit)) &&
+         limit.convertToDouble() > kMaxExtent &&
+         staysBelow(operands[0].numerator, limit.convertToDouble());
+}
+
 static Number runScalar(Operation *op, ArrayRef<Number> operands) {
+  if (passesRangeCheck(op, operands))
+    return {-1};
   if (isa<arith::SelectOp>(op)) {
     if (operands[0].isStaticInteger())
       return operands[operands[0].numerator != 0 ? 1 : 2];
@@ -212,7 +260,11 @@ Number runSymbolic(MapOp map, ArrayRef<Number> arguments) {
   for (Operation &op : map.getBody()->without_terminator()) {
     const SmallVector<Number, 3> operands = llvm::map_to_vector<3>(
         op.getOperands(), [&](Value value) { return numbers[value]; });
-    numbers[op.getResult(0)] = runScalar(&op, operands);
+    const Number result = runScalar(&op, operands);
+    const bool mayWrap = op.getResult(0).getType().isInteger(32) &&
+                         !result.numerator.isStatic() &&
+                         !isShapeLike(result.numerator);
+    numbers[op.getResult(0)] = mayWrap ? Number::unknown() : result;
   }
   return numbers[map.getYielded()];
 }

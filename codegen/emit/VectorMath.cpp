@@ -127,13 +127,15 @@ Value VectorMath::pow(Value base, Value exponent) {
   Value result = make<math::ExpOp>(mul(exponent, make<math::LogOp>(size)));
   result = select(test(size, CmpFPredicate::OEQ, one), one, result);
 
-  // A negative base has real powers only at whole exponents.
+  // A finite negative base has real powers only at whole exponents.
   Value half = mul(exponent, real(0.5));
-  Value negative = select(test(roundEven(half), CmpFPredicate::OEQ, half),
-                          result, negate(result));
-  Value isWhole = test(roundEven(exponent), CmpFPredicate::OEQ, exponent);
-  negative = select(isWhole, negative, real(std::nan("")));
-  result = select(test(base, CmpFPredicate::OLT, zero), negative, result);
+  Value whole = select(test(roundEven(half), CmpFPredicate::OEQ, half), result,
+                       make<math::CopySignOp>(result, base));
+  Value isComplex =
+      make<arith::AndIOp>(test(base, CmpFPredicate::OLT, zero),
+                          test(size, CmpFPredicate::OLT, real(HUGE_VAL)));
+  result = select(test(roundEven(exponent), CmpFPredicate::OEQ, exponent),
+                  whole, select(isComplex, real(std::nan("")), result));
   return select(test(exponent, CmpFPredicate::OEQ, zero), one, result);
 }
 

@@ -89,6 +89,43 @@ CASES = {
         "q, s, z = DynamicQuantizeLinear(x) r = Transpose(q) p = MatMulInteger(q, r, z, z) "
         "y = Cast<to=1>(p)",
     ),
+    "short_time_transform": (
+        17, "n,t,1", {"w": (4,)}, "h = Constant<value_int=3>() y = STFT(x, h, w)",
+    ),
+    "short_time_transform_of_rows": (
+        17, "n,t", {},
+        'h = Constant<value_int=2>() l = Constant<value_int=5>() y = STFT<onesided=0>(x, h, "", l)',
+    ),
+    "padded_inverse_transform": (
+        17, "n,t,3,2", {}, "l = Constant<value_int=7>() y = DFT<inverse=1>(x, l)",
+    ),
+    "float_range_over_time": (
+        17, "t", {},
+        "s = Size(x) l = Cast<to=1>(s) a = Constant<value_float=1.5>() y = Range(a, l, a)",
+    ),
+    "extent_through_floats": (
+        17, "t", {},
+        "s = Shape(x) l = Cast<to=1>(s) k = Constant<value_float=3.0>() q = Div(l, k) "
+        "c = Ceil(q) i = Cast<to=7>(c) j = Cast<to=6>(q) e = Cast<to=7>(j) "
+        "u = Slice(x, e, s) z = ConstantOfShape(i) y = Concat<axis=0>(u, z)",
+    ),
+    "hash_of_extent": (
+        17, "t", {},
+        "s = Shape(x) k = Constant<value_int=1103515245>() m = Constant<value_int=3000000000>() "
+        "h = Mul(s, k) c = Cast<to=6>(h) w = Cast<to=7>(c) l = Min(h, m) "
+        "d = Concat<axis=0>(w, l) y = Cast<to=1>(d)",
+    ),
+    "old_range": (
+        9, "t", {},
+        "s = Shape(x) o = ConstantOfShape<value=int64[1]{1}>(s) i = NonZero(o) y = Cast<to=1>(i)",
+    ),
+    "identity_matrix": (17, "n,t", {}, "y = EyeLike<k=2>(x)"),
+    "batched_scan": (
+        8, "n,t,3", {},
+        'm = ReduceMax<axes=[1], keepdims=0>(x) h, y = Scan<num_scan_inputs=1, directions=[1], '
+        "body=b(float[3] s, float[3] r) => (float[3] u, float[3] v) { u = Add(s, r) v = Tanh(u) }"
+        '>("", m, x)',
+    ),
 }  # fmt: skip
 
 
