@@ -7,7 +7,8 @@
 namespace rnnc {
 
 /// The keywords of C23 and C++20, the macros of the standard headers that could
-/// be a tensor's name, and those that compilers and Windows define.
+/// be a tensor's name, those that compilers, Windows, Arduino and Qt define,
+/// and what every object has in JavaScript.
 constexpr StringLiteral kReserved =
     "alignas alignof and and_eq asm auto bitand bitor bool break case catch "
     "char class co_await co_return co_yield compl concept const const_cast "
@@ -23,13 +24,17 @@ constexpr StringLiteral kReserved =
     "BUFSIZ DOMAIN EDOM EOF ERANGE FILE HUGE_VAL I INFINITY NAN NDEBUG NULL "
     "OVERFLOW UNDERFLOW "
     "far i386 interface linux near small unix DEBUG ERROR FALSE IN OUT TRUE "
+    "HIGH INPUT LOW OUTPUT PI emit foreach forever signals slots "
+    "constructor hasOwnProperty isPrototypeOf propertyIsEnumerable "
+    "toLocaleString toString valueOf "
     "dims";
 
 static bool isReserved(StringRef name) {
   // The type names and limits of <stdint.h>, and the runtime's own names.
   static const llvm::Regex kPattern(
       "^((u?int|char)[a-z_0-9]*_t|(size|ptrdiff|wchar)_t|"
-      "(U?INT|SIZE|PTRDIFF|U?LONG|FLT|DBL)[A-Z_0-9]*_(MIN|MAX)|"
+      "(U?INT|SIZE|PTRDIFF|U?L?LONG|U?SHRT|[SUW]?CHAR|WINT|SIG_ATOMIC|FLT|DBL)"
+      "[A-Z_0-9]*_(MIN|MAX|WIDTH)|"
       "(rnnc|RNNC)_.*[^_])$");
   return llvm::is_contained(llvm::split(kReserved, ' '), name) ||
          kPattern.match(name);

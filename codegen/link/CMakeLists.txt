@@ -1,2 +1,1 @@
-rnnc_library(RnncLink Linker.cpp TemporaryFolder.cpp
-  LINK lldELF lldWasm lldCommon)
+rnnc_library(RnncLink Linker.cpp LINK RnncFiles lldELF lldWasm lldCommon)

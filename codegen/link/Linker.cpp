@@ -1,6 +1,6 @@
 #include "codegen/link/Linker.h"
 
-#include "codegen/link/TemporaryFolder.h"
+#include "codegen/files/TemporaryFolder.h"
 
 #include "lld/Common/Driver.h"
 #include "llvm/ADT/SmallVectorExtras.h"

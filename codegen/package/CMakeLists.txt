@@ -9,10 +9,9 @@ rnnc_library(RnncPackage
   Bounds.cpp
   Header.cpp
   Manifest.cpp
-  OutputFolder.cpp
   Package.cpp
   RuntimeMembers.cpp
   Text.cpp
   web/WebPackage.cpp
   DEPENDS RnncRuntimeObjects
-  LINK RnncCodegen RnncIR RnncLink)
+  LINK RnncCodegen RnncFiles RnncIR RnncLink)

@@ -115,7 +115,7 @@ static json::Array listGuards(const Target &target) {
   return list;
 }
 
-void writeHeader(const CompiledModel &model, raw_ostream &os) {
+static json::Value gatherHeaderData(const CompiledModel &model) {
   const Interface &interface = model.interface;
   const bool stateful = !interface.states.empty();
 
@@ -172,8 +172,34 @@ void writeHeader(const CompiledModel &model, raw_ostream &os) {
   data["hostInputs"] = listPorts(llvm::map_to_vector<2>(
       model.hostInputs, [&](unsigned at) { return interface.inputs[at]; }));
   data["guards"] = listGuards(model.target);
+  return data;
+}
 
-  renderTemplate(kHeaderTemplate, std::move(data), os);
+llvm::Error writeHeader(const CompiledModel &model, raw_ostream &os) {
+  std::string text;
+  llvm::raw_string_ostream buffer(text);
+  renderTemplate(kHeaderTemplate, gatherHeaderData(model), buffer);
+
+  // A function's macro only renames a field, but a number would break it.
+  llvm::StringSet<> macros;
+  for (StringRef line : llvm::split(text, '\n'))
+    if (line.consume_front("#define ") && !line.ends_with(model.fingerprint))
+      macros.insert(line.split(' ').first);
+  const Interface &interface = model.interface;
+  SmallVector<StringRef> fields;
+  for (const Port &port :
+       llvm::concat<const Port>(interface.inputs, interface.outputs))
+    fields.push_back(port.cName);
+  for (const State &state : interface.states)
+    fields.push_back(state.input.cName);
+  for (const Dim &dim : interface.dims)
+    fields.push_back(dim.cName);
+  for (const StringRef field : fields)
+    if (macros.contains(field))
+      return llvm::createStringError(
+          field + " would be both a field and a macro; choose another --name");
+  os << text;
+  return llvm::Error::success();
 }
 
 } // namespace rnnc

@@ -93,17 +93,16 @@ static llvm::Error writeSharedObject(const CompiledModel &model,
 
 std::vector<OutputFile> listPackageFiles(const CompiledModel &model,
                                          bool shared) {
-  auto text = [&](void (*write)(const CompiledModel &, raw_ostream &)) {
-    return [&model, write](raw_ostream &os) {
-      write(model, os);
-      return llvm::Error::success();
-    };
-  };
   std::vector<OutputFile> files{
       {"lib" + model.name + ".a",
        [&](raw_ostream &os) { return writeArchive(model, os); }},
-      {model.name + ".h", text(writeHeader)},
-      {model.name + ".json", text(writeManifest)},
+      {model.name + ".h",
+       [&](raw_ostream &os) { return writeHeader(model, os); }},
+      {model.name + ".json",
+       [&](raw_ostream &os) {
+         writeManifest(model, os);
+         return llvm::Error::success();
+       }},
       {"rnnc_runtime.h", [](raw_ostream &os) {
          os << kRuntimeHeader;
          return llvm::Error::success();

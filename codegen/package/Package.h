@@ -4,7 +4,7 @@
 #define RNNC_CODEGEN_PACKAGE_PACKAGE_H
 
 #include "codegen/Compile.h"
-#include "codegen/package/OutputFolder.h"
+#include "codegen/files/OutputFolder.h"
 
 namespace rnnc {
 
@@ -16,7 +16,7 @@ llvm::Expected<SmallVector<llvm::MemoryBufferRef>>
 getObjects(const CompiledModel &model);
 
 /// Writes `NAME.h`.
-void writeHeader(const CompiledModel &model, raw_ostream &os);
+llvm::Error writeHeader(const CompiledModel &model, raw_ostream &os);
 
 /// Writes `NAME.json`.
 void writeManifest(const CompiledModel &model, raw_ostream &os);

@@ -41,7 +41,7 @@ std::string toCommentText(llvm::StringRef text) {
 }
 
 llvm::json::Value toJsonText(llvm::StringRef text) {
-  return llvm::json::isUTF8(text) ? text.str() : llvm::json::fixUTF8(text);
+  return llvm::json::isUTF8(text) ? text.str() : toPrintable(text);
 }
 
 void renderTemplate(llvm::StringRef text, const llvm::json::Value &data,

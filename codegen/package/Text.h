@@ -14,7 +14,8 @@ std::string toPrintable(llvm::StringRef text);
 /// Printable text that can neither end a C comment nor draw a warning in one.
 std::string toCommentText(llvm::StringRef text);
 
-/// A JSON string, in which bytes that are not UTF-8 have been replaced.
+/// A JSON string. Text that is not UTF-8 is made printable, so that two such
+/// names stay apart.
 llvm::json::Value toJsonText(llvm::StringRef text);
 
 /// Fills in a Mustache template, without escaping anything for HTML.

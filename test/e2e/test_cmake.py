@@ -108,3 +108,21 @@ def test_every_file_is_an_output_of_the_rule(tmp_path):
     assert "Compiling the model" not in run(*build).stdout
     (tmp_path / "build/rnnc/web/web.weights").unlink()
     assert "Compiling the model web" in run(*build).stdout
+
+
+def test_names_and_paths_stay_text(tmp_path):
+    folder, name = tmp_path / "mod\u00e8les 1", 'a;b "${c}" [d]'
+    folder.mkdir()
+    save_model(folder / "m.onnx", 1)
+    model = onnx.load(folder / "m.onnx")
+    model.graph.input[0].name = model.graph.node[0].input[0] = name
+    onnx.save(model, folder / "\u6a21\u578b.onnx")
+    body = f"""
+    add_library(app INTERFACE)
+    rnnc_add_model(app MODEL \u6a21\u578b.onnx TARGET x86-64 FLAGS --rename [=[{name}=plain]=])
+    """
+    configure(folder, body, "-GNinja")
+    build = ["cmake", "--build", folder / "build", "--target", "app_model_compile"]
+    run(*build)
+    assert "*plain;" in (folder / "build/rnnc/app_model/model.h").read_text()
+    assert "Compiling the model" not in run(*build).stdout

@@ -65,7 +65,7 @@ TEST(Csv, RefusesWhatItCouldMisread) {
       {"1,234\t2\n3\t4\n", "'1,234' could have a decimal mark or"},
       {"1.234;2\n3;4\n", "'1.234' could have a decimal mark or"},
       {"1,5;2\n3.5;4\n", "another decimal mark"},
-      {"1e999,2\n", "'1e999' is not a number"},
+      {"1e999,2\n3,4\n", "'1e999' is not a number"},
       {"day,a,b\n1 May,1,2\nTotal,1,2\n", "'Total' is no index or time"},
       {"time,a\n1,2\n", "1 row of column 'a', without column 'time'"},
       {"1,2,3\n", "choose columns with --columns"},

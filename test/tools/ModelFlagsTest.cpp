@@ -1,4 +1,5 @@
 #include "tools/rnnc/ModelFlags.h"
+#include "tools/rnnc/ModelName.h"
 
 #include <gtest/gtest.h>
 

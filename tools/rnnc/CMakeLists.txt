@@ -9,6 +9,7 @@ rnnc_library(RnncTool
   CommandLine.cpp
   Compile.cpp
   Comparison.cpp
+  Depfile.cpp
   Errors.cpp
   Executable.cpp
   Inspect.cpp
@@ -17,6 +18,7 @@ rnnc_library(RnncTool
   LoaderWeights.cpp
   MemoryFlags.cpp
   ModelFlags.cpp
+  ModelName.cpp
   Operators.cpp
   Outputs.cpp
   PeakRate.cpp
@@ -26,6 +28,7 @@ rnnc_library(RnncTool
   Survey.cpp
   Targets.cpp
   Verify.cpp
+  VerifySets.cpp
   Weights.cpp
   data/Csv.cpp
   data/Npy.cpp

@@ -115,6 +115,18 @@ static HostTensor copyTurn(const HostTensor &tensor, int64_t turn) {
   return part;
 }
 
+int64_t countFrames(const Interface &interface, const Tensors &arguments) {
+  int64_t turns = 1, steps = 1;
+  for (const Port &port : interface.inputs) {
+    ArrayRef<int64_t> shape = arguments[port.index].shape;
+    if (hasTurns(interface, port, arguments[port.index]))
+      turns = shape.consume_front();
+    if (const std::optional<unsigned> axis = findTimeAxis(port))
+      steps = std::max(steps, shape[*axis]);
+  }
+  return turns * steps;
+}
+
 void keepFirstTurn(const Interface &interface, Tensors &arguments) {
   for (const Port &port : interface.inputs)
     if (hasTurns(interface, port, arguments[port.index]))

@@ -18,6 +18,9 @@ Expected<Tensors> callInChunks(const Executable &executable, Tensors arguments,
 Expected<Tensors> callInTurns(const Executable &executable, Tensors arguments,
                               uint64_t seed);
 
+/// How far those calls advance. A call is one frame, unless it has `steps`.
+int64_t countFrames(const Interface &interface, const Tensors &arguments);
+
 /// Leaves the arguments of the first of those calls.
 void keepFirstTurn(const Interface &interface, Tensors &arguments);
 

@@ -111,6 +111,18 @@ CommandLine::getModelFlags() const {
   return given;
 }
 
+std::vector<std::string> CommandLine::getModelWords() const {
+  std::vector<std::string> words;
+  for (const auto &[name, value] : getModelFlags()) {
+    words.push_back("--" + name);
+    if (takesNextWord(*findModelFlag(name), name))
+      words.push_back(value);
+    else if (!value.empty())
+      words.back() += "=" + value;
+  }
+  return words;
+}
+
 bool CommandLine::addModelFlag(StringRef name, StringRef value) {
   cl::Option *flag = findModelFlag(name);
   return flag && !flag->addOccurrence(0, name, value);

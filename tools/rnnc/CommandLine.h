@@ -24,6 +24,8 @@ public:
 
   /// The model flags that were given, each as its name and its value.
   std::vector<std::pair<std::string, std::string>> getModelFlags() const;
+  /// The same, as the words of a command line.
+  std::vector<std::string> getModelWords() const;
   /// Parses one more of them, and returns whether it is good.
   bool addModelFlag(StringRef name, StringRef value);
 

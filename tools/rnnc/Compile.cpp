@@ -3,9 +3,10 @@
 #include "codegen/WeightsBlob.h"
 #include "codegen/package/Package.h"
 #include "codegen/package/Text.h"
-#include "frontend/ModelFiles.h"
+#include "tools/rnnc/Depfile.h"
 #include "tools/rnnc/Loader.h"
 #include "tools/rnnc/MemoryFlags.h"
+#include "tools/rnnc/ModelName.h"
 #include "tools/rnnc/Outputs.h"
 
 #include "llvm/Support/FileSystem.h"
@@ -43,11 +44,17 @@ static Expected<Level> parseLevel(StringRef text) {
                         llvm::join(llvm::make_first_range(kLevels), ", "));
 }
 
+static std::string getPathIn(StringRef folder, const Twine &file) {
+  SmallString<128> path(folder);
+  llvm::sys::path::append(path, file);
+  llvm::sys::path::remove_dots(path);
+  return std::string(path);
+}
+
 static void printSummary(const CompiledModel &model, StringRef folder,
                          raw_ostream &os) {
   const Interface &interface = model.interface;
-  SmallString<128> header(folder);
-  llvm::sys::path::append(header, model.name + ".h");
+  const std::string header = getPathIn(folder, model.name + ".h");
   os << llvm::formatv("Wrote {0} and lib{1}.a for {2}\n", toPrintable(header),
                       model.name, describeTarget(model.target));
 
@@ -82,35 +89,18 @@ static void printSummary(const CompiledModel &model, StringRef folder,
                         model.threads > 1 ? "" : ": more would not be faster");
 }
 
-static std::string escapeForMake(StringRef path) {
-  std::string text;
-  for (const char c : path) {
-    if (c == ' ' || c == '#' || c == '$')
-      text += c == '$' ? '$' : '\\';
-    text += c;
-  }
-  return text;
-}
-
-/// A rule of Make's, by which the archive depends on the model's files.
-static Expected<OutputFile> makeDepfile(StringRef depfile, StringRef modelPath,
-                                        StringRef folder, StringRef name) {
-  Expected<std::set<std::string>> files = listModelFiles(modelPath);
-  if (!files)
-    return refusal(modelPath, files.takeError());
-  SmallString<128> archive(folder);
-  llvm::sys::path::append(archive, "lib" + name + ".a");
-  llvm::sys::path::remove_dots(archive);
-  std::string rule = escapeForMake(archive) + ':';
-  for (const std::string &file : *files)
-    rule += ' ' + escapeForMake(file);
-  SmallString<128> path(depfile);
-  if (const std::error_code error = llvm::sys::fs::make_absolute(path))
-    return refusal(depfile, error.message());
-  return OutputFile{std::string(path), [rule](raw_ostream &os) {
-                      os << rule << '\n';
-                      return Error::success();
-                    }};
+/// Points out what would mislead the build that uses the folder.
+static void warnOfFolder(StringRef folder, const std::string &name,
+                         ArrayRef<OutputFile> written) {
+  if (isStandardHeaderName(name))
+    warn(getPathIn(folder, name + ".h"), "on the include path, this hides <" +
+                                             name +
+                                             ".h>; choose another --name");
+  for (const std::string &file : {"lib" + name + ".so", name + ".wasm"})
+    if (llvm::sys::fs::exists(getPathIn(folder, file)) &&
+        llvm::none_of(written, [&](auto &ours) { return ours.name == file; }))
+      warn(getPathIn(folder, file), "this is left from an earlier compile, and "
+                                    "does not belong with the new files");
 }
 
 Error compileCommand(CommandLine &line) {
@@ -145,6 +135,8 @@ Error compileCommand(CommandLine &line) {
   }
   if (folder.empty())
     return usageError("-o needs a folder");
+  if (depfile.getNumOccurrences() && depfile.empty())
+    return usageError("--depfile needs a file");
   const Target &target = loader.compileOptions.target;
   if (shared && !llvm::Triple(target.triple).isOSLinux())
     return usageError("--shared needs a target that runs Linux, and " +
@@ -172,11 +164,13 @@ Error compileCommand(CommandLine &line) {
     return error;
   std::vector<OutputFile> files = listPackageFiles(*model, shared);
   if (!depfile.empty())
-    if (Error error = makeDepfile(depfile, loader.path, folder, model->name)
+    if (Error error = makeDepfile(depfile, loader.path,
+                                  getPathIn(folder, "lib" + model->name + ".a"))
                           .moveInto(files.emplace_back()))
       return error;
   if (Error error = writeOutputs(folder, files, loader.path))
     return error;
+  warnOfFolder(folder, model->name, files);
   printSummary(*model, folder, llvm::errs());
   return Error::success();
 }

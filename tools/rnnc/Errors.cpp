@@ -58,6 +58,11 @@ Error alreadyReported(ExitStatus status) {
 
 ExitStatus report(Error error) {
   llvm::outs().flush();
+  if (const std::error_code code = llvm::outs().error())
+    error = joinErrors(
+        std::move(error),
+        refusal("rnnc", "cannot write to standard output: " + code.message()));
+  llvm::outs().clear_error();
   ExitStatus status = ExitStatus::Done;
   handleAllErrors(
       std::move(error),
@@ -68,7 +73,13 @@ ExitStatus report(Error error) {
       [&](const llvm::ErrorInfoBase &other) {
         status = report(refusal("rnnc", other.message()));
       });
+  // There is nowhere to report that a message was lost.
+  llvm::errs().clear_error();
   return status;
+}
+
+void warn(StringRef file, const Twine &message) {
+  llvm::errs() << tidy(file) << ": warning: " << tidy(message.str()) << '\n';
 }
 
 std::string getNodeName(Location location) {

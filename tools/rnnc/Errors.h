@@ -26,6 +26,8 @@ Error alreadyReported(ExitStatus status = ExitStatus::Refused);
 /// Prints the error, if there is one, and gives the status to exit with.
 ExitStatus report(Error error);
 
+void warn(StringRef file, const Twine &message);
+
 /// As in `vad.onnx: error: LSTM 'encoder': text`, with a line for each note.
 void printDiagnostic(StringRef file, Diagnostic &diagnostic, raw_ostream &os);
 

@@ -50,12 +50,12 @@ static std::vector<Tensor> describePorts(ArrayRef<Port> ports,
   return tensors;
 }
 
-static std::string suggestCommand(const Loader &loader,
+static std::string suggestCommand(const Loader &loader, const CommandLine &line,
                                   const Interface &interface,
                                   ArrayRef<std::pair<Port, Port>> pairs) {
   std::vector<std::string> words = {"rnnc", "compile", loader.path, "-o",
                                     "out"};
-  llvm::append_range(words, loader.flags.getInterfaceWords());
+  llvm::append_range(words, line.getModelWords());
   // State needs fixed extents, and a free one is nearly always the batch.
   for (const Dim &dim : interface.dims)
     if (llvm::any_of(pairs, [&](const auto &pair) {
@@ -67,7 +67,8 @@ static std::string suggestCommand(const Loader &loader,
   return llvm::join(llvm::map_range(words, spellArgument), " ");
 }
 
-static void survey(const Loader &loader, Report &report) {
+static void survey(const Loader &loader, const CommandLine &line,
+                   Report &report) {
   const func::FuncOp model = loader.getFunction();
   // Cells that were written out step by step are recurrent layers too.
   PassManager passes = PassManager::on<func::FuncOp>(model->getContext());
@@ -84,7 +85,7 @@ static void survey(const Loader &loader, Report &report) {
   report.recurrences = findRecurrences(model);
   report.multiplyAdds = countMultiplyAdds(model);
   report.statePairs = guessStatePairs(model);
-  report.command = suggestCommand(loader, interface, report.statePairs);
+  report.command = suggestCommand(loader, line, interface, report.statePairs);
 }
 
 //===----------------------------------------------------------------------===//
@@ -240,7 +241,7 @@ Error inspectCommand(CommandLine &line) {
   // A model that is refused is still described, and then gives its status.
   Error refused = loader.import();
   if (!refused)
-    survey(loader, report);
+    survey(loader, line, report);
   if (asJson)
     printJson(report);
   else

@@ -101,15 +101,28 @@ Error Loader::print(Level level, raw_ostream &os) {
   return Error::success();
 }
 
-Expected<Executable> Loader::loadWithWideWeights() {
-  CompileOptions options{compileOptions.name, {}, compileOptions.unroll};
-  if (Error error = Target::parse("native").moveInto(options.target))
-    return error;
+ScopedDiagnosticHandler Loader::silenceWarnings() {
+  return {&context, [](Diagnostic &diagnostic) {
+            return success(diagnostic.getSeverity() !=
+                           DiagnosticSeverity::Error);
+          }};
+}
+
+Expected<Executable> Loader::loadCopy(const CompileOptions &options) {
+  // The model itself will give the same warnings.
+  const ScopedDiagnosticHandler quiet = silenceWarnings();
   const OwningOpRef<ModuleOp> copy = module->clone();
   FailureOr<CompiledModel> model = rnnc::compile(*copy, options);
   if (failed(model))
     return alreadyReported();
   return Executable::load(std::move(*model));
+}
+
+Expected<Executable> Loader::loadWithWideWeights() {
+  CompileOptions options{compileOptions.name, {}, compileOptions.unroll};
+  if (Error error = Target::parse("native").moveInto(options.target))
+    return error;
+  return loadCopy(options);
 }
 
 Expected<Executable> Loader::loadProfiled() {
@@ -120,15 +133,7 @@ Expected<Executable> Loader::loadProfiled() {
   for (const Target &level : std::exchange(options.higherLevels, {}))
     if (level.runsOnHost())
       options.target = level;
-  // The model as it is timed will give the same warnings.
-  const ScopedDiagnosticHandler quiet(&context, [](Diagnostic &text) {
-    return success(text.getSeverity() != DiagnosticSeverity::Error);
-  });
-  const OwningOpRef<ModuleOp> copy = module->clone();
-  FailureOr<CompiledModel> model = rnnc::compile(*copy, options);
-  if (failed(model))
-    return alreadyReported();
-  return Executable::load(std::move(*model));
+  return loadCopy(options);
 }
 
 Expected<Executable> Loader::compileAndLoad() {

@@ -48,7 +48,6 @@ public:
   Expected<Executable> compileAndLoad();
   Expected<Blob> packWeights();
 
-  ModelFlags flags;
   std::string path;
   ImportOptions importOptions;
   StreamRequest streamRequest;
@@ -60,11 +59,14 @@ private:
   Error checkRunner();
   Error checkStepBatch() const;
   Error import(WeightValues values);
+  ScopedDiagnosticHandler silenceWarnings();
+  Expected<Executable> loadCopy(const CompileOptions &options);
   Expected<CompiledModel> compileWithoutWeights();
   /// Gives the model's blob, then imports it with probe values and calls
   /// `compileProbe`, whose blob decides the layout.
   Expected<Blob> packBesideProbe(function_ref<FailureOr<Blob>()> compileProbe);
 
+  ModelFlags flags;
   CommandLine &line;
   std::optional<cl::opt<double>> timeout;
   // One thread keeps diagnostics in order, and is quicker to start.

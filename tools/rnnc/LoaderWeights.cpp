@@ -30,9 +30,7 @@ Loader::packBesideProbe(function_ref<FailureOr<Blob>()> compileProbe) {
     return alreadyReported();
 
   // The second time, only an error would be news.
-  const ScopedDiagnosticHandler quiet(&context, [](Diagnostic &diagnostic) {
-    return success(diagnostic.getSeverity() != DiagnosticSeverity::Error);
-  });
+  const ScopedDiagnosticHandler quiet = silenceWarnings();
   if (Error error = import(WeightValues::Probe))
     return error;
   const FailureOr<Blob> probe = compileProbe();

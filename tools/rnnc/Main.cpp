@@ -1,5 +1,6 @@
 // The rnnc command.
 
+#include "codegen/files/Interrupts.h"
 #include "frontend/CName.h"
 #include "ir/Spelling.h"
 #include "tools/rnnc/CommandLine.h"
@@ -9,6 +10,8 @@
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/PrettyStackTrace.h"
 #include "llvm/Support/Signals.h"
+
+#include <csignal>
 
 using namespace rnnc;
 
@@ -100,7 +103,10 @@ static void refuseForLackOfMemory(void *, const char *reason, bool) {
 }
 
 int main(int argc, const char **argv) {
-  const llvm::InitLLVM init(argc, argv);
+  std::optional<llvm::InitLLVM> init;
+  keepInterruptsAsTheyAre([&] { init.emplace(argc, argv); });
+  // A file that outgrows its limit is then an error of the write.
+  std::signal(SIGXFSZ, SIG_IGN);
   llvm::install_bad_alloc_error_handler(refuseForLackOfMemory);
   llvm::setBugReportMsg(
       "rnnc: internal error. This is a fault in rnnc, and not "

@@ -3,8 +3,9 @@
 #include "codegen/Dispatch.h"
 #include "codegen/package/RuntimeMembers.h"
 #include "runtime/rnnc_runtime.h"
+#include "tools/rnnc/ModelName.h"
+
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/Path.h"
 #include "llvm/Support/Regex.h"
 
 namespace rnnc {
@@ -281,40 +282,6 @@ Expected<CompileOptions> ModelFlags::getCompileOptions() const {
     return usageError("--weights " + weights + " is for CPU targets, and " +
                       target + " is a GPU");
   return options;
-}
-
-std::vector<std::string> ModelFlags::getInterfaceWords() const {
-  std::vector<std::string> words;
-  for (const cl::list<std::string> &flag :
-       {std::cref(shapes), std::cref(dims), std::cref(constants),
-        std::cref(renames), std::cref(states), std::cref(streams)})
-    for (const std::string &value : flag)
-      llvm::append_values(words, "--" + flag.ArgStr.str(), value);
-  return words;
-}
-
-static bool isIdentifierCharacter(char c) {
-  return llvm::isAlnum(c) || c == '_';
-}
-
-bool isValidModelName(StringRef name) {
-  // NAME.h would hide a header that the model's own header includes.
-  constexpr StringLiteral kTaken[] = {"rnnc_runtime", "stddef", "stdint",
-                                      "features"};
-  return !name.empty() && llvm::isAlpha(name[0]) &&
-         llvm::all_of(name, isIdentifierCharacter) &&
-         !llvm::is_contained(kTaken, name);
-}
-
-std::string getDefaultModelName(StringRef path) {
-  std::string spelled;
-  for (const char c : llvm::sys::path::stem(path))
-    if (isIdentifierCharacter(c) || !StringRef(spelled).ends_with("_"))
-      spelled += isIdentifierCharacter(c) ? c : '_';
-  const std::string name = StringRef(spelled).trim('_').str();
-  if (name.empty())
-    return "model";
-  return isValidModelName(name) ? name : "model_" + name;
 }
 
 } // namespace rnnc

@@ -23,9 +23,6 @@ public:
   /// The name in the options is that of the model's file.
   Expected<CompileOptions> getCompileOptions() const;
 
-  /// The flags that were given and that change the interface, word by word.
-  std::vector<std::string> getInterfaceWords() const;
-
 private:
   /// Adds the levels of --dispatch to the target.
   Error readLevels(CompileOptions &options) const;
@@ -39,12 +36,6 @@ private:
 
 /// Reads `1,time,10`, `1x3x4` or `[1, 3, 4]`.
 Expected<std::vector<DeclaredAxis>> parseAxes(StringRef text);
-
-/// Whether `name` can be the prefix of a model's C names.
-bool isValidModelName(StringRef name);
-
-/// The file's stem, changed as little as makes it valid.
-std::string getDefaultModelName(StringRef path);
 
 } // namespace rnnc
 

@@ -1,7 +1,6 @@
 #include "tools/rnnc/Precision.h"
 
 #include "codegen/package/Text.h"
-#include "passes/stream/Stream.h"
 #include "tools/rnnc/Chunks.h"
 #include "tools/rnnc/Comparison.h"
 
@@ -80,23 +79,13 @@ struct StreamedModel {
     const Tensors arguments = completeArguments(std::move(given), executable);
     Expected<Tensors> results = inChunks
                                     ? callInChunks(executable, arguments, seed)
-                                    : callOnce(executable, arguments, seed);
+                                    : callInTurns(executable, arguments, seed);
     if (!results)
       return results;
     for (auto [pair, field] : llvm::zip_equal(interface.states, state))
       field.bytes = (*results)[pair.output.index].bytes;
     frames += countFrames(interface, arguments);
     return results;
-  }
-
-  /// A call is one frame, unless it has the axis `steps`.
-  static int64_t countFrames(const Interface &interface,
-                             const Tensors &arguments) {
-    for (const Port &port : interface.inputs)
-      for (auto [axis, extent] : llvm::enumerate(port.shape))
-        if (extent.trySymbol() == kStepsDim)
-          return std::max<int64_t>(arguments[port.index].shape[axis], 1);
-    return 1;
   }
 
   const Executable &executable;

@@ -49,7 +49,7 @@ def _quote(names: Sequence[str]) -> str:
 
 
 def _convert(value: ArrayLike, port: TensorInfo) -> Array:
-    """As for `rnnc run`: floats are rounded, and integers are converted if they fit."""
+    """Floats are rounded, and integers are converted if they fit."""
     try:
         given = np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:

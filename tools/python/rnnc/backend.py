@@ -1,7 +1,7 @@
 """rnnc behind `onnx.backend`, so that ONNX's test runner and other tools can drive it."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,8 @@ from rnnc._model import Model, compile
 from rnnc._program import Array
 
 
-def _find_wanted_constants(error: CompileError) -> set[str]:
-    return set(re.findall(r"--const '?([^=\s]+)=", str(error)))
+def _find_wanted_constants(error: CompileError, names: Iterable[str]) -> set[str]:
+    return {x for x in names if re.search(f"--const '?{re.escape(x)}=", str(error))}
 
 
 class BackendRep(base.BackendRep):
@@ -43,7 +43,7 @@ class BackendRep(base.BackendRep):
         try:
             self._general = compile(self._bytes, **options)
         except CompileError as error:
-            if not _find_wanted_constants(error) & set(self._input_names):
+            if not _find_wanted_constants(error, self._input_names):
                 raise
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
@@ -88,7 +88,7 @@ class BackendRep(base.BackendRep):
                 model = compile(self._bytes, **options)
                 return model, {name: x for name, x in feeds.items() if name not in fixed}
             except CompileError as error:
-                if not (wanted := (_find_wanted_constants(error) & feeds.keys()) - fixed):
+                if not (wanted := _find_wanted_constants(error, feeds) - fixed):
                     raise
                 fixed |= wanted
                 shapes |= {name: feeds[name].shape for name in wanted}

@@ -1,6 +1,5 @@
 #include "tools/rnnc/data/UserData.h"
 
-#include "codegen/package/Text.h"
 #include "ir/Spelling.h"
 #include "tools/rnnc/data/TensorFile.h"
 
@@ -151,8 +150,7 @@ Error UserData::Collector::takeUnnamed(StringRef path) {
     return error;
   if (unused.size() < names.size()) {
     if (!unused.empty())
-      llvm::errs() << toPrintable(path) << ": warning: the model takes none of "
-                   << toPrintable(listNames(unused)) << '\n';
+      warn(path, "the model has no use for " + listNames(unused));
     return Error::success();
   }
   if (names.size() == 1 && interface.inputs.size() == 1)

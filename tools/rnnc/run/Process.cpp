@@ -1,5 +1,7 @@
 #include "tools/rnnc/run/Process.h"
 
+#include "codegen/files/Interrupts.h"
+
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Errno.h"
 #include "llvm/Support/FileSystem.h"
@@ -15,6 +17,8 @@
 #ifdef __linux__
 #include <sys/prctl.h>
 #endif
+
+extern char **environ; // NOLINT: not every unistd.h declares it.
 
 namespace rnnc {
 
@@ -42,7 +46,8 @@ Process::~Process() {
       close(descriptor);
 }
 
-Error Process::start(ArrayRef<std::string> command, double seconds) {
+Error Process::start(ArrayRef<std::string> command, double seconds,
+                     StringRef temporaryFolder) {
   name = command[0];
   timeoutSeconds = seconds;
   auto fail = [&](std::error_code code) {
@@ -56,6 +61,15 @@ Error Process::start(ArrayRef<std::string> command, double seconds) {
   for (const std::string &word : command)
     words.push_back(const_cast<char *>(word.c_str()));
   words.push_back(nullptr);
+
+  std::string setting = "TMPDIR=" + temporaryFolder.str();
+  std::vector<char *> environment;
+  for (char **entry = environ; *entry; ++entry)
+    if (temporaryFolder.empty() || !StringRef(*entry).starts_with("TMPDIR="))
+      environment.push_back(*entry);
+  if (!temporaryFolder.empty())
+    environment.push_back(setting.data());
+  environment.push_back(nullptr);
 
   SmallString<128> logPath;
   if (const std::error_code code =
@@ -72,6 +86,10 @@ Error Process::start(ArrayRef<std::string> command, double seconds) {
 
   // LLVM can start a program, but not with pipes.
   pid = fork();
+  // A group of its own lets `stop` end its children too. Either side may be
+  // the first to need it.
+  if (pid >= 0)
+    setpgid(pid, pid);
   if (pid == 0) {
 #ifdef __linux__
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -81,7 +99,7 @@ Error Process::start(ArrayRef<std::string> command, double seconds) {
     dup2(input[0], STDIN_FILENO);
     dup2(ends[1], STDOUT_FILENO);
     dup2(log, STDERR_FILENO);
-    execv(program->c_str(), words.data());
+    execve(program->c_str(), words.data(), environment.data());
     _exit(127);
   }
   const std::error_code code = llvm::errnoAsErrorCode();
@@ -95,7 +113,7 @@ Error Process::start(ArrayRef<std::string> command, double seconds) {
 int Process::stop() {
   int status = 0;
   if (pid > 0) {
-    kill(pid, SIGKILL);
+    kill(-pid, SIGKILL);
     llvm::sys::RetryAfterSignal(-1, waitpid, std::exchange(pid, 0), &status, 0);
   }
   return status;
@@ -123,10 +141,17 @@ Expected<bool> Process::waitForPipes(bool sending) {
   if (pid <= 0)
     return llvm::createStringError(name + " has ended");
   pollfd pipes[] = {{output, POLLIN, 0}, {input[1], POLLOUT, 0}};
-  const int milliseconds = static_cast<int>(timeoutSeconds * 1e3);
-  if (llvm::sys::RetryAfterSignal(-1, poll, &pipes[0], 1 + sending,
-                                  milliseconds) > 0)
-    return pipes[0].revents != 0;
+  constexpr double kMillisecondsBetweenChecks = 50;
+  for (double left = timeoutSeconds * 1e3; left > 0;
+       left -= kMillisecondsBetweenChecks) {
+    if (Error error = InterruptGuard::check()) {
+      stop();
+      return error;
+    }
+    if (poll(pipes, 1 + sending,
+             static_cast<int>(std::min(left, kMillisecondsBetweenChecks))) > 0)
+      return pipes[0].revents != 0;
+  }
   stop();
   std::string text;
   llvm::raw_string_ostream(text)

@@ -24,8 +24,10 @@ public:
   Process(const Process &) = delete;
   ~Process();
 
-  /// An error then quotes what the program wrote to its standard error.
-  Error start(ArrayRef<std::string> command, double timeoutSeconds);
+  /// An error then quotes what the program wrote to its standard error. If it
+  /// makes temporary files, `temporaryFolder` is the place for them.
+  Error start(ArrayRef<std::string> command, double timeoutSeconds,
+              StringRef temporaryFolder = "");
 
   /// Each fails if the program ends, or does nothing for the time allowed.
   Error send(ArrayRef<char> bytes);

@@ -1,6 +1,6 @@
 // Runs a model's archive in QEMU, linked with Guest.c by a GNU cross compiler.
 
-#include "codegen/link/TemporaryFolder.h"
+#include "codegen/files/TemporaryFolder.h"
 #include "codegen/package/Package.h"
 #include "codegen/target/Architecture.h"
 #include "tools/rnnc/run/Guest.h"
@@ -196,7 +196,8 @@ static Error linkGuest(const CompiledModel &model, const Emulation &emulation,
     llvm::append_values(command, "-T", folder.getPath("guest.ld"));
   }
   Process compiler;
-  if (Error error = compiler.start(command, RunOptions().timeoutSeconds))
+  if (Error error = compiler.start(command, RunOptions().timeoutSeconds,
+                                   folder.getPath()))
     return error;
   return compiler.finish();
 }

@@ -1,14 +1,16 @@
 // A place for the files of a linker, or of another program.
 
-#ifndef RNNC_CODEGEN_LINK_TEMPORARYFOLDER_H
-#define RNNC_CODEGEN_LINK_TEMPORARYFOLDER_H
+#ifndef RNNC_CODEGEN_FILES_TEMPORARYFOLDER_H
+#define RNNC_CODEGEN_FILES_TEMPORARYFOLDER_H
+
+#include "codegen/files/Interrupts.h"
 
 #include "llvm/ADT/SmallString.h"
 #include "llvm/Support/Error.h"
 
 namespace rnnc {
 
-/// A folder that is removed with all its files.
+/// A folder that is removed with all its files, even on an interrupt.
 class TemporaryFolder {
 public:
   TemporaryFolder() = default;
@@ -21,9 +23,10 @@ public:
   llvm::Error write(llvm::StringRef file, llvm::StringRef contents) const;
 
 private:
+  InterruptGuard guard;
   llvm::SmallString<128> path;
 };
 
 } // namespace rnnc
 
-#endif // RNNC_CODEGEN_LINK_TEMPORARYFOLDER_H
+#endif // RNNC_CODEGEN_FILES_TEMPORARYFOLDER_H

@@ -1,4 +1,4 @@
-#include "codegen/link/TemporaryFolder.h"
+#include "codegen/files/TemporaryFolder.h"
 
 #include "llvm/Support/FileSystem.h"
 

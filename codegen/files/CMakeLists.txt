@@ -1,0 +1,1 @@
+rnnc_library(RnncFiles Interrupts.cpp OutputFolder.cpp TemporaryFolder.cpp)

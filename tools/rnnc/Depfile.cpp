@@ -1,0 +1,48 @@
+#include "tools/rnnc/Depfile.h"
+
+#include "frontend/ModelFiles.h"
+#include "tools/rnnc/Errors.h"
+
+#include "llvm/Support/FileSystem.h"
+
+namespace rnnc {
+
+/// Appends a path, as both Make and Ninja read it.
+static Error appendForMake(StringRef path, std::string &rule) {
+  for (const char c : path) {
+    // The model names its external data, and could otherwise add a recipe.
+    if (StringRef("\t\n\r;|\\").contains(c))
+      return refusal(path,
+                     "--depfile cannot spell this path, since Make would read "
+                     "more than a name in it",
+                     "use one without tabs, line ends, ';', '|' and '\\'");
+    if (StringRef(" #:$").contains(c))
+      rule += c == '$' ? '$' : '\\';
+    rule += c;
+  }
+  return Error::success();
+}
+
+Expected<OutputFile> makeDepfile(StringRef depfile, StringRef modelPath,
+                                 StringRef archive) {
+  Expected<std::set<std::string>> files = listModelFiles(modelPath);
+  if (!files)
+    return refusal(modelPath, files.takeError());
+  std::string rule;
+  if (Error error = appendForMake(archive, rule))
+    return error;
+  rule += ':';
+  for (const std::string &file : *files)
+    if (Error error = appendForMake(file, rule += ' '))
+      return error;
+
+  SmallString<128> path(depfile);
+  if (const std::error_code error = llvm::sys::fs::make_absolute(path))
+    return refusal(depfile, error.message());
+  return OutputFile{std::string(path), [rule](raw_ostream &os) {
+                      os << rule << '\n';
+                      return Error::success();
+                    }};
+}
+
+} // namespace rnnc

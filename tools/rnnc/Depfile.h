@@ -1,0 +1,17 @@
+// The file of --depfile.
+
+#ifndef RNNC_TOOLS_RNNC_DEPFILE_H
+#define RNNC_TOOLS_RNNC_DEPFILE_H
+
+#include "codegen/files/OutputFolder.h"
+
+namespace rnnc {
+
+/// A rule of Make's, by which `archive` depends on the model's files.
+llvm::Expected<OutputFile> makeDepfile(llvm::StringRef depfile,
+                                       llvm::StringRef modelPath,
+                                       llvm::StringRef archive);
+
+} // namespace rnnc
+
+#endif // RNNC_TOOLS_RNNC_DEPFILE_H

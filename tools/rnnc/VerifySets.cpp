@@ -1,0 +1,131 @@
+#include "tools/rnnc/VerifySets.h"
+
+#include "ir/Evaluator.h"
+#include "tools/rnnc/RandomInputs.h"
+
+namespace rnnc {
+
+/// Sizes around vector widths and tiles, so that remainders are exercised.
+static SmallVector<int64_t> getWantedExtents(size_t dims, unsigned trial) {
+  constexpr int64_t kSizes[] = {5, 3, 1, 17, 2, 9, 4, 1, 7};
+  SmallVector<int64_t> extents;
+  for (size_t dim = 0; dim < dims; ++dim)
+    extents.push_back(
+        kSizes[(trial * 2 + trial / 2 + dim) % std::size(kSizes)]);
+  return extents;
+}
+
+static SomeTensors toSome(Tensors tensors) {
+  return {std::make_move_iterator(tensors.begin()),
+          std::make_move_iterator(tensors.end())};
+}
+
+Expected<std::vector<DataSet>> makeRandomSets(const Loader &loader,
+                                              unsigned trials, uint64_t seed) {
+  const func::FuncOp model = loader.getReference();
+  const Interface interface = Interface::read(model);
+  RandomInputs random(model, seed);
+  std::vector<DataSet> sets;
+  std::string reason;
+  for (unsigned trial = 0; trial < trials; ++trial) {
+    const SmallVector<int64_t> extents =
+        random.chooseExtents(getWantedExtents(interface.dims.size(), trial));
+    // Arithmetic on an index can take it out of range; plainer ones may do.
+    for (const std::optional<int64_t> integers :
+         {std::optional<int64_t>(), std::optional<int64_t>(1),
+          std::optional<int64_t>(0)}) {
+      Expected<Tensors> arguments = random.generate(extents, integers);
+      if (!arguments)
+        return refusal(loader.path, arguments.takeError());
+      Expected<Tensors> results = evaluate(model, *arguments, seed);
+      if (!results) {
+        reason = toString(results.takeError());
+        continue;
+      }
+      std::string name = "random set " + std::to_string(sets.size());
+      if (!extents.empty())
+        name += " (" + formatExtents(interface.dims, extents) + ")";
+      sets.push_back(
+          {name, toSome(std::move(*arguments)), toSome(std::move(*results))});
+      break;
+    }
+  }
+  if (sets.empty())
+    return refusal(loader.path, "the model accepts no random input: " + reason,
+                   "give recorded inputs with --data, or fix some with --shape "
+                   "or --const");
+  return sets;
+}
+
+/// The same inputs, with the evaluator's answers.
+static Expected<DataSet> evaluateSet(const Loader &loader, DataSet set,
+                                     uint64_t seed) {
+  const func::FuncOp model = loader.getReference();
+  Tensors arguments;
+  for (const Port &port : getArgumentPorts(Interface::read(model))) {
+    if (!set.arguments[port.index])
+      return refusal(set.name, "no file holds the state '" + port.name + "'",
+                     "--evaluate needs every input");
+    arguments.push_back(*set.arguments[port.index]);
+  }
+  if (Error error = findExtents(Interface::read(model), arguments).takeError())
+    return refusal(set.name, std::move(error));
+  Expected<Tensors> results = evaluate(model, arguments, seed);
+  if (!results)
+    return refusal(set.name, results.takeError());
+  set.name += " (evaluated)";
+  set.results = toSome(std::move(*results));
+  return set;
+}
+
+Expected<std::vector<DataSet>> readRecordedSets(const Loader &loader,
+                                                UserData &files,
+                                                StringRef folder,
+                                                bool evaluates, uint64_t seed) {
+  Expected<ModelDescription> description = describeModel(loader.path);
+  if (!description)
+    return refusal(loader.path, description.takeError());
+  std::vector<std::string> order;
+  for (const ModelDescription::Tensor &input : description->inputs)
+    order.push_back(input.name);
+  Expected<std::vector<DataSet>> recorded =
+      files.readSets(folder, Interface::read(loader.getReference()), order);
+  if (!recorded)
+    return recorded;
+
+  std::vector<DataSet> sets;
+  for (const DataSet &set : *recorded) {
+    if (llvm::any_of(set.results, [](auto &t) { return t.has_value(); }))
+      sets.push_back(set);
+    else if (!evaluates)
+      return refusal(set.name, "no file holds an output",
+                     "add output_0.npy..., or --evaluate to compare with the "
+                     "evaluator");
+    if (evaluates)
+      if (Error error =
+              evaluateSet(loader, set, seed).moveInto(sets.emplace_back()))
+        return error;
+  }
+  return sets;
+}
+
+std::function<Expected<SomeTensors>()>
+makeStreamSource(const Loader &loader, ArrayRef<DataSet> recorded,
+                 uint64_t seed) {
+  if (!recorded.empty())
+    return [recorded, call = size_t{0}]() mutable -> Expected<SomeTensors> {
+      return recorded[call++ % recorded.size()].arguments;
+    };
+  RandomInputs random(loader.getReference(), seed);
+  const size_t dims = Interface::read(loader.getReference()).dims.size();
+  const SmallVector<int64_t> extents =
+      random.chooseExtents(getWantedExtents(dims, 0));
+  return [random, extents]() mutable -> Expected<SomeTensors> {
+    Expected<Tensors> arguments = random.generate(extents);
+    if (!arguments)
+      return arguments.takeError();
+    return toSome(std::move(*arguments));
+  };
+}
+
+} // namespace rnnc

@@ -1,0 +1,30 @@
+// The inputs that `rnnc verify` tries, and the outputs that it expects.
+
+#ifndef RNNC_TOOLS_RNNC_VERIFYSETS_H
+#define RNNC_TOOLS_RNNC_VERIFYSETS_H
+
+#include "tools/rnnc/Loader.h"
+#include "tools/rnnc/data/UserData.h"
+
+namespace rnnc {
+
+/// Random inputs at several extents, with the evaluator's answers.
+Expected<std::vector<DataSet>> makeRandomSets(const Loader &loader,
+                                              unsigned trials, uint64_t seed);
+
+/// The sets of `--data`. With `evaluates`, each is followed by one that has the
+/// evaluator's answers.
+Expected<std::vector<DataSet>> readRecordedSets(const Loader &loader,
+                                                UserData &files,
+                                                StringRef folder,
+                                                bool evaluates, uint64_t seed);
+
+/// Gives the arguments of one call after another: those of the recorded sets
+/// over and over, or else random ones.
+std::function<Expected<SomeTensors>()>
+makeStreamSource(const Loader &loader, ArrayRef<DataSet> recorded,
+                 uint64_t seed);
+
+} // namespace rnnc
+
+#endif // RNNC_TOOLS_RNNC_VERIFYSETS_H
