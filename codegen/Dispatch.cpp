@@ -1,14 +1,13 @@
 #include "codegen/Dispatch.h"
 
+#include "codegen/ContextFields.h"
+
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/Linker/Linker.h"
 #include "llvm/Support/TargetSelect.h"
 
 namespace rnnc {
-
-/// The place of `cpu_level` in `rnnc_context`, in words.
-constexpr unsigned kCpuLevelField = 6;
 
 namespace {
 /// The bits that a level needs on top of the level below, after the x86-64

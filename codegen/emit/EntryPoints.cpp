@@ -1,5 +1,6 @@
 #include "codegen/emit/EntryPoints.h"
 
+#include "codegen/ContextFields.h"
 #include "codegen/emit/EntryPoint.h"
 #include "codegen/emit/FloatMode.h"
 #include "codegen/emit/WeightsEmitter.h"
@@ -8,12 +9,6 @@
 namespace rnnc {
 
 using arith::CmpIPredicate;
-
-/// The fields of `rnnc_context` before `seed` are all as wide as a pointer.
-constexpr int64_t kWorkspaceField = 0, kWorkspaceSizeField = 1,
-                  kThreadsField = 2, kSeedField = 5;
-/// The last reserved field, where `rnnc bench` keeps the clocks of a profile.
-constexpr int64_t kClocksField = 13;
 
 SmallVector<Value> EntryPoint::begin(const Twine &name, unsigned pointers,
                                      TypeRange results) {

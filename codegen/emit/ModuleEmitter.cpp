@@ -1,6 +1,7 @@
 #include "codegen/emit/ModuleEmitter.h"
 
 #include "codegen/emit/Captures.h"
+#include "codegen/emit/Primitives.h"
 
 #include "mlir/IR/AsmState.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
@@ -84,11 +85,8 @@ void ModuleEmitter::emitCall(Emitter &caller, Emitter::Environment &outer,
 void ModuleEmitter::emitTimedCall(Emitter &caller, Emitter::Environment &outer,
                                   Step &step) {
   Type word = caller.getI64Type();
-  auto readClock = [&]() -> Value {
-    return LLVM::CallIntrinsicOp::create(
-               caller, word, caller.getStringAttr("llvm.readcyclecounter"),
-               ValueRange())
-        .getResult(0);
+  auto readClock = [&] {
+    return callIntrinsic(caller, "llvm.readcyclecounter", word);
   };
   Value start = readClock();
   emitCall(caller, outer, step);

@@ -1,5 +1,6 @@
 #include "codegen/emit/WeightsEmitter.h"
 
+#include "codegen/ContextFields.h"
 #include "codegen/emit/Prologue.h"
 #include "runtime/rnnc_runtime.h"
 
@@ -7,8 +8,6 @@
 
 namespace rnnc {
 
-/// The place of `weights` among the pointer-sized fields of `rnnc_context`.
-constexpr int64_t kWeightsField = 3;
 constexpr uint32_t kCrcPolynomial = 0xedb88320;
 
 template <typename T> static Buffer borrowBytes(const T &object, Type byte) {

@@ -93,16 +93,10 @@ void LaunchEmitter::schedule() {
 // The host's side
 //===----------------------------------------------------------------------===//
 
-static Block &getEntryBlock(Emitter &e) {
-  Operation *parent = e.getInsertionBlock()->getParentOp();
-  auto function = dyn_cast<func::FuncOp>(parent);
-  return (function ? function : parent->getParentOfType<func::FuncOp>())
-      .front();
-}
-
 /// Both `NAME_run` and `NAME_step` take it last.
 static Value getCallContext(Emitter &e) {
-  return getEntryBlock(e).getArguments().back();
+  Region *region = e.getInsertionBlock()->getParent();
+  return region->getParentOfType<func::FuncOp>().getArguments().back();
 }
 
 Value LaunchEmitter::getDeviceAddress(Emitter &e, Buffer *buffer) {
@@ -203,12 +197,8 @@ void LaunchEmitter::emitLaunch(Emitter &e, Emitter::Environment &outer,
   func::ReturnOp::create(d);
   function.setType(b.getFunctionType(entry.getArgumentTypes(), {}));
 
-  if (!arguments) {
-    OpBuilder::InsertionGuard guard(e);
-    e.setInsertionPointToStart(&getEntryBlock(e));
-    arguments = LLVM::AllocaOp::create(e, e.getPointerType(), e.getI64Type(),
-                                       e.emit(RNNC_GPU_MAX_PARAMETERS));
-  }
+  if (!arguments)
+    arguments = e.allocate(e.getI64Type(), RNNC_GPU_MAX_PARAMETERS);
   for (auto [index, operand] : llvm::enumerate(parameters.operands))
     e.storeTo(getField(e, arguments, index), operand);
   Value kernel =
