@@ -18,11 +18,13 @@ rnnc_library(RnncFrontend
   ActivationOps.cpp
   ArithmeticOps.cpp
   Axes.cpp
+  Budget.cpp
   CName.cpp
   ControlOps.cpp
   ConvolutionOps.cpp
   EinsumOps.cpp
   Elementwise.cpp
+  ExternalData.cpp
   ExternalWeights.cpp
   ForeignFiles.cpp
   Graph.cpp
@@ -62,5 +64,6 @@ rnnc_library(RnncFrontend
   Tidy.cpp
   ValueOps.cpp
   Window.cpp
+  WireLimits.cpp
   LINK RnncIR)
 target_link_libraries(RnncFrontend PRIVATE RnncOnnxSchema)

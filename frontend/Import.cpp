@@ -26,6 +26,8 @@ static llvm::Expected<ModelFile> openModel(StringRef path) {
                        "supported; inline them with onnx.inliner",
                        quote(name));
   }
+  if (llvm::Error error = checkInlinedSize(file))
+    return error;
   return file;
 }
 

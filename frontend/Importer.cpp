@@ -2,16 +2,13 @@
 
 #include "frontend/Graph.h"
 #include "frontend/Operators.h"
+#include "ir/Limits.h"
 
 #include "google/protobuf/wire_format_lite.h"
 #include "mlir/IR/AsmState.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace rnnc {
-
-/// How deeply functions may call one another.
-constexpr size_t kMaxCallDepth = 64;
-/// Functions that call others twice can make a small file expand without end.
-constexpr int64_t kMaxNodes = 500'000;
 
 Scope Scope::inside(const Scope &parent) {
   Scope scope(parent.opset);
@@ -99,6 +96,7 @@ FailureOr<Tensor> Importer::importTensor(const onnx::TensorProto &proto,
               tensor->bytes, type.getElementTypeBitWidth() / 8,
               [owner](void *, size_t, size_t) {}));
   }
+  budget.addWeights(attr);
   return Tensor{builder.constant(attr), *toDType(proto.data_type())};
 }
 
@@ -117,6 +115,11 @@ struct Importer::Body {
 FailureOr<SmallVector<Edge>> Importer::importBody(const Body &body,
                                                   Scope &scope) {
   const Location loc = builder.getLoc();
+  // `checkInlinedSize` cannot see where a graph that is an argument ends up.
+  if (depth > limits::kCallDepth)
+    return error(loc, "functions and subgraphs nest deeper than the limit of " +
+                          Twine(limits::kCallDepth));
+  const llvm::SaveAndRestore nested(depth, depth + 1);
   llvm::Expected<NodeOrder> order = schedule(body.nodes, body.outputs);
   if (!order)
     return error(loc, llvm::toString(order.takeError()));
@@ -190,6 +193,9 @@ static LogicalResult checkInputs(Node &node, const Operator &row) {
     if (edge.sequence && row.takes != Takes::Sequences)
       return node.error("{0} is a sequence, but must be a tensor",
                         node.inputName(index));
+    if (edge.sequence && edge.sequence->runs.size() > limits::kSequenceParts)
+      return node.error("the sequence {0} has more than the limit of {1} parts",
+                        node.inputName(index), limits::kSequenceParts);
     if (edge && row.takes == Takes::Floats && failed(node.expectFloat(index)))
       return failure();
   }
@@ -198,9 +204,8 @@ static LogicalResult checkInputs(Node &node, const Operator &row) {
 
 LogicalResult Importer::importNode(const onnx::NodeProto &proto, Scope &scope) {
   builder.setLoc(NameLoc::get(builder.getStringAttr(describeNode(proto))));
-  if (++numNodes > kMaxNodes)
-    return error(builder.getLoc(), "the model expands to more than " +
-                                       Twine(kMaxNodes) + " nodes");
+  if (llvm::Error spent = budget.admitNode())
+    return error(builder.getLoc(), llvm::toString(std::move(spent)));
   SmallVector<Edge> inputs;
   for (const std::string &name : proto.input()) {
     const Edge *edge = scope.lookup(name);
@@ -252,8 +257,6 @@ static const onnx::NodeProto *readDefaults(const onnx::FunctionProto &function,
 
 LogicalResult Importer::importCall(Node &call,
                                    const onnx::FunctionProto &function) {
-  if (llvm::is_contained(calls, &function) || calls.size() >= kMaxCallDepth)
-    return call.error("the function calls itself, or calls nest too deeply");
   if (call.getNumInputs() > static_cast<unsigned>(function.input_size()))
     return call.error("has {0} inputs, but the function takes {1}",
                       call.getNumInputs(), function.input_size());
@@ -274,11 +277,9 @@ LogicalResult Importer::importCall(Node &call,
   scope.arguments = &arguments;
   for (auto [index, name] : llvm::enumerate(function.input()))
     scope.define(name, call.edge(index));
-  calls.push_back(&function);
   FailureOr<SmallVector<Edge>> outputs = importBody(
       {function.node(), llvm::to_vector_of<StringRef>(function.output()), {}},
       scope);
-  calls.pop_back();
   if (failed(outputs))
     return failure();
   for (auto [index, edge] : llvm::enumerate(*outputs))

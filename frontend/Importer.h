@@ -3,6 +3,7 @@
 #ifndef RNNC_FRONTEND_IMPORTER_H
 #define RNNC_FRONTEND_IMPORTER_H
 
+#include "frontend/Budget.h"
 #include "frontend/Node.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -56,7 +57,9 @@ struct ModelFile {
 class Importer {
 public:
   Importer(ModelFile &file, MLIRContext &context)
-      : file(file), builder(UnknownLoc::get(&context), &context) {}
+      : file(file), builder(UnknownLoc::get(&context), &context) {
+    builder.setListener(&budget);
+  }
 
   /// Imports the nodes that the graph's outputs need, and gives those outputs.
   /// The graph's inputs must be defined in `scope`.
@@ -118,8 +121,9 @@ private:
 
   Value bindInput(BlockArgument input);
 
-  SmallVector<const onnx::FunctionProto *> calls;
-  int64_t numNodes = 0;
+  Budget budget;
+  /// The number of graphs and functions around the node at hand.
+  unsigned depth = 0;
   /// The name of the input that each bound symbol reads.
   llvm::StringMap<std::string> boundSymbols;
 };

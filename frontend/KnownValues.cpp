@@ -251,8 +251,11 @@ FailureOr<SmallVector<float>> Node::getConstantFloats(unsigned index) {
     return failure();
   std::optional<ConstantView> view = ConstantView::match(input(index).value);
   std::optional<SmallVector<int64_t>> shape = tryStatic(input(index).shape());
-  if (!view || !shape || product(input(index).shape()).getStatic() > kMaxExtent)
+  if (!view || !shape)
     return reportUnknown(index);
+  if (llvm::product_of(*shape) > kMaxShapeElements)
+    return error("{0} has {1} elements, which is too many", inputName(index),
+                 llvm::product_of(*shape));
   const auto *data =
       reinterpret_cast<const float *>(getRawData(view->storage).data());
   SmallVector<float> elements;

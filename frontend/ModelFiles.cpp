@@ -1,9 +1,9 @@
 #include "frontend/ModelFiles.h"
 
+#include "frontend/ExternalData.h"
 #include "frontend/Reader.h"
 
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/Path.h"
 
 namespace rnnc {
 
@@ -11,12 +11,11 @@ namespace {
 /// Visits every tensor of a model.
 struct ModelFileLister {
   void visit(const onnx::TensorProto &tensor) {
-    for (const onnx::StringStringEntryProto &entry : tensor.external_data()) {
-      SmallString<128> file(folder);
-      llvm::sys::path::append(file, entry.value());
-      if (entry.key() == "location" && llvm::sys::fs::is_regular_file(file))
-        files.emplace(file);
-    }
+    for (const onnx::StringStringEntryProto &entry : tensor.external_data())
+      if (entry.key() == "location")
+        if (auto file = llvm::expectedToOptional(
+                findExternalData(entry.value(), model)))
+          files.insert(*file);
   }
 
   void visit(const onnx::SparseTensorProto &tensor) {
@@ -28,7 +27,8 @@ struct ModelFileLister {
     for (const onnx::AttributeProto &attribute : node.attribute()) {
       visit(attribute.t());
       visit(attribute.sparse_tensor());
-      visit(attribute.g());
+      if (attribute.has_g())
+        visit(attribute.g());
     }
   }
 
@@ -43,7 +43,7 @@ struct ModelFileLister {
       visit(message);
   }
 
-  StringRef folder;
+  StringRef model;
   std::set<std::string> files;
 };
 } // namespace
@@ -55,8 +55,7 @@ llvm::Expected<std::set<std::string>> listModelFiles(StringRef path) {
   SmallString<128> full(path);
   if (const std::error_code error = llvm::sys::fs::make_absolute(full))
     return llvm::errorCodeToError(error);
-  ModelFileLister lister{llvm::sys::path::parent_path(full),
-                         {std::string(full)}};
+  ModelFileLister lister{path, {std::string(full)}};
   lister.visit((*model)->graph());
   for (const onnx::FunctionProto &function : (*model)->functions())
     lister.visitAll(function.node());

@@ -1,6 +1,8 @@
 #include "frontend/Reader.h"
 
 #include "frontend/ForeignFiles.h"
+#include "frontend/WireLimits.h"
+#include "ir/Limits.h"
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -13,18 +15,21 @@ using llvm::MemoryBuffer;
 static Expected<std::unique_ptr<MemoryBuffer>> readFile(StringRef path) {
   if (llvm::sys::fs::is_directory(path))
     return llvm::createStringError(explainFolder(path));
+  // A device may never end, and a pipe cannot be read twice.
+  if (bool isOther = false; !llvm::sys::fs::is_other(path, isOther) && isOther)
+    return makeError("this is a pipe or a device; save it to a file first");
   auto file = MemoryBuffer::getFile(path, /*IsText=*/false,
                                     /*RequiresNullTerminator=*/false);
   if (!file)
     return makeError("cannot read the file: {0}", file.getError().message());
   if ((*file)->getBufferSize() == 0)
     return makeError("the file is empty");
-  if ((*file)->getBufferSize() > std::numeric_limits<int>::max()) {
+  if ((*file)->getBufferSize() > limits::kFileBytes) {
     const std::optional<ForeignFile> foreign =
         recogniseForeignFile((*file)->getBuffer());
     return llvm::createStringError(
         foreign ? foreign->explain()
-                : "the file is larger than the 2 GB that ONNX allows; save "
+                : "the file is larger than the 2 GiB that ONNX allows; save "
                   "the model with external data");
   }
   return std::move(*file);
@@ -56,6 +61,8 @@ Expected<std::shared_ptr<onnx::ModelProto>> readModel(StringRef path) {
   if (!file)
     return file.takeError();
   const StringRef bytes = (*file)->getBuffer();
+  if (llvm::Error error = checkModelLimits(bytes))
+    return error;
   auto model = std::make_shared<onnx::ModelProto>();
   if (!parse(*model, bytes) || !model->has_graph())
     return llvm::createStringError(explainContents(path, bytes));
@@ -68,6 +75,8 @@ Expected<TensorData> readTensorProto(StringRef path) {
   auto file = readFile(path);
   if (!file)
     return file.takeError();
+  if (llvm::Error error = checkTensorLimits((*file)->getBuffer()))
+    return error;
   onnx::TensorProto proto;
   if (!parse(proto, (*file)->getBuffer()) || !proto.has_data_type())
     return makeError("this is not an ONNX tensor, or it is damaged");

@@ -18,6 +18,9 @@ std::optional<DType> toDType(int64_t onnxType);
 /// Names any of ONNX's element types, for messages.
 std::string getTypeName(int64_t onnxType);
 
+/// Says why a shape is not plausible, as in "the impossible shape [-1]".
+std::string describeImplausible(ArrayRef<Extent> shape);
+
 /// The row-major elements of a tensor, aligned to their size.
 struct TensorBytes {
   DType dtype;

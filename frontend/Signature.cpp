@@ -249,8 +249,8 @@ LogicalResult Signature::defineInputs(Scope &scope) {
     for (const DeclaredAxis &axis : input.axes)
       shape.push_back(axis.size ? *axis.size : namedAxes.lookup(axis.name));
     if (!isPlausible(shape))
-      return error("the input {0} has the impossible shape {1}",
-                   quote(input.name), formatShape(shape));
+      return error("the input {0} has {1}", quote(input.name),
+                   describeImplausible(shape));
     FailureOr<Value> value;
     if (input.constant) {
       if (failed(value = buildConstant(input, shape)))

@@ -1,20 +1,18 @@
 // The three ways in which ONNX stores the elements of a tensor.
 
+#include "frontend/ExternalData.h"
 #include "frontend/ForeignFiles.h"
 #include "frontend/Node.h"
 #include "frontend/Reader.h"
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
-#include "llvm/Support/Path.h"
 
 namespace rnnc {
 
 using llvm::Error;
 using llvm::Expected;
 using onnx::TensorProto;
-namespace fs = llvm::sys::fs;
-namespace path = llvm::sys::path;
 
 static_assert(llvm::endianness::native == llvm::endianness::little,
               "tensors are used in the byte order in which ONNX stores them");
@@ -48,21 +46,6 @@ static char *allocate(TensorBytes &tensor, size_t size) {
   return data;
 }
 
-/// Whether `file` lies under the folder of `model`. A download cache may make
-/// both of them links into another folder.
-static bool liesBeside(StringRef file, StringRef model) {
-  SmallString<128> real, folder, target;
-  if (fs::real_path(file, real) ||
-      fs::real_path(path::parent_path(model), folder) ||
-      fs::real_path(model, target))
-    return false;
-  for (StringRef parent = path::parent_path(real); !parent.empty();
-       parent = path::parent_path(parent))
-    if (parent == folder || parent == path::parent_path(target))
-      return true;
-  return false;
-}
-
 static Error readExternal(const TensorProto &proto, StringRef file,
                           uint64_t size, TensorBytes &tensor) {
   StringRef location;
@@ -79,31 +62,22 @@ static Error readExternal(const TensorProto &proto, StringRef file,
     return makeError("is stored in {0}, {1}", quote(location), why.str());
   };
 
-  SmallString<128> relative(location), model(file);
-  path::remove_dots(relative, /*remove_dot_dot=*/true);
-  if (relative.empty() || path::is_absolute(relative) ||
-      *path::begin(relative) == "..")
-    return refuse("which is outside the model's folder");
-  if (std::error_code error = fs::make_absolute(model))
-    return refuse("which cannot be found: " + error.message());
-  SmallString<128> full(path::parent_path(model));
-  path::append(full, relative);
-
-  fs::file_status status;
-  if (fs::status(full, status) || !fs::is_regular_file(status))
-    return refuse("which is missing; copy it beside the model");
-  if (!liesBeside(full, model))
-    return refuse("which leads outside the model's folder");
+  Expected<std::string> data = findExternalData(location, file);
+  if (!data)
+    return refuse(llvm::toString(data.takeError()));
+  uint64_t available = 0;
+  if (std::error_code error = llvm::sys::fs::file_size(*data, available))
+    return refuse("which cannot be read: " + error.message());
   if (length != size)
     return refuse("as " + Twine(length) + " bytes, but its shape needs " +
                   Twine(size));
-  if (const std::optional<ForeignFile> other = findStandIn(full))
+  if (const std::optional<ForeignFile> other = findStandIn(*data))
     return refuse("which is " + other->kind + "; " + other->remedy);
-  if (offset > status.getSize() || status.getSize() - offset < size)
+  if (offset > available || available - offset < size)
     return refuse("as " + Twine(size) + " bytes from byte " + Twine(offset) +
-                  ", but that file has only " + Twine(status.getSize()) +
+                  ", but that file has only " + Twine(available) +
                   "; copy or download it again");
-  auto slice = llvm::MemoryBuffer::getFileSlice(full, size, offset);
+  auto slice = llvm::MemoryBuffer::getFileSlice(*data, size, offset);
   if (!slice)
     return refuse("which cannot be read: " + slice.getError().message());
   tensor.bytes = {(*slice)->getBufferStart(), size};
@@ -165,7 +139,7 @@ Expected<TensorBytes> readTensor(const TensorProto &proto, StringRef file) {
   TensorBytes tensor{*dtype, llvm::to_vector(proto.dims()), {}, nullptr};
   const Shape shape = toShape(tensor.shape);
   if (!isPlausible(shape))
-    return makeError("has the impossible shape {0}", formatShape(shape));
+    return makeError("has {0}", describeImplausible(shape));
   if (Error error =
           readElements(proto, file, product(shape).getStatic(), tensor))
     return error;

@@ -3,6 +3,7 @@
 #include "ir/External.h"
 
 #include "mlir/IR/DialectResourceBlobManager.h"
+#include "llvm/ADT/SetVector.h"
 
 namespace rnnc {
 
@@ -12,7 +13,11 @@ ArrayRef<char> getRawData(ElementsAttr attr) {
   return cast<DenseResourceElementsAttr>(attr).getData();
 }
 
-std::optional<ConstantView> ConstantView::match(Value array) {
+/// Views compose as they are built, so only views and reshapes in turn make a
+/// chain. A long one is taken for an ordinary array.
+constexpr unsigned kLongestViewChain = 32;
+
+static std::optional<ConstantView> matchViewChain(Value array, unsigned depth) {
   if (auto constant = array.getDefiningOp<ConstantOp>()) {
     Layout layout = Layout::rowMajor(shapeOf(array));
     if (isa<SplatElementsAttr>(constant.getValue()))
@@ -20,9 +25,10 @@ std::optional<ConstantView> ConstantView::match(Value array) {
     return ConstantView{constant.getValue(), layout};
   }
   Operation *op = array.getDefiningOp();
-  if (!isa_and_nonnull<ViewOp, ReshapeOp>(op))
+  if (!isa_and_nonnull<ViewOp, ReshapeOp>(op) || depth == kLongestViewChain)
     return std::nullopt;
-  std::optional<ConstantView> source = match(op->getOperand(0));
+  std::optional<ConstantView> source =
+      matchViewChain(op->getOperand(0), depth + 1);
   if (!source)
     return std::nullopt;
   std::optional<Layout> layout =
@@ -38,6 +44,10 @@ std::optional<ConstantView> ConstantView::match(Value array) {
       return std::nullopt;
   }
   return ConstantView{source->storage, *layout};
+}
+
+std::optional<ConstantView> ConstantView::match(Value array) {
+  return matchViewChain(array, 0);
 }
 
 void forEachOffset(ArrayRef<int64_t> shape, ArrayRef<int64_t> strides,
@@ -82,11 +92,18 @@ bool isZero(Value array) {
   auto zero = [](ArrayRef<char> bytes) {
     return llvm::all_of(bytes, [](char byte) { return byte == 0; });
   };
-  if (!isExternal(array) && allElements(array, zero))
-    return true;
-  Operation *op = array.getDefiningOp();
-  return isa_and_nonnull<ViewOp, ReshapeOp, ConcatOp>(op) &&
-         llvm::all_of(op->getOperands(), isZero);
+  llvm::SmallSetVector<Value, 4> parts;
+  parts.insert(array);
+  for (size_t next = 0; next < parts.size(); ++next) {
+    const Value part = parts[next];
+    if (!isExternal(part) && allElements(part, zero))
+      continue;
+    Operation *op = part.getDefiningOp();
+    if (!isa_and_nonnull<ViewOp, ReshapeOp, ConcatOp>(op))
+      return false;
+    parts.insert_range(op->getOperands());
+  }
+  return true;
 }
 
 TypedAttr matchSplat(Value array) {

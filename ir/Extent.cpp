@@ -1,5 +1,7 @@
 #include "ir/Extent.h"
 
+#include "ir/Limits.h"
+
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/MathExtras.h"
 #include "llvm/Support/raw_ostream.h"
@@ -117,6 +119,8 @@ Extent operator*(const Extent &a, const Extent &b) {
     return Extent::invalid();
   if (!a.terms && !b.terms)
     return coefficient;
+  if (a.getTerms().size() * b.getTerms().size() > limits::kProductTerms)
+    return Extent::invalid();
   std::vector<Term> terms;
   for (const Term &x : allTerms(a)) {
     for (const Term &y : allTerms(b)) {

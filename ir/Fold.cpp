@@ -14,6 +14,8 @@ namespace rnnc {
 constexpr int64_t kMaxGrowth = 1 << 18;
 /// The most elements, repeats included, that an operand may have.
 constexpr int64_t kMaxWork = 1 << 26;
+/// The most elements that a result may gain by reading one constant many times.
+constexpr int64_t kMaxRepeated = 1 << 22;
 
 /// An upper bound on the distinct elements that the array reads.
 static Extent countStored(const HostArray &array) {
@@ -54,7 +56,25 @@ dropRepeats(Operation *op, MutableArrayRef<HostArray> operands) {
   return tryStatic(shape);
 }
 
-static bool isWithinLimits(ArrayRef<HostArray> operands,
+/// The elements of the constants behind the operands, each counted once.
+static int64_t countDistinct(Operation *op) {
+  llvm::SmallDenseSet<Attribute> seen;
+  int64_t count = 0;
+  for (Value operand : op->getOperands())
+    if (const auto view = ConstantView::match(operand);
+        view && seen.insert(view->storage).second)
+      count += view->storage.getNumElements();
+  return count;
+}
+
+/// How many offsets the kernel lists before it starts.
+static Extent countListedOffsets(Operation *op, ArrayRef<HostArray> operands) {
+  if (auto contract = dyn_cast<ContractOp>(op))
+    return product(contract.getDepth());
+  return isa<GatherOp, ScatterOp>(op) ? operands.back().getNumElements() : 0;
+}
+
+static bool isWithinLimits(Operation *op, ArrayRef<HostArray> operands,
                            ArrayRef<int64_t> shape) {
   Extent stored;
   for (const HostArray &operand : operands) {
@@ -62,27 +82,48 @@ static bool isWithinLimits(ArrayRef<HostArray> operands,
       return false;
     stored += countStored(operand);
   }
-  return provablyAtMost(product(toShape(shape)),
-                        Extent::max(stored, kMaxGrowth));
+  stored = Extent::min(stored, countDistinct(op) + kMaxRepeated);
+  const Extent most = Extent::max(stored, kMaxGrowth);
+  return provablyAtMost(product(toShape(shape)), most) &&
+         provablyAtMost(countListedOffsets(op, operands), most);
 }
 
-static Value foldConstants(ArrayBuilder &builder, Operation *op) {
+/// If `op` is to become a constant, reads its operands and returns the shape to
+/// compute.
+static std::optional<SmallVector<int64_t>>
+matchFoldable(Operation *op, SmallVectorImpl<HostArray> &operands) {
   if (!isa<MapOp, ContractOp, ReduceOp, ConcatOp, GatherOp, ScatterOp, SortOp,
-           ReshapeOp>(op))
-    return {};
-  const Value result = op->getResult(0);
-  if (isa<ReshapeOp>(op) && ConstantView::match(result))
-    return {};
-  SmallVector<HostArray, 3> operands;
+           ReshapeOp>(op) ||
+      (isa<ReshapeOp>(op) && ConstantView::match(op->getResult(0))))
+    return std::nullopt;
   for (Value operand : op->getOperands()) {
     std::optional<HostArray> array = HostArray::matchConstant(operand);
     if (!array)
-      return {};
+      return std::nullopt;
     operands.push_back(std::move(*array));
   }
-  const std::optional<SmallVector<int64_t>> shape = dropRepeats(op, operands);
-  if (!shape || !isWithinLimits(operands, *shape))
+  std::optional<SmallVector<int64_t>> shape = dropRepeats(op, operands);
+  if (!shape || !isWithinLimits(op, operands, *shape))
+    return std::nullopt;
+  return shape;
+}
+
+int64_t countFoldingSteps(Operation *op) {
+  SmallVector<HostArray, 3> operands;
+  const std::optional<SmallVector<int64_t>> shape = matchFoldable(op, operands);
+  if (!shape)
+    return 0;
+  // A gather reads only a part of its table.
+  const HostArray &largest = isa<GatherOp>(op) ? operands.back() : operands[0];
+  return std::max(llvm::product_of(*shape), largest.getNumElements());
+}
+
+static Value foldConstants(ArrayBuilder &builder, Operation *op) {
+  SmallVector<HostArray, 3> operands;
+  const std::optional<SmallVector<int64_t>> shape = matchFoldable(op, operands);
+  if (!shape)
     return {};
+  const Value result = op->getResult(0);
 
   // A bad index is left for the run to report, which may never reach it.
   const std::optional<HostTensor> tensor =

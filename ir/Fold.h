@@ -12,6 +12,10 @@ namespace rnnc {
 /// is. ArrayBuilder tries this on everything that it builds.
 Value foldOperation(ArrayBuilder &builder, Operation *op);
 
+/// About how many elements `foldOperation` reads to make a constant of `op`, or
+/// 0 if it makes none.
+int64_t countFoldingSteps(Operation *op);
+
 /// The elements, in row-major order, of a small integer or boolean array that
 /// is constant or symbolic. Integers are read as signed.
 std::optional<Shape> getKnownExtents(Value array);

@@ -3,6 +3,7 @@
 #include "ir/External.h"
 #include "ir/Fold.h"
 #include "ir/HostKernels.h"
+#include "ir/Limits.h"
 #include "ir/SymbolicScalar.h"
 
 namespace rnnc {
@@ -54,7 +55,14 @@ static HostArray reshape(const HostArray &array, ArrayRef<int64_t> shape) {
 HostArray SymbolicReader::add(ArrayRef<SymbolicScalar> numbers,
                               ArrayRef<int64_t> shape) {
   const auto first = static_cast<int64_t>(pool.size());
-  llvm::append_range(pool, numbers);
+  // What is too long to write down is left for the run to compute.
+  auto isShort = [](const Extent &extent) {
+    return extent.isStatic() || extent.str().size() <= limits::kExtentLength;
+  };
+  for (const SymbolicScalar &number : numbers)
+    pool.push_back(isShort(number.numerator) && isShort(number.denominator)
+                       ? number
+                       : SymbolicScalar::unknown());
   return reshape(HostArray::iota(llvm::product_of(shape), first), shape);
 }
 

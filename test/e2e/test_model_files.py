@@ -1,5 +1,7 @@
 """However a model was saved it compiles, and any other file is refused by name."""
 
+import os
+
 import numpy as np
 import onnx
 import pytest
@@ -69,6 +71,29 @@ def test_external_data_outside_the_folder(tmp_path, location):
     model = save_external(tmp_path / "model/m.onnx", location.format(tmp_path))
     (tmp_path / "model/link.bin").symlink_to("../w.bin")
     assert "outside the model's folder" in refusal(model)
+
+
+def test_external_data_beside_a_linked_model(tmp_path):
+    (tmp_path / "m.onnx").symlink_to(save_external(tmp_path / "store/m.onnx", "w.bin"))
+    (tmp_path / "store/w.bin").write_bytes(WEIGHTS.tobytes())
+    check_adds_weights(tmp_path / "m.onnx", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("location", "offset", "words"),
+    [
+        ("pipe", 0, "not a regular file"),
+        (".", 0, "not a regular file"),
+        ("", 0, "not the name of a file"),
+        ("w.bin\0.txt", 0, "not the name of a file"),
+        ("w.bin", 2**64 - 1, "but that file has only 2400"),
+        ("w.bin", -4, "the external offset '-4'"),
+    ],
+)
+def test_external_data_that_is_no_data(tmp_path, location, offset, words):
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "w.bin").write_bytes(WEIGHTS.tobytes())
+    assert words in refusal(save_external(tmp_path / "m.onnx", location, offset))
 
 
 def test_external_data_missing_or_short(tmp_path):
