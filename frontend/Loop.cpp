@@ -41,8 +41,11 @@ private:
   bool collectsResults();
   LogicalResult readLimits();
   void classifyCarried();
+  SmallVector<Edge> makeFirstArguments(const Extent &iteration);
   SmallVector<Edge> makeArguments(LoopBody &body);
   bool confirmCounters(LoopBody &body, ArrayRef<Edge> next);
+  bool mustPeel(ArrayRef<Edge> edges) const;
+  LogicalResult peel();
   FailureOr<bool> settleSteps(LoopBody &body, const Edge &condition);
   FailureOr<Value> takeAppended(unsigned index, const Edge &next);
   LogicalResult finish(LoopBody &body, ArrayRef<Edge> edges);
@@ -55,6 +58,8 @@ private:
   std::optional<Extent> bound;
   /// The trip count and the first condition, where only the run can tell them.
   Value limit, firstCondition;
+  /// If the first step runs ahead of the scan, its outputs but the condition.
+  SmallVector<Edge, 0> peeled;
 };
 } // namespace
 
@@ -103,9 +108,12 @@ void LoopImporter::classifyCarried() {
         inner.output_size() == 1)
       copies[inner.output(0)] = inner.input(0);
 
+  carried.clear();
   for (unsigned index = kFirstCarried; index < node.getNumInputs(); ++index) {
-    Carried &value = carried.emplace_back(
-        Carried{Kind::State, node.edge(index), node.inputName(index)});
+    Carried &value = carried.emplace_back(Carried{
+        Kind::State,
+        peeled.empty() ? node.edge(index) : peeled[index - kFirstCarried],
+        node.inputName(index)});
     StringRef source = graph.output(static_cast<int>(index) - 1).name();
     for (size_t hops = copies.size(); hops > 0 && copies.contains(source);
          --hops)
@@ -125,8 +133,8 @@ void LoopImporter::classifyCarried() {
   }
 }
 
-SmallVector<Edge> LoopImporter::makeArguments(LoopBody &body) {
-  const Extent iteration = body.getIteration();
+/// The iteration number and the condition.
+SmallVector<Edge> LoopImporter::makeFirstArguments(const Extent &iteration) {
   SmallVector<Edge> arguments = {
       Tensor{b.extents(iteration, ArrayType::get({}, b.getI64Type())),
              DType::Int64},
@@ -135,6 +143,12 @@ SmallVector<Edge> LoopImporter::makeArguments(LoopBody &body) {
   for (auto [argument, declared] : llvm::zip(arguments, graph.input()))
     if (declared.type().tensor_type().shape().dim_size() == 1)
       argument.tensor.value = b.insertAxis(argument.tensor.value, 0);
+  return arguments;
+}
+
+SmallVector<Edge> LoopImporter::makeArguments(LoopBody &body) {
+  const Extent iteration = body.getIteration();
+  SmallVector<Edge> arguments = makeFirstArguments(iteration + !peeled.empty());
   for (auto [index, value] : llvm::enumerate(carried)) {
     Edge &argument = arguments.emplace_back(value.init);
     Value &array = argument.tensor.value;
@@ -169,6 +183,44 @@ bool LoopImporter::confirmCounters(LoopBody &body, ArrayRef<Edge> next) {
       value.kind = Kind::State;
   }
   return holds;
+}
+
+/// Whether the first step of a counted loop broadcasts a state, as in a sum
+/// that starts from a scalar 0. The state can only be carried from then on.
+bool LoopImporter::mustPeel(ArrayRef<Edge> edges) const {
+  if (!peeled.empty() || !bound || bound == 0 || limit || firstCondition ||
+      !edges[0].tensor || getKnownScalar(edges[0].tensor.value) != 1)
+    return false;
+  for (auto [value, next] : llvm::zip(carried, edges.drop_front())) {
+    const Tensor from = value.init.tensor, to = next.tensor;
+    if (!from || !to || next.trueLength || from.rank() > to.rank() ||
+        from.shape() == to.shape())
+      continue;
+    if (llvm::equal(
+            from.shape(), to.shape().take_back(from.rank()),
+            [](const Extent &x, const Extent &y) { return x == 1 || x == y; }))
+      return true;
+  }
+  return false;
+}
+
+LogicalResult LoopImporter::peel() {
+  if (failed(node.requireAtLeast(*bound, 1, "the trip count")))
+    return failure();
+  SmallVector<Edge> arguments = makeFirstArguments(0);
+  for (const Carried &value : carried)
+    arguments.push_back(value.init);
+  const FailureOr<SmallVector<Edge>> edges =
+      node.getImporter().importSubgraph(node, graph, arguments);
+  if (failed(edges))
+    return failure();
+  peeled.assign(ArrayRef(*edges).drop_front());
+  for (const Edge &edge : peeled)
+    if (edge.trueLength)
+      return expectTensor(node, edge, "an output of a step");
+  *bound -= 1;
+  classifyCarried();
+  return success();
 }
 
 /// Tightens the bound, and tells whether the loop may stop short of it.
@@ -265,7 +317,7 @@ LogicalResult LoopImporter::finish(LoopBody &body, ArrayRef<Edge> edges) {
     if (!node.hasOutput(index) ||
         (isCarried && carried[index].kind != Kind::List))
       continue;
-    if (*isGuarded && (isCarried || !bound))
+    if (*isGuarded && (isCarried || !bound || !peeled.empty()))
       return node.error("only the run can tell how many results the loop "
                         "collects; give it a trip count as a bound, and "
                         "collect them in a scan output");
@@ -301,6 +353,16 @@ LogicalResult LoopImporter::finish(LoopBody &body, ArrayRef<Edge> edges) {
       stacked = carried[index].init;
       stacked.sequence->runs.push_back(b.reshape(value, shape));
       stacked.sequence->dtype = edges[index].sequence->dtype;
+    } else if (!peeled.empty()) {
+      const FailureOr<Tensor> tensor =
+          expectTensor(node, peeled[index], "an output of a step");
+      FailureOr<Value> first;
+      if (failed(tensor) ||
+          failed(first =
+                     node.conform(tensor->value, shapeOf(value).drop_front(),
+                                  "an output of the first step")))
+        return failure();
+      stacked.tensor.value = b.concat({b.insertAxis(*first, 0), value}, 0);
     }
     node.setOutput(index, stacked);
   }
@@ -322,14 +384,20 @@ LogicalResult LoopImporter::run() {
     return failure();
   classifyCarried();
 
-  // Each counter can send the import round again at most twice.
-  while (true) {
+  // Each counter can send the import round again at most twice, before and
+  // after the one peeling.
+  for (bool peels = false;;) {
+    if (std::exchange(peels, false) && failed(peel()))
+      return failure();
     LoopBody body(node);
     const FailureOr<SmallVector<Edge>> edges =
         node.getImporter().importSubgraph(node, graph, makeArguments(body));
     if (failed(edges))
       return failure();
-    if (confirmCounters(body, ArrayRef(*edges).drop_front()))
+    if (!confirmCounters(body, ArrayRef(*edges).drop_front()))
+      continue;
+    peels = mustPeel(*edges);
+    if (!peels)
       return finish(body, *edges);
   }
 }

@@ -177,9 +177,11 @@ static LogicalResult importSplitToSequence(Node &node, ArrayBuilder &b) {
   shape.insert(shape.begin() + *axis, count);
   Value run = b.moveAxis(
       b.reshape(b.slice(data.value, *axis, 0, count * size), shape), *axis, 0);
+  // The specification ignores keepdims once a size is given. ONNX Runtime does
+  // not, and PyTorch's `unbind` relies on that.
   if (count != 0)
-    list.runs.push_back(keepsAxis || node.input(1) ? run
-                                                   : b.take(run, *axis + 1, 0));
+    list.runs.push_back(keepsAxis || size != 1 ? run
+                                               : b.take(run, *axis + 1, 0));
   if (rest.staticOr(0) > 0)
     list.runs.push_back(
         b.insertAxis(b.slice(data.value, *axis, count * size, rest), 0));

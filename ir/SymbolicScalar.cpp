@@ -34,6 +34,12 @@ static bool isExact(const Number &x) {
   return x.isKnown() && llvm::isPowerOf2_64(x.denominator.staticOr(0));
 }
 
+/// Whether a float is so large that a sum with it would be rounded.
+static bool swamps(const Number &x) {
+  return std::abs(x.numerator.staticOr(0)) / x.denominator.staticOr(1) >
+         1 << 20;
+}
+
 /// A bound on the size of an extent in which no symbol exceeds `most`.
 static double boundSize(const Extent &x, double most) {
   double sum = std::abs(static_cast<double>(x.getConstantTerm()));
@@ -173,6 +179,8 @@ static Number runBinary(Operation *op, const Number &x, const Number &y) {
   const Extent bottom = x.denominator * y.denominator;
   // A rounded quotient may still be shifted by an integer before its floor.
   const bool exact = isExact(x) && isExact(y);
+  if (isa<arith::AddFOp, arith::SubFOp>(op) && (swamps(x) || swamps(y)))
+    return Number::unknown();
   if (isa<arith::AddIOp, arith::AddFOp, arith::SubIOp, arith::SubFOp>(op) &&
       (exact || x.isInteger() || y.isInteger()))
     return fraction(isa<arith::AddIOp, arith::AddFOp>(op) ? a + b : a - b,

@@ -120,6 +120,23 @@ CASES = {
         "s = Shape(x) o = ConstantOfShape<value=int64[1]{1}>(s) i = NonZero(o) y = Cast<to=1>(i)",
     ),
     "identity_matrix": (17, "n,t", {}, "y = EyeLike<k=2>(x)"),
+    "unbind": (
+        17, "n,t,3", {},
+        "k = Constant<value_int=1>() s = SplitToSequence<axis=1, keepdims=0>(x, k) "
+        "y = ConcatFromSequence<axis=0, new_axis=1>(s)",
+    ),
+    "state_that_broadcasts": (
+        17, "n,t,3", {"w": (1, 3)},
+        "m = Shape<start=1, end=2>(x) k = Constant<value=bool{1}>() h, o = Loop<"
+        "body=b(int64 i, bool c, float[] s) => (bool d, float[] u, float[] v) "
+        "{ d = Identity(c) r = Gather<axis=1>(x, i) u = Add(s, r) v = Tanh(u) }>(m, k, w) "
+        "y = Add(h, o)",
+    ),
+    "extent_rounded_by_a_sum": (
+        17, "t", {},
+        "s = Shape(x) f = Cast<to=1>(s) k = Constant<value_float=16777216.0>() a = Add(f, k) "
+        "d = Sub(a, k) i = Cast<to=7>(d) y = Cast<to=1>(i)",
+    ),
     "batched_scan": (
         8, "n,t,3", {},
         'm = ReduceMax<axes=[1], keepdims=0>(x) h, y = Scan<num_scan_inputs=1, directions=[1], '

@@ -109,6 +109,11 @@ CASES = {
         '{ f = Less(j, i) n = Add(a, x) }>("", t, x) }>(m, t)',
         {"x": floats(1, 2)}, STEPS,
     ),
+    "sum_from_a_scalar_beside_a_counter": Case(
+        "y, y2 = Loop<body=b(int64 i, bool c, float[] a, int64 k) => (bool d, float[] s, int64 n) "
+        "{ d = Identity(c) r = Gather(x, k) s = Add(a, r) n = Add(k, e) }>(m, t, z, e)",
+        {"x": CUBE.reshape(4, 2)}, {**STEPS, "z": np.float32(0), "e": np.int64(1)},
+    ),
     "loop_of_one_step": Case(
         "y = Loop<body=b(int64 i, bool c) => (bool d, float[2] o) { d = Not(c) o = Neg(x) }>(m, t)",
         {"x": floats(1, 2)}, STEPS,
