@@ -113,7 +113,9 @@ static std::optional<Emulation> getEmulation(const Target &target) {
     return std::nullopt;
   if (triple.isAArch64())
     return Emulation{{"aarch64-linux-gnu-gcc", "gcc-aarch64-linux-gnu"},
-                     {"qemu-aarch64", "qemu-user"}};
+                     {"qemu-aarch64", "qemu-user"},
+                     // QEMU then enforces the archive's landing pads.
+                     {"-mbranch-protection=bti"}};
   if (triple.isARM() || triple.isThumb())
     return getArmEmulation(target);
   if (triple.isRISCV())

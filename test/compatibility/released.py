@@ -1,0 +1,193 @@
+"""What releases of rnnc have promised. Run this file to add today's promises to stored/.
+
+It changes nothing that is there already: that stands for what users have written and kept.
+"""
+
+import inspect
+import itertools
+import json
+import pickle
+import re
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper
+
+from harness import RNNC, Array, Library, rnnc, run
+from models import from_text
+
+STORED = Path(__file__).parent / "stored"
+COMMANDS = ["compile", "run", "verify", "bench", "inspect", "weights", "targets", "operators"]
+# For each step of the rule for C names, and then names that a longer list might reserve.
+TENSOR_NAMES = (
+    "h0 State_ /enc/input.1 _x unk__7 größe 947 */ class dims NULL size_t INT32_MAX rnnc_x "
+    "a.b a/b a_b a_b_2 in out state context time index min max y0 exp signal module final"
+)
+
+
+def pattern(*shape: int) -> Array:
+    """Return numbers from -1 to 1 that depend on no library's random generator."""
+    places = np.arange(np.prod(shape), dtype=np.int64) + sum(shape)
+    return np.array((places * places * 7919 % 2003 - 1001) / 1024, np.float32).reshape(shape)
+
+
+@dataclass(frozen=True)
+class Case:
+    """A recurrent layer with state and a dense head, and how it is compiled."""
+
+    kind: str
+    weights: str
+    target: str
+    hidden: int = 18
+
+    def __str__(self) -> str:
+        return f"{self.kind.lower()}{self.hidden}-{self.weights}-{self.target}"
+
+    @property
+    def flags(self) -> list[str]:
+        flags = ["--target", self.target, "--weights", self.weights]
+        return [*flags, "--external-weights", "--state", "h=hn", "--dim", "time=..4"]
+
+    def save(self, path: Path, gain: float = 1) -> Path:
+        hidden, rows = self.hidden, self.hidden * {"LSTM": 4, "GRU": 3}[self.kind]
+        text = f"""m (float[time, 1, 9] x, float[1, 1, {hidden}] h)
+            => (float[time, 1, 1, 5] y, float[1, 1, {hidden}] hn) {{
+          all, hn = {self.kind}<hidden_size = {hidden}>(x, W, R, B, "", h)
+          y = MatMul(all, V)
+        }}"""
+        shapes = {"W": (1, rows, 9), "R": (1, rows, hidden), "B": (1, 2 * rows), "V": (hidden, 5)}
+        tensors = {name: pattern(*shape) * np.float32(gain / 4) for name, shape in shapes.items()}
+        return from_text(path, text, **tensors)
+
+    def find_layout(self, folder: Path) -> str:
+        """Return the digests by which a library tells whether a blob is its own."""
+        rnnc("weights", self.save(folder / "m.onnx"), "-o", folder / "m.weights", *self.flags)
+        return (folder / "m.weights").read_bytes()[12:40].hex()
+
+
+def list_cases(targets: list[str], *hidden: int) -> list[Case]:
+    choices = itertools.product(["LSTM", "GRU"], ["f32", "f16", "int8"], targets)
+    return [Case(kind, weights, target, *hidden) for kind, weights, target in choices]
+
+
+BLOBS = list_cases(["x86-64", "cortex-m4", "wasm32"])
+# Weights that outgrow the caches are packed in other ways. Of these only digests are stored.
+LAYOUTS = list_cases(["x86-64-v3", "x86-64-v4", "aarch64", "cortex-m0plus", "cortex-m55"], 200)
+PICKLED = Case("GRU", "f32", "native")
+
+
+def list_keys(value: Any, path: str) -> Iterator[str]:
+    """Yield the path and the type of everything in a JSON value."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from list_keys(item, f"{path}.{key}")
+    elif isinstance(value, list):
+        for item in value:
+            yield from list_keys(item, f"{path}[]")
+    else:
+        yield f"{path}: {type(value).__name__}"
+
+
+def list_command_line() -> Iterator[str]:
+    for command in COMMANDS:
+        for flag in re.findall(r"(?m)^ +(--?[a-z][a-z\d-]*)", rnnc(command, "--help").stdout):
+            yield f"rnnc {command} {flag}"
+    for row in rnnc("targets").stdout.split("\n\n")[0].splitlines()[1:]:
+        yield f"rnnc --target {row.split()[0]}"
+
+
+def list_c_names(folder: Path) -> Iterator[str]:
+    names = TENSOR_NAMES.split()
+    ports = [helper.make_tensor_value_info(name, TensorProto.FLOAT, [1]) for name in [*names, "7"]]
+    graph = helper.make_graph([helper.make_node("Sum", names, ["7"])], "m", ports[:-1], ports[-1:])
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+    onnx.save(model, folder / "names.onnx")
+    manifest = Library(folder / "names.onnx", folder / "names").manifest
+    for port in manifest["inputs"] + manifest["outputs"]:
+        yield f"tensor {port['name']} is {port['c_name']}"
+
+
+def list_compiled(folder: Path) -> Iterator[str]:
+    """Yield the files, macros, symbols and manifest keys that some sets of flags give."""
+    model = Case("GRU", "f32", "").save(folder / "m.onnx")
+    state = "--state h=hn --dim time=..4"
+    for label, flags in {
+        "plain": "--target x86-64 --dim time=..4",
+        "full": f"{state} --external-weights --step-batch --threads 2 --shared --target x86-64",
+        "gpu": f"{state} --target sm_80",
+        "web": f"{state} --target wasm32 --external-weights",
+    }.items():
+        library = Library(model, folder / label, *flags.split())
+        symbols = run("llvm-nm-22", "-gj", "--defined-only", library.archive).stdout
+        found = [
+            *(f"file {path.name}" for path in library.folder.iterdir()),
+            *re.findall(r"#define NET_\w+", library.header.read_text()),
+            *(f"symbol {name}" for name in re.findall(r"(?m)^\w+$", symbols)),
+            *list_keys(library.manifest, "manifest"),
+        ]
+        fingerprint = library.manifest["fingerprint"]
+        yield from (f"{label} {line}" for line in found if fingerprint not in line)
+
+    script = Path(__file__).with_name("list_names.mjs")
+    names = run("node", script, folder / "web/net.mjs").stdout.split()
+    yield from (f"javascript {name}" for name in names)
+
+
+def list_python(name: str, value: Any) -> Iterator[str]:
+    yield f"python {name}"
+    if inspect.isfunction(value):
+        for place, parameter in enumerate(inspect.signature(value).parameters.values()):
+            if parameter.kind == parameter.POSITIONAL_OR_KEYWORD:
+                yield f"python {name}({place}: {parameter.name})"
+            elif parameter.kind == parameter.KEYWORD_ONLY:
+                yield f"python {name}({parameter.name}=)"
+    elif inspect.isclass(value):
+        for member in {*vars(value), *inspect.get_annotations(value)}:
+            if not member.startswith("_"):
+                yield from list_python(f"{name}.{member}", getattr(value, member, None))
+
+
+def list_names(folder: Path) -> set[str]:
+    """Return a line for each name that a program or a script can depend on."""
+    names = {*list_command_line(), *list_c_names(folder), *list_compiled(folder)}
+    package = import_module("rnnc")
+    for name in package.__all__:
+        names.update(list_python(name, getattr(package, name)))
+    return names
+
+
+def store(folder: Path) -> None:
+    for case in BLOBS:
+        if not (STORED / f"{case}.weights").exists():
+            Library(case.save(folder / "m.onnx"), folder, *case.flags)
+            for suffix in ("weights", "json"):
+                (STORED / f"{case}.{suffix}").write_bytes((folder / f"net.{suffix}").read_bytes())
+
+    path = STORED / "stream.pickle"
+    if not path.exists():
+        model = PICKLED.save(folder / "m.onnx").read_bytes()
+        stream = import_module("rnnc").compile(model, state={"h": "hn"}).stream()
+        stream.run(None, {"x": pattern(4, 1, 9)[:2]})
+        path.write_bytes(pickle.dumps(stream))
+
+    path = STORED / "layouts.json"
+    layouts = {str(case): case.find_layout(folder) for case in LAYOUTS}
+    layouts |= json.loads(path.read_text()) if path.exists() else {}
+    path.write_text(json.dumps(layouts, indent=2) + "\n")
+
+    path = STORED / "names.txt"
+    names = list_names(folder).union(path.read_text().splitlines() if path.exists() else [])
+    path.write_text("\n".join(sorted(names)) + "\n")
+
+
+if __name__ == "__main__":
+    sys.path.insert(0, str(Path(RNNC).absolute().parents[1] / "python"))
+    with tempfile.TemporaryDirectory() as scratch:
+        store(Path(scratch))

@@ -1,0 +1,93 @@
+"""Programs and files from earlier releases still work.
+
+If one of these fails, change the compiler and not stored/; see docs/development.md.
+"""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from released import BLOBS, LAYOUTS, PICKLED, STORED, list_names, pattern
+
+from harness import CC, ROOT, STRICT, Library, assert_close, reference, rnnc, run
+
+HERE = Path(__file__).parent
+BOARD = ROOT / "examples/firmware"
+BOUNDS = {"f32": 1e-5, "f16": 1e-3, "int8": 1e-2}
+
+
+@pytest.mark.parametrize("triple", ["x86_64-pc-windows-msvc", "aarch64", "arm-none-eabi", "wasm32"])
+def test_structs_and_statuses_are_as_released(triple):
+    flags = [f"--target={triple}", "-ffreestanding", "-fsyntax-only", "-I", ROOT / "runtime"]
+    run("clang-22", *flags, HERE / "layouts.c")
+
+
+def test_released_names_are_all_there(tmp_path):
+    released = set((STORED / "names.txt").read_text().splitlines())
+    assert sorted(released - list_names(tmp_path)) == []
+
+
+def run_c_program(library, target, blob, x, y, bound):
+    def spell(values):
+        return "{" + ", ".join(map(str, values)) + "}"
+
+    (library.folder / "given.h").write_text(f"""
+        static const unsigned char kBlob[] __attribute__((aligned(8))) = {spell(blob)};
+        static const float kInput[] = {spell(x.ravel())}, kOutput[] = {spell(y.ravel())};
+        static const float kBound = {bound};
+    """)
+    program = library.folder / "program"
+    build = [*STRICT, "-I", library.folder, HERE / "stored_blob.c", library.archive, "-o", program]
+    if target == "x86-64":
+        run(CC, *build)
+        run(program)
+    else:
+        board = ["-nostartfiles", "--specs=rdimon.specs", "-T", BOARD / "board.ld"]
+        core = [f"-mcpu={target}", "-mfloat-abi=hard"]
+        run("arm-none-eabi-gcc", *core, *board, BOARD / "startup.c", *build)
+        qemu = ["qemu-system-arm", "-nodefaults", "-display", "none", "-semihosting"]
+        run(*qemu, "-machine", "mps2-an386", "-kernel", program)
+
+
+@pytest.mark.parametrize("case", BLOBS, ids=str)
+def test_stored_blob_gives_the_right_numbers_in_a_new_library(case, tmp_path):
+    library = Library(case.save(tmp_path / "untrained.onnx", gain=0), tmp_path, *case.flags)
+    inputs = {"x": pattern(4, 1, 9), "h": np.zeros((1, 1, case.hidden), np.float32)}
+    x, y = inputs["x"], reference(case.save(tmp_path / "m.onnx"), inputs)["y"]
+    blob, bound = STORED / f"{case}.weights", BOUNDS[case.weights]
+    assert np.abs(y).max() > 10 * bound
+    if case.target == "wasm32":
+        arguments = [tmp_path / "net.mjs", blob, json.dumps(x.ravel().tolist())]
+        printed = run("node", HERE / "stored_blob.mjs", *arguments).stdout
+        np.testing.assert_allclose(json.loads(printed), y.ravel(), rtol=0, atol=bound)
+    else:
+        run_c_program(library, case.target, blob.read_bytes(), x, y, bound)
+
+    old = json.loads((STORED / f"{case}.json").read_text())
+    assert library.manifest["format_version"] == old["format_version"]
+    for key in ("inputs", "outputs", "dims", "state"):
+        for now, then in zip(library.manifest[key], old[key], strict=True):
+            assert now | then == now
+
+
+@pytest.mark.parametrize("case", BLOBS, ids=str)
+def test_stored_manifest_still_gets_its_blob(case, tmp_path):
+    model, blob = case.save(tmp_path / "m.onnx"), tmp_path / "m.weights"
+    rnnc("weights", model, "--for", STORED / f"{case}.json", "-o", blob)
+    assert blob.read_bytes() == (STORED / f"{case}.weights").read_bytes()
+
+
+@pytest.mark.parametrize("case", LAYOUTS, ids=str)
+def test_large_weights_are_packed_as_released(case, tmp_path):
+    layouts = json.loads((STORED / "layouts.json").read_text())
+    assert case.find_layout(tmp_path) == layouts[str(case)]
+
+
+def test_pickled_stream_goes_on(tmp_path):
+    inputs = {"x": pattern(4, 1, 9), "h": np.zeros((1, 1, PICKLED.hidden), np.float32)}
+    expected = reference(PICKLED.save(tmp_path / "m.onnx"), inputs)["y"]
+    stream = pickle.loads((STORED / "stream.pickle").read_bytes())
+    (y,) = stream.run(None, {"x": inputs["x"][2:]})
+    assert_close({"y": y}, {"y": expected[2:]})
