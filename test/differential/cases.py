@@ -129,7 +129,7 @@ def draw_case(source: int | Record, targets: list[str] = TARGETS) -> Case:
         is_small = calls[0].size < 9 and not any(size.free or size.timed for size in value.shape)
         if is_small and value not in dict(states) and not linked and c.chance(0.2):
             # Of three indices or lengths, the least suits every call.
-            calls[:] = [min(calls, key=lambda array: np.abs(array + 0).max())] * CALLS
+            calls[:] = [min(calls, key=lambda array: np.abs(array + 0.5).max())] * CALLS
             flags += ["--const", f"{value.name}={','.join(map(str, calls[0].ravel() + 0))}"]
         for axis in [axis for axis, size in enumerate(value.shape) if size.timed]:
             flags += ["--stream", f"{value.name}={axis}"]

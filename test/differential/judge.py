@@ -6,10 +6,11 @@ import multiprocessing
 import re
 import shutil
 import subprocess
+from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from enum import Enum
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import onnx
@@ -20,6 +21,8 @@ from differential.calls import call_library
 from differential.cases import HOSTS, Case
 from differential.layers import remove_layouts
 from harness import RNNC, Array, Tensors
+
+T = TypeVar("T")
 
 # How far each operand may be off through rounding that nobody could avoid, and the error allowed.
 FLOAT, SHORT_OPERANDS, BYTE_OPERANDS = (4e-7, 1e-5), (1e-4, 2e-3), (5e-3, 5e-2)
@@ -44,6 +47,12 @@ class Outcome(Enum):
 class Verdict(NamedTuple):
     outcome: Outcome
     detail: str = ""
+
+
+def in_child(function: Callable[..., T], *arguments: object) -> T:
+    """Run what may crash in a process of its own. A crash raises BrokenExecutor."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
+        return child.submit(function, *arguments).result()
 
 
 def ask_onnx_runtime(model: onnx.ModelProto, calls: list[Tensors]) -> list[Tensors]:
@@ -135,23 +144,21 @@ def verify(command: list[str]) -> Verdict:
 
 
 def link_and_call(case: Case, expected: list[Tensors], folder: Path) -> Verdict:
-    """A stray access ends the process that makes the call, so that is a child."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
-        try:
-            child.submit(call_library, case, expected, get_accuracy(case)[1], folder).result()
-        except BrokenExecutor:
-            return Verdict(Outcome.CRASHED, "a call of the library crashes")
-        except AssertionError as error:
-            # `verify` does not take --step-batch, which may refuse a model of its own accord.
-            if refusal := re.search(r"onnx: error: (.*)", str(error)):
-                return Verdict(Outcome.REFUSED, refusal[1])
-            return Verdict(Outcome.WRONG_CODE, " ".join(str(error).split())[:300])
+    try:
+        in_child(call_library, case, expected, get_accuracy(case)[1], folder)
+    except BrokenExecutor:
+        return Verdict(Outcome.CRASHED, "a call of the library crashes")
+    except AssertionError as error:
+        # `verify` does not take --step-batch, which may refuse a model of its own accord.
+        if refusal := re.search(r"onnx: error: (.*)", str(error)):
+            return Verdict(Outcome.REFUSED, refusal[1])
+        return Verdict(Outcome.WRONG_CODE, " ".join(str(error).split())[:300])
     return Verdict(Outcome.RIGHT)
 
 
 def judge(case: Case, folder: Path) -> Verdict:
     try:
-        expected = ask_onnx_runtime(case.model, case.calls)
+        expected = in_child(ask_onnx_runtime, case.model, case.calls)
     except Exception as error:  # Its exceptions share no narrower base.
         return Verdict(Outcome.NO_ANSWER, str(error)[:300])
     command = save(case, expected, folder)
@@ -159,6 +166,6 @@ def judge(case: Case, folder: Path) -> Verdict:
     verdict = verify(command)
     if verdict.outcome == Outcome.RIGHT and case.linked:
         verdict = link_and_call(case, expected, folder)
-    if verdict.outcome in (Outcome.WRONG_CODE, Outcome.WRONG_IMPORT) and is_unstable(case):
+    if verdict.outcome in (Outcome.WRONG_CODE, Outcome.WRONG_IMPORT) and in_child(is_unstable, case):
         return Verdict(Outcome.UNSTABLE, verdict.detail)
     return verdict
