@@ -12,6 +12,26 @@ namespace rnnc {
 using arith::CmpIPredicate;
 using Scalars = ImplicitLocOpBuilder;
 
+/// As `importMap`, but very many inputs are first reduced by `combine`, a few
+/// at a time and from the left, so that no kernel grows without bound.
+static LogicalResult importLeftFold(Node &node, ArrayBuilder &b,
+                                    ArrayBuilder::ScalarBody combine,
+                                    ArrayBuilder::ScalarBody finish) {
+  constexpr size_t kMostOperands = 64;
+  const DType dtype = node.input(0).dtype;
+  if (node.getNumInputs() <= kMostOperands)
+    return importMap(node, b, dtype, finish);
+  SmallVector<Value> inputs;
+  for (unsigned index = 0; index < node.getNumInputs(); ++index)
+    inputs.push_back(node.input(index).value);
+  if (failed(node.broadcast(inputs)))
+    return failure();
+  MutableArrayRef<Value> rest = inputs;
+  for (; rest.size() > kMostOperands; rest = rest.drop_front(kMostOperands - 1))
+    rest[kMostOperands - 1] = b.map(rest.take_front(kMostOperands), combine);
+  return node.result(b.map(rest, finish), dtype);
+}
+
 /// Combines all inputs from left to right, with the operation for their type.
 template <typename FloatOp, typename SignedOp, typename UnsignedOp = SignedOp>
 static LogicalResult importChain(Node &node, ArrayBuilder &b) {
@@ -20,7 +40,7 @@ static LogicalResult importChain(Node &node, ArrayBuilder &b) {
     return failure();
   if (dtype == DType::Bool)
     return node.error("cannot compute on booleans");
-  return importMap(node, b, dtype, [&](Scalars &s, ValueRange x) {
+  auto combine = [&](Scalars &s, ValueRange x) {
     Value result = x[0];
     for (Value next : x.drop_front()) {
       if (isFloat(dtype))
@@ -31,17 +51,21 @@ static LogicalResult importChain(Node &node, ArrayBuilder &b) {
         result = UnsignedOp::create(s, result, next);
     }
     return result;
-  });
+  };
+  return importLeftFold(node, b, combine, combine);
 }
 
 static LogicalResult importMean(Node &node, ArrayBuilder &b) {
   if (failed(node.expectSameType()))
     return failure();
-  return importMap(node, b, node.input(0).dtype, [](Scalars &s, ValueRange x) {
+  auto add = [](Scalars &s, ValueRange x) {
     Real sum(s, x[0]);
     for (Value next : x.drop_front())
       sum = sum + Real(s, next);
-    return sum / static_cast<double>(x.size());
+    return sum;
+  };
+  return importLeftFold(node, b, add, [&](Scalars &s, ValueRange x) {
+    return add(s, x) / static_cast<double>(node.getNumInputs());
   });
 }
 

@@ -49,6 +49,33 @@ static FailureOr<Extent> placeBound(Node &node, const Extent &bound,
   return Extent::min(position, extent + high);
 }
 
+/// How many elements stay when fixed margins are cut off an axis that was cut
+/// before. The general formula names the extent twice, so over a stack of such
+/// slices its length would double with each.
+static std::optional<Extent> countAfterCrop(const SliceRange &range,
+                                            Extent extent) {
+  using Kind = Extent::Atom::Kind;
+  const int64_t start = range.start.staticOr(-1), end = range.end.staticOr(0);
+  if (range.step < 0 || start < 0 || start >= kMaxExtent ||
+      end <= -kMaxExtent || (end >= 0 && end < kMaxExtent))
+    return std::nullopt;
+  const auto *cut =
+      llvm::find_if(extent.getTerms(), [](const Extent::Term &term) {
+        return llvm::is_contained({Kind::Min, Kind::Max},
+                                  term.factors[0]->kind);
+      });
+  const int64_t margins = start - std::min<int64_t>(end, 0);
+  if (cut == extent.getTerms().end() || margins == 0)
+    return std::nullopt;
+  // max(max(n, 0) - k, 0) = max(n - k, 0)
+  if (const Extent::Atom atom = *cut->factors[0];
+      atom.lhs == 0 && extent == Extent::max(atom.rhs, 0))
+    extent = atom.rhs;
+  else if (atom.rhs == 0 && extent == Extent::max(atom.lhs, 0))
+    extent = atom.lhs;
+  return range.count(margins, extent);
+}
+
 static FailureOr<Value> viewRange(Node &node, ArrayBuilder &b, Value array,
                                   const SliceRange &range) {
   const Extent extent = shapeOf(array)[range.axis];
@@ -59,7 +86,8 @@ static FailureOr<Value> viewRange(Node &node, ArrayBuilder &b, Value array,
   if (failed(first = placeBound(node, range.start, extent, 0, shift)) ||
       failed(last = placeBound(node, range.end, extent, shift, shift)))
     return failure();
-  Extent count = range.count(*first, *last);
+  Extent count =
+      countAfterCrop(range, extent).value_or(range.count(*first, *last));
   // An extent is never negative, even where that cannot be proved.
   if (count != range.count(0, extent * range.getSign())) {
     count = Extent::max(count, 0);

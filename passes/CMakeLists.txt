@@ -10,6 +10,7 @@ rnnc_library(RnncPasses
   FoldZeroState.cpp
   FuseCell.cpp
   HoistInputProduct.cpp
+  MergeEqual.cpp
   MergeScans.cpp
   MoveViews.cpp
   NarrowTables.cpp

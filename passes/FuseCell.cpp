@@ -54,7 +54,9 @@ static ArrayRef<Operation *> takeStage(ArrayRef<Operation *> &group) {
   constexpr size_t kLargestStage = 512, kSizeOfSum = 12;
   size_t size = 0;
   const ArrayRef<Operation *> stage = group.take_while([&](Operation *op) {
-    const size_t own = isa<MapOp>(op) ? 1 : kSizeOfSum;
+    const size_t own = isa<MapOp>(op) ? std::clamp<size_t>(op->getNumOperands(),
+                                                           1, kLargestStage)
+                                      : kSizeOfSum;
     return (size += own) <= kLargestStage;
   });
   group = group.drop_front(stage.size());

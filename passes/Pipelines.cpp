@@ -1,8 +1,18 @@
 #include "passes/Passes.h"
 
-#include "mlir/Transforms/Passes.h"
+#include "passes/MergeEqual.h"
 
 namespace rnnc {
+
+namespace {
+struct MergeEqualOperations
+    : PassWrapper<MergeEqualOperations, OperationPass<func::FuncOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(MergeEqualOperations)
+
+protected:
+  void runOnOperation() override { mergeEqualOperations(getOperation()); }
+};
+} // namespace
 
 void buildScanPipeline(OpPassManager &passes, std::optional<int64_t> unroll,
                        bool merge) {
@@ -12,7 +22,7 @@ void buildScanPipeline(OpPassManager &passes, std::optional<int64_t> unroll,
 
   passes.addPass(createExpandLayers());
   // Equal views must have merged before a pass counts the readers of a value.
-  passes.addPass(createCSEPass());
+  passes.addPass(std::make_unique<MergeEqualOperations>());
   passes.addPass(createDropUnreadOutputs());
 
   // Unrolling shows the initial state to the first step's products.
@@ -20,10 +30,10 @@ void buildScanPipeline(OpPassManager &passes, std::optional<int64_t> unroll,
   passes.addPass(createFoldZeroState());
 
   // Sums chain only once the views between their terms are gone.
-  passes.addPass(createCSEPass());
+  passes.addPass(std::make_unique<MergeEqualOperations>());
   passes.addPass(createMoveViews());
   passes.addPass(createChainSums());
-  passes.addPass(createCSEPass());
+  passes.addPass(std::make_unique<MergeEqualOperations>());
 
   if (merge) {
     passes.addPass(createMergeScans());
@@ -36,7 +46,7 @@ void buildScanPipeline(OpPassManager &passes, std::optional<int64_t> unroll,
 
 void buildBatchPipeline(OpPassManager &passes) {
   passes.addPass(createBatchStreams());
-  passes.addPass(createCSEPass());
+  passes.addPass(std::make_unique<MergeEqualOperations>());
   passes.addPass(createHoistInputProduct());
 }
 

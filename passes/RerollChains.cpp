@@ -1,12 +1,10 @@
+#include "passes/MergeEqual.h"
 #include "passes/Passes.h"
 #include "passes/Rewriting.h"
 #include "passes/reroll/Search.h"
 
 #include "ir/Constant.h"
 #include "ir/External.h"
-
-#include "mlir/IR/Dominance.h"
-#include "mlir/Transforms/CSE.h"
 
 namespace rnnc {
 
@@ -48,9 +46,7 @@ protected:
     shareResources(model);
     for (unsigned sweep = 0;; ++sweep) {
       cleanUp(model);
-      IRRewriter rewriter(&getContext());
-      DominanceInfo dominance;
-      eliminateCommonSubExpressions(rewriter, dominance, model);
+      mergeEqualOperations(model);
       if (sweep == kMostSweeps)
         return;
 

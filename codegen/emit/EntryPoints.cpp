@@ -49,9 +49,9 @@ std::pair<Value, Extent> EntryPoint::getBuffer(Buffer *buffer, const Extent &) {
         e.advance(state, byte, plan.interface.getStateOffsets()[buffer->index]),
         0};
   case Buffer::Kind::Workspace:
-    return {e.advance(
-                e.advance(workspace, byte, prologue->slotOffsets[buffer->slot]),
-                byte, buffer->offset),
+    return {e.advance(e.advance(workspace, byte,
+                                prologue->getSlotOffset(e, buffer->slot)),
+                      byte, buffer->offset),
             0};
   case Buffer::Kind::Pool:
     return {getField(e, context, kThreadsField), 0};

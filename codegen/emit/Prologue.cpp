@@ -2,6 +2,9 @@
 
 #include "codegen/plan/Limits.h"
 
+#include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/SetVector.h"
+
 #include <cmath>
 
 namespace rnnc {
@@ -26,6 +29,9 @@ public:
   Value evaluate(const Extent &extent);
   Value getBytes(const Buffer &buffer);
   Value add(Value a, Value b) { return apply<LLVM::SAddWithOverflowOp>(a, b); }
+  Value multiply(Value a, Value b) {
+    return apply<LLVM::SMulWithOverflowOp>(a, b);
+  }
 
   Value isValid;
 
@@ -38,9 +44,6 @@ private:
         LLVM::ExtractValueOp::create(e, result, ArrayRef<int64_t>(1));
     require(arith::XOrIOp::create(e, overflowed, e.integer(1, e.getI1Type())));
     return LLVM::ExtractValueOp::create(e, result, ArrayRef<int64_t>{0});
-  }
-  Value multiply(Value a, Value b) {
-    return apply<LLVM::SMulWithOverflowOp>(a, b);
   }
   Value constant(int64_t value);
 
@@ -170,22 +173,36 @@ Prologue::Prologue(Emitter &e, Plan &plan, Value inputs, Value streams) {
   });
 
   // This is Plan::getWorkspaceBytes, step by step.
-  Value end = e.emit(0);
-  for (ArrayRef<Buffer *> slot : plan.slots) {
-    slotOffsets.push_back(end);
-    Value size = e.emit(0);
-    DenseSet<Value> seen;
+  llvm::MapVector<Value, SmallVector<unsigned>> slotsBySize;
+  for (auto [number, slot] : llvm::enumerate(plan.slots)) {
+    llvm::SetVector<Value> sizes;
     for (const Buffer *buffer : slot)
-      if (Value bytes = checker.getBytes(*buffer); seen.insert(bytes).second)
-        size = e.createOrFold<arith::MaxSIOp>(size, bytes);
-    size = checker.add(size, e.emit(kBufferAlignment - 1));
-    end = checker.add(
-        end, arith::AndIOp::create(e, size, e.emit(-kBufferAlignment)));
+      sizes.insert(checker.getBytes(*buffer));
+    Value largest = sizes.empty() ? e.emit(0) : sizes.pop_back_val();
+    for (Value size : sizes)
+      largest = e.createOrFold<arith::MaxSIOp>(largest, size);
+    slotsBySize[largest].push_back(number);
+  }
+  Value end = e.emit(0);
+  places.resize(plan.slots.size());
+  for (const auto &[bytes, slots] : slotsBySize) {
+    Value size = checker.add(bytes, e.emit(kBufferAlignment - 1));
+    size = arith::AndIOp::create(e, size, e.emit(-kBufferAlignment));
+    int64_t count = 0;
+    for (const unsigned slot : slots)
+      places[slot] = {end, size, count++};
+    end = checker.add(end, checker.multiply(size, e.emit(count)));
   }
   workspaceBytes = plan.getWorkspaceBytes() == 1
                        ? e.emit(1)
                        : checker.add(end, e.emit(kBufferAlignment));
   isValid = checker.isValid;
+}
+
+Value Prologue::getSlotOffset(Emitter &e, unsigned slot) const {
+  const auto [start, size, position] = places[slot];
+  return e.createOrFold<arith::AddIOp>(
+      start, e.createOrFold<arith::MulIOp>(size, e.emit(position)));
 }
 
 } // namespace rnnc

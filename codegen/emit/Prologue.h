@@ -18,9 +18,19 @@ struct Prologue {
   /// Whether the extents are in range and meet the model's conditions. If not,
   /// the values below mean nothing.
   Value isValid;
-  /// In bytes, from the aligned start of the workspace.
-  SmallVector<Value> slotOffsets;
   Value workspaceBytes;
+
+  /// In bytes, from the aligned start of the workspace.
+  Value getSlotOffset(Emitter &e, unsigned slot) const;
+
+private:
+  /// Slots of one size lie side by side, so that thousands of them need no more
+  /// than a few values to be checked and kept.
+  struct SlotPlace {
+    Value start, size;
+    int64_t position;
+  };
+  SmallVector<SlotPlace, 0> places;
 };
 
 /// The field at `index` in a struct of pointers and `size_t`s.

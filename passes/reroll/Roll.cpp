@@ -30,8 +30,11 @@ static std::optional<Shape> getDistance(const Read &from, const Read &to) {
   return second.start;
 }
 
-///   concat(a, y[0], y[1], y[2])   =>   concat(a, y[0:3])
-static void joinOutputs(ConcatOp concat) {
+void joinOutputs(ConcatOp concat) {
+  if (llvm::none_of(concat.getInputs(), [](Value part) {
+        return Read(part).source.getDefiningOp<ScanOp>();
+      }))
+    return;
   ArrayBuilder b(concat.getLoc(), concat);
   SmallVector<Value> parts;
   for (ValueRange rest = concat.getInputs(); !rest.empty();) {
@@ -71,11 +74,8 @@ public:
     findOutputs();
     buildScan();
     b.setInsertionPointAfter(scan);
-    llvm::SetVector<ConcatOp> concats;
     for (const Output &output : outputs)
-      replaceUses(output, concats);
-    for (ConcatOp concat : concats)
-      joinOutputs(concat);
+      replaceUses(output);
     eraseSteps();
     return 0;
   }
@@ -257,14 +257,12 @@ private:
     return input.read.applyTo(b, getSource(input));
   }
 
-  void replaceUses(const Output &output, llvm::SetVector<ConcatOp> &concats) {
+  void replaceUses(const Output &output) {
     // Users that treat the last step like the one before take both from the
     // stacked array, so that they can be joined or rolled in turn.
     SmallVector<Operation *> regular;
     for (auto [operand, step] : output.uses) {
       Operation *user = operand->getOwner();
-      if (auto concat = dyn_cast<ConcatOp>(user); concat && step < count - 1)
-        concats.insert(concat);
       if (step == count - 2 && isRepeatable(user))
         regular.push_back(user);
       const bool isFinal = output.last && step == count - 1 &&

@@ -13,6 +13,11 @@ namespace rnnc::reroll {
 /// stay outside, because the scan's own operands are computed from them.
 size_t roll(const Cell &cell, ArrayRef<Step> steps, ArrayRef<Start> starts);
 
+/// Reads the outputs of rolled steps in runs. It may leave `concat` dead.
+///
+///   concat(a, y[0], y[1], y[2])   =>   concat(a, y[0:3])
+void joinOutputs(ConcatOp concat);
+
 } // namespace rnnc::reroll
 
 #endif // RNNC_PASSES_REROLL_ROLL_H

@@ -232,6 +232,12 @@ private:
 };
 } // namespace
 
-unsigned rollChains(Block &block) { return Search(block).run(); }
+unsigned rollChains(Block &block) {
+  const unsigned scans = Search(block).run();
+  // Once for all scans, since very many may feed one concatenation.
+  if (scans)
+    block.walk(joinOutputs);
+  return scans;
+}
 
 } // namespace rnnc::reroll

@@ -2,9 +2,10 @@
 
 import re
 
+import numpy as np
 import pytest
 
-from harness import rnnc
+from harness import Library, assert_close, reference, rnnc
 from models import from_text, weights
 
 WIDTH = 4
@@ -48,3 +49,33 @@ def test_value_may_fill_many_places(tmp_path):
         f"many (float[3] x) => (float[] y) {{ t = Tanh(x)  y = Concat<axis = 0>({'t, ' * 40}x) }}"
     )
     rnnc("verify", from_text(tmp_path / "many.onnx", text))
+
+
+@pytest.mark.parametrize("kind", ["Sum", "Mean", "Max"])
+def test_operator_with_very_many_inputs(kind, tmp_path):
+    terms = {f"k{i}": weights(3, seed=i) for i in range(150)}
+    text = f"wide (float[2, 3] x) => (float[] y) {{ y = {kind}(x, {', '.join(terms)}) }}"
+    model, inputs = from_text(tmp_path / "wide.onnx", text, **terms), {"x": weights(2, 3)}
+    assert_close(Library(model, tmp_path)(inputs), reference(model, inputs))
+
+
+@pytest.mark.parametrize(("start", "end"), [(1, 2**62), (0, -2), (3, -1)])
+def test_stack_of_crops_keeps_a_short_formula(start, end, tmp_path):
+    lines = " ".join(f"v{i + 1} = Slice(v{i}, start, end)" for i in range(40))
+    text = f"crops (float[time] v0) => (float[] y) {{ {lines} y = Neg(v40) }}"
+    model = from_text(tmp_path / "crops.onnx", text, start=np.array([start]), end=np.array([end]))
+    library = Library(model, tmp_path)
+    for length in (1, 5, 40, 41, 81, 161, 200):
+        inputs = {"v0": weights(length)}
+        assert_close(library(inputs), reference(model, inputs))
+
+
+def test_many_rolled_runs_feed_one_concat(tmp_path):
+    # Runs of uneven length, so that no one loop covers them.
+    kinds = [kind for run in range(30) for kind in ["Sigmoid"] + ["Tanh"] * (5 + run * run % 7)]
+    lines = [f"p{i} = MatMul(h{i}, R)  h{i + 1} = {kind}(p{i})" for i, kind in enumerate(kinds)]
+    frames = [f"h{i + 1}" for i in range(len(kinds))]
+    text = f"""runs (float[1, 4] h0) => (float[] y) {{
+      {" ".join(lines)} y = Concat<axis = 0>({", ".join(frames)})
+    }}"""
+    rnnc("verify", from_text(tmp_path / "runs.onnx", text, R=weights(4, 4)))
