@@ -1,6 +1,7 @@
 #include "codegen/files/TemporaryFolder.h"
 
 #include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
 
 namespace rnnc {
 
@@ -18,6 +19,17 @@ llvm::Error TemporaryFolder::create() {
                                    "); set TMPDIR to a writable one");
   path = created;
   return llvm::Error::success();
+}
+
+llvm::Error TemporaryFolder::expectRoomFor(uint64_t bytes) const {
+  // Some file systems do not say, and give no capacity.
+  const auto space = llvm::sys::fs::disk_space(path);
+  if (!space || !space->capacity || space->available >= bytes)
+    return llvm::Error::success();
+  return llvm::createStringError("the disk of '" +
+                                 llvm::sys::path::parent_path(path) +
+                                 "' has no room for " + llvm::Twine(bytes) +
+                                 " bytes; free some, or set TMPDIR");
 }
 
 std::string TemporaryFolder::getPath(const llvm::Twine &file) const {

@@ -18,6 +18,7 @@ public:
   ~TemporaryFolder();
 
   llvm::Error create();
+  llvm::Error expectRoomFor(uint64_t bytes) const;
   llvm::StringRef getPath() const { return path; }
   std::string getPath(const llvm::Twine &file) const;
   llvm::Error write(llvm::StringRef file, llvm::StringRef contents) const;

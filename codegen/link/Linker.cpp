@@ -31,6 +31,12 @@ linkInProcess(LinkFormat format, llvm::ArrayRef<std::string> flags,
   TemporaryFolder folder;
   if (llvm::Error error = folder.create())
     return error;
+  // lld maps its output into memory, so a full disk would crash it.
+  uint64_t bytes = 1 << 17;
+  for (const llvm::MemoryBufferRef &input : inputs)
+    bytes += 2 * input.getBufferSize();
+  if (llvm::Error error = folder.expectRoomFor(bytes))
+    return error;
   const std::string output = folder.getPath("linked");
   std::vector<std::string> words{format == LinkFormat::Elf ? "ld.lld"
                                                            : "wasm-ld",

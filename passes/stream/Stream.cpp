@@ -1,5 +1,6 @@
 #include "passes/stream/Stream.h"
 
+#include "ir/Spelling.h"
 #include "passes/Passes.h"
 #include "passes/stream/Streamer.h"
 
@@ -20,11 +21,11 @@ LogicalResult checkRequest(func::FuncOp model, const StreamRequest &request) {
     const Port *port = llvm::find_if(
         interface.inputs, [&](const Port &p) { return p.name == input.name; });
     if (port == interface.inputs.end()) {
-      auto names = llvm::map_range(
-          interface.inputs, [](const Port &p) { return "'" + p.name + "'"; });
+      const auto names = llvm::map_to_vector(
+          interface.inputs, [](const Port &p) { return StringRef(p.name); });
       return error() << ": the model has no input '" << input.name
-                     << "' to stream; it takes "
-                     << (names.empty() ? "none" : llvm::join(names, ", "));
+                     << "' to stream; "
+                     << suggestName(input.name, "inputs", names);
     }
     const auto rank = static_cast<int64_t>(port->shape.size());
     if (input.axis < -rank || input.axis >= rank)

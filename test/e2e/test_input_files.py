@@ -90,6 +90,7 @@ def test_a_model_of_one_step_is_called_for_each_row(tmp_path):
     assert outputs["y"].tolist() == [[[-2, -1.5]], [[-5, -3.5]], [[-9, -4.5]]]
     assert outputs["hn"].tolist() == [[9, 4.5]]
     rnnc("verify", model, "--data", tmp_path, *flags)
+    rnnc("verify", model, "--data", tmp_path, *flags, "--weights", "f16", "--frames", 30)
     rnnc("bench", model, "--input", tmp_path / "input_0.csv", *flags, "--seconds", 0, "--no-layers")
 
 

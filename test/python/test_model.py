@@ -297,3 +297,11 @@ def test_run_options_must_be_none(path, model):
         assert runner.run(["scores"], feeds, None)[0].shape == (4, 1, 2, 3)
         with pytest.raises(TypeError, match="run_options"):
             runner.run(None, feeds, onnxruntime.RunOptions())
+
+
+def test_paths_may_have_spaces_and_accents(tmp_path):
+    folder = tmp_path / "mod\u00e8les 1"
+    folder.mkdir()
+    model = rnnc.compile(save_tagger(folder / "-\u6a21\u578b.onnx"))
+    model.save(folder / "\u00e7 a")
+    assert (folder / "\u00e7 a/model.h").is_file()

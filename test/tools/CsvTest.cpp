@@ -44,6 +44,7 @@ TEST(Csv, ReadsATableHoweverItWasSaved) {
            "Run 3\nRate:,100,Hz,fast\n\na,b\nm/s,m/s\n1.5,-2\n0.25,4\n",
            ",0,1\n0,1.5,-2\n1,0.25,4\n",
            "Time (s),a,b\n0.0,1.5,-2\n0.1,0.25,4\n",
+           "1.5,-2,s1\n0.25,4,rest\n",
            "2 Jan 2024 10:00,1.5,-2,walk\n2 Jan 2024 10:01,0.25,4,run\n",
        })
     EXPECT_EQ(readCsvAs(text, {getTimeExtent(), 1, 2}),

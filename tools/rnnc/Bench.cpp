@@ -1,5 +1,6 @@
 // rnnc bench
 
+#include "ir/Spelling.h"
 #include "tools/rnnc/Chunks.h"
 #include "tools/rnnc/LayerTimes.h"
 #include "tools/rnnc/Loader.h"
@@ -85,9 +86,12 @@ static Expected<Tensors> makeRandomArguments(const Loader &loader,
       return d.name == name || d.cName == name;
     });
     if (dim == interface.dims.end())
-      return usageError("--at " + flag + ": no axis '" + name +
-                            "' is chosen at run time",
-                        "'rnnc inspect' lists the axes");
+      return usageError(
+          "--at " + flag + ": no axis '" + name + "' is chosen at run time",
+          suggestName(name, "free axes",
+                      llvm::map_to_vector(interface.dims, [](const Dim &d) {
+                        return StringRef(d.name);
+                      })));
     given.push_back(dim - interface.dims.begin());
     int64_t &value = wanted[given.back()];
     if (flag.rsplit('=').second.getAsInteger(10, value) || value < dim->min ||

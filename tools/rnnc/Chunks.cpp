@@ -115,16 +115,20 @@ static HostTensor copyTurn(const HostTensor &tensor, int64_t turn) {
   return part;
 }
 
-int64_t countFrames(const Interface &interface, const Tensors &arguments) {
-  int64_t turns = 1, steps = 1;
-  for (const Port &port : interface.inputs) {
-    ArrayRef<int64_t> shape = arguments[port.index].shape;
+int64_t countTurns(const Interface &interface, const Tensors &arguments) {
+  for (const Port &port : interface.inputs)
     if (hasTurns(interface, port, arguments[port.index]))
-      turns = shape.consume_front();
+      return arguments[port.index].shape[0];
+  return 1;
+}
+
+int64_t countFrames(const Interface &interface, const Tensors &arguments) {
+  int64_t steps = 1;
+  for (const Port &port : interface.inputs)
     if (const std::optional<unsigned> axis = findTimeAxis(port))
-      steps = std::max(steps, shape[*axis]);
-  }
-  return turns * steps;
+      steps = std::max(steps, ArrayRef(arguments[port.index].shape)
+                                  .take_back(port.shape.size())[*axis]);
+  return countTurns(interface, arguments) * steps;
 }
 
 void keepFirstTurn(const Interface &interface, Tensors &arguments) {
@@ -156,7 +160,7 @@ Expected<Tensors> callInTurns(const Executable &executable, Tensors arguments,
                ? callInChunks(executable, std::move(arguments), seed)
                : callOnce(executable, arguments, seed);
   const Tensors whole = arguments;
-  const int64_t turns = whole[series[0].index].shape[0];
+  const int64_t turns = countTurns(interface, whole);
   for (const Port &port : series)
     if (whole[port.index].shape[0] != turns)
       return llvm::createStringError(llvm::formatv(

@@ -18,6 +18,7 @@ Expected<Tensors> callInChunks(const Executable &executable, Tensors arguments,
 Expected<Tensors> callInTurns(const Executable &executable, Tensors arguments,
                               uint64_t seed);
 
+int64_t countTurns(const Interface &interface, const Tensors &arguments);
 /// How far those calls advance. A call is one frame, unless it has `steps`.
 int64_t countFrames(const Interface &interface, const Tensors &arguments);
 

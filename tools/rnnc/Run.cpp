@@ -54,6 +54,10 @@ Error runCommand(CommandLine &line) {
   if (Error error = callInTurns(*executable, arguments, seed).moveInto(results))
     return refusal(loader.path, std::move(error));
 
+  if (const int64_t turns = countTurns(interface, arguments); turns > 1)
+    llvm::errs() << "Made " << turns
+                 << " calls, each from the state that the one before left\n";
+
   std::vector<OutputFile> files;
   for (const Port &port : getResultPorts(interface))
     files.push_back(

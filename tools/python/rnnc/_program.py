@@ -76,7 +76,9 @@ class Program:
 
         with tempfile.TemporaryDirectory(prefix="rnnc-") as folder:
             shared: Flags = {} if self._obstacle else {"shared": ("--shared",)}
-            self.warnings = compile_to(folder, source, flags | shared)
+            warnings = compile_to(folder, source, flags | shared)
+            # Those about the files do not concern a user who never sees them.
+            self.warnings = [text for text in warnings if not text.startswith(folder)]
             self.manifest: dict[str, Any] = json.loads(
                 next(Path(folder).glob("*.json")).read_bytes()
             )

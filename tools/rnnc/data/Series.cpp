@@ -109,17 +109,18 @@ static Expected<ColumnList> chooseColumns(const CsvTable &table,
   return chosen;
 }
 
-/// A row of totals gives itself away by having no index or time.
-static Error checkRowsAreSteps(const CsvTable &table) {
-  auto hasDigit = [&](size_t row) {
-    return llvm::any_of(table.getCell(row, 0), llvm::isDigit);
+/// A row of totals gives itself away by being the only one with no index or
+/// time.
+static Error refuseTotals(const CsvTable &table) {
+  auto isStamped = [&](size_t row) {
+    const StringRef cell = table.getCell(row, 0);
+    return llvm::any_of(cell, llvm::isDigit) || parseCsvNumber(cell);
   };
-  for (const size_t row : llvm::seq(table.getNumRows()))
-    if (hasDigit(0) && !hasDigit(row) && !parseCsvNumber(table.getCell(row, 0)))
-      return refuseCell(
-          table, row, 0,
-          "is no index or time, so the row is no step; delete it");
-  return Error::success();
+  const size_t last = table.getNumRows() - 1;
+  if (!last || isStamped(last) || !llvm::all_of(llvm::seq(last), isStamped))
+    return Error::success();
+  return refuseCell(table, last, 0,
+                    "is no index or time, so the row is no step; delete it");
 }
 
 //===----------------------------------------------------------------------===//
@@ -296,7 +297,7 @@ Expected<Series> readSeries(const CsvTable &table, const Port &port,
       isFloat(port.dtype) ? DType::Float64 : DType::Int64, {rows, width});
   if (Error error = readNumbers(table, *columns, numbers))
     return error;
-  if (Error error = checkRowsAreSteps(table))
+  if (Error error = refuseTotals(table))
     return error;
 
   std::vector<bool> isTaken(table.getNumColumns());
