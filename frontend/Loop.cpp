@@ -214,6 +214,10 @@ LogicalResult LoopImporter::peel() {
       node.getImporter().importSubgraph(node, graph, arguments);
   if (failed(edges))
     return failure();
+  node.warn(
+      "the first step broadcasts a state, so it is compiled apart and the "
+      "loop cannot be streamed; to avoid that, start the state with its "
+      "full shape, or fix the axis at 1");
   peeled.assign(ArrayRef(*edges).drop_front());
   for (const Edge &edge : peeled)
     if (edge.trueLength)
