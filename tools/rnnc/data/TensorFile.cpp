@@ -6,7 +6,6 @@
 #include "tools/rnnc/data/Npy.h"
 
 #include "llvm/Support/ConvertUTF.h"
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <cmath>
@@ -39,11 +38,7 @@ Error TensorFile::parse(StringRef bytes) {
 
   std::string problem = "the archive holds no arrays";
   if (!isArchive() && !looksLikeTable(bytes)) {
-    // The importer opens the file again, which a pipe would not allow.
-    Expected<TensorData> data =
-        llvm::sys::fs::is_regular_file(path)
-            ? readTensorProto(path)
-            : llvm::createStringError("a .pb cannot come through a pipe");
+    Expected<TensorData> data = readTensorProto(path);
     if (data) {
       names = {data->name};
       contents = HostTensor{data->dtype, data->shape, std::move(data->bytes)};
