@@ -107,7 +107,7 @@ def save_case(case: TestCase, folder: Path) -> Tensors:
     elif case.name in JUDGED_ON_ROUNDED_INPUTS:
         rounded = {name: x.astype(np.float32).astype(x.dtype) for name, x in inputs.items()}
         with np.errstate(divide="ignore"):
-            (output,) = ReferenceEvaluator(case.model).run(None, rounded)
+            output = np.asarray(ReferenceEvaluator(case.model).run(None, rounded))[0]
     else:
         return inputs
     onnx.save_tensor(onnx.numpy_helper.from_array(output), folder / "output_0.pb")
