@@ -76,21 +76,27 @@ static auto getConstantArrays(llvm::Module &module) {
       });
 }
 
+static int64_t getArrayBytes(const llvm::GlobalVariable &global) {
+  return static_cast<int64_t>(
+      global.getDataLayout().getTypeAllocSize(global.getValueType()));
+}
+
 int64_t countConstantBytes(llvm::Module &module) {
-  uint64_t bytes = 0;
+  int64_t bytes = 0;
   for (const llvm::GlobalVariable &global : getConstantArrays(module))
-    bytes += module.getDataLayout().getTypeAllocSize(global.getValueType());
-  return static_cast<int64_t>(bytes);
+    bytes += getArrayBytes(global);
+  return bytes;
 }
 
 void setLargeConstantsApart(llvm::Module &module) {
-  // The whole program has 2 GiB for what is near, and may hold several models.
-  constexpr int64_t kMostNearBytes = 512 << 20;
+  // The whole program has 2 GiB for what is near, its own code included.
+  constexpr int64_t kMostNearBytes = 1 << 30, kSmallArrayBytes = 1024;
   const llvm::Triple &triple = module.getTargetTriple();
   if (triple.isX86_64() && triple.isOSBinFormatELF() &&
       countConstantBytes(module) > kMostNearBytes)
     for (llvm::GlobalVariable &global : getConstantArrays(module))
-      global.setCodeModel(llvm::CodeModel::Large);
+      if (getArrayBytes(global) > kSmallArrayBytes)
+        global.setCodeModel(llvm::CodeModel::Large);
 }
 
 void placeConstants(llvm::Module &module, StringRef section) {

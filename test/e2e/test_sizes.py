@@ -83,3 +83,14 @@ def test_buffer_that_cannot_be_had_is_a_refusal(command, extent, cap, tmp_path):
     flags = ["--input", f"x={tmp_path}/x.npy", "-o", tmp_path / "out"] if command == "run" else []
     limited = ["sh", "-c", f'ulimit -v {cap}; exec "$@"', "sh", RNNC]
     assert "out of memory" in run(*limited, command, model, *flags, status=1).stderr
+
+
+def test_heavy_model_runs_in_process(tmp_path):
+    table = np.zeros((2**15 + 1, 2**10), np.float32)
+    table[-1] = noise(2**10)
+    text = "heavy (int64[1] row) => (float[1, 1024] y) { y = Gather(table, row) }"
+    model = from_text(tmp_path / "heavy.onnx", text, table=table)
+    np.save(tmp_path / "row.npy", np.array([2**15]))
+    rnnc("run", model, "--input", f"row={tmp_path}/row.npy", "-o", tmp_path)
+    model.unlink()
+    assert (np.load(tmp_path / "y.npy") == table[-1]).all()

@@ -87,6 +87,18 @@ def shuffled(g: Graph, nodes: int) -> None:
     g.random.shuffle(g.nodes)
 
 
+def irregular(g: Graph, nodes: int) -> None:
+    """An unrolled cell in which one step of seven, at random, has another activation"""
+    steps = nodes // 5
+    x, h, r = g.input(steps, 1, WIDTH), g.input(1, WIDTH), g.weights(WIDTH, WIDTH)
+    frames = []
+    for step in range(steps):
+        gate = g.op("Add", g.op("MatMul", h, r), g.op("Gather", x, g.constant(step)))
+        h = g.op("Tanh" if g.random.randrange(7) else "Sigmoid", gate)
+        frames.append(g.op("Neg", h))
+    g.outputs.append(g.op("Concat", *frames, axis=0))
+
+
 def elementwise(g: Graph, nodes: int) -> None:
     """A chain of elementwise operators in random order"""
     x = y = g.input(1, WIDTH)
@@ -154,6 +166,7 @@ FAMILIES: dict[str, Callable[[Graph, int], None]] = {
     for family in (
         unrolled_lstm,
         shuffled,
+        irregular,
         elementwise,
         dense,
         recurrent,

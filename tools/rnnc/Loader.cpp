@@ -1,5 +1,6 @@
 #include "tools/rnnc/Loader.h"
 
+#include "ir/Constant.h"
 namespace rnnc {
 
 Loader::Loader(CommandLine &line) : flags(line), line(line) {
@@ -108,11 +109,28 @@ ScopedDiagnosticHandler Loader::silenceWarnings() {
           }};
 }
 
+/// LLVM's JIT cannot link the large constants of a library, and would copy them
+/// several times. So a heavy model that runs in this process gets a blob.
+static FailureOr<CompiledModel> compileToRun(ModuleOp module,
+                                             CompileOptions options) {
+  constexpr size_t kMostLinkedBytes = 128 << 20;
+  DenseSet<Attribute> seen;
+  size_t bytes = 0;
+  module.walk([&](ConstantOp op) {
+    if (seen.insert(op.getValue()).second)
+      bytes += getRawData(op.getValue()).size();
+  });
+  if (bytes > kMostLinkedBytes && !options.externalWeights &&
+      findRunner(options.target) == &getInProcessRunner())
+    options.externalWeights = 0;
+  return compile(module, options);
+}
+
 Expected<Executable> Loader::loadCopy(const CompileOptions &options) {
   // The model itself will give the same warnings.
   const ScopedDiagnosticHandler quiet = silenceWarnings();
   const OwningOpRef<ModuleOp> copy = module->clone();
-  FailureOr<CompiledModel> model = rnnc::compile(*copy, options);
+  FailureOr<CompiledModel> model = compileToRun(*copy, options);
   if (failed(model))
     return alreadyReported();
   return Executable::load(std::move(*model));
@@ -143,9 +161,15 @@ Expected<Executable> Loader::compileAndLoad() {
                  << ", so the kernels are emulated\n";
     target = cantFail(Target::parse(target.name + ",emulated"));
   }
-  Expected<CompiledModel> model = compile();
-  if (!model)
-    return model.takeError();
+  FailureOr<CompiledModel> model = failure();
+  if (compileOptions.externalWeights) {
+    Expected<CompiledModel> probed = compileWithoutWeights();
+    if (!probed)
+      return probed.takeError();
+    model = std::move(*probed);
+  } else if (failed(model = compileToRun(*module, compileOptions))) {
+    return alreadyReported();
+  }
   Expected<Executable> executable =
       Executable::load(std::move(*model), {*timeout});
   if (!executable)
