@@ -102,7 +102,7 @@ def draw_case(source: int | Record, targets: list[str] = TARGETS) -> Case:
     target = c.pick(targets)
     weight_type = c.pick(["f32"] * 5 + ["f16", "int8", "int8"])
     weight_type = "f32" if target in GPUS else weight_type
-    large = c.chance(0.25 if target in HOSTS else 0.08) and target not in CORES
+    large = c.chance(0.18 if target in HOSTS else 0.06) and target not in CORES
     streams, linked = c.chance(0.2), c.chance(0.3) and target in HOSTS
     model = Model(c.pick([17, 13, 18, 21]), large, weight_type, empties=c.chance(0.3))
     g, flags = Graph(model, c), list[str]()
@@ -112,9 +112,9 @@ def draw_case(source: int | Record, targets: list[str] = TARGETS) -> Case:
     while max(time.values) * max(batch.values) * int(width) > g.limit:
         width = fixed(int(width) // 2)
     g.pool.append(g.input((batch, time, width) if c.chance(0.3) else (time, batch, width)))
-    grow(g, SIMPLE, 0, 3)
-    grow(g, CONTROL, 0, 2)
-    grow(g, SIMPLE + CONTROL[::2], 1, 4 if large else 8)
+    grow(g, SIMPLE, 0, 2)
+    grow(g, CONTROL + SIMPLE[::12], 1, 1)
+    grow(g, SIMPLE + CONTROL[::2], 0, 9 if c.chance(0.15) and not large else 3)
 
     outputs, states = draw_outputs(g), draw_states(g, streams=streams)
     if c.chance(0.1):

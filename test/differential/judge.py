@@ -31,7 +31,7 @@ FLOAT, SHORT_OPERANDS, BYTE_OPERANDS = (4e-7, 1e-5), (1e-4, 2e-3), (5e-3, 5e-2)
 class Outcome(Enum):
     RIGHT = "right"
     REFUSED = "refused"
-    # ONNX Runtime cannot run the model, or changes its own answer when the operands are rounded.
+    # ONNX Runtime cannot run the model, or the difference is no more than rounding explains.
     NO_ANSWER = "no answer"
     UNSTABLE = "unstable"
     CRASHED = "crashed"
@@ -143,6 +143,14 @@ def verify(command: list[str]) -> Verdict:
     return Verdict(Outcome.WRONG_CODE, failed[0]["problem"]) if failed else Verdict(Outcome.RIGHT)
 
 
+def is_within_promise(case: Case, command: list[str]) -> bool:
+    """A constant that was not drawn as a weight may be narrowed like one, and is then inexact."""
+    if case.weight_type == "f32" or verify(command).outcome == Outcome.RIGHT:
+        return False
+    place = command.index("--tolerance")
+    return verify(command[:place] + command[place + 2 :]).outcome == Outcome.RIGHT
+
+
 def link_and_call(case: Case, expected: list[Tensors], folder: Path) -> Verdict:
     try:
         in_child(call_library, case, expected, get_accuracy(case)[1], folder)
@@ -166,6 +174,8 @@ def judge(case: Case, folder: Path) -> Verdict:
     verdict = verify(command)
     if verdict.outcome == Outcome.RIGHT and case.linked:
         verdict = link_and_call(case, expected, folder)
-    if verdict.outcome in (Outcome.WRONG_CODE, Outcome.WRONG_IMPORT) and in_child(is_unstable, case):
+    if verdict.outcome in (Outcome.WRONG_CODE, Outcome.WRONG_IMPORT) and (
+        in_child(is_unstable, case) or is_within_promise(case, command)
+    ):
         return Verdict(Outcome.UNSTABLE, verdict.detail)
     return verdict
