@@ -135,6 +135,11 @@ def list_compiled(folder: Path) -> Iterator[str]:
         fingerprint = library.manifest["fingerprint"]
         yield from (f"{label} {line}" for line in found if fingerprint not in line)
 
+    text = "m (float[1, 1, time] x) => (float[1, 1, n] y) { y = Conv<strides = [2]>(x, K) }"
+    model = from_text(folder / "strided.onnx", text, K=pattern(1, 1, 3))
+    manifest = Library(model, folder / "stream", "--stream", "x=2").manifest
+    yield from list_keys(manifest["outputs"], "stream manifest.outputs")
+
     script = Path(__file__).with_name("list_names.mjs")
     names = run("node", script, folder / "web/net.mjs").stdout.split()
     yield from (f"javascript {name}" for name in names)
@@ -178,8 +183,8 @@ def store(folder: Path) -> None:
         path.write_bytes(pickle.dumps(stream))
 
     path = STORED / "layouts.json"
-    layouts = {str(case): case.find_layout(folder) for case in LAYOUTS}
-    layouts |= json.loads(path.read_text()) if path.exists() else {}
+    layouts = json.loads(path.read_text()) if path.exists() else {}
+    layouts |= {str(case): case.find_layout(folder) for case in LAYOUTS if str(case) not in layouts}
     path.write_text(json.dumps(layouts, indent=2) + "\n")
 
     path = STORED / "names.txt"
