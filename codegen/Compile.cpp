@@ -180,7 +180,21 @@ LogicalResult Compilation::emitModule(Level level, WeightsEmitter *lowest) {
 
 std::unique_ptr<llvm::Module>
 Compilation::translate(llvm::LLVMContext &context) {
-  return lowerToLLVM(emitter.getModule(), context);
+  // An entry point only checks its arguments and calls kernels. One this long
+  // would take LLVM's passes quadratic time, and gain nothing.
+  constexpr unsigned kLongestOptimizedEntry = 16'384;
+  std::unique_ptr<llvm::Module> module =
+      lowerToLLVM(emitter.getModule(), context);
+  if (!module)
+    return nullptr;
+  for (llvm::Function &function : *module) {
+    if (function.hasLocalLinkage() ||
+        function.getInstructionCount() <= kLongestOptimizedEntry)
+      continue;
+    function.addFnAttr(llvm::Attribute::OptimizeNone);
+    function.addFnAttr(llvm::Attribute::NoInline);
+  }
+  return module;
 }
 
 LogicalResult Compilation::emitHigherLevels(ModuleOp original) {

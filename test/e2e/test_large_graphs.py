@@ -79,3 +79,12 @@ def test_many_rolled_runs_feed_one_concat(tmp_path):
       {" ".join(lines)} y = Concat<axis = 0>({", ".join(frames)})
     }}"""
     rnnc("verify", from_text(tmp_path / "runs.onnx", text, R=weights(4, 4)))
+
+
+def test_entry_point_too_long_to_optimise(tmp_path):
+    count = 270
+    inputs, outputs = (", ".join(f"float[n] {side}{i}" for i in range(count)) for side in "xy")
+    lines = " ".join(f"y{i} = Sub(x{i}, x{i // 2})" for i in range(count))
+    model = from_text(tmp_path / "ports.onnx", f"ports ({inputs}) => ({outputs}) {{ {lines} }}")
+    assert "optnone" in rnnc("compile", model, "--emit", "llvm").stdout
+    rnnc("verify", model)
