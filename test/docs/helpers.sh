@@ -17,3 +17,9 @@ run_c() {
   cc -Wall -Wno-unused -Werror "$EXAMPLE.main.c" -I"${1%/*}" "${1%/*}/lib${name%.h}.a" -pthread \
     -o "$EXAMPLE.run" && "$EXAMPLE.run"
 }
+
+# quotes FILE: fails unless each line of the example, but for its indentation and any `...`, is one
+# of that file in the checkout.
+quotes() {
+  ! sed 's/^ *//' "$EXAMPLE" | grep -vx '\.\.\.' | grep -vxFf <(sed 's/^ *//' "$ROOT/$1")
+}

@@ -17,15 +17,6 @@ def save_vad(path: Path) -> None:
     from_text(path, text, W=weights(1, 256, 40), R=weights(1, 256, 64), V=weights(64, 1))
 
 
-def save_net(path: Path) -> None:
-    text = """
-    net (float[time, 1, 4] x, float[1, 1, 20] h0)
-        => (float[time, 1, 1, 20] y, float[1, 1, 20] hn) {
-      y, hn = GRU<hidden_size = 20, linear_before_reset = 1>(x, W, R, "", "", h0)
-    }"""
-    from_text(path, text, W=weights(1, 60, 4), R=weights(1, 60, 20))
-
-
 def save_tagger(path: Path) -> None:
     text = """
     tagger (float[1, time, 40] x) => (float[time, 1, 1, 5] y) {
@@ -44,7 +35,7 @@ def save_wide(path: Path) -> None:
     from_text(path, text, W=weights(1, 1024, 40), R=weights(1, 1024, 256))
 
 
-STAND_INS = {"net": save_net, "tagger": save_tagger, "vad": save_vad, "wide": save_wide}
+STAND_INS = {"tagger": save_tagger, "vad": save_vad, "wide": save_wide}
 
 if __name__ == "__main__":
     for name in sys.argv[1:]:

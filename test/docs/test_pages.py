@@ -47,10 +47,11 @@ def test_page(page, tmp_path):
         "```python\nassert False\n```",
         "```c\nint x;\n```",
         "<!-- example: grep float $EXAMPLE -->\n```c\nint x;\n```",
+        "<!-- example: quotes CMakeLists.txt -->\n```c\n...\nint x;\n```",
     ],
 )
 def test_a_broken_example_fails(text, tmp_path, monkeypatch):
-    monkeypatch.setattr(os, "environ", dict(os.environ))
+    monkeypatch.setattr(os, "environ", os.environ | {"ROOT": str(ROOT)})
     monkeypatch.chdir(tmp_path)
     Path("page.md").write_text(text)
     with pytest.raises(AssertionError):

@@ -40,6 +40,7 @@ CASES = {
         17, "n,2,t", {"w": (2, 3, 5)},
         'y = ConvTranspose<strides=[2], auto_pad="SAME_UPPER">(x, w)',
     ),
+    "celu": (17, "n,t", {}, "y = Celu<alpha=0.5>(x)"),
     "max_pool_ceil": (
         17, "n,3,t", {}, "y = MaxPool<kernel_shape=[3], strides=[3], pads=[1,1], ceil_mode=1>(x)",
     ),
