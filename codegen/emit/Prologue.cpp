@@ -103,15 +103,15 @@ Value Checker::getBytes(const Buffer &buffer) {
 }
 
 /// A bound on the magnitude of an extent, and of each step on the way to it.
-static double getReach(const Extent &extent, ArrayRef<Dim> dims) {
+static double boundMagnitude(const Extent &extent, ArrayRef<Dim> dims) {
   double reach = std::abs(static_cast<double>(extent.getConstantTerm()));
   for (const Extent::Term &term : extent.getTerms()) {
     double value = std::abs(static_cast<double>(term.coefficient));
     for (const auto &factor : term.factors) {
       double most = kMaxExtent;
       if (factor->kind != Extent::Atom::Kind::Symbol)
-        most = std::max(
-            {1.0, getReach(factor->lhs, dims), getReach(factor->rhs, dims)});
+        most = std::max({1.0, boundMagnitude(factor->lhs, dims),
+                         boundMagnitude(factor->rhs, dims)});
       for (const Dim &dim : dims)
         if (dim.cName == factor->text)
           most = static_cast<double>(dim.max);
@@ -168,7 +168,7 @@ Prologue::Prologue(Emitter &e, Plan &plan, Value inputs, Value streams) {
   }
 
   forEachCount(plan, [&](const Extent &count) {
-    if (getReach(count, dims) >= std::ldexp(0.99, e.target.indexBits - 1))
+    if (boundMagnitude(count, dims) >= std::ldexp(0.99, e.target.indexBits - 1))
       checker.evaluate(count);
   });
 
