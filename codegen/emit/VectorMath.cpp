@@ -141,13 +141,36 @@ Value VectorMath::pow(Value base, Value exponent) {
 
 /// Takes whole turns off in double precision, which the polynomials do not.
 Value VectorMath::reduceAngle(Value x) {
+  // The turns in a radian, 1 / (2 pi). Floats from 2^(k + 23) on are multiples
+  // of 2^k, so the first k bits of its fraction only add whole turns, and each
+  // range of 27 binades skips them. `high` has the next 29, which multiply
+  // exactly.
+  struct Range {
+    double from, high, low;
+  };
+  static constexpr Range kRanges[] = {
+      {0, 0x1.45f306cp-3, 0x1.c9c882a53f84fp-31},
+      {0x1p50, 0x1.b939105p-28, 0x1.29fc2757d1f53p-58},
+      {0x1p77, 0x1.4a7f09cp-56, 0x1.5f47d4d377037p-84},
+      {0x1p104, 0x1.57d1f53p-82, 0x1.377036d8a5665p-112}};
+  constexpr double kRounder = 0x1.8p52;
   auto wide = [&](double value) { return splat(b.getF64FloatAttr(value)); };
-  constexpr double kTurn = 2 * llvm::numbers::pi, kRounder = 0x1.8p52;
+
+  Value size = make<math::AbsFOp>(x);
+  Value high = wide(kRanges[0].high), low = wide(kRanges[0].low);
+  for (const Range &range : ArrayRef(kRanges).drop_front()) {
+    Value isReached = test(size, CmpFPredicate::OGE, real(range.from));
+    high = select(isReached, wide(range.high), high);
+    low = select(isReached, wide(range.low), low);
+  }
   Value angle = make<arith::ExtFOp>(of(b.getF64Type()), x);
-  Value turns = add(mul(angle, wide(1 / kTurn)), wide(kRounder));
+  high = mul(angle, high);
+  low = mul(angle, low);
+  Value turns = add(add(high, low), wide(kRounder));
   turns = add(turns, wide(-kRounder));
+  Value rest = add(make<arith::SubFOp>(high, turns), low);
   return make<arith::TruncFOp>(Type(type),
-                               add(angle, mul(turns, wide(-kTurn))));
+                               mul(rest, wide(2 * llvm::numbers::pi)));
 }
 
 Value VectorMath::roundEven(Value x) {
