@@ -1,6 +1,7 @@
 rnnc_library(RnncCodegen
   Backend.cpp
   Compile.cpp
+  ConstantArrays.cpp
   Dispatch.cpp
   Footprint.cpp
   HeliumComparisons.cpp

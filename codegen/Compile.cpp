@@ -1,6 +1,7 @@
 #include "codegen/Compile.h"
 
 #include "codegen/Backend.h"
+#include "codegen/ConstantArrays.h"
 #include "codegen/Dispatch.h"
 #include "codegen/Footprint.h"
 #include "codegen/Lowering.h"
@@ -228,18 +229,6 @@ LogicalResult Compilation::linkHigherLevels() {
   }
   addDispatch(*llvmModule, levels);
   return success();
-}
-
-/// Plans of one model often pack its weights alike. LLVM keeps one object for
-/// equal contents, so that is all that needs comparing.
-static void mergeEqualConstants(llvm::Module &module) {
-  DenseMap<llvm::Constant *, llvm::GlobalVariable *> first;
-  for (llvm::GlobalVariable &global : module.globals())
-    if (global.isConstant() && global.hasLocalLinkage())
-      if (auto [known, isNew] =
-              first.try_emplace(global.getInitializer(), &global);
-          !isNew)
-        global.replaceAllUsesWith(known->second);
 }
 
 LogicalResult Compilation::lowerTo(Level level) {
