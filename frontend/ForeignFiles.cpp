@@ -56,7 +56,6 @@ static std::optional<ForeignFile> recogniseBinary(StringRef bytes) {
       {8, "{\"", {"a safetensors file, with weights but no graph", kFromTorch}},
       {0, "GGUF", {"a GGUF file", "export the original model to ONNX"}},
       {0, "\x93NUMPY", {"NumPy's .npy", "give it as data, after --input"}},
-      {8, "WAVE", {"a WAV file", "save its samples with numpy.save", true}},
       {0, "\x1f\x8b", {"a gzip archive", kUnpack, true}},
       {0, "BZh", {"a bzip2 archive", kUnpack, true}},
       {0, "\xfd\x37zXZ", {"an xz archive", kUnpack, true}},
@@ -65,6 +64,8 @@ static std::optional<ForeignFile> recogniseBinary(StringRef bytes) {
       {257, "ustar", {"a tar archive", kUnpack, true}}};
   if (bytes.starts_with("PK\x03\x04"))
     return recogniseZip(bytes);
+  if (bytes.starts_with("RIFF") && bytes.substr(8).starts_with("WAVE"))
+    return {{"a WAV file", "save its samples with numpy.save", true}};
   for (const Magic &magic : kMagics)
     if (bytes.substr(magic.offset).starts_with(magic.bytes))
       return magic.file;

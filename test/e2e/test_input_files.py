@@ -90,6 +90,9 @@ def test_a_model_of_one_step_is_called_for_each_row(tmp_path):
     assert outputs["y"].tolist() == [[[-2, -1.5]], [[-5, -3.5]], [[-9, -4.5]]]
     assert outputs["hn"].tolist() == [[9, 4.5]]
     rnnc("verify", model, "--data", tmp_path, *flags)
+    np.save(tmp_path / "x.npy", noise(3, 2))
+    flat = ["--state", "h=hn", "--input", tmp_path / "x.npy", "-o", tmp_path]
+    assert "one more axis in front" in rnnc("run", model, *flat, status=1).stderr
     rnnc("verify", model, "--data", tmp_path, *flags, "--weights", "f16", "--frames", 30)
     rnnc("bench", model, "--input", tmp_path / "input_0.csv", *flags, "--seconds", 0, "--no-layers")
 
@@ -102,6 +105,11 @@ def test_a_stream_takes_a_series_above_its_bound(tmp_path):
     expected = reference(model, {"x": x.T[None].copy()}) | {"y_length": np.array(18)}
     outputs = run_model(model, tmp_path, *flags)
     assert_close({name: outputs[name] for name in expected}, expected)
+
+
+def test_a_header_is_not_taken_for_a_signature(double, tmp_path):
+    (tmp_path / "x.csv").write_text("TIME(S),WAVE1,WAVE2\n0,1,2\n")
+    assert run_model(double, tmp_path, "--input", tmp_path / "x.csv")["y"].tolist() == [[[2, 4]]]
 
 
 def test_columns_are_never_ignored(double, tmp_path):

@@ -44,6 +44,10 @@ TEST(Csv, ReadsATableHoweverItWasSaved) {
            "Run 3\nRate:,100,Hz,fast\n\na,b\nm/s,m/s\n1.5,-2\n0.25,4\n",
            ",0,1\n0,1.5,-2\n1,0.25,4\n",
            "Time (s),a,b\n0.0,1.5,-2\n0.1,0.25,4\n",
+           "1,5 -2\n0,25 4,0\n",
+           "a,b,note\n1.5,-2,start\n0.25,4,\n",
+           "act,a,b,note\nwalk,1.5,-2,\nwalk,0.25,4,end\n",
+           "Rate:,100,\n,,\nact,a,b\nwalk,1.5,-2\nwalk,0.25,4\n",
            "1.5,-2,s1\n0.25,4,rest\n",
            "2 Jan 2024 10:00,1.5,-2,walk\n2 Jan 2024 10:01,0.25,4,run\n",
        })
@@ -62,7 +66,12 @@ TEST(Csv, RefusesWhatItCouldMisread) {
       {"#DIV/0!,2\n3,4\n", "line 1, column 1: '#DIV/0!'"},
       {"a,b\n1,2\n,\n3,4\n", "line 3, column 'a': '' is not"},
       {"1\n3,4\n", "line 1 has 1 cells, but line 2 has 2"},
-      {"0,1\n0.5,4.5\n", "the column numbers that pandas writes"},
+      {"a,b\n,\n3,4\n", "line 2, column 'a': '' is not"},
+      {"date,a,b\n1 May,,\n2 May,3,4\n", "line 2, column 'a': '' is not"},
+      {"day,a,b\nMon,1,\nTue,3,4\n", "line 2, column 'b': '' is not"},
+      {"0,1\n0.5,4.5\n", "a header with numbers for names"},
+      {"0,1,label\n0.5,4.5,walk\n", "a header with numbers for names"},
+      {"date,400,410\n1 May,3,4\n", "a header with numbers for names"},
       {"1,234\t2\n3\t4\n", "'1,234' could have a decimal mark or"},
       {"1.234;2\n3;4\n", "'1.234' could have a decimal mark or"},
       {"1,5;2\n3.5;4\n", "another decimal mark"},
@@ -73,6 +82,8 @@ TEST(Csv, RefusesWhatItCouldMisread) {
       {"a,b\n", "holds no numbers"}};
   for (auto [text, message] : cases)
     EXPECT_THAT(readCsvAs(text, {getTimeExtent(), 2}), HasSubstr(message));
+  EXPECT_THAT(readCsvAs("[1,2,3]\n[4,5,6]\n[7,8,9]\n", {1, 3}),
+              HasSubstr("without columns 1, 3; give a row for each step"));
   EXPECT_THAT(readCsvAs("1\n\n2\n", {getTimeExtent()}),
               HasSubstr("line 2 is empty"));
   EXPECT_THAT(readCsvAs("0,5\n1,25\n", {getTimeExtent()}), HasSubstr("sep=;"));
@@ -87,6 +98,10 @@ TEST(Csv, LaysRowsAlongTime) {
   EXPECT_EQ(readCsvAs(text, {1, 2, 3}), "[1, 2, 3] 1 3 5 2 4 6");
   EXPECT_EQ(readCsvAs(text, {1, 2}), "[3, 1, 2] 1 2 3 4 5 6");
   EXPECT_EQ(readCsvAs("1\n2\n3\n4\n", {1, 2}), "[2, 1, 2] 1 2 3 4");
+  EXPECT_EQ(readCsvAs("1\n2\n", {batch, 1, 2}), "[1, 1, 2] 1 2");
+  EXPECT_EQ(readCsvAs(text, {Extent::symbol("n"), 3, 2}),
+            "[1, 3, 2] 1 2 3 4 5 6");
+  EXPECT_THAT(readCsvAs("1\n2\n", {time, 1, 2}), HasSubstr("a row for each"));
   EXPECT_EQ(readCsvAs("1,2,3\n", {1, time}), "[1, 3] 1 2 3");
   EXPECT_THAT(readCsvAs(text, {Extent::symbol("n"), time, 2}),
               HasSubstr("fix all but one with --dim"));
@@ -98,6 +113,11 @@ TEST(Csv, TakesTheColumnsThatAreNamed) {
   EXPECT_EQ(readCsvAs(text, {2}, {"1-2"}), "[2] 1 2");
   EXPECT_THAT(readCsvAs(text, {1}, {"rihgt"}), HasSubstr("mean 'right'?"));
   EXPECT_THAT(readCsvAs(text, {1}, {"4"}), HasSubstr("numbered 1-3"));
+  EXPECT_THAT(readCsvAs(text, {1}, {"2-"}), HasSubstr("no column is named"));
+
+  const StringRef numbered = ",0,1\n0,5,6\n";
+  EXPECT_EQ(readCsvAs(numbered, {2}, {"3-3", "0"}), "[2] 6 5");
+  EXPECT_THAT(readCsvAs(numbered, {1}, {"1"}), HasSubstr("such as 3-3"));
 }
 
 TEST(Csv, KeepsIntegersExact) {

@@ -137,14 +137,22 @@ void keepFirstTurn(const Interface &interface, Tensors &arguments) {
       arguments[port.index] = copyTurn(arguments[port.index], 0);
 }
 
-static bool exceedsChunk(const Interface &interface, const Tensors &arguments) {
-  const auto extents =
-      llvm::expectedToOptional(findExtents(interface, arguments));
-  return extents &&
-         llvm::any_of(llvm::zip(interface.dims, *extents), [](auto pair) {
-           const auto &[dim, extent] = pair;
-           // Only a stream's chunks may be empty.
-           return !dim.min && extent > dim.max;
+static bool exceedsChunk(ArrayRef<Dim> dims, ArrayRef<int64_t> extents) {
+  return llvm::any_of(llvm::zip(dims, extents), [](auto pair) {
+    const auto &[dim, extent] = pair;
+    // Only a stream's chunks may be empty.
+    return !dim.min && extent > dim.max;
+  });
+}
+
+/// Whether the calls seem to be given in place of an input's first axis.
+static bool hasTurnsForFirstAxis(const Interface &interface,
+                                 const Tensors &arguments) {
+  return !interface.states.empty() &&
+         llvm::any_of(interface.inputs, [&](const Port &port) {
+           ArrayRef<int64_t> given = arguments[port.index].shape;
+           return !given.empty() && !port.shape.empty() &&
+                  given[0] > port.shape[0].staticOr(kMaxExtent);
          });
 }
 
@@ -155,10 +163,18 @@ Expected<Tensors> callInTurns(const Executable &executable, Tensors arguments,
       llvm::filter_to_vector<2>(interface.inputs, [&](const Port &port) {
         return hasTurns(interface, port, arguments[port.index]);
       });
-  if (series.empty())
-    return exceedsChunk(interface, arguments)
+  if (series.empty()) {
+    Expected<SmallVector<int64_t>> extents = findExtents(interface, arguments);
+    if (!extents && hasTurnsForFirstAxis(interface, arguments))
+      return llvm::createStringError(
+          toString(extents.takeError()) +
+          "; a series of calls has one more axis in front");
+    if (!extents)
+      return extents.takeError();
+    return exceedsChunk(interface.dims, *extents)
                ? callInChunks(executable, std::move(arguments), seed)
                : callOnce(executable, arguments, seed);
+  }
   const Tensors whole = arguments;
   const int64_t turns = countTurns(interface, whole);
   for (const Port &port : series)

@@ -110,8 +110,13 @@ static CsvCells splitCsvCells(StringRef line, char separator) {
 }
 
 /// The separator that gives a line of data the most numbers. Commas come last,
-/// since they may be decimal, and spaces only count if there is nothing else.
+/// since they may be decimal. Spaces only count if they leave nothing but
+/// numbers, or if there is nothing else.
 static char chooseCsvSeparator(StringRef line) {
+  if (const CsvCells words = splitCsvCells(line, ' ');
+      words.size() > 1 && llvm::all_of(words, isCsvNumber) &&
+      !line.trim().contains('\t'))
+    return ' ';
   char best = ' ';
   ptrdiff_t most = -1;
   for (const char separator : {'\t', ';', '|', ','}) {
@@ -130,17 +135,46 @@ static size_t countFilled(ArrayRef<StringRef> cells) {
   return cells.size();
 }
 
+/// The most cells that a row fills, since the last may be a note that only some
+/// rows have. The rows are the lines at the end that have numbers and `size`
+/// cells.
+static size_t findCsvWidth(ArrayRef<CsvLine> lines, char separator,
+                           size_t size) {
+  size_t width = 0;
+  for (const CsvLine &line : llvm::reverse(lines)) {
+    const CsvCells cells = splitCsvCells(line.text, separator);
+    if (width == size || cells.size() != size ||
+        llvm::none_of(cells, isCsvNumber))
+      break;
+    width = std::max(width, countFilled(cells));
+  }
+  return width;
+}
+
+static bool startsLikeNumber(StringRef cell) {
+  cell = cell.ltrim("+-.(");
+  return !cell.empty() && llvm::isDigit(cell[0]);
+}
+
 /// Whether a line that might still be a title begins the data. When in doubt it
 /// does, so that a spoilt first row is refused and not passed over.
 static bool beginsCsvData(ArrayRef<StringRef> cells, size_t width) {
   if (cells.empty())
     return false;
-  const StringRef first = cells[0].ltrim("+-.(");
-  const bool startsWithDigit = !first.empty() && llvm::isDigit(first[0]);
+  const bool startsWithDigit = startsLikeNumber(cells[0]);
   if (llvm::none_of(cells, isCsvValue))
     return width == 1 && cells.size() == 1 && startsWithDigit;
   return countFilled(cells) == width || startsWithDigit || cells[0].empty() ||
          isCsvValue(cells[0]);
+}
+
+/// Whether the cells may be a row with gaps: they hold a value, or no more than
+/// a time.
+static bool mayBeCsvRow(ArrayRef<StringRef> cells, size_t width) {
+  const size_t filled = countFilled(cells);
+  return cells.size() >= width && filled <= width &&
+         (llvm::any_of(cells, isCsvValue) || filled == 0 ||
+          (filled == 1 && startsLikeNumber(cells[0])));
 }
 
 /// Whether the cells are 0, 1, 2..., which is how pandas heads columns.
@@ -150,17 +184,25 @@ static bool countsColumns(ArrayRef<StringRef> cells) {
   });
 }
 
-/// Takes the lines before the data off `lines`, and keeps the header's.
+/// Takes the lines before the data off `lines`, and keeps the header's. What
+/// may be a row with gaps is a title only if another title or a header follows.
 static void readCsvHeader(ArrayRef<CsvLine> &lines, CsvTable &table) {
   const size_t width = table.getNumColumns();
-  for (; !lines.empty(); lines = lines.drop_front()) {
-    const CsvCells cells = splitCsvCells(
-        lines[0].text.ltrim(lines[0].isComment() ? " #" : ""), table.separator);
+  for (ArrayRef<CsvLine> rest = lines; !rest.empty();) {
+    const CsvLine &line = rest.consume_front();
+    const bool isComment = line.isComment();
+    const CsvCells cells =
+        splitCsvCells(line.text.ltrim(isComment ? " #" : ""), table.separator);
     const size_t filled = countFilled(cells);
     const bool isOfPandas = filled == width && width > 1 && cells[0].empty() &&
                             countsColumns(ArrayRef(cells).slice(1, width - 1));
-    if (!lines[0].isComment() && !isOfPandas && beginsCsvData(cells, width))
-      return;
+    if (!isComment && !isOfPandas) {
+      if (beginsCsvData(cells, width))
+        return;
+      if (mayBeCsvRow(cells, width))
+        continue;
+    }
+    lines = rest;
     if (filled == width || (filled > width && table.separator != ' '))
       for (auto [names, cell] : llvm::zip(table.names, cells))
         names.push_back(cell);
@@ -186,6 +228,27 @@ static Error readCsvRows(ArrayRef<CsvLine> lines, CsvTable &table) {
     llvm::append_range(table.cells, ArrayRef(cells).take_front(width));
   }
   return Error::success();
+}
+
+/// Whether the first row may be a header in which columns are named by numbers.
+static bool mayBeCsvHeader(const CsvTable &table) {
+  const size_t rows = table.getNumRows(), width = table.getNumColumns();
+  if (rows == 1 || !table.names[0].empty())
+    return false;
+  auto isStamped = [&](size_t row) { return table.isStamped(row); };
+  if (!isStamped(0) && !isCsvValue(table.cells[0]) && !table.cells[0].empty() &&
+      startsLikeNumber(table.getCell(1, 0)) &&
+      llvm::all_of(llvm::seq<size_t>(1, rows), isStamped))
+    return true;
+  const auto numbers = llvm::filter_to_vector(
+      ArrayRef(table.cells).take_front(width), isCsvNumber);
+  return countsColumns(numbers) &&
+         (numbers.size() > 1 || (width == 1 && table.cells[1].contains('.')));
+}
+
+bool CsvTable::isStamped(size_t row) const {
+  const StringRef cell = getCell(row, 0);
+  return llvm::any_of(cell, llvm::isDigit) || isCsvNumber(cell);
 }
 
 Expected<CsvTable> parseCsv(StringRef contents) {
@@ -215,7 +278,7 @@ Expected<CsvTable> parseCsv(StringRef contents) {
         "line {0}, the last, holds no numbers; the file must end with a row "
         "of data",
         last.number));
-  table.names.resize(countFilled(sample));
+  table.names.resize(findCsvWidth(lines, table.separator, sample.size()));
 
   readCsvHeader(lines, table);
   if (lines.empty())
@@ -223,13 +286,10 @@ Expected<CsvTable> parseCsv(StringRef contents) {
   if (Error error = readCsvRows(lines, table))
     return error;
 
-  const size_t width = table.getNumColumns();
-  if (table.names[0].empty() && table.getNumRows() > 1 &&
-      countsColumns(ArrayRef(table.cells).take_front(width)) &&
-      (width > 1 || table.cells[1].contains('.')))
+  if (mayBeCsvHeader(table))
     return createStringError(llvm::formatv(
-        "line {0} could be data, or the column numbers that pandas writes; "
-        "delete it, or put a line of column names above it",
+        "line {0} could be data, or a header with numbers for names, as pandas "
+        "writes; delete it, or if it is data, put column names above it",
         table.lines[0]));
   return table;
 }

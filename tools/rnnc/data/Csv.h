@@ -27,6 +27,8 @@ struct CsvTable {
   StringRef getCell(size_t row, size_t column) const {
     return cells[row * names.size() + column];
   }
+  /// Whether the row's first cell could be an index or a time.
+  bool isStamped(size_t row) const;
 };
 
 /// Takes UTF-8 or UTF-16, any line ends, and commas, semicolons, tabs, bars or

@@ -47,17 +47,6 @@ static Error refuseCell(const CsvTable &table, size_t row, size_t column,
 static Error findColumns(const CsvTable &table, StringRef wanted,
                          ColumnList &found) {
   const size_t width = table.getNumColumns(), before = found.size();
-  auto [from, to] = wanted.split('-');
-  size_t first = 0, last = 0;
-  if (!from.getAsInteger(10, first) &&
-      !(to.empty() ? from : to).getAsInteger(10, last)) {
-    if (first < 1 || first > last || last > width)
-      return createStringError(
-          formatv("--columns gives {0}, but the columns are numbered 1-{1}",
-                  wanted, width));
-    llvm::append_range(found, llvm::seq(first - 1, last));
-    return Error::success();
-  }
   SmallVector<StringRef> known;
   for (auto [column, names] : llvm::enumerate(table.names)) {
     llvm::append_range(known, names);
@@ -66,6 +55,26 @@ static Error findColumns(const CsvTable &table, StringRef wanted,
         }))
       found.push_back(column);
   }
+
+  auto [from, to] = wanted.split('-');
+  size_t first = 0, last = 0;
+  const bool isPlace = !from.getAsInteger(10, first) &&
+                       !(from == wanted ? from : to).getAsInteger(10, last);
+  const bool isInRange =
+      isPlace && 1 <= first && first <= last && last <= width;
+  if (isPlace && found.size() == before) {
+    if (!isInRange)
+      return createStringError(
+          formatv("--columns gives {0}, but the columns are numbered 1-{1}",
+                  wanted, width));
+    llvm::append_range(found, llvm::seq(first - 1, last));
+    return Error::success();
+  }
+  if (isInRange && (first != last || found.back() + 1 != first))
+    return createStringError(
+        formatv("--columns gives {0}, which is both a place and the name of "
+                "column {1}; give places as ranges, such as {1}-{1}",
+                wanted, found.back() + 1));
   if (found.size() == before + 1)
     return Error::success();
   if (found.size() > before || known.empty())
@@ -112,10 +121,7 @@ static Expected<ColumnList> chooseColumns(const CsvTable &table,
 /// A row of totals gives itself away by being the only one with no index or
 /// time.
 static Error refuseTotals(const CsvTable &table) {
-  auto isStamped = [&](size_t row) {
-    const StringRef cell = table.getCell(row, 0);
-    return llvm::any_of(cell, llvm::isDigit) || parseCsvNumber(cell);
-  };
+  auto isStamped = [&](size_t row) { return table.isStamped(row); };
   const size_t last = table.getNumRows() - 1;
   if (!last || isStamped(last) || !llvm::all_of(llvm::seq(last), isStamped))
     return Error::success();
@@ -200,6 +206,11 @@ struct SeriesLayout {
 };
 } // namespace
 
+static bool isNamedAsBatch(const Extent &extent) {
+  const std::string name = StringRef(extent.str()).lower();
+  return StringRef(name).contains("batch") || name == "b";
+}
+
 /// The port's axes whose extent the file decides. A series is one sequence, so
 /// a free batch is 1, unless no other axis is left for the rows.
 static SmallVector<size_t> findFreeAxes(ArrayRef<Extent> shape) {
@@ -208,8 +219,7 @@ static SmallVector<size_t> findFreeAxes(ArrayRef<Extent> shape) {
     if (extent.isStatic())
       continue;
     free.push_back(axis);
-    const std::string name = StringRef(extent.str()).lower();
-    if (!StringRef(name).contains("batch") && name != "b")
+    if (!isNamedAsBatch(extent))
       others.push_back(axis);
   }
   const size_t fixed = llvm::count_if(
@@ -231,12 +241,19 @@ static std::optional<SeriesLayout> findLayout(ArrayRef<Extent> declared,
   const int64_t total = llvm::product_of(shape);
   if (freeAxis) {
     // A lone row will do for a list, such as the tokens of a sentence.
-    const bool isList =
-        total == 1 && rows == 1 && *freeAxis == shape.size() - 1;
-    shape[*freeAxis] = isList ? columns : rows;
-    if (isList)
+    if (total == 1 && rows == 1 && *freeAxis == shape.size() - 1) {
+      shape.back() = columns;
       return SeriesLayout{shape};
-    return total == columns ? std::optional(along(*freeAxis)) : std::nullopt;
+    }
+    if (total == columns) {
+      shape[*freeAxis] = rows;
+      return along(*freeAxis);
+    }
+    // The table may still be one window of a batch, as in [batch, steps, 1].
+    const bool isBatch = isNamedAsBatch(declared[*freeAxis]) ||
+                         (*freeAxis == 0 && columns == shape.back());
+    if (!isBatch || rows * columns != total)
+      return std::nullopt;
   }
 
   // A row may also be all that a call takes.
@@ -313,9 +330,19 @@ Expected<Series> readSeries(const CsvTable &table, const Port &port,
   const std::optional<SeriesLayout> layout = findLayout(
       port.shape, free.empty() ? std::nullopt : std::optional(free[0]), rows,
       width, allowsCalls);
-  if (layout)
+  // Rows that would each be a call, had no column been left out, are not to be
+  // taken as the samples of one call.
+  const bool isInDoubt =
+      layout && wanted.empty() && layout->rowsPerCall > 1 && !unused.empty() &&
+      free.empty() &&
+      layout->rowsPerCall * width ==
+          llvm::count_if(llvm::seq(isTaken.size()), [&](size_t column) {
+            return !isIndexColumn(table, column);
+          });
+  if (layout && !isInDoubt)
     return Series{arrangeSeries(numbers, *layout), summary};
-  const bool mayBeDecimal = table.separator == ',' && width == 2;
+  const bool mayBeDecimal =
+      table.separator == ',' && table.getNumColumns() == 2 && width == 2;
   return createStringError(formatv(
       "{0}, but the file has {1}; give a row for each step, or choose columns "
       "with --columns{2}",
