@@ -191,5 +191,9 @@ def test_depfile_holds_only_names(model, tmp_path):
     rnnc("compile", odd, *flags)
     (tmp_path / "Makefile").write_text(f"{tmp_path}/libm.a:\n\t@echo '$^'\ninclude m.d\n")
     assert run("make", "-Bs", "-C", tmp_path).stdout == f"{odd} {tmp_path}/w.data\n"
+    assert "warning: Ninja" in rnnc("compile", odd, *flags[2:], "-o", tmp_path / "a=b").stderr
+    odd = odd.rename(tmp_path / "epoch=3.onnx")
+    rnnc("compile", odd, *flags)
+    assert run("make", "-Bs", "-C", tmp_path).stdout.endswith(f" {odd} {tmp_path}/w.data\n")
     onnx.save(onnx.load(model), model, save_as_external_data=True, location="w;false")
     assert "--depfile cannot spell" in rnnc("compile", model, *flags, status=1).stderr

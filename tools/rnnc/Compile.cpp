@@ -96,11 +96,16 @@ static void warnOfFolder(StringRef folder, const std::string &name,
     warn(getPathIn(folder, name + ".h"), "on the include path, this hides <" +
                                              name +
                                              ".h>; choose another --name");
-  for (const std::string &file : {"lib" + name + ".so", name + ".wasm"})
+  // Such a file may be the user's own work, so it is not removed.
+  auto warnIfLeft = [&](const std::string &file, const Twine &advice) {
     if (llvm::sys::fs::exists(getPathIn(folder, file)) &&
         llvm::none_of(written, [&](auto &ours) { return ours.name == file; }))
-      warn(getPathIn(folder, file), "this is left from an earlier compile, and "
-                                    "does not belong with the new files");
+      warn(getPathIn(folder, file),
+           "this file still holds the old model" + advice);
+  };
+  warnIfLeft("lib" + name + ".so",
+             ", and -l" + name + " prefers it; delete it, or add --shared");
+  warnIfLeft(name + ".wasm", "; delete it, or give each target its own -o");
 }
 
 Error compileCommand(CommandLine &line) {

@@ -31,7 +31,16 @@ Expected<OutputFile> makeDepfile(StringRef depfile, StringRef modelPath,
   std::string rule;
   if (Error error = appendForMake(archive, rule))
     return error;
+  if (archive.find_first_of("=%") != StringRef::npos)
+    warn(depfile, "Ninja and CMake can read this file, but Make takes no '=' "
+                  "or '%' in a target; for Make, choose another -o");
   rule += ':';
+  // Make takes `target: a=b` for an assignment, however it is escaped, unless
+  // another word comes first. The archive does depend on rnnc too.
+  if (StringRef(*files->begin()).contains('='))
+    if (Error error = appendForMake(
+            llvm::sys::fs::getMainExecutable("rnnc", nullptr), rule += ' '))
+      return error;
   for (const std::string &file : *files)
     if (Error error = appendForMake(file, rule += ' '))
       return error;

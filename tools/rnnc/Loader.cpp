@@ -1,6 +1,7 @@
 #include "tools/rnnc/Loader.h"
 
 #include "ir/Constant.h"
+
 namespace rnnc {
 
 Loader::Loader(CommandLine &line) : flags(line), line(line) {
