@@ -83,8 +83,12 @@ static LogicalResult checkFitsIndex(int64_t amount, StringRef what,
 
 LogicalResult checkLimits(Plan &plan, const Target &target, Location location) {
   auto getLeast = [](const Extent &extent) {
-    const Extent least = extent.substitute([](StringRef) { return Extent(1); });
-    return least.staticOr(INT64_MAX);
+    auto at = [&](int64_t value) {
+      return extent.substitute([&](StringRef) { return Extent(value); });
+    };
+    // What is valid for larger extents did not overflow, but divided by zero.
+    return at(1).staticOr(at(2).isStatic() || at(4096).isStatic() ? 0
+                                                                  : INT64_MAX);
   };
 
   Extent state;

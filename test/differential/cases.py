@@ -47,16 +47,17 @@ def draw_axis(
     elif g.model.large:
         sizes = [1, 1, 1, *sizes, 17, 40]
     values = tuple(c.pick(sizes) + 3 * timed for _ in range(CALLS))
-    size = Size(values, True, timed)
+    size, bound = Size(values, True, timed), ""
     if not c.chance(0.6 if name == "time" else 0.3):
         size = Size(values[:1] * CALLS, False, timed)
     elif not timed and (pinned or c.chance(0.15)):
-        size = Size(values[:1] * CALLS, True)
-        flags += ["--dim", f"{name}={values[0]}"]
+        size, bound = Size(values[:1] * CALLS, True), str(values[0])
     elif c.chance(0.2):
-        flags += ["--dim", f"{'steps' if timed else name}=..{max(values) + c.below(2)}"]
-    if size.free or timed:
-        g.model.dims.setdefault(size, name)
+        bound = f"..{max(values) + c.below(2)}"
+    # A batch that equals the time in every call shares its name.
+    if (size.free or timed) and size not in g.model.dims:
+        g.model.dims[size] = name
+        flags += ["--dim", f"{'steps' if timed else name}={bound}"] * bool(bound)
     return size
 
 

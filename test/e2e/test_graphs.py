@@ -7,6 +7,7 @@ import onnx
 import pytest
 
 from harness import Library, Status, assert_close, reference, rnnc
+from models import from_text, noise, weights
 
 HEADER = '<ir_version: 8, opset_import: ["" : 17]>'
 CONSTANTS = """<int64 zero = {0}, int64 one = {1}, int64 two = {2}, int64 back = {-1},
@@ -232,3 +233,15 @@ def test_random_operators_follow_their_distributions(tmp_path):
     assert (drawn["g"].mean(), drawn["g"].std()) == pytest.approx((1, 2), abs=0.06)
     assert np.bincount(drawn["m"][0]) / 20000 == pytest.approx(chances[0], abs=0.015)
     assert drawn["steps"].std() == pytest.approx(12**-0.5, abs=0.02)
+
+
+@pytest.mark.parametrize("steps", [1, 4])
+def test_a_batch_that_may_be_empty(steps, tmp_path):
+    text = """m (float[3, n, 70] x) => (float[] y) <int64[1] one = {1}, int64[1] far = {99}> {
+      rest = Slice(x, one, far, one)
+      y = RNN<hidden_size = 9>(rest, W, R)
+    }"""
+    model = from_text(tmp_path / "m.onnx", text, W=weights(1, 9, 70), R=weights(1, 9, 9))
+    inputs = {"x": noise(3, steps, 70)}
+    expected = reference(model, inputs) if steps > 1 else {"y": np.zeros((3, 1, 0, 9))}
+    assert_close(Library(model, tmp_path)(inputs), expected)
