@@ -244,4 +244,5 @@ def test_a_batch_that_may_be_empty(steps, tmp_path):
     model = from_text(tmp_path / "m.onnx", text, W=weights(1, 9, 70), R=weights(1, 9, 9))
     inputs = {"x": noise(3, steps, 70)}
     expected = reference(model, inputs) if steps > 1 else {"y": np.zeros((3, 1, 0, 9))}
-    assert_close(Library(model, tmp_path)(inputs), expected)
+    assert_close(Library(model, tmp_path / "f32")(inputs), expected)
+    assert_close(Library(model, tmp_path / "int8", "--weights", "int8")(inputs), expected, 5e-2)
