@@ -4,6 +4,7 @@
 #include "frontend/Signature.h"
 #include "frontend/Structure.h"
 #include "frontend/Tidy.h"
+#include "ir/Limits.h"
 
 #include "mlir/IR/Verifier.h"
 
@@ -112,10 +113,14 @@ static bool hasDeclaredRanks(const onnx::GraphProto &graph,
 
 static LogicalResult buildModel(Importer &importer, Signature &signature) {
   ModelFile &file = importer.file;
+  const onnx::GraphProto &graph = file.proto->graph();
+  if (getTrueInputs(graph).size() + graph.output_size() > limits::kPorts)
+    return emitError(importer.model.getLoc(),
+                     "the model has more than the limit of ")
+           << limits::kPorts << " inputs and outputs";
   Scope scope(getOpset(file.proto->opset_import()).value_or(1));
   if (failed(signature.defineInputs(scope)))
     return failure();
-  const onnx::GraphProto &graph = file.proto->graph();
   FailureOr<SmallVector<Edge>> outputs = importer.importGraph(graph, scope);
   if (failed(outputs))
     return failure();

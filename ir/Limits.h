@@ -22,6 +22,8 @@ constexpr unsigned kSubgraphDepth = 30;
 constexpr unsigned kCallDepth = 64;
 /// With each call of a function replaced by its body.
 constexpr int64_t kNodes = 500'000;
+/// Inputs and outputs together. A call checks each pair for an overlap.
+constexpr size_t kPorts = 2000;
 
 constexpr size_t kRank = 32;
 /// Of one tensor, which need never exist in memory. A few more factors still

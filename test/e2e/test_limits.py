@@ -75,6 +75,12 @@ def test_nodes(compile_capped):
     assert "limit of 500000 nodes" in compile_capped(field(7, field(1, b"") * 500_001))
 
 
+def test_inputs_and_outputs(compile_capped):
+    inputs = ", ".join(f"float x{i}" for i in range(2000))
+    model = f"m ({inputs}) => (float y) {{ y = Neg(x0) }}"
+    assert "limit of 2000 inputs and outputs" in compile_capped(model)
+
+
 def test_entries(compile_capped):
     node = field(5, b"") * 20_000_000
     assert "limit of 20000000 entries" in compile_capped(field(7, field(1, node)))
