@@ -85,11 +85,12 @@ Value Reducer::mean(Value x) const {
   Extent count = 1;
   for (const unsigned axis : axes)
     count *= shape[axis];
+  // The mean of nothing is 0, as in ONNX Runtime.
+  count = Extent::max(count, 1);
   const Value sum = reduce(Combiner::Add, x);
   const Type type = elementTypeOf(x);
   if (isa<IntegerType>(type)) {
-    const Value divisor =
-        b.extents(Extent::max(count, 1), ArrayType::get({}, type));
+    const Value divisor = b.extents(count, ArrayType::get({}, type));
     return b.apply<arith::DivSIOp>({sum, b.broadcast(divisor, shapeOf(sum))});
   }
   const Value divisor =

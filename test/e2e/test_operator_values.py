@@ -57,6 +57,9 @@ CUBE = np.arange(-4, 4, dtype=np.float32).reshape(2, 2, 2)
 SCALES = {"s": np.float32(0.03), "u": np.float32(0.9), "z": np.uint8(121)}
 
 CASES = {
+    "mean_of_nothing": Case(
+        "s = Slice(a, one, one)  y = ReduceMean<axes = [0]>(s)", {"a": CUBE}, {"one": ints(1)}
+    ),
     "remainder_of_large_quotients": Case(
         "y = Mod<fmod=1>(a, b) y2 = Mod<fmod=1>(a, c)",
         {"a": any_size(4000), "b": any_size(4000)}, {"c": np.float32(2 * np.pi)},
