@@ -26,6 +26,7 @@ if(CMAKE_CXX_COMPILER_ID MATCHES Clang)
 endif()
 
 include(cmake/LinkLLVM.cmake)
+include(cmake/Sanitize.cmake)
 
 # With CMAKE_UNITY_BUILD, each target is one translation unit. Smaller batches
 # would let a clash of file-local names hide until some other file is added.
@@ -74,4 +75,5 @@ endfunction()
 function(rnnc_executable name)
   add_executable(${name})
   rnnc_configure(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE RnncSanitizers)
 endfunction()

@@ -4,9 +4,11 @@ find_program(RNNC_LIT NAMES lit lit-22 llvm-lit HINTS ${LLVM_TOOLS_BINARY_DIR}
 find_program(RNNC_PYTHON NAMES python3 HINTS ${PROJECT_SOURCE_DIR}/.venv/bin
              DOC "A Python with the packages of tools/requirements.txt" REQUIRED)
 
+add_subdirectory(fuzz)
+
 file(GLOB unit_tests CONFIGURE_DEPENDS */*Test.cpp)
 rnnc_executable(rnnc-unittests ${unit_tests}
-  LINK RnncTool GTest::gmock GTest::gtest_main)
+  LINK RnncFuzzTool GTest::gmock GTest::gtest_main)
 add_test(NAME unit COMMAND rnnc-unittests --gtest_brief=1)
 
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)

@@ -1,0 +1,57 @@
+#include "test/fuzz/Targets.h"
+
+#include "frontend/ExternalWeights.h"
+#include "frontend/ModelFiles.h"
+
+namespace rnnc {
+
+/// A user can do nothing with a verifier's complaint about the IR.
+static bool isInternalMessage(const Diagnostic &diagnostic) {
+  const std::string text = diagnostic.str();
+  return llvm::any_of(
+      ArrayRef<StringRef>{"'rnn.", "'arith.", "'math.", "'func.", "operand #"},
+      [&](StringRef start) { return StringRef(text).starts_with(start); });
+}
+
+/// Making a context takes longer than most imports, but one never frees what it
+/// has uniqued. So each serves a few inputs.
+static MLIRContext &getFuzzContext() {
+  constexpr unsigned kInputsPerContext = 64;
+  static unsigned inputs = 0;
+  // It is never destroyed, as MLIR's own globals may be gone by then.
+  static MLIRContext *context = nullptr;
+  if (inputs++ % kInputsPerContext == 0)
+    delete std::exchange(context,
+                         new MLIRContext(MLIRContext::Threading::DISABLED));
+  return *context;
+}
+
+llvm::Error fuzzModel(StringRef bytes) {
+  const std::string path = writeScratchFile("model.onnx", bytes);
+  MLIRContext &context = getFuzzContext();
+  std::string refusal;
+  const ScopedDiagnosticHandler handler(&context, [&](Diagnostic &diagnostic) {
+    expectPromise(!isInternalMessage(diagnostic),
+                  "the importer makes valid IR, but " + diagnostic.str());
+    if (diagnostic.getSeverity() == DiagnosticSeverity::Error)
+      refusal = diagnostic.str();
+  });
+
+  // The other readers of a model get a share of the inputs.
+  const size_t share = bytes.size() % 8;
+  if (share == 0) {
+    llvm::consumeError(describeModel(path).takeError());
+    llvm::consumeError(listModelFiles(path).takeError());
+  }
+  ModelStructure structure;
+  const ImportResult result =
+      share == 1 ? importWithExternalWeights(path, {}, context,
+                                             WeightValues::Trained, structure)
+                 : importModel(path, {}, context);
+  expectPromise(!result.module == !refusal.empty(),
+                "an import gives either a module or an error " + refusal);
+  return result.module ? llvm::Error::success()
+                       : llvm::createStringError(refusal);
+}
+
+} // namespace rnnc

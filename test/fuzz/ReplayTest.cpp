@@ -1,0 +1,78 @@
+// Runs each fuzzer's target on a few inputs, so that none goes stale.
+
+#include "test/fuzz/ModelMutator.h"
+#include "test/fuzz/Sample.h"
+#include "test/fuzz/Targets.h"
+
+#include "llvm/Support/MemoryBuffer.h"
+
+#include <gmock/gmock.h>
+
+using namespace rnnc;
+using testing::HasSubstr;
+
+static std::string readSampleFile(const char *path) {
+  return (*llvm::MemoryBuffer::getFile(path))->getBuffer().str();
+}
+
+static std::string replay(llvm::Error (*target)(llvm::StringRef),
+                          llvm::StringRef bytes) {
+  llvm::Error error = target(bytes);
+  return error ? toString(std::move(error)) : "accepted";
+}
+
+TEST(Fuzz, Model) {
+  const std::string bytes = readSampleFile(kSampleModel);
+  EXPECT_EQ(replay(fuzzModel, bytes), "accepted");
+  EXPECT_THAT(replay(fuzzModel, bytes.substr(0, 999)), HasSubstr("export"));
+
+  onnx::ModelProto sample;
+  ASSERT_TRUE(sample.ParseFromString(bytes));
+  int accepted = 0;
+  for (unsigned seed = 1; seed <= 200; ++seed) {
+    onnx::ModelProto model = sample;
+    if (seed % 4 == 0)
+      crossModels(model, sample, seed);
+    mutateModel(model, seed);
+    accepted += replay(fuzzModel, model.SerializeAsString()) == "accepted";
+  }
+  // A mutator that breaks every model, or none, would find little.
+  EXPECT_GT(accepted, 10);
+  EXPECT_LT(accepted, 190);
+}
+
+TEST(Fuzz, ExternalData) {
+  EXPECT_EQ(replay(fuzzExternalData, "location=sub/up/alias\ndim=4500"),
+            "accepted");
+  for (const std::string place : {"twin/w.bin", "link", "~secret"})
+    EXPECT_THAT(replay(fuzzExternalData, "location=" + place),
+                HasSubstr("outside the model's folder"));
+}
+
+TEST(Fuzz, Blob) {
+  std::string blob = readSampleFile(kSampleBlob);
+  EXPECT_EQ(replay(fuzzBlob, blob), "accepted");
+  for (size_t at = 0; at < 80; ++at) {
+    blob[at] ^= 0x40;
+    EXPECT_THAT(replay(fuzzBlob, blob), HasSubstr("damaged")) << at;
+    blob[at] ^= 0x40;
+  }
+}
+
+TEST(Fuzz, Manifest) {
+  const std::string manifest = readSampleFile(kSampleManifest);
+  EXPECT_EQ(replay(fuzzManifest, manifest), "accepted");
+  EXPECT_THAT(replay(fuzzManifest, manifest.substr(1)),
+              HasSubstr("not the manifest"));
+}
+
+TEST(Fuzz, TensorFile) {
+  EXPECT_EQ(replay(fuzzTensorFile, "a,b,c\n1,2,3\n4,5,6\n@c,1"), "accepted");
+  EXPECT_THAT(replay(fuzzTensorFile, "\x93NUMPY\x01"), HasSubstr("damaged"));
+}
+
+TEST(Fuzz, Flags) {
+  EXPECT_EQ(replay(fuzzFlags, "dim=batch=1\nstate=h=hn\nconst=size=2,3"),
+            "accepted");
+  EXPECT_THAT(replay(fuzzFlags, "max-ram=lots"), HasSubstr("cannot be 'lots'"));
+}
