@@ -24,10 +24,10 @@ public:
   /// Counts one more node. The error says which limit has been passed.
   llvm::Error admitNode();
 
-private:
   void notifyOperationInserted(Operation *op, OpBuilder::InsertPoint) override;
   void notifyOperationErased(Operation *op) override;
 
+private:
   DenseSet<Attribute> constants;
   int64_t nodes = 0, weightBytes = 0, foldedBytes = 0, foldingSteps = 0;
 };

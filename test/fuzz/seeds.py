@@ -82,8 +82,9 @@ def make_flags(sample: Path) -> Iterator[bytes]:
         "target=cortex-m4 weights=int8 max-flash=64K max-ram=0x1000 weights-section=.qspi",
         "target=x86-64-v2 dispatch=x86-64-v3,x86-64-v4 weights=f16 external-weights=true",
     ]
-    targets = "native aarch64 wasm32 znver3 sm_90,tier=grid,emulated x86_64-pc-windows-msvc"
-    targets += " macos-arm64 cortex-a76 riscv64-linux-gnu thumbv7em-none-eabi"
+    targets = """native macos-arm64 wasm32 znver3 x86_64-pc-windows-msvc riscv64-linux-gnu
+        thumbv7em-none-eabi sm_90,tier=grid,emulated aarch64,cpu=apple-m1,+dotprod
+        x86-64-v3,lanes=4,index-bits=32,fma=off,-avx2 cortex-m4,float-abi=soft,fpu=none"""
     lines += [f"target={target}" for target in targets.split()]
     return (re.sub(r"(?<!,) ", "\n", line).encode() for line in lines)
 
