@@ -12,6 +12,8 @@ namespace rnnc {
 
 /// The most contractions that one transposed convolution may become.
 constexpr size_t kMaxPhaseGroups = 256;
+/// The phases of an axis are listed one by one before they are grouped.
+constexpr int64_t kMaxPhases = 1 << 20;
 
 namespace {
 
@@ -279,6 +281,10 @@ static LogicalResult importConvTranspose(Node &node, ArrayBuilder &b) {
   Shape shape = {shapeOf(conv->x)[0]};
   size_t contractions = 1;
   for (auto [index, window] : llvm::enumerate(conv->window.axes)) {
+    if (std::min(window.taps, window.stride) > kMaxPhases)
+      return node.error("a kernel and a stride that both pass {0} are not "
+                        "supported",
+                        kMaxPhases);
     PhasedAxis &axis = axes.emplace_back(splitIntoPhases(window));
     if ((contractions *= axis.groups.size()) > kMaxPhaseGroups)
       return node.error("these strides and dilations are not supported");

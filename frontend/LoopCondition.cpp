@@ -3,6 +3,8 @@
 #include "ir/Constant.h"
 #include "ir/Fold.h"
 
+#include "llvm/ADT/SetVector.h"
+
 namespace rnnc {
 
 std::optional<Extent> getKnownScalar(Value array) {
@@ -41,17 +43,8 @@ static std::optional<Extent> getCompared(Value scalar) {
   return getKnownScalar(scalar);
 }
 
-bool collectMargins(Value condition, Shape &margins) {
-  if (std::optional<Extent> known = getKnownScalar(condition)) {
-    margins.push_back(*known);
-    return true;
-  }
-  auto [map, op] = getScalarSource(condition);
-  if (isa_and_nonnull<arith::AndIOp>(op))
-    return llvm::all_of(map.getInputs(), [&](Value operand) {
-      return collectMargins(operand, margins);
-    });
-
+/// The margin of a comparison of extents.
+static std::optional<Extent> getMargin(MapOp map, Operation *op) {
   StringRef predicate;
   if (auto compare = dyn_cast_or_null<arith::CmpIOp>(op))
     predicate = stringifyEnum(compare.getPredicate());
@@ -60,13 +53,31 @@ bool collectMargins(Value condition, Shape &margins) {
   const bool isLess =
       llvm::is_contained({"slt", "sle", "olt", "ole"}, predicate);
   if (!isLess && !llvm::is_contained({"sgt", "sge", "ogt", "oge"}, predicate))
-    return false;
+    return std::nullopt;
   const std::optional<Extent> low = getCompared(map.getInputs()[!isLess]);
   const std::optional<Extent> high = getCompared(map.getInputs()[isLess]);
   if (!low || !high)
-    return false;
-  margins.push_back(*high - *low + (predicate.ends_with("e") ? 1 : 0));
-  return !margins.back().isInvalid();
+    return std::nullopt;
+  return *high - *low + (predicate.ends_with("e") ? 1 : 0);
+}
+
+bool collectMargins(Value condition, Shape &margins) {
+  llvm::SmallSetVector<Value, 4> terms;
+  terms.insert(condition);
+  for (size_t next = 0; next < terms.size(); ++next) {
+    std::optional<Extent> margin = getKnownScalar(terms[next]);
+    auto [map, op] = getScalarSource(terms[next]);
+    if (!margin && isa_and_nonnull<arith::AndIOp>(op)) {
+      terms.insert_range(map.getInputs());
+      continue;
+    }
+    if (!margin)
+      margin = getMargin(map, op);
+    if (!margin || margin->isInvalid())
+      return false;
+    margins.push_back(*margin);
+  }
+  return true;
 }
 
 std::optional<Extent> countSteps(const LoopBody &body, Value condition,

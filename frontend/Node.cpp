@@ -87,10 +87,14 @@ FailureOr<SmallVector<Edge>> Node::finish() {
   if (hasFailed)
     return failure();
   ignore("consumed_inputs"); // A hint about memory in the first opsets.
-  for (const AttributeProto &attribute : proto.attribute())
+  llvm::SmallDenseSet<StringRef> given;
+  for (const AttributeProto &attribute : proto.attribute()) {
     if (!read.contains(attribute.name()))
       return error("the attribute {0} is not supported",
                    quote(attribute.name()));
+    if (!given.insert(attribute.name()).second)
+      return error("the attribute {0} is given twice", quote(attribute.name()));
+  }
   for (auto [index, output] : llvm::enumerate(outputs)) {
     if (hasOutput(index) && !output)
       return error("output {0}, {1}, is not supported", index + 1,

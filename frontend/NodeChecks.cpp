@@ -92,8 +92,14 @@ static bool provablyDiffer(const Extent &a, const Extent &b) {
 /// If the equation leaves one of the model's axes a single value, records that
 /// value. The import then starts again, and makes better code with it.
 static bool pinAxis(Importer &importer, const Extent &a, const Extent &b) {
+  // Each costs a whole import. Any further ones are checked by the call.
+  constexpr size_t kMostPinnedAxes = 64;
+  if (importer.file.pinnedAxes.size() >= kMostPinnedAxes)
+    return false;
   const Extent difference = a - b;
   for (const Dim &dim : importer.interface.dims) {
+    if (!difference.mentions(dim.cName))
+      continue;
     const Extent slope = difference.slope(dim.cName);
     const Extent rest = difference - slope * Extent::symbol(dim.cName);
     if (!slope.isStatic() || !rest.isStatic())

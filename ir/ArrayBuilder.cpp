@@ -164,7 +164,10 @@ static std::optional<Access> reshapeAsView(const Access &access,
 Value ArrayBuilder::reshape(Value source, ArrayRef<Extent> shape) {
   if (shape == shapeOf(source))
     return source;
-  if (auto inner = source.getDefiningOp<ReshapeOp>())
+  // Two reshapes that only the run can check may contradict each other.
+  if (auto inner = source.getDefiningOp<ReshapeOp>();
+      inner && (typeOf(inner.getSource()).getNumElements() - product(shape))
+                       .staticOr(0) == 0)
     return reshape(inner.getSource(), shape);
 
   Value base = source;

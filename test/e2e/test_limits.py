@@ -209,3 +209,24 @@ def test_zeros_that_double_at_each_node(compile_capped):
     nodes = "s = Shape(x) v0 = ConstantOfShape<value = bool[1] {0}>(s) "
     nodes += chain("{1} = Concat<axis = 0>({0}, {0})", 38) + " y = Dropout(x, , v38)"
     assert "return %arg0" in compile_capped(f"m (float[n] x) => (float[n] y) {{ {nodes} }}", 0)
+
+
+def test_condition_that_doubles_at_each_node(compile_capped):
+    nodes = "t = Add(s, s) v0 = Less(i, last) " + chain("{1} = And({0}, {0})", 50)
+    model = f"""m (float x) => (float y) <bool first = {{1}}, int64 last = {{5}}> {{
+        y = Loop(, first, x) <body = b (int64 i, bool go, float s) => (bool v50, float t)
+            {{ {nodes} }}> }}"""
+    assert "rnn.scan 6 " in compile_capped(model, status=0)
+
+
+def test_many_axes_with_one_value_each(compile_capped):
+    inputs = "".join(f", float[n{i}] v{i}x" for i in range(300))
+    model = f"m (float[3] v0{inputs}) => (float[3] v300) {{ {chain('{1} = Add({0}, {0}x)', 300)} }}"
+    printed = compile_capped(model, status=0)
+    assert (printed.count("is fixed at 3"), printed.count("rnn.require")) == (64, 300 - 64)
+
+
+def test_phases_of_a_transposed_convolution(compile_capped):
+    nodes = ints("s", 1, 1, 10**8) + "w = ConstantOfShape(s) "
+    nodes += "y = ConvTranspose<strides = [100000000]>(x, w)"
+    assert "both pass 1048576" in compile_capped(f"m (float[1, 1, 2] x) => (float y) {{ {nodes} }}")
