@@ -72,6 +72,7 @@ TEST(Fuzz, TensorFile) {
 }
 
 TEST(Fuzz, Flags) {
+  EXPECT_THAT(replay(fuzzFlags, "shap=x=1"), HasSubstr("has no flag --shap"));
   EXPECT_EQ(replay(fuzzFlags, "dim=batch=1\nstate=h=hn\nconst=size=2,3"),
             "accepted");
   EXPECT_THAT(replay(fuzzFlags, "max-ram=lots"), HasSubstr("cannot be 'lots'"));

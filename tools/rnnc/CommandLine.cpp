@@ -2,6 +2,7 @@
 
 #include "ir/Spelling.h"
 
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <map>
@@ -52,6 +53,8 @@ std::optional<std::string> CommandLine::suggestFlag(StringRef typed) const {
 }
 
 Error CommandLine::parse(StringRef help) {
+  // lld resets every flag that is still registered when it links.
+  const llvm::scope_exit leave([&] { unregisterSubCommand(); });
   const std::string hint = llvm::formatv("see 'rnnc {0} --help'", getName());
   bool isValue = false;
   for (StringRef argument : arguments.drop_front(2)) {
@@ -78,11 +81,8 @@ Error CommandLine::parse(StringRef help) {
                       suggestFlag(name).value_or(hint));
   }
 
-  const bool parsed = cl::ParseCommandLineOptions(
-      static_cast<int>(arguments.size()), arguments.data(), "", &llvm::errs());
-  // lld resets every flag that is still registered when it links.
-  unregisterSubCommand();
-  if (parsed)
+  if (cl::ParseCommandLineOptions(static_cast<int>(arguments.size()),
+                                  arguments.data(), "", &llvm::errs()))
     return Error::success();
   return usageError("the command line is wrong", hint);
 }

@@ -98,6 +98,12 @@ Expected<CompiledModel> Loader::compile() {
 }
 
 Error Loader::print(Level level, raw_ostream &os) {
+  // The layout that the code expects of a blob is that of the probe values.
+  if (compileOptions.externalWeights && level >= Level::Vector) {
+    const ScopedDiagnosticHandler quiet = silenceWarnings();
+    if (Error error = import(WeightValues::Probe))
+      return error;
+  }
   if (failed(printAtLevel(*module, compileOptions, level, os)))
     return alreadyReported();
   return Error::success();
