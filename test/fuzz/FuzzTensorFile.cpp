@@ -29,7 +29,7 @@ Error fuzzTensorFile(StringRef bytes) {
     return file.takeError();
 
   const Extent time = Extent::symbol("time"), width = Extent::symbol("width");
-  const Port plain{"x", "x", DType::Float32, {time, width}, 0};
+  const Port plain{"x", "x", DType::Float32, {time, 2}, 0};
   const Port others[] = {{"x", "x", DType::Float16, {1, 1, 3}, 0},
                          {"x", "x", DType::Int64, {time}, 0},
                          {"x", "x", DType::UInt8, {width, time, 2}, 0},

@@ -7,6 +7,7 @@ this one must be on PYTHONPATH.
 """
 
 import io
+import json
 import re
 import sys
 import warnings
@@ -52,6 +53,15 @@ def make_external_data(sample: Path) -> Iterator[bytes]:
     yield b"location=./sub/w.bin\ndim=4500"
 
 
+def make_manifests(sample: Path) -> Iterator[bytes]:
+    """Only the keys that are read, since a change to any other costs a whole compile."""
+    manifest = json.loads((sample / "sample.json").read_text())
+    kept = {key: manifest[key] for key in ("rnnc_version", "external_weights")}
+    for flags in ([], [["state", "h=next_h"], ["weights", "int8"]], [["shape", "noisy=t,1,1"]]):
+        kept["external_weights"]["flags"] = flags
+        yield json.dumps(kept).encode()
+
+
 def make_tensor_files(sample: Path) -> Iterator[bytes]:
     def save(function: Callable[..., None], *arrays: object, **named: object) -> bytes:
         file = io.BytesIO()
@@ -93,10 +103,7 @@ TARGETS: dict[str, Callable[[Path], Iterable[bytes]]] = {
     "model": make_models,
     "external-data": make_external_data,
     "blob": lambda sample: [(sample / "sample.weights").read_bytes()],
-    "manifest": lambda sample: [
-        (sample / "sample.json").read_bytes().replace(b'"flags": [', b'"flags": [' + flags)
-        for flags in (b"", b'["state", "h=next_h"], ["weights", "int8"],')
-    ],
+    "manifest": make_manifests,
     "tensor-file": make_tensor_files,
     "flags": make_flags,
 }
