@@ -1,6 +1,7 @@
 """Runs rnnc and the C compiler, and calls what they make."""
 
 import ctypes
+import functools
 import json
 import math
 import mmap
@@ -52,6 +53,13 @@ def run(*command: object, status: int = 0, **options: Any) -> subprocess.Complet
 
 def rnnc(*arguments: object, status: int = 0) -> subprocess.CompletedProcess[str]:
     return run(RNNC, *arguments, status=status)
+
+
+@functools.cache
+def is_sanitized() -> bool:
+    """Whether rnnc has AddressSanitizer, which cannot start under a cap on memory."""
+    done = run(RNNC, "--version", env={**os.environ, "ASAN_OPTIONS": "help=1"})
+    return "AddressSanitizer" in done.stderr
 
 
 def reference(model: Path, inputs: Tensors) -> Tensors:

@@ -1,6 +1,5 @@
 """A model past a limit of docs/limits.md is refused by name, within 1 GiB of memory."""
 
-import functools
 import os
 import resource
 
@@ -8,16 +7,10 @@ import onnx
 import onnx.parser
 import pytest
 
-from harness import RNNC, run
+from harness import RNNC, is_sanitized, run
 
 HEADER = '<ir_version: 8, opset_import: ["" : 17, "f" : 1]>'
 FUNCTION = '<domain: "f", opset_import: ["" : 17, "f" : 1]>'
-
-
-@functools.cache
-def is_sanitized():
-    done = run(RNNC, "--version", env={**os.environ, "ASAN_OPTIONS": "help=1"})
-    return "AddressSanitizer" in done.stderr
 
 
 def cap_memory():
@@ -34,7 +27,6 @@ def compile_capped(tmp_path):
         if isinstance(model, bytes):
             (tmp_path / "m.onnx").write_bytes(model)
             model = tmp_path / "m.onnx"
-        # AddressSanitizer reserves terabytes for itself.
         cap = None if is_sanitized() else cap_memory
         done = run(RNNC, "compile", model, "--emit", "layers", status=status, preexec_fn=cap)
         return done.stderr + done.stdout

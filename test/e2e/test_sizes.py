@@ -3,7 +3,18 @@
 import numpy as np
 import pytest
 
-from harness import RNNC, SIZE_MAX, Library, Status, assert_close, reference, rnnc, run, struct
+from harness import (
+    RNNC,
+    SIZE_MAX,
+    Library,
+    Status,
+    assert_close,
+    is_sanitized,
+    reference,
+    rnnc,
+    run,
+    struct,
+)
 from models import from_text, noise
 
 NARROW = "x86-64,index-bits=32"
@@ -77,6 +88,8 @@ def test_fixed_sizes_are_refused_when_compiling(name, target, extent, message, t
 @pytest.mark.parametrize("command", ["run", "verify", "bench"])
 @pytest.mark.parametrize(("extent", "cap"), [(10**6, "unlimited"), (20_000, 2**20)])
 def test_buffer_that_cannot_be_had_is_a_refusal(command, extent, cap, tmp_path):
+    if cap != "unlimited" and is_sanitized():
+        pytest.skip("AddressSanitizer cannot start under a cap on memory")
     text = "big (float[1] x) => (float[n, n] y) { y = Expand(x, shape) }"
     model = from_text(tmp_path / "big.onnx", text, shape=np.array([extent, extent]))
     np.save(tmp_path / "x.npy", noise(1))
