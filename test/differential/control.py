@@ -180,7 +180,7 @@ def loop(g: Graph, x: Value) -> Value:
     trips, start = g.add("Squeeze", (), g.extent(time), [0]), g.constant(np.asarray(True))
     if not time.timed and g.c.chance(0.2):
         # The caller says how many steps to take, or whether to take any.
-        counts, stops = [g.c.between(1, extent) for extent in time.values], True
+        counts, stops = [g.c.between(min(1, n), n) for n in time.values], True
         trips = g.input((), lambda _, call: np.asarray(counts[call]))
         if not frames:
             start = g.input((), lambda _, call: np.asarray(call != 1))
