@@ -101,7 +101,7 @@ static std::optional<Taps> computeTaps(const Resampling &how,
                                        const ResizedAxis &axis, int64_t count) {
   const double squeeze = how.antialiases ? std::min(axis.scale, 1.0F) : 1;
   const double radius = std::ceil((how.mode == "cubic" ? 2 : 1) / squeeze);
-  if (2 * radius * static_cast<double>(count) > kMaxTableSize)
+  if (2 * radius * std::max(static_cast<double>(count), 1.0) > kMaxTableSize)
     return std::nullopt;
   Taps taps{
       how.mode == "nearest" ? 1 : static_cast<int64_t>(2 * radius), {}, {}};
