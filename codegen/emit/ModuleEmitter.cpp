@@ -29,9 +29,12 @@ Value ModuleEmitter::getAddressOf(Emitter &e, Buffer *constant) {
     // LLVM writes out bytes ten times as fast as floats.
     const int64_t size = constant->data.size();
     const std::string name = "constant" + std::to_string(globals.size() - 1);
-    auto bytes = DenseResourceElementsAttr::get(
-        RankedTensorType::get(size, e.getI8Type()), name,
-        UnmanagedAsmResourceBlob::allocateWithAlign(constant->data, 1));
+    // MLIR divides by the number of a resource's elements.
+    Attribute bytes = e.getStringAttr("");
+    if (size)
+      bytes = DenseResourceElementsAttr::get(
+          RankedTensorType::get(size, e.getI8Type()), name,
+          UnmanagedAsmResourceBlob::allocateWithAlign(constant->data, 1));
     auto b = OpBuilder::atBlockBegin(module->getBody());
     global = LLVM::GlobalOp::create(
         b, e.getLoc(), LLVM::LLVMArrayType::get(e.getI8Type(), size),

@@ -107,3 +107,12 @@ def test_heavy_model_runs_in_process(tmp_path):
     rnnc("run", model, "--input", f"row={tmp_path}/row.npy", "-o", tmp_path)
     model.unlink()
     assert (np.load(tmp_path / "y.npy") == table[-1]).all()
+
+
+@pytest.mark.parametrize("target", ["native", "cortex-m4", "wasm32", "sm_90"])
+def test_table_with_no_rows_refuses_every_index(target, tmp_path):
+    text = "empty (int64[2] rows) => (float[2, 3] y) { y = Gather(table, rows) }"
+    model = from_text(tmp_path / "empty.onnx", text, table=np.zeros((0, 3), np.float32))
+    np.save(tmp_path / "rows.npy", np.array([0, -1]))
+    flags = ["--target", target, "--input", f"rows={tmp_path}/rows.npy", "-o", tmp_path]
+    assert "an index" in rnnc("run", model, *flags, status=1).stderr
