@@ -104,7 +104,7 @@ protected:
     });
     for (Block *block : blocks) {
       for (ArrayRef<Operation *> group : findGroups(*block, separate))
-        for (; !group.empty(); ++numStages)
+        while (!group.empty())
           makeStage(takeStage(group));
       // A stage stands where its last member did, perhaps after a reader of an
       // earlier one.

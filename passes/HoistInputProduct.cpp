@@ -135,7 +135,7 @@ static ScanOp liftSliceWork(ScanOp scan, RewriterBase &rewriter) {
 ///
 ///   contract(x_t, W, contract(h, R, b))
 ///       =>   contract(h, R, contract hoisted(x_t, W, b))
-static unsigned markProducts(ScanOp scan, ContractOp last) {
+static void markProducts(ScanOp scan, ContractOp last) {
   auto isKnownAhead = [&](Value array) {
     array = getViewedValue(array);
     return scan.isDefinedOutside(array) ||
@@ -144,13 +144,13 @@ static unsigned markProducts(ScanOp scan, ContractOp last) {
   const Chain chain(last);
   if ((chain.init && !isKnownAhead(chain.init)) ||
       !last.getType().getElementType().isF32())
-    return 0;
+    return;
   SmallVector<ContractOp> early, late;
   for (ContractOp link : chain.links)
     (isKnownAhead(link.getLhs()) && isKnownAhead(link.getRhs()) ? early : late)
         .push_back(link);
   if (early.empty())
-    return 0;
+    return;
 
   Operation *next = last->getNextNode();
   const SmallVector<OpOperand *> readers(
@@ -164,7 +164,6 @@ static unsigned markProducts(ScanOp scan, ContractOp last) {
   }
   for (OpOperand *reader : readers)
     reader->set(sum);
-  return early.size();
 }
 
 namespace {
@@ -184,7 +183,7 @@ protected:
       const auto ends = llvm::to_vector(llvm::make_filter_range(
           scan.getOps<ContractOp>(), std::not_fn(Chain::continuesAfter)));
       for (ContractOp last : ends)
-        numMarked += markProducts(scan, last);
+        markProducts(scan, last);
     });
   }
 };

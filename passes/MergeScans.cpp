@@ -235,7 +235,7 @@ protected:
         total = *work;
         continue;
       }
-      ++numMerged;
+
       total += *work;
       if (isStackedOn(scan, previous))
         mergeOneStepApart(std::exchange(previous, ScanOp()), scan);

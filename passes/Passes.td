@@ -1,5 +1,8 @@
 // The rewrites that know no machine. A pass, its file, its flag and its test
 // share one name.
+//
+// No pass has statistics: a release build of MLIR neither initialises nor prints
+// them, while our code, which keeps its assertions, would count into them.
 
 #ifndef RNNC_PASSES_PASSES_TD
 #define RNNC_PASSES_PASSES_TD
@@ -35,7 +38,6 @@ def RerollChains : Rnn_Pass<"reroll-chains"> {
 
     The pass starts by merging equal values, resources included.
   }];
-  let statistics = [Statistic<"numScans", "scans", "Number of scans made">];
 }
 
 def SinkInputProduct : Rnn_Pass<"sink-input-product"> {
@@ -44,9 +46,6 @@ def SinkInputProduct : Rnn_Pass<"sink-input-product"> {
     The schedule can then run it by blocks of steps, in a workspace that does
     not grow with the length of the sequence.
   }];
-  let statistics = [
-    Statistic<"numSunk", "sunk", "Number of sliced operands replaced">,
-  ];
 }
 
 def ExpandLayers : Rnn_Pass<"expand-layers"> {
@@ -69,9 +68,6 @@ def UnrollScans : Rnn_Pass<"unroll-scans"> {
   let options = [
     Option<"limit", "limit", "int64_t", "-1",
            "Unroll scans of up to this many steps; -1 asks the cost model">,
-  ];
-  let statistics = [
-    Statistic<"numUnrolled", "unrolled", "Number of scans unrolled">,
   ];
 }
 
@@ -102,7 +98,6 @@ def MergeScans : Rnn_Pass<"merge-scans"> {
     or the next layer in the same loop, a processor has a second chain to work
     on. Stacked layers run in pairs, one step apart, if their length is fixed.
   }];
-  let statistics = [Statistic<"numMerged", "merged", "Number of scans merged">];
 }
 
 def HoistInputProduct : Rnn_Pass<"hoist-input-product"> {
@@ -113,9 +108,6 @@ def HoistInputProduct : Rnn_Pass<"hoist-input-product"> {
     schedule free to run them by blocks of steps, or to join them to the
     recurrent product.
   }];
-  let statistics = [
-    Statistic<"numMarked", "marked", "Number of products marked as hoisted">,
-  ];
 }
 
 def NarrowTables : Rnn_Pass<"narrow-tables"> {
@@ -151,7 +143,6 @@ def FuseCell : Rnn_Pass<"fuse-cell"> {
     Option<"separate", "separate", "bool", "false",
            "Give each sum and each map a stage of its own">,
   ];
-  let statistics = [Statistic<"numStages", "stages", "Number of stages made">];
 }
 
 #endif // RNNC_PASSES_PASSES_TD

@@ -57,7 +57,6 @@ protected:
       });
       if (scans == 0)
         return;
-      numScans += scans;
     }
   }
 };

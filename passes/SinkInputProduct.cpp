@@ -91,7 +91,7 @@ static Value computeSlice(ArrayBuilder &b, ScanOp scan, Value value,
 
 ///   g = contract(x, W) + b; scan(g) { ... g_t ... }
 ///       =>   scan(x) { ... contract(x_t, W) + b ... }
-static unsigned sinkProducts(ScanOp scan) {
+static void sinkProducts(ScanOp scan) {
   // All are judged first, because sinking one gate changes the uses of others.
   SmallVector<unsigned> numbers;
   for (auto [number, array] : llvm::enumerate(scan.getSliced()))
@@ -109,7 +109,6 @@ static unsigned sinkProducts(ScanOp scan) {
     scan.getBody()->eraseArgument(scan.getNumCarries() + number);
     scan.getSlicedMutable().erase(number);
   }
-  return numbers.size();
 }
 
 namespace {
@@ -121,7 +120,7 @@ protected:
     getOperation().walk([&](ScanOp scan) {
       // Products are not hoisted in a scan that stops by itself.
       if (!scan.getGuarded())
-        numSunk += sinkProducts(scan);
+        sinkProducts(scan);
     });
     cleanUp(getOperation());
   }

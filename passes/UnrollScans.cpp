@@ -89,7 +89,6 @@ protected:
           !(limit < 0 ? paysToUnroll(scan, *steps) : *steps <= limit))
         return;
       unroll(scan, *steps, rewriter);
-      ++numUnrolled;
     });
     cleanUp(getOperation());
   }
