@@ -2,6 +2,7 @@
 
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicInst.h"
 
 namespace rnnc {
 
@@ -18,18 +19,27 @@ static bool becomesGreaterSide(llvm::CmpInst::Predicate predicate,
                              predicate);
 }
 
+/// Whether the operand gets to that side of a comparison, which may be one that
+/// the back end makes to look for a NaN.
+static bool needsGuard(const llvm::Use &operand) {
+  if (!operand->getType()->isVectorTy())
+    return false;
+  if (auto *compare = llvm::dyn_cast<llvm::FCmpInst>(operand.getUser()))
+    return becomesGreaterSide(compare->getPredicate(), operand.getOperandNo());
+  auto *call = llvm::dyn_cast<llvm::IntrinsicInst>(operand.getUser());
+  return call &&
+         llvm::is_contained({llvm::Intrinsic::maximum, llvm::Intrinsic::minimum,
+                             llvm::Intrinsic::is_fpclass},
+                            call->getIntrinsicID());
+}
+
 void guardHeliumComparisons(llvm::Module &module) {
-  for (llvm::Function &function : module) {
-    for (llvm::Instruction &instruction : instructions(function)) {
-      auto *compare = llvm::dyn_cast<llvm::FCmpInst>(&instruction);
-      if (!compare || !compare->getType()->isVectorTy())
-        continue;
-      llvm::IRBuilder<> builder(compare);
-      for (llvm::Use &side : compare->operands())
-        if (becomesGreaterSide(compare->getPredicate(), side.getOperandNo()))
-          side = builder.CreateArithmeticFence(side, side->getType());
-    }
-  }
+  for (llvm::Function &function : module)
+    for (llvm::Instruction &instruction : instructions(function))
+      for (llvm::Use &operand : instruction.operands())
+        if (needsGuard(operand))
+          operand = llvm::IRBuilder<>(&instruction)
+                        .CreateArithmeticFence(operand, operand->getType());
 }
 
 } // namespace rnnc

@@ -179,3 +179,18 @@ def test_helium_compares_a_nan_as_false(name, tmp_path):
     inputs = {"x": np.array([np.nan, 1, 0, -2, 3, np.nan, np.inf, 0.5], np.float32)}
     y = run_on("cortex-m55", model, tmp_path, inputs)
     np.testing.assert_array_equal(y, reference(model, inputs)["y"])
+
+
+@pytest.mark.parametrize("holder", ["x", "k"])
+def test_helium_keeps_a_nan_beside_a_scalar(holder, tmp_path):
+    text = """m (float[3, 12] x, float[3, 1] k) => (float[] a, float[] b, float[] c, float[] d) {
+      a = Min(x, k)  b = Max(x, k)  c = Min(k, x)  d = Max(k, x)
+    }"""
+    inputs = {"x": noise(3, 12), "k": noise(3, 1)}
+    inputs[holder][1] = np.nan
+    low, high = np.minimum(*inputs.values()), np.maximum(*inputs.values())
+    for side, arrays in {"input": inputs.values(), "output": [low, high, low, high]}.items():
+        for index, array in enumerate(arrays):
+            np.save(tmp_path / f"{side}_{index}.npy", array)
+    model = from_text(tmp_path / "m.onnx", text)
+    rnnc("verify", model, "--target", "cortex-m55", "--data", tmp_path)
