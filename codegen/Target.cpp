@@ -69,6 +69,7 @@ static TargetRequest requestByName(StringRef name) {
   // Without a system, a misspelt CPU such as `armv7x` would pass for a triple.
   if (name.contains('-'))
     request.triple = llvm::Triple(llvm::Triple::normalize(name));
+  addSystemVersion(request.triple);
   return request;
 }
 

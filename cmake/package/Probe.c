@@ -31,8 +31,14 @@ const char rnnc_probe[] = "RNNC_PROBE:"
                           " linux-gnu"
 #elif defined(__ENVIRONMENT_MAC_OS_X_VERSION_MIN_REQUIRED__)
                           " apple-macosx"
-#elif defined(__APPLE__)
+#elif defined(__ENVIRONMENT_TV_OS_VERSION_MIN_REQUIRED__)
+                          " apple-tvos"
+#elif defined(__ENVIRONMENT_WATCH_OS_VERSION_MIN_REQUIRED__)
+                          " apple-watchos"
+#elif defined(__ENVIRONMENT_IPHONE_OS_VERSION_MIN_REQUIRED__)
                           " apple-ios"
+#elif defined(__APPLE__)
+                          " apple-xros"
 #elif defined(__MINGW32__)
                           " w64-windows-gnu"
 #elif defined(_WIN32)
@@ -41,6 +47,14 @@ const char rnnc_probe[] = "RNNC_PROBE:"
                           " unknown-freebsd"
 #else
                           " none-elf"
+#endif
+/* Apple's linker refuses an object that is marked for another platform. */
+#if defined(__APPLE__) && defined(__is_target_environment)
+#if __is_target_environment(simulator)
+                          "-simulator"
+#elif __is_target_environment(macabi)
+                          "-macabi"
+#endif
 #endif
 
 #if defined(__AVX2__) && (defined(__FMA__) || defined(_MSC_VER))

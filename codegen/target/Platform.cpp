@@ -20,6 +20,33 @@ constexpr Platform kPlatforms[] = {
 
 ArrayRef<Platform> getPlatforms() { return kPlatforms; }
 
+/// The oldest that LLVM writes an LC_BUILD_VERSION for. It raises the version
+/// by itself for a processor or a simulator that came later.
+static StringRef getOldAppleSystem(const llvm::Triple &triple) {
+  switch (triple.getOS()) {
+  case llvm::Triple::Darwin:
+  case llvm::Triple::MacOSX:
+    return triple.isAArch64() ? "macosx11.0.0" : "macosx10.14.0";
+  case llvm::Triple::IOS:
+    return triple.isMacCatalystEnvironment() ? "ios13.1.0" : "ios12.0.0";
+  case llvm::Triple::TvOS:
+    return "tvos12.0.0";
+  case llvm::Triple::WatchOS:
+    return "watchos5.0.0";
+  case llvm::Triple::XROS:
+    return "xros1.0.0";
+  case llvm::Triple::DriverKit:
+    return "driverkit19.0.0";
+  default:
+    return triple.getOSName();
+  }
+}
+
+void addSystemVersion(llvm::Triple &triple) {
+  if (triple.isOSDarwin() && triple.getOSMajorVersion() == 0)
+    triple.setOSName(getOldAppleSystem(triple));
+}
+
 void annotateForSystem(const Target &target, llvm::Module &module) {
   // In firmware, unwind tables would only take up flash.
   if (isBareMetal(target))

@@ -15,6 +15,10 @@ struct Platform {
 
 ArrayRef<Platform> getPlatforms();
 
+/// Gives an Apple triple that has no version that of an old system. LLVM would
+/// otherwise leave the platform out of the object, and the linker wants it.
+void addSystemVersion(llvm::Triple &triple);
+
 /// Gives each function the attributes that the system asks for.
 void annotateForSystem(const Target &target, llvm::Module &module);
 

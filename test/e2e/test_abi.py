@@ -64,6 +64,25 @@ def test_pool_is_for_as_old_a_mac_as_the_model(model, tmp_path):
     run("ld64.lld-22", *link, archive, "-o", tmp_path / "net.dylib")
 
 
+@pytest.mark.parametrize(
+    ("triple", "platform", "version"),
+    [
+        ("x86_64-apple-darwin", "macos", "10.14"),
+        ("arm64-apple-macos", "macos", "11.0"),
+        ("arm64-apple-macos14", "macos", "14.0"),
+        ("arm64-apple-ios", "ios", "12.0"),
+        ("arm64-apple-ios-simulator", "iossimulator", "14.0"),
+        ("x86_64-apple-ios-macabi", "macCatalyst", "13.1"),
+        ("arm64-apple-tvos", "tvos", "12.0"),
+    ],
+)
+def test_object_for_apple_names_its_platform(triple, platform, version, model, tmp_path):
+    archive = Library(model, tmp_path, "--target", triple).archive
+    commands = run("llvm-objdump-22", "--macho", "--private-headers", archive).stdout
+    found = re.search(r"(?s)LC_BUILD_VERSION.*?platform (\w+).*?minos (\S+)", commands)
+    assert found.groups() == (platform, version)
+
+
 @pytest.mark.parametrize("target", ["x86-64-v3,-avx2", "x86-64-v4,-avx512bw"])
 def test_dot_product_does_without_a_removed_feature(target, model, tmp_path):
     code = disassemble(Library(model, tmp_path, "--target", target, "--weights", "int8"))

@@ -92,6 +92,27 @@ def test_target_follows_the_compilers_flags(tmp_path):
     assert [json.loads(m.read_text())["target"]["name"] for m in manifests] == [*machines.values()]
 
 
+def test_target_follows_apples_platform(tmp_path):
+    machines = {
+        "x86_64-apple-macos10.13": "macos-x86-64,cpu=x86-64",
+        "arm64-apple-ios15-simulator": "aarch64-apple-ios-simulator,+dotprod",
+        "arm64-apple-tvos15": "aarch64-apple-tvos",
+    }
+    save_model(tmp_path / "net.onnx", 1)
+    body = "".join(
+        f"""
+        add_library(app{index} OBJECT main.c)
+        rnnc_add_model(app{index} MODEL net.onnx)
+        target_compile_options(app{index} PRIVATE --target={triple})"""
+        for index, triple in enumerate(machines)
+    )
+    configure(tmp_path, body, "-GNinja", "-DCMAKE_C_COMPILER=clang-22")
+    models = [f"app{index}_net_compile" for index in range(len(machines))]
+    run("cmake", "--build", tmp_path / "build", "-j1", "--target", *models)
+    manifests = sorted((tmp_path / "build/rnnc").glob("*/net.json"))
+    assert [json.loads(m.read_text())["target"]["name"] for m in manifests] == [*machines.values()]
+
+
 def test_every_file_is_an_output_of_the_rule(tmp_path):
     save_model(tmp_path / "net.onnx", 1)
     body = """
