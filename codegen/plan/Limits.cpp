@@ -118,7 +118,8 @@ LogicalResult checkConstantBytes(int64_t bytes, bool areExternal,
   if (failed(checkFitsIndex(bytes, "bytes of constants", target, location)))
     return failure();
   const llvm::Triple triple(target.triple);
-  const int64_t most = triple.isX86_64() && triple.isOSBinFormatELF()
+  const int64_t most = triple.isWasm() ? kMaxWasmModuleBytes
+                       : triple.isX86_64() && triple.isOSBinFormatELF()
                            ? kMaxLargeConstants
                            : kMaxNearConstants;
   if (areExternal || bytes <= most)

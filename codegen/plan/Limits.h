@@ -7,6 +7,9 @@
 
 namespace rnnc {
 
+/// No JavaScript engine compiles a larger module.
+constexpr int64_t kMaxWasmModuleBytes = 1 << 30;
+
 /// Visits what the steps compute in the index width, and the size of no buffer
 /// vouches for: the turns of a loop, the terms of a sum over a broadcast, the
 /// operands of a comparison. Each mentions only the model's own symbols.

@@ -4,6 +4,7 @@ import json
 import shutil
 
 import numpy as np
+import onnx
 import pytest
 
 from browser import open_page
@@ -68,6 +69,19 @@ def test_narrow_weights_give_what_they_do_on_x86(kind, tmp_path):
 def test_bench_gives_a_time(tagger):
     report = json.loads(rnnc("bench", tagger, *WASM, "--seconds", "0", "--json").stdout)
     assert report["nanoseconds"] > 0
+
+
+def test_module_that_no_engine_would_take_is_refused(tmp_path):
+    text = "m (int64[1] row) => (float[1, 1024] y) { y = Gather(table, row) }"
+    model = onnx.load(from_text(tmp_path / "m.onnx", text))
+    table = model.graph.initializer.add(name="table", dims=[2**18 + 1, 1024])
+    table.data_type, table.data_location = onnx.TensorProto.FLOAT, onnx.TensorProto.EXTERNAL
+    table.external_data.add(key="location", value="table")
+    onnx.save(model, tmp_path / "m.onnx")
+    with open(tmp_path / "table", "wb") as file:
+        file.truncate(2**30 + 4096)
+    errors = rnnc("compile", tmp_path / "m.onnx", "-o", tmp_path / "out", *WASM, status=1).stderr
+    assert "can hold 1073741824; add --external-weights" in errors
 
 
 def test_missing_node_is_named(tagger):

@@ -4,13 +4,48 @@
 #include "codegen/link/Linker.h"
 #include "codegen/package/Text.h"
 #include "codegen/package/web/Templates.h"
+#include "codegen/plan/Limits.h"
 #include "runtime/rnnc_runtime.h"
 
+#include "llvm/Object/Wasm.h"
 #include "llvm/Support/FormatVariadic.h"
 
 namespace json = llvm::json;
 
 namespace rnnc {
+
+/// WebAssembly's JavaScript interface sets these limits for every engine.
+static llvm::Error checkEngineLimits(llvm::MemoryBufferRef file) {
+  constexpr size_t kMostFunctionBytes = 7'654'321, kMostParameters = 1'000,
+                   kMostLocals = 50'000;
+  auto refuse = [](StringRef holder, size_t amount, StringRef what, size_t most,
+                   StringRef advice = "") {
+    return llvm::createStringError(
+        llvm::formatv("{0} would have {1} {2}, but JavaScript engines take at "
+                      "most {3}{4}",
+                      holder, amount, what, most, advice));
+  };
+  if (file.getBufferSize() > kMaxWasmModuleBytes)
+    return refuse("the module", file.getBufferSize(), "bytes",
+                  kMaxWasmModuleBytes, "; add --external-weights");
+  auto wasm = llvm::object::ObjectFile::createWasmObjectFile(file);
+  if (!wasm)
+    return wasm.takeError();
+  for (const llvm::wasm::WasmFunction &function : (*wasm)->functions()) {
+    const size_t parameters = (*wasm)->types()[function.SigIndex].Params.size();
+    size_t locals = parameters;
+    for (const llvm::wasm::WasmLocalDecl &group : function.Locals)
+      locals += group.Count;
+    if (function.Size > kMostFunctionBytes)
+      return refuse("a function", function.Size, "bytes", kMostFunctionBytes);
+    if (parameters > kMostParameters)
+      return refuse("a kernel", parameters, "arrays and extents",
+                    kMostParameters);
+    if (locals > kMostLocals)
+      return refuse("a function", locals, "variables", kMostLocals);
+  }
+  return llvm::Error::success();
+}
 
 static llvm::Error writeWasm(const CompiledModel &model, raw_ostream &os) {
   // With the stack first, an overflow would trap and not damage the weights.
@@ -24,9 +59,10 @@ static llvm::Error writeWasm(const CompiledModel &model, raw_ostream &os) {
   auto wasm = linkInProcess(
       LinkFormat::WebAssembly, flags,
       llvm::MemoryBufferRef(model.object->getBuffer(), "model.o"));
-  if (wasm)
-    os << (*wasm)->getBuffer();
-  return wasm.takeError();
+  if (llvm::Error error = wasm ? checkEngineLimits(**wasm) : wasm.takeError())
+    return error;
+  os << (*wasm)->getBuffer();
+  return llvm::Error::success();
 }
 
 static std::string getTypedArray(DType dtype) {
