@@ -1,6 +1,7 @@
 """The GPU targets, assembled with ptxas and run on the emulator. None of this needs a GPU."""
 
 import ctypes
+import json
 import os
 import re
 import sys
@@ -261,6 +262,14 @@ def test_archive_links_alone_and_names_the_missing_gpu(tmp_path):
 )
 def test_flags_that_a_gpu_cannot_follow_are_refused(flags, words, tagger, tmp_path):
     assert words in rnnc("compile", tagger, "-o", tmp_path, "--target", *flags, status=2).stderr
+
+
+def test_json_says_that_the_emulator_answered(tagger):
+    for target, emulator in (("sm_80,emulated", "rnnc's GPU emulator"), ("native", None)):
+        report = rnnc("verify", tagger, "--target", target, "--trials", 1, "--json").stdout
+        assert json.loads(report).get("emulator") == emulator
+        (row,) = json.loads(rnnc("targets", target, "--json").stdout)
+        assert row["emulated"] == bool(emulator)
 
 
 def test_driver_declarations_agree_with_cuda_h():

@@ -21,10 +21,14 @@ static StringRef getRunnerLabel(const Target &target) {
 }
 
 static llvm::json::Value describeTargetAsJson(const Target &target) {
+  const RunnerKind *kind = findRunner(target);
+  const bool isEmulated =
+      kind == &getGpuEmulatorRunner() || kind == &getQemuRunner();
   return llvm::json::Object{{"name", target.name},
                             {"triple", target.triple},
                             {"lanes", target.lanes},
-                            {"runs_here", findRunner(target) != nullptr},
+                            {"runs_here", kind != nullptr},
+                            {"emulated", isEmulated},
                             {"loads_here", !target.gpu && target.runsOnHost()}};
 }
 

@@ -125,7 +125,7 @@ static Outcome check(const Executable &executable, DataSet set, bool inChunks,
 }
 
 static void printJson(ArrayRef<Outcome> outcomes, double tolerance, bool passed,
-                      const PrecisionReport *precision) {
+                      const PrecisionReport *precision, StringRef emulator) {
   json::Array sets;
   for (const Outcome &outcome : outcomes) {
     json::Object set{{"name", toJsonText(outcome.name)},
@@ -145,6 +145,8 @@ static void printJson(ArrayRef<Outcome> outcomes, double tolerance, bool passed,
       {"passed", passed}, {"tolerance", tolerance}, {"sets", std::move(sets)}};
   if (precision)
     result["precision"] = precision->toJson();
+  if (!emulator.empty())
+    result["emulator"] = emulator;
   llvm::outs() << llvm::formatv("{0:2}\n", json::Value(std::move(result)));
 }
 
@@ -259,7 +261,8 @@ Error verifyCommand(CommandLine &line) {
       failed = &outcome;
 
   if (asJson)
-    printJson(outcomes, tolerance, !failed, precision);
+    printJson(outcomes, tolerance, !failed, precision,
+              executable->getRunner().getEmulator());
   else
     printText(outcomes);
   if (precision && !asJson)
