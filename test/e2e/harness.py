@@ -22,6 +22,8 @@ RNNC = os.environ.get("RNNC", str(ROOT / "build/bin/rnnc"))
 CC = os.environ.get("CC", "cc")
 STRICT = ["-Wall", "-Wextra", "-pedantic", "-Werror"]
 SIZE_MAX = 2**64 - 1
+# For a test that asserts a choice of the cost model, which differs with the width of the vectors.
+FIXED_TARGET = ("--target", "x86-64-v3")
 
 Array = NDArray[Any]
 Tensors = dict[str, Array]
@@ -39,6 +41,7 @@ class Status(IntEnum):
     NULL = 6
     DAMAGED_WEIGHTS = 7
     FOREIGN_WEIGHTS = 8
+    CPU = 14
     ALIGNMENT = 16
 
 

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from harness import Library, assert_close, reference, rnnc
+from harness import FIXED_TARGET, Library, assert_close, reference, rnnc
 from models import from_text, weights
 
 WIDTH = 4
@@ -23,7 +23,8 @@ def save_cell(path, lines, count):
 
 
 def count_functions(model):
-    return len(re.findall(r"func.func private", rnnc("compile", model, "--emit", "vector").stdout))
+    code = rnnc("compile", model, "--emit", "vector", *FIXED_TARGET).stdout
+    return len(re.findall(r"func.func private", code))
 
 
 def test_long_sum_is_cut_into_stages(tmp_path):

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import pytest
 
-from harness import Library, reference, rnnc
+from harness import FIXED_TARGET, Library, reference, rnnc
 from models import Layer, draw_layer, from_text, make_tagger_inputs, noise, weights
 
 HOSTS = ["native", "x86-64", "native,lanes=16", "x86-64,lanes=1,index-bits=32"]
@@ -90,7 +90,7 @@ def test_learned_state_is_not_taken_for_the_weights(kind, share, tmp_path):
     }"""
     constants = {"W": weights(1, 640, 16), "R": weights(1, 640, 160), "h": noise(1, 1, 160)}
     model, inputs = from_text(tmp_path / "m.onnx", text, **constants), {"x": noise(1, 1, 16)}
-    library = Library(model, tmp_path, "--weights", kind)
+    library = Library(model, tmp_path, "--weights", kind, *FIXED_TARGET)
     assert library.manifest["bytes"]["constants"] < share * constants["R"].nbytes
     np.testing.assert_allclose(library(inputs)["y"], reference(model, inputs)["y"], atol=1e-2)
 
@@ -124,7 +124,8 @@ def test_embedding_and_layers_shrink(kind, share, tmp_path):
         R=weights(1, 256, 64),
         V=weights(64, 40),
     )
-    full, narrow = Library(model, tmp_path / "a"), Library(model, tmp_path / "b", "--weights", kind)
+    full = Library(model, tmp_path / "a", *FIXED_TARGET)
+    narrow = Library(model, tmp_path / "b", "--weights", kind, *FIXED_TARGET)
     assert narrow.manifest["bytes"]["constants"] < share * full.manifest["bytes"]["constants"]
     inputs = {"tokens": np.array([[3], [499], [-1], [0], [77]])}
     np.testing.assert_allclose(narrow(inputs)["y"], full(inputs)["y"], rtol=0, atol=1e-2)

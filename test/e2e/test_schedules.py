@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from harness import Library, assert_close, reference, rnnc
+from harness import FIXED_TARGET, Library, assert_close, reference, rnnc
 from models import Layer, draw_layer, from_text, noise, weights
 
 TARGETS = ["native", "x86-64", "native,lanes=16"]
@@ -55,7 +55,8 @@ def test_tiny_layers_one_step_apart(direction, outputs, tmp_path):
         W2=weights(1, 15, 6),
         R2=weights(1, 15, 5),
     )
-    library, inputs = Library(model, tmp_path), {"x": noise(300, 1, 3), "h0": noise(1, 1, 6)}
+    library = Library(model, tmp_path, *FIXED_TARGET)
+    inputs = {"x": noise(300, 1, 3), "h0": noise(1, 1, 6)}
     assert_close(library(inputs), reference(model, inputs))
     # The sequence between the layers is not stored.
     assert library.prepare(inputs).workspace_size < 300 * 6 * 4

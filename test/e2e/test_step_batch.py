@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from batches import Batch, check_streams
-from harness import Library, Status, address, rnnc
+from harness import FIXED_TARGET, Library, Status, address, rnnc
 from models import Layer, from_text, make_tagger_inputs, noise, weights
 
 LSTM_STATE = ["--state", "h0=hn", "--state", "c0=cn"]
@@ -31,7 +31,9 @@ def test_a_layer(tmp_path, layer):
     check_streams(library, make_inputs, (1, 53, 3))
 
 
-@pytest.mark.parametrize("flags", [["--threads", "2", "--shared"], ["--dispatch", "x86-64-v3"]])
+@pytest.mark.parametrize(
+    "flags", [["--threads", "2", "--shared", *FIXED_TARGET], ["--dispatch", "x86-64-v3"]]
+)
 def test_with_other_flags(tmp_path, flags):
     path = Layer("LSTM", 1, 1, 64, 64).save(tmp_path / "model.onnx")
     library, pool = Library(path, tmp_path, *LSTM_STATE, "--step-batch", *flags), 0

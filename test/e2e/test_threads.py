@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness import CC, ROOT, Library, Status, assert_close, reference, rnnc, run
+from harness import CC, FIXED_TARGET, ROOT, Library, Status, assert_close, reference, rnnc, run
 from models import Layer, from_text, noise, weights
 
 PROGRAM = Path(__file__).parent / "programs/threads.c"
@@ -44,7 +44,7 @@ def save_stack(path, steps=300, batch=1, layers=3, hidden=24):
 
 
 def threaded(model, folder, *flags, threads=3):
-    return Library(model, folder, "--threads", str(threads), "--shared", *flags)
+    return Library(model, folder, "--threads", str(threads), "--shared", *FIXED_TARGET, *flags)
 
 
 class Pools:
@@ -105,7 +105,7 @@ def test_a_layer_gives_the_same_bits_on_any_pool(tmp_path, name):
     if layer.attributes.get("layout"):
         # ONNX Runtime has no batch-first layers.
         assert library.manifest["threads"] == 3
-        rnnc("verify", path, "--threads", 3)
+        rnnc("verify", path, "--threads", 3, *FIXED_TARGET)
         return
     assert check_on_pools(library, layer.make_inputs(steps=130, batch=7)) >= 2
     check_on_pools(library, layer.make_inputs(steps=1, batch=1))
@@ -154,6 +154,11 @@ def test_a_loop_that_stops_by_itself_shares_its_kernels(tmp_path):
     assert check_on_pools(threaded(model, tmp_path), inputs) == 4 * 3
 
 
+@pytest.mark.parametrize("name", ["slices of units", "rows", "directions"])
+def test_the_cuts_for_this_machine_are_right_too(tmp_path, name):
+    rnnc("verify", LAYERS[name].save(tmp_path / "model.onnx"), "--threads", 3, "--trials", 1)
+
+
 def test_a_failure_on_any_thread_is_reported(tmp_path):
     layer = LAYERS["directions with lengths"]
     library = threaded(layer.save(tmp_path / "model.onnx"), tmp_path)
@@ -175,7 +180,7 @@ def test_narrow_weights_are_sliced_too(tmp_path, weight_type):
     shared = call_on(library, pool, inputs)
     pools.destroy(pool)
     np.testing.assert_array_equal(shared["y"], library(inputs)["y"])
-    single = Library(path, tmp_path / "one", "--weights", weight_type)(inputs)
+    single = Library(path, tmp_path / "one", "--weights", weight_type, *FIXED_TARGET)(inputs)
     # A last bit that differs can move a rounded activation by one of its 127 steps.
     np.testing.assert_allclose(shared["y"], single["y"], atol=1 / 127)
 
@@ -183,7 +188,8 @@ def test_narrow_weights_are_sliced_too(tmp_path, weight_type):
 def test_a_small_model_gets_the_same_code_as_without_the_flag(tmp_path):
     path = Layer("LSTM", 500, 1, 1, 20).save(tmp_path / "model.onnx")
     plain, planned = (
-        rnnc("compile", path, "--emit", "vector", *flags).stdout for flags in ([], ["--threads", 8])
+        rnnc("compile", path, "--emit", "vector", *FIXED_TARGET, *flags).stdout
+        for flags in ([], ["--threads", 8])
     )
     assert planned == plain
 
