@@ -55,14 +55,30 @@ linkInProcess(LinkFormat format, llvm::ArrayRef<std::string> flags,
 }
 
 llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
-linkSharedObject(llvm::MemoryBufferRef archive, llvm::StringRef soname) {
-  // What a thread pool needs of the C library stays undefined, and is found in
-  // the process that loads the object.
-  return linkInProcess(LinkFormat::Elf,
-                       {"--shared", "--soname=" + soname.str(), "-Bsymbolic",
-                        "--eh-frame-hdr", "--hash-style=both", "-znow",
-                        "--whole-archive"},
-                       archive);
+linkSharedObject(llvm::MemoryBufferRef archive, llvm::StringRef soname,
+                 const llvm::Triple &triple,
+                 llvm::ArrayRef<llvm::StringRef> libraries) {
+  // lld lists as needed only the libraries that it is given, so each gets an
+  // empty stand-in. It takes nothing from the archive but the kind of machine.
+  std::vector<std::unique_ptr<llvm::MemoryBuffer>> standIns;
+  std::vector<llvm::MemoryBufferRef> inputs{archive};
+  for (const llvm::StringRef library : libraries) {
+    if (llvm::Error error =
+            linkInProcess(LinkFormat::Elf,
+                          {"--shared", "--soname=" + library.str()}, archive)
+                .moveInto(standIns.emplace_back()))
+      return error;
+    inputs.emplace_back(standIns.back()->getBuffer(), library);
+  }
+  // Android's pages may have 16 KiB on any processor, and Linux's 64 on Arm.
+  const bool isArm = triple.isAArch64() || triple.isARM() || triple.isThumb();
+  return linkInProcess(
+      LinkFormat::Elf,
+      {"--shared", "--soname=" + soname.str(), "-Bsymbolic", "--eh-frame-hdr",
+       "--hash-style=both", "-znow", "-zcommon-page-size=16384",
+       isArm ? "-zmax-page-size=65536" : "-zmax-page-size=16384",
+       "--whole-archive"},
+      inputs);
 }
 
 } // namespace rnnc

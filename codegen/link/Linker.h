@@ -6,6 +6,7 @@
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/Support/Error.h"
 #include "llvm/Support/MemoryBuffer.h"
+#include "llvm/TargetParser/Triple.h"
 
 namespace rnnc {
 
@@ -19,9 +20,12 @@ llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
 linkInProcess(LinkFormat format, llvm::ArrayRef<std::string> flags,
               llvm::ArrayRef<llvm::MemoryBufferRef> inputs);
 
-/// Links all members of an ELF archive into a shared object called `soname`.
+/// Links all members of an ELF archive into a shared object called `soname`,
+/// which has the loader load the system's `libraries` with it.
 llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
-linkSharedObject(llvm::MemoryBufferRef archive, llvm::StringRef soname);
+linkSharedObject(llvm::MemoryBufferRef archive, llvm::StringRef soname,
+                 const llvm::Triple &triple,
+                 llvm::ArrayRef<llvm::StringRef> libraries);
 
 } // namespace rnnc
 

@@ -24,6 +24,17 @@ static SmallVector<StringRef> listRuntimeMembers(const CompiledModel &model) {
   return names;
 }
 
+/// The system's libraries that those members call. Android's loader looks in no
+/// others, and glibc kept threads and `dlopen` apart until 2.34.
+static SmallVector<StringRef> listSystemLibraries(const CompiledModel &model) {
+  const llvm::Triple triple(model.target.triple);
+  if (listRuntimeMembers(model).empty())
+    return {};
+  if (triple.isAndroid() || triple.isMusl())
+    return {"libc.so"};
+  return {model.hasPool ? "libpthread.so.0" : "libdl.so.2", "libc.so.6"};
+}
+
 llvm::Expected<SmallVector<llvm::MemoryBufferRef>>
 getObjects(const CompiledModel &model) {
   SmallVector<llvm::MemoryBufferRef> objects{*model.object};
@@ -84,8 +95,9 @@ static llvm::Error writeSharedObject(const CompiledModel &model,
   llvm::raw_string_ostream bytes(archive);
   if (llvm::Error error = writeArchive(model, bytes))
     return error;
-  auto object =
-      linkSharedObject({archive, "model.a"}, "lib" + model.name + ".so");
+  auto object = linkSharedObject(
+      {archive, "model.a"}, "lib" + model.name + ".so",
+      llvm::Triple(model.target.triple), listSystemLibraries(model));
   if (object)
     os << (*object)->getBuffer();
   return object.takeError();

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from harness import CC, RNNC, ROOT, STRICT, Library, assert_close, reference, run
+from harness import CC, FIXED_TARGET, RNNC, ROOT, STRICT, Library, assert_close, reference, run
 from models import Layer, from_text
 
 TARGETS = ["x86-64", "x86-64-v3", "native"]
@@ -43,9 +43,28 @@ def test_two_models_share_a_program_and_a_workspace(tagger, compile_tagger, tmp_
 
 def test_shared_object_is_linked_without_a_toolchain(tagger, tmp_path):
     run(RNNC, "compile", tagger, "-o", tmp_path, "--name", "net", "--shared", env={"PATH": ""})
-    assert "NEEDED" not in run("readelf", "-d", tmp_path / "libnet.so").stdout
+    assert "NEEDED" not in run("llvm-readelf-22", "-d", tmp_path / "libnet.so").stdout
     # The harness loads the shared object that it finds.
     assert_close(Library(tagger, tmp_path)(INPUTS), reference(tagger, INPUTS))
+
+
+@pytest.mark.parametrize(
+    ("flags", "needed"),
+    [
+        ("x86-64 --threads 2", ["libpthread.so.0", "libc.so.6"]),
+        ("x86_64-linux-android --threads 2", ["libc.so"]),
+        ("aarch64-linux-android24 --threads 2", ["libc.so"]),
+        ("aarch64-linux-musl --threads 2", ["libc.so"]),
+        ("sm_80", ["libdl.so.2", "libc.so.6"]),
+    ],
+)
+def test_shared_object_names_its_libraries_and_suits_large_pages(flags, needed, tmp_path):
+    model = from_text(tmp_path / "m.onnx", "m (float[2] x) => (float[2] y) { y = Neg(x) }")
+    Library(model, tmp_path, "--shared", "--target", *flags.split())
+    headers = run("llvm-readelf-22", "-dl", tmp_path / "libnet.so").stdout
+    assert re.findall(r"NEEDED.*\[(.*)\]", headers) == needed
+    (alignment,) = set(re.findall(r"(?m)^ *LOAD .* (\w+)$", headers))
+    assert int(alignment, 16) >= 16384
 
 
 def test_stale_header_fails_to_link(tagger, compile_tagger, tmp_path):
@@ -73,7 +92,7 @@ def test_same_model_gives_the_same_bytes_anywhere(tagger, compile_tagger, tmp_pa
 @pytest.mark.parametrize("target", TARGETS)
 def test_archive_needs_nothing_and_exports_only_its_interface(target, compile_tagger):
     library = compile_tagger(*BOUNDED, "--target", target)
-    symbols = re.findall(r"(?m)^(\S+) (\w) ", run("nm", "-P", library.archive).stdout)
+    symbols = re.findall(r"(?m)^(\S+) (\w) ", run("llvm-nm-22", "-P", library.archive).stdout)
     assert [name for name, kind in symbols if kind in "UwvbBdDC"] == []
     assert {name for name, kind in symbols if kind.isupper()} == {
         f"net_{function}{suffix}"
@@ -96,7 +115,7 @@ def test_floating_point_mode_is_restored(compile_tagger):
 def test_code_does_not_grow_with_the_sequence(tmp_path):
     model = Layer(hidden=32).save(tmp_path / "layer.onnx")
     short, long = (
-        Library(model, tmp_path, "--dim", f"time={steps}").manifest["bytes"]["code"]
+        Library(model, tmp_path, "--dim", f"time={steps}", *FIXED_TARGET).manifest["bytes"]["code"]
         for steps in (1000, 1000000)
     )
     assert long < short * 1.25
