@@ -70,6 +70,7 @@ rnnc_library(RnncCodegen
   target/RiscV.cpp
   target/WebAssembly.cpp
   target/X86.cpp
+  target/X86Extensions.cpp
   threads/Cuts.cpp
   threads/Dependence.cpp
   threads/Distribute.cpp

@@ -47,7 +47,7 @@ private:
   LogicalResult emitModule(Level level, WeightsEmitter *lowest = nullptr);
   std::unique_ptr<llvm::Module> translate(llvm::LLVMContext &context);
   LogicalResult emitHigherLevels(ModuleOp original);
-  LogicalResult linkHigherLevels();
+  LogicalResult dispatch();
   void addFingerprint();
   LogicalResult checkConstants(int64_t bytes) {
     return checkConstantBytes(bytes, options.externalWeights.has_value(),
@@ -219,7 +219,7 @@ LogicalResult Compilation::emitHigherLevels(ModuleOp original) {
   return success();
 }
 
-LogicalResult Compilation::linkHigherLevels() {
+LogicalResult Compilation::dispatch() {
   std::vector<LevelCode> levels;
   for (HigherLevel &level : higherLevels) {
     levels.push_back(
@@ -227,7 +227,7 @@ LogicalResult Compilation::linkHigherLevels() {
     if (!levels.back().module)
       return failure();
   }
-  addDispatch(*llvmModule, levels);
+  addDispatch(*llvmModule, options.target, levels);
   return success();
 }
 
@@ -254,12 +254,11 @@ LogicalResult Compilation::lowerTo(Level level) {
   backend = std::move(*created);
   llvmContext.setDiscardValueNames(true);
   llvmModule = translate(llvmContext);
-  if (!llvmModule || (original && failed(linkHigherLevels())))
+  if (!llvmModule || (gpu && failed(gpu->addTo(*llvmModule))) ||
+      failed(dispatch()))
     return failure();
   if (original || options.stepBatch)
     mergeEqualConstants(*llvmModule);
-  if (gpu && failed(gpu->addTo(*llvmModule)))
-    return failure();
   addFingerprint();
   backend->optimize(*llvmModule);
   // Packing pads the weights, and may have done so in several ways.

@@ -22,10 +22,12 @@ constexpr int64_t kWeightsField =
     offsetof(rnnc_context, weights) / sizeof(void *);
 constexpr int64_t kSeedField = offsetof(rnnc_context, seed) / sizeof(void *);
 
-/// These two hold for pointers of 64 bits. `rnnc bench` keeps the clocks of a
+/// These three hold for pointers of 64 bits. `rnnc bench` keeps the clocks of a
 /// profile in the last reserved field.
 constexpr int64_t kCpuLevelField =
     offsetof(rnnc_context, cpu_level) / sizeof(void *);
+constexpr int64_t kCpuFeaturesField =
+    offsetof(rnnc_context, cpu_features) / sizeof(void *);
 constexpr int64_t kClocksField = sizeof(rnnc_context) / sizeof(void *) - 1;
 
 } // namespace rnnc

@@ -1,4 +1,4 @@
-// One object that holds a model for several levels of x86-64.
+// Keeps a call away from instructions that its processor lacks.
 
 #ifndef RNNC_CODEGEN_DISPATCH_H
 #define RNNC_CODEGEN_DISPATCH_H
@@ -17,10 +17,15 @@ struct LevelCode {
   std::unique_ptr<llvm::Module> module;
 };
 
-/// Moves the code of higher levels, lowest first, into `module`. Its entry
-/// points that take a context then call the highest level that the context
-/// allows, and its size functions give enough for any.
-void addDispatch(llvm::Module &module, MutableArrayRef<LevelCode> higher);
+/// Has each entry point that runs the model return `RNNC_ERROR_CPU` on a
+/// processor that lacks something that its code uses. The other entry points
+/// are compiled for the oldest processor of the family.
+///
+/// The code of any higher levels of x86-64, lowest first, moves into `module`.
+/// A call then takes the highest that the processor and the context allow, and
+/// the size functions give enough for any.
+void addDispatch(llvm::Module &module, const Target &target,
+                 MutableArrayRef<LevelCode> higher);
 
 } // namespace rnnc
 

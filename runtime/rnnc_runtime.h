@@ -33,6 +33,7 @@ enum {
   RNNC_ERROR_GPU_MEMORY = 11,
   RNNC_ERROR_GPU_DRIVER = 12,
   RNNC_ERROR_NOT_LOADED = 13,
+  RNNC_ERROR_CPU = 14,
   RNNC_ERROR_ALIGNMENT = 16
 };
 
@@ -43,7 +44,8 @@ typedef struct {
 
 typedef struct rnnc_threads rnnc_threads;
 
-/* Start from {0}: a zero always means the default. */
+/* Start from {0}: a zero always means the default. Keep it between calls, since
+ * the first may take some microseconds to ask what the processor has. */
 typedef struct {
   /* Scratch memory of any alignment, which needs no initialising. Models that
    * are called in turn may share it. */
@@ -59,10 +61,11 @@ typedef struct {
   /* Decides what a model's random operators draw. */
   uint64_t seed;
   /* For a model compiled with --dispatch: the highest x86-64 level to use, from
-   * 1 to 4. A call that finds 0 here asks the processor, and leaves the answer
-   * for the next. */
+   * 1 to 4. A call that finds 0 here leaves the processor's own level. */
   size_t cpu_level;
-  void *reserved[7];
+  /* What calls have learnt about the processor. Only they may set it. */
+  size_t cpu_features;
+  void *reserved[6];
 } rnnc_context;
 
 /* The archive of a model compiled with --threads defines these three. */
@@ -127,6 +130,9 @@ static inline const char *rnnc_status_text(int status) {
     return "the CUDA driver reported an error";
   case RNNC_ERROR_NOT_LOADED:
     return "the context's weights are not from this model's load function";
+  case RNNC_ERROR_CPU:
+    return "the processor lacks instructions that the model was compiled for; "
+           "compile it with another --target";
   case RNNC_ERROR_ALIGNMENT:
     return "the weights do not start at a multiple of 8 bytes";
   default:

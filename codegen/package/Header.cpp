@@ -111,8 +111,18 @@ static json::Array listGuards(const Target &target) {
   for (const HeaderGuard &guard : Architecture::of(target).getGuards(target))
     list.push_back(json::Object{{"directive", list.empty() ? "if" : "elif"},
                                 {"condition", guard.condition},
-                                {"message", guard.message}});
+                                {"message", guard.message},
+                                {"assembles", !guard.instruction.empty()},
+                                {"instruction", guard.instruction}});
   return list;
+}
+
+static bool mayAskProcessor(const CompiledModel &model) {
+  const Target &target = model.target;
+  const Extensions *extensions = Architecture::of(target).getExtensions(target);
+  return !model.levels.empty() ||
+         (extensions &&
+          extensions->getUsable(target, /*multipliesIntegers=*/true));
 }
 
 static json::Value gatherHeaderData(const CompiledModel &model) {
@@ -160,6 +170,7 @@ static json::Value gatherHeaderData(const CompiledModel &model) {
     data["pool"] = json::Object{{"threads", std::to_string(model.threads)}};
   if (!model.levels.empty())
     data["dispatch"] = json::Object{{"levels", llvm::join(model.levels, ", ")}};
+  data["asksProcessor"] = mayAskProcessor(model);
   data["functions"] = std::move(functions);
   data["requirements"] = std::move(requirements);
   data["sizes"] = std::move(sizes);

@@ -3,6 +3,9 @@
 #include "codegen/target/Architecture.h"
 #include "codegen/target/Platform.h"
 
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/TargetParser/AArch64TargetParser.h"
@@ -14,6 +17,44 @@ constexpr Architecture::Name kAArch64Names[] = {
 };
 
 namespace {
+/// Beyond Armv8.0, only the dot product helps a model.
+struct AArch64Extensions : Extensions {
+  static constexpr ExtensionSet kDotProduct = 1;
+
+  ExtensionSet getUsable(const Target &target,
+                         bool multipliesIntegers) const override {
+    return multipliesIntegers && target.dotProduct == DotProduct::Neon
+               ? kDotProduct
+               : 0;
+  }
+
+  void confine(llvm::Function &function, const Target &target,
+               ExtensionSet allowed) const override {
+    SmallVector<StringRef> features;
+    for (StringRef feature : llvm::split(target.features, ','))
+      if (!llvm::AArch64::targetFeatureToExtension(feature) &&
+          !feature.starts_with("+v8") && !feature.starts_with("+v9"))
+        features.push_back(feature);
+    if (allowed & kDotProduct)
+      features.push_back("+dotprod");
+    function.addFnAttr("target-cpu", "generic");
+    function.addFnAttr("tune-cpu", target.cpu);
+    function.addFnAttr("target-features", llvm::join(features, ","));
+  }
+
+  llvm::Value *emitProbe(llvm::IRBuilderBase &b, const Target &,
+                         ExtensionSet) const override {
+    constexpr uint64_t kDotProductField = uint64_t{0xf} << 44;
+    LLVMInitializeAArch64AsmParser();
+    llvm::Value *attributes = b.CreateCall(llvm::InlineAsm::get(
+        llvm::FunctionType::get(b.getInt64Ty(), false),
+        "mrs $0, ID_AA64ISAR0_EL1", "=r", /*hasSideEffects=*/true));
+    return b.CreateSelect(
+        b.CreateIsNull(b.CreateAnd(attributes, kDotProductField)),
+        b.getInt64(0), b.getInt64(kDotProduct));
+  }
+};
+
 struct AArch64Architecture : Architecture {
   bool covers(const llvm::Triple &triple) const override {
     return triple.getArch() == llvm::Triple::aarch64 &&
@@ -76,6 +117,14 @@ struct AArch64Architecture : Architecture {
       function.addFnAttr("sign-return-address", "non-leaf");
       function.addFnAttr("guarded-control-stack");
     }
+  }
+
+  /// Linux lets a program read the processor's registers of features, from 4.11
+  /// on. Some phones that have the dot product have an older kernel.
+  const Extensions *getExtensions(const Target &target) const override {
+    static const AArch64Extensions extensions;
+    const llvm::Triple triple(target.triple);
+    return triple.isOSLinux() && !triple.isAndroid() ? &extensions : nullptr;
   }
 
   StackRules getStackRules() const override { return {16, 0, 8}; }

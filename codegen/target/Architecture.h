@@ -4,7 +4,7 @@
 #ifndef RNNC_CODEGEN_TARGET_ARCHITECTURE_H
 #define RNNC_CODEGEN_TARGET_ARCHITECTURE_H
 
-#include "codegen/Target.h"
+#include "codegen/target/Extensions.h"
 
 #include "llvm/ADT/StringMap.h"
 #include "llvm/TargetParser/Triple.h"
@@ -50,6 +50,8 @@ struct HeaderGuard {
   std::string condition;
   /// Goes on from "libNAME.a ", and says what to do.
   std::string message;
+  /// For what GCC has no macro: an instruction that its assembler must accept.
+  std::string instruction = {};
 };
 
 class Architecture {
@@ -92,6 +94,10 @@ public:
   virtual void configure(const Target &, llvm::TargetOptions &) const {}
   /// Adds the flags and attributes that the architecture's ABI asks for.
   virtual void annotate(const Target &, llvm::Module &) const {}
+  /// Null if the code cannot ask what its processor has.
+  virtual const Extensions *getExtensions(const Target &) const {
+    return nullptr;
+  }
   virtual StackRules getStackRules() const = 0;
   /// The header reports only the first that fails.
   virtual SmallVector<HeaderGuard> getGuards(const Target &target) const = 0;

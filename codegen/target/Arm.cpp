@@ -124,12 +124,13 @@ static llvm::Error resolveArmFloats(TargetRequest &request,
 static void addCortexMGuards(const CpuFeatures &features,
                              SmallVectorImpl<HeaderGuard> &guards) {
   auto need = [&](StringRef feature, StringRef condition, StringRef what,
-                  StringRef advice) {
+                  StringRef advice, StringRef instruction = "") {
     if (features.has(feature))
       guards.push_back({condition.str(),
                         ("needs " + what +
                          ", which this program is not compiled for; " + advice)
-                            .str()});
+                            .str(),
+                        instruction.str()});
   };
   const StringRef anotherCore = "give rnnc its -mcpu as --target";
   need("thumb2", "__ARM_ARCH_ISA_THUMB >= 2", "Thumb-2", anotherCore);
@@ -143,11 +144,17 @@ static void addCortexMGuards(const CpuFeatures &features,
        "add ,-mve to --target, or name another core");
   need("mve.fp", "__ARM_FEATURE_MVE & 2", "Helium for floats",
        "add ,-mve.fp to --target");
-  // GCC defines this macro for Armv8.1-M too.
-  need("v8.1m.main", "!defined(__clang__) || !defined(__ARM_ARCH_8M_MAIN__)",
-       "Armv8.1-M", anotherCore);
+  // GCC defines this macro for Armv8.1-M too. Helium, if it is there, has
+  // settled the matter.
+  if (!features.has("mve"))
+    need("v8.1m.main", "!defined(__clang__) || !defined(__ARM_ARCH_8M_MAIN__)",
+         "Armv8.1-M", anotherCore, "csel r0, r1, r2, eq");
   need("vfp2", "__ARM_FP & 8", "a double-precision FPU",
        "add ,fpu=fpv5-sp-d16 to --target, or name another core");
+  // A double-precision FPU, or one of Armv8-M, is always an FPv5.
+  if (!features.has("vfp2") && !features.has("acquire-release"))
+    need("fp-armv8d16sp", "!defined(__clang__) || defined(__ARM_FPV5__)",
+         "an FPv5 FPU", anotherCore, "vseleq.f32 s0, s0, s0");
 }
 
 namespace {

@@ -91,6 +91,10 @@ struct X86Architecture : Architecture {
         module.addModuleFlag(llvm::Module::Min, flag, 1);
   }
 
+  const Extensions *getExtensions(const Target &) const override {
+    return &getX86Extensions();
+  }
+
   StackRules getStackRules() const override { return {96, 128, 0}; }
 
   SmallVector<HeaderGuard> getGuards(const Target &target) const override {

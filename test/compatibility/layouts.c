@@ -27,6 +27,7 @@ CHECK(RNNC_ERROR_GPU_UNSUITED == 10);
 CHECK(RNNC_ERROR_GPU_MEMORY == 11);
 CHECK(RNNC_ERROR_GPU_DRIVER == 12);
 CHECK(RNNC_ERROR_NOT_LOADED == 13);
+CHECK(RNNC_ERROR_CPU == 14);
 CHECK(RNNC_ERROR_ALIGNMENT == 16);
 
 CHECK(sizeof(rnnc_shape) == 9 * WORD);
@@ -41,6 +42,7 @@ WORD_FIELD(rnnc_context, weights, 3);
 WORD_FIELD(rnnc_context, stream, 4);
 FIELD(rnnc_context, seed, WORD == 8 ? 40 : 24, 8);
 FIELD(rnnc_context, cpu_level, WORD == 8 ? 48 : 32, WORD);
+FIELD(rnnc_context, cpu_features, WORD == 8 ? 56 : 36, WORD);
 
 /* A second declaration must agree with the first. */
 rnnc_threads *rnnc_threads_create_v1(int);

@@ -164,14 +164,24 @@ def test_riscv_extension_can_be_left_out(feature, march, instructions, words, tm
         assert (words in errors) == has
 
 
-def test_clang_tells_a_cortex_m55_without_helium_from_an_m33(tmp_path):
-    model = from_text(tmp_path / "m.onnx", THIRD)
-    header = Library(model, tmp_path, "--target", "cortex-m55,float-abi=soft").header
-    check = ["-mfloat-abi=soft", "-ffreestanding", "-fsyntax-only", "-xc", header]
-    clang = ["clang-22", "--target=arm-none-eabi"]
-    assert "Armv8.1-M" in run(*clang, "-mcpu=cortex-m33", *check, status=1).stderr
-    for compiler in (clang, ["arm-none-eabi-gcc"]):
-        run(*compiler, "-mcpu=cortex-m55", *check)
+@pytest.mark.parametrize(
+    ("target", "own", "other", "words"),
+    [
+        ("cortex-m55,float-abi=soft", "m55 -mfloat-abi=soft", "m33 -mfloat-abi=soft", "Armv8.1-M"),
+        ("cortex-m55,-mve,-fp64", "m55+nomve -mfloat-abi=hard", "m33 -mfloat-abi=hard", "v8.1-M"),
+        ("cortex-m7,-fp64", "m7 -mfpu=fpv5-sp-d16 -mfloat-abi=hard", "m4 -mfloat-abi=hard", "FPv5"),
+    ],
+)
+def test_cores_with_the_same_macros_in_gcc_are_told_apart(target, own, other, words, tmp_path):
+    library = Library(from_text(tmp_path / "m.onnx", THIRD), tmp_path, "--target", target)
+    source = ["-ffreestanding", *STRICT, "-xc", "-include", library.header, "/dev/null"]
+    for compiler in (["clang-22", "--target=arm-none-eabi"], ["arm-none-eabi-gcc"]):
+        wrong = [*compiler, *f"-mcpu=cortex-{other}".split(), *source]
+        assert words in run(*wrong, "-c", cwd=tmp_path, status=1).stderr
+        run(*compiler, *f"-mcpu=cortex-{own}".split(), *source, "-c", cwd=tmp_path)
+    # The check leaves nothing in a program.
+    run("arm-none-eabi-ld", "-e0", "null.o", "-o", "program", cwd=tmp_path)
+    assert "rnnc" not in run("llvm-readelf-22", "-S", tmp_path / "program").stdout
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,7 @@ typedef struct {
   rnnc_threads *threads;
   int threadCount;
   pid_t threadOwner;
-  size_t cpuLevel;
+  size_t cpuLevel, cpuFeatures;
 } Library;
 
 static int getKind(const char *format) {
@@ -169,13 +169,15 @@ static int invoke(Library *self, void *state, const void *in, const void *out,
                           .workspace_size = workspace.size,
                           .threads = self->threads,
                           .seed = seed,
-                          .cpu_level = self->cpuLevel};
+                          .cpu_level = self->cpuLevel,
+                          .cpu_features = self->cpuFeatures};
   PyThreadState *interpreter = PyEval_SaveThread();
   const int status = state ? self->step(state, in, out, &context)
                            : self->run(in, out, &context);
   PyEval_RestoreThread(interpreter);
 
   self->cpuLevel = context.cpu_level;
+  self->cpuFeatures = context.cpu_features;
   free(self->spare.memory);
   self->spare = workspace;
   return status;

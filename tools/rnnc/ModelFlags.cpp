@@ -35,7 +35,7 @@ ModelFlags::ModelFlags(CommandLine &line)
               cl::sub(line), cl::cat(line.modelCategory)),
       target("target", cl::value_desc("T"), cl::init("native"),
              cl::desc("The machine to compile for; see 'rnnc targets'.\n"
-                      "The default, native, may not run on other machines"),
+                      "The default, native, may not run on older processors"),
              cl::sub(line), cl::cat(line.modelCategory)),
       dispatch(
           "dispatch", cl::value_desc("LEVEL,..."),

@@ -28,7 +28,7 @@ static void *repeat(void *argument) {
   caller *self = argument;
   for (int i = 0; i < kCalls; ++i) {
     memset(self->y, 0xff, sizeof self->y);
-    self->context.cpu_level = 0;
+    self->context.cpu_level = self->context.cpu_features = 0;
     self->failures += call(self, self->y) != RNNC_OK ||
                       memcmp(self->y, self->expected, sizeof self->y);
   }

@@ -1,4 +1,4 @@
-/* Prints the level that a call finds. */
+/* Prints the level that a call finds, and then asks for the highest. */
 
 #include "net.h"
 
@@ -16,5 +16,6 @@ int main(void) {
     return 1;
   const int status = net_run(&in, &out, &context);
   printf("%zu\n", context.cpu_level);
-  return status;
+  context.cpu_level = 4;
+  return status || net_run(&in, &out, &context);
 }
