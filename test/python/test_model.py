@@ -78,6 +78,7 @@ def test_converts_what_does_not_fit_as_it_is(path, model):
         (INPUTS | {"h": None}, "input 'h' is object"),
         (INPUTS | {"tokens": noise(4, 2)}, "'tokens' is float32, but the model takes int64"),
         (INPUTS | {"lengths": [2**40, 1]}, "does not fit int32"),
+        (INPUTS | {"h": np.full((1, 2, 9), 1e39)}, "does not fit float32: 1e+39"),
         (INPUTS | {"tokens": INPUTS["tokens"] + 11}, "outside its table"),
         (INPUTS | {"tokens": INPUTS["tokens"][:0]}, "time is 0, but must be from 1"),
     ],
@@ -177,6 +178,15 @@ def test_a_thread_pool_survives_a_fork(tmp_path):
     assert child.exitcode == 0
 
 
+def test_a_fork_disturbs_no_compilation(tmp_path):
+    path = from_text(tmp_path / "m.onnx", "m (float[2] x) => (float[2] y) { y = Neg(x) }")
+    (scratch := tmp_path / "scratch").mkdir()
+    settings = {"PYTHONPATH": str(Path(rnnc.__file__).parents[1]), "TMPDIR": str(scratch)}
+    script = Path(__file__).with_name("fork_while_compiling.py")
+    run(sys.executable, script, path, env=os.environ | settings)
+    assert not list(scratch.iterdir())
+
+
 def test_a_stream_keeps_its_own_state(path):
     model = rnnc.compile(path, state={"h": "hn"})
     stream = model.stream()
@@ -270,12 +280,16 @@ def test_only_the_models_own_files_are_read(path, tmp_path):
         (tmp_path / "links" / name).symlink_to(tmp_path / "cache" / name)
     assert b"not for the pickle" not in pickle.dumps(rnnc.compile(tmp_path / "links/m.onnx"))
 
+    (tmp_path / "links/w").unlink()  # Now the data lies only beside the link's target.
+    assert_close(call(rnnc.compile(tmp_path / "links/m.onnx"), INPUTS), reference(path, INPUTS))
+
     (tmp_path / "cache/w").rename(tmp_path / "other/w")
     with pytest.raises(rnnc.CompileError, match="copy it beside the model"):
         rnnc.compile(tmp_path / "cache/m.onnx")
     (tmp_path / "cache/w").symlink_to(tmp_path / "other/w")
-    with pytest.raises(rnnc.CompileError, match="leads outside"):
-        rnnc.compile(tmp_path / "cache/m.onnx")
+    for folder in ("cache", "links"):
+        with pytest.raises(rnnc.CompileError, match="leads outside"):
+            rnnc.compile(tmp_path / folder / "m.onnx")
 
 
 def test_run_gives_zeros_for_the_head_of_an_empty_chunk(tmp_path):

@@ -5,12 +5,12 @@ import json
 import os
 import re
 import subprocess
-import tempfile
 from itertools import chain
 from pathlib import Path
 
 from rnnc import _native
 from rnnc._errors import CompileError
+from rnnc._forks import delaying_forks, temporary_folder
 from rnnc._options import Flags
 from rnnc._source import Source
 
@@ -26,33 +26,43 @@ def find_compiler() -> Path:
     raise CompileError(f"no bin/rnnc was installed with {package}; install it again")
 
 
-def _run(*words: str, folder: str | None = None) -> subprocess.CompletedProcess[str]:
-    done = subprocess.run(
-        [find_compiler(), *words],
-        cwd=folder,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-    )
-    if done.returncode < 0:
-        raise CompileError(f"the compiler was ended by signal {-done.returncode}\n{done.stderr}")
-    if done.returncode:
-        raise CompileError(done.stderr.rstrip())
-    return done
+def _run(*words: str, folder: Path | None = None) -> tuple[str, str]:
+    """Returns the command's output and its messages."""
+    # While the command starts, this process holds the writing ends of its pipes. A child that was
+    # forked just then would keep them open, and this thread would wait until that child ends.
+    with delaying_forks:
+        process = subprocess.Popen(
+            [find_compiler(), *words],
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+            errors="replace",
+        )
+    with process:
+        try:
+            output, messages = process.communicate()
+        finally:
+            process.kill()  # It is still running after a KeyboardInterrupt.
+    if process.returncode < 0:
+        raise CompileError(f"the compiler was ended by signal {-process.returncode}\n{messages}")
+    if process.returncode:
+        raise CompileError(messages.rstrip())
+    return output, messages
 
 
 @functools.cache
 def runs_in_process(target: str) -> bool:
     if target == "native":
         return True
-    (row,) = json.loads(_run("targets", "--json", "--", target).stdout)
+    (row,) = json.loads(_run("targets", "--json", "--", target)[0])
     return bool(row["loads_here"])
 
 
 def compile_to(folder: str | os.PathLike[str], source: Source, flags: Flags) -> list[str]:
     """Writes the library to the folder, and returns the compiler's warnings."""
     words = ["compile", "-o", os.path.abspath(folder), *chain(*flags.values())]
-    with tempfile.TemporaryDirectory(prefix="rnnc-") as scratch:
-        done = _run(*words, "--", source.write(Path(scratch)), folder=scratch)
-    return re.findall(r"^\S.*: warning: .*(?:\n  note: .*)*", done.stderr, re.MULTILINE)
+    with temporary_folder() as scratch:
+        _, messages = _run(*words, "--", source.write(scratch), folder=scratch)
+    return re.findall(r"^\S.*: warning: .*(?:\n  note: .*)*", messages, re.MULTILINE)

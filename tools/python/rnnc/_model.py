@@ -5,7 +5,6 @@ import math
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NoReturn, Unpack
 
@@ -13,6 +12,7 @@ import numpy as np
 
 from rnnc._compiler import compile_to
 from rnnc._errors import CompileWarning, Error, RunError
+from rnnc._forks import cached
 from rnnc._options import Flags, Options, to_flags
 from rnnc._program import Array, Feeds, Program, TensorInfo, get_program
 from rnnc._source import ModelLike, Source
@@ -45,7 +45,7 @@ class Model:
     def __init__(self, source: Source, flags: Flags) -> None:
         self._source, self._flags = source, flags
 
-    @cached_property
+    @cached
     def _program(self) -> Program:
         return get_program(self._source, self._flags)
 

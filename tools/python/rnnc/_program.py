@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from rnnc import _native
 from rnnc._compiler import compile_to, runs_in_process
 from rnnc._errors import CompileError, RunError
+from rnnc._forks import temporary_folder
 from rnnc._options import Flags, get_value
 from rnnc._source import Source
 
@@ -49,16 +49,21 @@ def _quote(names: Sequence[str]) -> str:
 
 
 def _convert(value: ArrayLike, port: TensorInfo) -> Array:
-    """Floats are rounded, and integers are converted if they fit."""
+    """Floats are rounded, and all values must fit."""
     try:
         given = np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:
         raise RunError(f"input '{port.name}' is not an array: {error}") from None
     if given.dtype.kind not in ("biuf" if port.dtype.kind == "f" or not given.size else "biu"):
         raise RunError(f"input '{port.name}' is {given.dtype}, but the model takes {port.dtype}")
-    array = np.require(given, port.dtype, ["C", "A"])
-    if port.dtype.kind != "f" and given.dtype != port.dtype and (array != given).any():
-        raise RunError(f"input '{port.name}' has a value that does not fit {port.dtype}")
+    with np.errstate(over="ignore"):
+        array = np.require(given, port.dtype, ["C", "A"])
+    if not np.can_cast(given.dtype, port.dtype):
+        lost = np.isinf(array) != np.isinf(given) if port.dtype.kind == "f" else array != given
+        if lost.any():
+            raise RunError(
+                f"input '{port.name}' has a value that does not fit {port.dtype}: {given[lost][0]}"
+            )
     return array
 
 
@@ -74,14 +79,12 @@ class Program:
         elif flags.get("external_weights"):
             self._obstacle = "the model was compiled without its weights"
 
-        with tempfile.TemporaryDirectory(prefix="rnnc-") as folder:
+        with temporary_folder() as folder:
             shared: Flags = {} if self._obstacle else {"shared": ("--shared",)}
             warnings = compile_to(folder, source, flags | shared)
             # Those about the files do not concern a user who never sees them.
-            self.warnings = [text for text in warnings if not text.startswith(folder)]
-            self.manifest: dict[str, Any] = json.loads(
-                next(Path(folder).glob("*.json")).read_bytes()
-            )
+            self.warnings = [text for text in warnings if not text.startswith(str(folder))]
+            self.manifest: dict[str, Any] = json.loads(next(folder.glob("*.json")).read_bytes())
             self.inputs, self.outputs = (
                 [
                     TensorInfo(x["name"], np.dtype(x["dtype"]), x["shape"])
@@ -90,7 +93,7 @@ class Program:
                 for key in ("inputs", "outputs")
             )
             if not self._obstacle:
-                self._library = self._load(Path(folder), int(get_value(flags, "threads", "1")))
+                self._library = self._load(folder, int(get_value(flags, "threads", "1")))
         self._positions = {port.name: index for index, port in enumerate(self.outputs)}
         self._uses_seed = self.manifest["uses_seed"]
         self.is_stateful = bool(self.manifest["state"])

@@ -5,11 +5,11 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
 from rnnc._errors import CompileError
+from rnnc._forks import cached
 
 
 class ModelProto(Protocol):
@@ -32,13 +32,14 @@ def _find_external_files(model: bytes) -> Iterator[str]:
 
 
 def _read_external_files(model: bytes, path: Path) -> Iterator[tuple[str, bytes]]:
+    # The compiler sees only copies, so its rules for links are applied here: the data lies beside
+    # the model's link or else beside its target, and may itself be a link into either folder.
+    folders = (path.parent.resolve(), path.resolve().parent)
     for name in sorted(set(_find_external_files(model))):
-        file = path.parent / name
-        if os.path.isabs(name) or ".." in Path(name).parts or not os.path.isfile(file):
+        file = next(filter(os.path.exists, (folder / name for folder in folders)), None)
+        if os.path.isabs(name) or ".." in Path(name).parts or not (file and file.is_file()):
             continue  # The compiler says what is wrong.
-        # The compiler sees only copies, so its rule for links is applied here. A download cache
-        # may make both files links into another folder.
-        if not {path.parent.resolve(), path.resolve().parent} & set(file.resolve().parents):
+        if set(folders).isdisjoint(file.resolve().parents):
             raise CompileError(f"{path}: error: '{name}' leads outside the model's folder")
         yield name, file.read_bytes()
 
@@ -66,7 +67,7 @@ class Source:
             raise CompileError(f"{error.filename}: error: {error.strerror}") from None
         return cls(files)
 
-    @cached_property
+    @cached
     def digest(self) -> str:
         hashes = [(name, hashlib.sha256(data).digest()) for name, data in self.files.items()]
         return hashlib.sha256(ascii(hashes).encode()).hexdigest()
