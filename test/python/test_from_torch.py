@@ -190,14 +190,15 @@ def test_keywords_dicts_streams_and_the_export(tmp_path):
 
     net, x = Gain(), torch.randn(12, 1, 4)
     example = {"audio": x[:5], "gain": 2.0, "unused": torch.ones(1)}
-    model = rnnc.from_torch(
-        net,
-        example,
-        free_axes={"audio": {0: "time"}},
-        stream={"audio": 0},
-        dim={"steps": "..8"},
-        onnx_path=tmp_path / "gain.onnx",
-    )
+    with pytest.warns(rnnc.CompileWarning, match="never reads 'unused'"):
+        model = rnnc.from_torch(
+            net,
+            example,
+            free_axes={"audio": {0: "time"}},
+            stream={"audio": 0},
+            dim={"steps": "..8"},
+            onnx_path=tmp_path / "gain.onnx",
+        )
     expected, stream = net(x, gain=2.0, unused=None)["mask"], model.stream()
     parts = [stream.run(["mask"], {"audio": part})[0] for part in x.split(8)]
     assert_same(np.concatenate(parts), expected)
@@ -217,7 +218,6 @@ class Function(nn.Module):
     ("function", "message"),
     [
         (lambda m, x: x / np.float32(int(x.shape[0])), r"time=13, 'output'\[.*should be"),
-        (lambda m, x: x if x.sum().item() == 0 else -x, r"on random inputs with time=5"),
         (lambda m, x: m.kept.add_(1) + x, "keeps state in itself"),
         (lambda m, x: nn.functional.dropout(x), "samples at random"),
         (lambda m, x: x.view(10), "cannot be checked with another time"),

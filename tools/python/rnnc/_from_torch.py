@@ -45,7 +45,7 @@ def from_torch(
         input_names: One for each tensor of the example. By default, the parameters' names.
         output_names: One for each tensor of the result. By default, output_0, output_1 and so on.
         check_inputs: Further examples to check with. By default they are drawn at random, at
-            other extents and with nonzero states.
+            other extents and with nonzero states. Long extents are checked either way.
         tolerance: The largest error, over the larger of 1 and an output's largest magnitude.
             By default 1e-4, or 5e-3 for float16.
         onnx_path: Where to keep the export, for the rnnc command.
@@ -56,8 +56,9 @@ def from_torch(
     for package in ("torch", "onnx"):
         if not importlib.util.find_spec(package):
             raise ImportError(f"from_torch needs {package}: pip install {package}", name=package)
-    from rnnc._torch_check import Check, Mismatch
+    from rnnc._torch_check import Mismatch, compare
     from rnnc._torch_export import EXPORTERS, FlatModule, evaluating
+    from rnnc._torch_trials import Trials
 
     flags = to_flags(options)
     checked_flags = {key: words for key, words in flags.items() if key in _CHECKED_OPTIONS}
@@ -67,16 +68,16 @@ def from_torch(
         checked_flags.pop("state", None)
 
     with evaluating(module):
-        flat = FlatModule(module, example, input_names, output_names, free_axes or {})
-        check = Check(flat, options, check_inputs, tolerance)
+        flat = FlatModule(module, example, input_names, output_names, free_axes or {}, options)
+        trials = Trials(flat, options, check_inputs)
         problems: dict[str, list[str]] = {}
         for method, export in EXPORTERS.items():
             try:
                 # A module that draws random numbers is compared with its draws held fixed.
-                with check.holding_draws():
+                with trials.holding_draws():
                     source = Source({"model.onnx": export(flat)})
-                check.compare(Model(source, checked_flags))
-                if check.is_random:
+                remarks = compare(Model(source, checked_flags), flat, trials, tolerance)
+                if trials.is_random:
                     source = Source({"model.onnx": export(flat)})
                 break
             except (CompileError, ExportError, Mismatch, RunError) as error:
@@ -89,7 +90,7 @@ def from_torch(
             raise ExportError(f"no way of exporting {type(module).__name__} works{report}")
 
     model = Model(source, flags)
-    for message in model._program.warnings + check.warnings:
+    for message in model._program.warnings + trials.warnings + remarks:
         warnings.warn(message, CompileWarning, stacklevel=2)
     if onnx_path is not None:
         Path(onnx_path).write_bytes(source.files["model.onnx"])

@@ -36,7 +36,7 @@ class Options(TypedDict, total=False):
 Flags = dict[str, tuple[str, ...]]
 
 
-def _spell(value: object) -> str:
+def spell(value: object) -> str:
     if isinstance(value, str):
         return value
     items = np.asarray(value, dtype=object).ravel()
@@ -57,7 +57,7 @@ def to_flags(options: Options) -> Flags:
         elif value is True:
             flags[key] = (flag,)
         elif isinstance(value, Mapping):
-            flags[key] = tuple(f"{flag}={name}={_spell(item)}" for name, item in value.items())
+            flags[key] = tuple(f"{flag}={name}={spell(item)}" for name, item in value.items())
         elif isinstance(value, str | int | np.integer):
             flags[key] = (f"{flag}={value}",)
         else:

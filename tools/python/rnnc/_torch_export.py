@@ -5,7 +5,7 @@ import inspect
 import io
 import logging
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 from unittest import mock
 
@@ -13,7 +13,9 @@ import torch
 from torch.utils import _pytree as pytree
 
 from rnnc._errors import ExportError
-from rnnc._torch_layers import for_scripting, for_tracing, standing_in
+from rnnc._options import Options, spell
+from rnnc._torch_layers import StandInFunctions, for_scripting, for_tracing, standing_in
+from rnnc._torch_reads import RefusingReads
 
 Tensors = dict[str, torch.Tensor]
 
@@ -33,18 +35,33 @@ def evaluating(module: torch.nn.Module) -> Iterator[None]:
             part.training = mode
 
 
+def _hides_tensors(value: Any) -> bool:
+    """Whether an object such as a dataclass holds tensors, other than a module's weights."""
+    if callable(value):
+        return False
+    fields = [getattr(value, name, None) for name in getattr(value, "__slots__", ())]
+    fields += getattr(value, "__dict__", {}).values()
+    return any(isinstance(x, torch.Tensor) for x in pytree.tree_leaves(fields))
+
+
 def _find_tensors(tree: Any, name: str) -> list[tuple[str, torch.Tensor]]:
     """The tensors of nested tuples and dicts, each named by the way to it."""
 
-    def spell(step: Any) -> str:
+    def describe(step: Any) -> str:
         return str(next(getattr(step, x) for x in ("key", "name", "idx") if hasattr(step, x)))
 
     found = []
     for path, leaf in pytree.tree_flatten_with_path(tree)[0]:
+        is_keyed = path and not hasattr(path[0], "idx")
+        prefix = [] if is_keyed and name == "output" else [name]
+        full_name = "_".join([*prefix, *map(describe, path)])
         if isinstance(leaf, torch.Tensor):
-            is_keyed = path and not hasattr(path[0], "idx")
-            prefix = [] if is_keyed and name == "output" else [name]
-            found.append(("_".join([*prefix, *map(spell, path)]), leaf))
+            found.append((full_name, leaf))
+        elif _hides_tensors(leaf):
+            raise ExportError(
+                f"{full_name!r} is a {type(leaf).__name__}, whose tensors an export would lose\n"
+                "  note: put them in a tuple, a NamedTuple or a dict"
+            )
     return found
 
 
@@ -82,8 +99,10 @@ class FlatModule(torch.nn.Module):
         input_names: Sequence[str] | None,
         output_names: Sequence[str] | None,
         free_axes: Mapping[str, Mapping[int, str]],
+        options: Options,
     ) -> None:
         super().__init__()
+        self.constants: Collection[str] = options.get("const") or ()
         self.training = False
         self.inner = module
         self.arguments = positional, keywords = _split_arguments(example)
@@ -107,6 +126,19 @@ class FlatModule(torch.nn.Module):
         if both := self.example.keys() & self.output_names:
             raise ExportError(f"{both.pop()!r} names an input and an output; give output_names")
         self.free_axes = {name: self._read_axes(name, axes) for name, axes in free_axes.items()}
+        for name, shape in (options.get("shape") or {}).items():
+            self._free_as_in_shape(name, spell(shape))
+
+    def _free_as_in_shape(self, name: str, shape: str) -> None:
+        """An axis that the option `shape` frees must be exported and checked as a free one."""
+        words = [x.strip(" '\"") for x in shape.strip(" []()").split(",") if x.strip()]
+        if name not in self.example or len(words) != self.example[name].dim():
+            return  # The compiler says what is wrong.
+        self.free_axes[name] = {
+            axis: f"{name}_dim{axis}" if word in ("?", "None", "-1") else word
+            for axis, word in enumerate(words)
+            if not word[:1].isdigit()
+        }
 
     def _read_axes(self, name: str, axes: Mapping[int, str]) -> dict[int, str]:
         if name not in self.example:
@@ -120,7 +152,8 @@ class FlatModule(torch.nn.Module):
 
     def flatten(self, example: Any) -> Tensors:
         """Names the tensors of a further example."""
-        found = _find_tensors(_split_arguments(example), "")
+        positional, keywords = _split_arguments(example)
+        found = _find_tensors((positional, [keywords.get(key) for key in self.arguments[1]]), "")
         if len(found) != len(self.example):
             raise ExportError(f"each of check_inputs must hold {list(self.example)}")
         return _name(found, list(self.example), "check_inputs")
@@ -163,11 +196,11 @@ def _exporting() -> Iterator[None]:
         logger.setLevel(level)
 
 
-def _export_torchscript(flat: FlatModule, module: torch.nn.Module, arguments: Any) -> bytes:
+def _export_torchscript(flat: FlatModule, module: torch.nn.Module) -> bytes:
     file: Any = io.BytesIO()
     torch.onnx.export(
         module,
-        arguments,
+        flat.copy_example(),
         file,
         dynamo=False,
         opset_version=17,
@@ -179,23 +212,27 @@ def _export_torchscript(flat: FlatModule, module: torch.nn.Module, arguments: An
 
 
 def _trace(flat: FlatModule) -> bytes:
-    with _exporting(), standing_in(flat, for_tracing):
-        return _export_torchscript(flat, flat, flat.copy_example())
+    reads = RefusingReads(list(flat.example), flat.constants)
+    with StandInFunctions(), reads, _exporting(), standing_in(flat, for_tracing):
+        return _export_torchscript(flat, flat)
 
 
 def _script(flat: FlatModule) -> bytes:
     with _exporting(), standing_in(flat.inner, for_scripting):
-        positional, keywords = pytree.tree_map_only(torch.Tensor, torch.clone, flat.arguments)
-        if keywords:
-            raise ValueError("give the example as a tuple, and not as a dict")
-        # PyTorch 2.16 no longer has it as torch.jit.script.
+        # PyTorch 2.16 no longer has script as torch.jit.script.
         from torch.jit._script import script
+        from torch.jit._trace import trace
 
-        return _export_torchscript(flat, script(flat.inner), positional)
+        # Exported by itself, a script makes an input of every argument. Tracing the call to it
+        # keeps those that are not tensors constant.
+        inner = flat.inner
+        with standing_in(flat, lambda part: script(part) if part is inner else None):
+            return _export_torchscript(flat, trace(flat, flat.copy_example(), check_trace=False))
 
 
 def _dynamo(flat: FlatModule) -> bytes:
-    with _exporting():
+    # Where the module's path depends on its data, torch.export prints the whole graph.
+    with _exporting(), contextlib.redirect_stderr(io.StringIO()):
         axes = tuple(flat.free_axes.get(name, {}) for name in flat.example)
         program = torch.onnx.export(
             flat,
