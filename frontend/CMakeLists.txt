@@ -36,6 +36,7 @@ rnnc_library(RnncFrontend
   Loop.cpp
   LoopBody.cpp
   LoopCondition.cpp
+  LostConstants.cpp
   MathOps.cpp
   ModelFiles.cpp
   Node.cpp

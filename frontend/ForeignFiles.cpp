@@ -10,8 +10,8 @@ using llvm::StringRef;
 constexpr llvm::StringLiteral
     kFromTorch = "load it into its module, and export that with "
                  "torch.onnx.export",
-    kFromKeras = "load it in Keras, and export it with "
-                 "model.export(PATH, format='onnx') or tf2onnx",
+    kFromKeras = "load it in Keras, and convert it with "
+                 "tf2onnx.convert.from_keras",
     kFromSavedModel = "convert it with 'python -m tf2onnx.convert "
                       "--saved-model FOLDER --output model.onnx'",
     kToBinary = "load it with the onnx package, and onnx.save it under a name "

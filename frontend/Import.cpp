@@ -1,5 +1,6 @@
 #include "frontend/Import.h"
 
+#include "frontend/LostConstants.h"
 #include "frontend/Operators.h"
 #include "frontend/Signature.h"
 #include "frontend/Structure.h"
@@ -154,7 +155,9 @@ ImportResult importModel(StringRef path, const ImportOptions &options,
     emitError(loc, llvm::toString(file.takeError()));
     return {};
   }
-  if (failed(checkOperators(*file, loc)) || failed(prepare(*file)))
+  if (failed(checkOperators(*file, loc)) ||
+      failed(checkLostConstants(file->proto->graph(), options, loc)) ||
+      failed(prepare(*file)))
     return {};
 
   // Each restart settles one of finitely many questions about axes.
