@@ -3,7 +3,6 @@
 #include "codegen/target/Architecture.h"
 #include "codegen/target/Platform.h"
 
-#include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/TargetParser/X86TargetParser.h"
@@ -106,11 +105,10 @@ struct X86Architecture : Architecture {
   }
 
   bool isWithin(const Target &target, const Target &host) const override {
-    // Tuning flags and the like are absent from the host's list.
-    const CpuFeatures wanted(target);
-    return llvm::none_of(llvm::split(host.features, ','), [&](StringRef name) {
-      return name.consume_front("-") && wanted.has(name);
-    });
+    auto getUsable = [](const Target &machine) {
+      return getX86Extensions().getUsable(machine, /*multipliesIntegers=*/true);
+    };
+    return (getUsable(target) & ~getUsable(host)) == 0;
   }
 };
 } // namespace

@@ -1,12 +1,13 @@
 """On a processor that is older than its target, a library runs or gives a status."""
 
 import ctypes
+import json
 import re
 
 import numpy as np
 import pytest
 
-from harness import CC, ROOT, Library, Status, rnnc, run
+from harness import CC, RNNC, ROOT, Library, Status, is_sanitized, rnnc, run
 from models import Layer, from_text
 
 EVERY_FLAG = ["--state", "h0=hn", "--step-batch", "--threads", "2", "--external-weights"]
@@ -136,3 +137,20 @@ def test_macos_has_avx512_before_a_thread_has_used_it(tmp_path):
         library = Pretence(tmp_path / target, "--target", target, "--dispatch", "x86-64-v4")
         assert library.call(context, 0x07) == Status.OK
         assert context[6] == level
+
+
+def test_an_older_machine_knows_what_it_cannot_load():
+    """Python asks this when it opens a pickle."""
+    if is_sanitized():
+        pytest.skip("QEMU cannot map AddressSanitizer's memory")
+    targets = ["native", "znver3", "x86-64-v4", "alderlake"]
+    rows = json.loads(
+        run("qemu-x86_64", "-cpu", "Haswell", RNNC, "targets", *targets, "--json").stdout
+    )
+    assert [row["loads_here"] for row in rows] == [True, True, False, False]
+
+
+def test_a_target_runs_here_without_the_extensions_that_go_unused(runnable, tagger):
+    runnable("x86-64-v3")
+    # No processor has both of these.
+    rnnc("bench", tagger, "--target", "x86-64-v3,+xop,+ndd", "--seconds", 0)

@@ -239,14 +239,12 @@ def test_save_writes_what_the_command_does(path, model, tmp_path):
 
 def test_other_targets_run_here_or_can_only_be_saved(path, tmp_path):
     assert_close(call(rnnc.compile(path, target="x86-64"), INPUTS), reference(path, INPUTS))
-    # No one CPU has the instructions of both x86 ones.
-    for targets in (["cortex-m4"], ["aarch64"], ["bdver2", "x86-64-v4"]):
-        models = [rnnc.compile(path, target=target) for target in targets]
+    for target in ("cortex-m4", "aarch64", "windows-x86-64"):
+        model = rnnc.compile(path, target=target)
         with pytest.raises(rnnc.RunError, match="can only be saved"):
-            for model in models:
-                model.run(None, INPUTS)
-        models[0].save(tmp_path / targets[0])
-        assert (tmp_path / targets[0] / "libtagger.a").exists()
+            model.run(None, INPUTS)
+        model.save(tmp_path / target)
+        assert (tmp_path / target / "libtagger.a").exists()
 
 
 def test_a_pickle_needs_nothing_that_was_left_behind(tmp_path):

@@ -1,6 +1,7 @@
 #include "tools/rnnc/PeakRate.h"
 
 #include "codegen/Backend.h"
+#include "codegen/target/Architecture.h"
 
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
 #include "llvm/IR/IRBuilder.h"
@@ -68,6 +69,12 @@ llvm::Expected<double> measurePeakRate(const Target &target) {
   llvm::LLVMContext context;
   llvm::Module module("peak", context);
   buildPeakLoop(module, target, chains);
+  // The host may lack extensions of the target's that no model would use.
+  if (const Extensions *extensions =
+          Architecture::of(target).getExtensions(target))
+    extensions->confine(
+        *module.getFunction("peak"), target,
+        extensions->getUsable(target, /*multipliesIntegers=*/false));
   backend->optimize(module);
   llvm::Expected<MachineCode> code = backend->emitObject(module);
   if (!code)
