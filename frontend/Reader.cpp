@@ -2,6 +2,7 @@
 
 #include "frontend/ForeignFiles.h"
 #include "frontend/WireLimits.h"
+#include "ir/Element.h"
 #include "ir/Limits.h"
 
 #include "llvm/Support/FileSystem.h"
@@ -83,6 +84,15 @@ Expected<TensorData> readTensorProto(StringRef path) {
   Expected<TensorBytes> tensor = readTensor(proto, path);
   if (!tensor)
     return makeError("the tensor {0}", llvm::toString(tensor.takeError()));
+  // A narrow integer is listed in a wider type, and may have lost bits.
+  if (proto.raw_data().empty() && !isFloat(tensor->dtype))
+    for (auto [index, listed] : llvm::enumerate(
+             ArrayRef(proto.int32_data().data(), proto.int32_data_size())
+                 .take_front(tensor->bytes.size() / getBytes(tensor->dtype))))
+      if (loadElement(tensor->dtype, tensor->bytes.data(), index).integer !=
+          listed)
+        return makeError("the tensor is {0}, but holds {1}",
+                         getName(tensor->dtype), listed);
   return TensorData{proto.name(), tensor->dtype, tensor->shape,
                     tensor->bytes.vec()};
 }

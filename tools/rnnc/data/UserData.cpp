@@ -35,6 +35,8 @@ public:
   Error takeByName(const TensorFile &file, SmallVector<StringRef> &unused);
   Error takeFlag(StringRef flag);
   Error takeNumbered(StringRef folder, ArrayRef<std::string> order);
+  /// Fails if an array that was not used would fit a state that is not given.
+  Error checkStatesWereNotMisnamed() const;
 
   const SmallVector<Port, 0> ports;
   SomeTensors tensors;
@@ -43,6 +45,8 @@ private:
   Error takeUnnamed(StringRef path);
   std::vector<std::string> findColumns(const Port &port);
 
+  /// The archives that have arrays which no input took, with their names.
+  std::vector<std::pair<TensorFile, llvm::StringSet<>>> leftovers;
   const StringRef kind;
   UserData &data;
   const Interface &interface;
@@ -149,8 +153,15 @@ Error UserData::Collector::takeUnnamed(StringRef path) {
   if (Error error = takeByName(*file, unused))
     return error;
   if (unused.size() < names.size()) {
-    if (!unused.empty())
-      warn(path, "the model has no use for " + listNames(unused));
+    if (unused.empty())
+      return Error::success();
+    warn(path, "the model has no use for " + listNames(unused));
+    llvm::StringSet<> left(llvm::from_range, unused);
+    // An archive that was recorded for `verify` has the outputs too.
+    for (const Port &port : getResultPorts(interface))
+      for (const StringRef name : {port.name, port.cName})
+        left.erase(name);
+    leftovers.emplace_back(std::move(*file), std::move(left));
     return Error::success();
   }
   if (names.size() == 1 && interface.inputs.size() == 1)
@@ -195,6 +206,28 @@ Error UserData::Collector::takeFlag(StringRef flag) {
                  "choose one with --input IN=FILE:ARRAY");
 }
 
+Error UserData::Collector::checkStatesWereNotMisnamed() const {
+  for (const State &state : interface.states) {
+    const Port &port = state.input;
+    for (const auto &[file, unused] : leftovers) {
+      for (auto [index, name] : llvm::enumerate(file.getNames())) {
+        if (tensors[port.index] || !unused.contains(name))
+          continue;
+        const std::optional<HostTensor> array = llvm::expectedToOptional(
+            file.read(index, port, {}, /*allowsCalls=*/false));
+        if (array && toShape(array->shape) == port.shape)
+          return refusal(file.path,
+                         "the array '" + name +
+                             "' has the shape of the state '" + port.name +
+                             "', which is not given",
+                         "name it as the state, or give each input as --input "
+                         "IN=FILE:ARRAY");
+      }
+    }
+  }
+  return Error::success();
+}
+
 Expected<SomeTensors> UserData::readInputs(ArrayRef<std::string> flags,
                                            const Interface &interface) {
   Collector inputs(*this, interface, /*isInput=*/true);
@@ -206,6 +239,8 @@ Expected<SomeTensors> UserData::readInputs(ArrayRef<std::string> flags,
                       llvm::formatv("add --input {0}=FILE, with {1} {2}",
                                     port->cName, getName(port->dtype),
                                     formatShape(port->shape)));
+  if (Error error = inputs.checkStatesWereNotMisnamed())
+    return error;
   if (Error error = checkColumnsWereUsed())
     return error;
   return std::move(inputs.tensors);
