@@ -1,8 +1,10 @@
 """Tensors are read however they were saved, or the message says what is in doubt."""
 
+import re
 import zipfile
 
 import numpy as np
+import onnx
 import pytest
 
 from harness import assert_close, reference, rnnc
@@ -97,6 +99,32 @@ def test_a_model_of_one_step_is_called_for_each_row(tmp_path):
     rnnc("bench", model, "--input", tmp_path / "input_0.csv", *flags, "--seconds", 0, "--no-layers")
 
 
+def test_a_state_under_another_name_is_not_lost(tmp_path):
+    model, path = from_text(tmp_path / "m.onnx", SUM), tmp_path / "all.npz"
+    flags = ["--state", "h=hn", "--input", path]
+    np.savez(path, x=[[1, 2]], h0=[[10, 20]])
+    errors = rnnc("run", model, *flags, "-o", tmp_path, status=1).stderr
+    assert "'h0' has the shape of the state 'h'" in errors
+    assert run_model(model, tmp_path, *flags, "--input", f"h={path}:h0")["hn"].tolist() == [
+        [11, 22]
+    ]
+    np.savez(path, x=[[1, 2]], hn=[[1, 2]], labels=[0])
+    assert run_model(model, tmp_path, *flags)["hn"].tolist() == [[1, 2]]
+
+
+def test_a_value_that_does_not_fit_is_refused(tmp_path):
+    model = from_text(tmp_path / "m.onnx", "m (uint8[1] x) => (uint8[1] y) { y = Identity(x) }")
+    np.save(tmp_path / "negative.npy", [-1])
+    np.save(tmp_path / "fraction.npy", [0.5])
+    (tmp_path / "large.csv").write_text("256\n")
+    listed = onnx.TensorProto(data_type=onnx.TensorProto.UINT8, dims=[1], int32_data=[300])
+    onnx.save_tensor(listed, tmp_path / "listed.pb")
+    cases = {"negative.npy": "-1", "fraction.npy": "0.5", "large.csv": "256", "listed.pb": "300"}
+    for name, value in cases.items():
+        errors = rnnc("run", model, "--input", tmp_path / name, "-o", tmp_path, status=1).stderr
+        assert re.search(f"uint8.* {value}", errors)
+
+
 def test_a_stream_takes_a_series_above_its_bound(tmp_path):
     text = "m (float[1, 2, time] x) => (float[1, 3, n] y) { y = Conv(x, w) }"
     model, x = from_text(tmp_path / "m.onnx", text, w=noise(3, 2, 3)), noise(20, 2)
@@ -110,6 +138,20 @@ def test_a_stream_takes_a_series_above_its_bound(tmp_path):
 def test_a_header_is_not_taken_for_a_signature(double, tmp_path):
     (tmp_path / "x.csv").write_text("TIME(S),WAVE1,WAVE2\n0,1,2\n")
     assert run_model(double, tmp_path, "--input", tmp_path / "x.csv")["y"].tolist() == [[[2, 4]]]
+
+
+def test_a_table_is_read_whole_or_refused(double, tmp_path):
+    path, text = tmp_path / "x.csv", 'note,a,b\n"two\nlines",1,2\n# paused\nrest,3,4\n'
+    path.write_text(text)
+    errors = rnnc("run", double, "--input", path, "-o", tmp_path).stderr
+    assert (
+        "2 rows from line 2 on, of columns 'a', 'b', without column 'note', skipping line 4"
+        in errors
+    )
+    assert np.load(tmp_path / "y.npy").tolist() == [[[2, 4]], [[6, 8]]]
+    path.write_text(text + "rest,5")
+    errors = rnnc("run", double, "--input", path, "-o", tmp_path / "out", status=1).stderr
+    assert "x.csv: error: line 6 has 2 cells, but line 1 has 3" in errors
 
 
 def test_columns_are_never_ignored(double, tmp_path):

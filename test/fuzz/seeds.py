@@ -80,6 +80,9 @@ def make_tensor_files(sample: Path) -> Iterator[bytes]:
     yield b'\xef\xbb\xbftime;"a b";c\r\n0;1,5;2\r\n1;2,5;3\r\n'
     yield b"# comment\nx\ty\tz\n1\t2\t3\n"
     yield "a,b\n1,2\n".encode("utf-16")
+    yield b'Log\n\nnote,a,b\n,m/s,%\n"two\nlines",1,2\n# c\n"x ""y""",3,4\nTotal,4,6\n,,\n'
+    yield b",0,1\n0,$20.5,n/a\n1 May,45%,#DIV/0!\n"
+    yield b"# a b\n 1,5  2\n 1,234  true\n"
     yield b"sep=|\nTime (s)|a|b\n10:00|1|2\n10:01|3|4\n@b,2-3"
 
 

@@ -9,7 +9,7 @@ using testing::HasSubstr;
 static std::string readCsvAs(StringRef text, const Shape &shape,
                              ArrayRef<std::string> columns = {},
                              DType dtype = DType::Float32) {
-  llvm::Expected<CsvTable> table = parseCsv(text);
+  llvm::Expected<CsvTable> table = parseCsv(text.str());
   if (!table)
     return toString(table.takeError());
   llvm::Expected<Series> series =
@@ -50,6 +50,26 @@ TEST(Csv, ReadsATableHoweverItWasSaved) {
            "Rate:,100,\n,,\nact,a,b\nwalk,1.5,-2\nwalk,0.25,4\n",
            "1.5,-2,s1\n0.25,4,rest\n",
            "2 Jan 2024 10:00,1.5,-2,walk\n2 Jan 2024 10:01,0.25,4,run\n",
+           "1 May,1.5,-2\n2 May,0.25,4\n",
+           "30.01.2024,1.5,-2\n31.01.2024,0.25,4\n",
+           "walk 1.5 -2\nrun 0.25 4\n",
+           "# one, two\nwalk 1.5 -2\nrun 0.25 4\n",
+           "Run of today\n1.5,-2\n0.25,4\n",
+           "Run of today,\n1.5,-2\n0.25,4\n",
+           "Room 1,1.5,-2\nRoom 2,0.25,4\n",
+           "1.5,-2,a;b\n0.25,4,c;d\n",
+           "Acme, Inc.\n\na,b\n1.5,-2\n0.25,4\n",
+           "Acme, 2024\na;b\n1,5;-2\n0,25;4\n",
+           "Rate,100\nGain,2\na,b\n1.5,-2\n0.25,4\n",
+           "#Version two\n#time,a,b\n0,1.5,-2\n1,0.25,4\n",
+           "#,a,b\n1,1.5,-2\n2,0.25,4\n",
+           "id,a,b\n#1,1.5,-2\n#2,0.25,4\n",
+           "a,b,note\n1.5,-2,\n0.25,4,\n",
+           "a\tb\ttags\n1.5\t-2\t[1,2,3,4]\n0.25\t4\t[5,6,7,8]\n",
+           "note,a,b\n\"one\n2,3\",1.5,-2\n\"say \"\"x\"\"\",0.25,4\n",
+           "part,a,b\n5\" disk of 3,1.5,-2\n7\" disk of 5,0.25,4\n",
+           "stat,a,b\nmean,1.5,-2\nmean,0.25,4\n",
+           "a (\xb0),b\n1.5,-2\n0.25,4\n",
        })
     EXPECT_EQ(readCsvAs(text, {getTimeExtent(), 1, 2}),
               "[2, 1, 2] 1.5 -2 0.25 4")
@@ -60,33 +80,127 @@ TEST(Csv, ReadsATableHoweverItWasSaved) {
   EXPECT_EQ(readCsvAs({kUtf16, sizeof(kUtf16) - 1}, {2}), "[2] 7 8");
 }
 
-TEST(Csv, RefusesWhatItCouldMisread) {
-  const std::pair<StringRef, StringRef> cases[] = {
-      {"n/a,2\n3,4\n", "line 1, column 1: 'n/a' is not a number"},
-      {"#DIV/0!,2\n3,4\n", "line 1, column 1: '#DIV/0!'"},
-      {"a,b\n1,2\n,\n3,4\n", "line 3, column 'a': '' is not"},
-      {"1\n3,4\n", "line 1 has 1 cells, but line 2 has 2"},
-      {"a,b\n,\n3,4\n", "line 2, column 'a': '' is not"},
-      {"date,a,b\n1 May,,\n2 May,3,4\n", "line 2, column 'a': '' is not"},
-      {"day,a,b\nMon,1,\nTue,3,4\n", "line 2, column 'b': '' is not"},
-      {"0,1\n0.5,4.5\n", "a header with numbers for names"},
-      {"0,1,label\n0.5,4.5,walk\n", "a header with numbers for names"},
-      {"date,400,410\n1 May,3,4\n", "a header with numbers for names"},
-      {"1,234\t2\n3\t4\n", "'1,234' could have a decimal mark or"},
-      {"1.234;2\n3;4\n", "'1.234' could have a decimal mark or"},
-      {"1,5;2\n3.5;4\n", "another decimal mark"},
-      {"1e999,2\n3,4\n", "'1e999' is not a number"},
-      {"day,a,b\n1 May,1,2\nTotal,1,2\n", "'Total' is no index or time"},
-      {"time,a\n1,2\n", "1 row of column 'a', without column 'time'"},
-      {"1,2,3\n", "choose columns with --columns"},
-      {"a,b\n", "holds no numbers"}};
+TEST(Csv, ReadsOneColumn) {
+  for (const StringRef text :
+       {"1.5\n2\n\n", "Report\n\nair speed\n1.5\n2\n", "# x\n\n1.5\n2\n",
+        "x\n\"1,5\"\n2\n", "sep=;\n1,5\n2\n", ",0\n0,1.5\n1,2\n"})
+    EXPECT_EQ(readCsvAs(text, {getTimeExtent()}), "[2] 1.5 2") << text.str();
+}
+
+static void expectCsvRefusals(int64_t width,
+                              ArrayRef<std::pair<StringRef, StringRef>> cases) {
   for (auto [text, message] : cases)
-    EXPECT_THAT(readCsvAs(text, {getTimeExtent(), 2}), HasSubstr(message));
+    EXPECT_THAT(readCsvAs(text, {getTimeExtent(), width}), HasSubstr(message))
+        << text.str();
+}
+
+TEST(Csv, LosesNoRow) {
+  expectCsvRefusals(
+      2,
+      {{"n/a,2\n3,4\n", "line 1, column 1: 'n/a' is not a number"},
+       {"#DIV/0!,2\n3,4\n", "line 1, column 1: '#DIV/0!'"},
+       {"oops,2\n3,4\n", "line 1, column 1: 'oops'"},
+       {"1\n3,4\n", "line 1 has 1 cell, but line 2 has 2"},
+       {"1,2\n3,4\n5", "line 3 has 1 cell"},
+       {"a,b\n1,2\n3,4,5\n6,7\n", "line 3 has 3 cells, but line 1 has 2"},
+       {"a,b\n1,2\n,\n3,4\n", "line 3, column 'a': an empty cell"},
+       {"a,b\n,\n3,4\n", "line 2, column 'a': an empty cell"},
+       {"a,b\nerror,error\n3,4\n", "line 2, column 'a': 'error'"},
+       {"day,a,b\nMon,,\nTue,3,4\n", "line 2, column 'a': an empty cell"},
+       {"day,a,b\nMon,1,\nTue,3,4\n", "line 2, column 'b': an empty cell"},
+       {"Mon,,\nTue,3,4\n", "line 1, column 2: an empty cell"},
+       {"Mon,n/a,n/a\nTue,3,4\n", "line 1, column 2: 'n/a'"},
+       {"10:00,lost,lost\n10:01,3,4\n", "line 1, column 2: 'lost'"},
+       {"a,b,note\n1,2,\"x\ny\"\n3,,z\n", "line 4, column 'b'"},
+       {"a,b,note\n1,2,\"x\n3,4,y\n", "line 2 has a quote that is not closed"},
+       {"a,b,note\n1,2,\"x\n3,4,\"y\"\n", "line 2 has a quote"},
+       {"# a,b\nreset\n1,2\n", "line 2 has 1 cell"},
+       {"a,b\n", "holds no numbers"}});
+  expectCsvRefusals(1, {{"id,a,note\nP,2,u\nP,4,u\nP,6",
+                         "line 4 has 2 cells, but line 1 has 3"},
+                        {"1\n\n2\n", "line 2 is blank"},
+                        {"a\n\n1\n2\n", "line 2 is blank"},
+                        {"a\n1\n\"\"\n", "line 3, column 'a': an empty cell"}});
+}
+
+TEST(Csv, ReadsEveryBegunRowOfALogOrRefusesIt) {
+  const StringRef header = "tag,a,b,note\n";
+  for (const char separator : {',', ';', '\t', '|', ' '}) {
+    std::string log = header.str() + "P,2,3,u\nQ,4,5,v\nR,6,7,w\n";
+    llvm::replace(log, ',', separator);
+    for (const size_t size :
+         llvm::seq_inclusive(header.size() + 1, log.size())) {
+      const StringRef cut = StringRef(log).take_front(size);
+      const size_t rows = cut.drop_back().count('\n');
+      const std::string whole = "[" + std::to_string(rows) + ", 2]" +
+                                std::string(" 2 3 4 5 6 7", 4 * rows);
+      const std::string refused =
+          rows > 1 ? "line " + std::to_string(rows + 1) : "line|no numbers";
+      EXPECT_THAT(readCsvAs(cut, {getTimeExtent(), 2}),
+                  testing::AnyOf(whole, testing::ContainsRegex(refused)))
+          << cut.str();
+    }
+  }
+}
+
+TEST(Csv, TakesNoOtherRowForAStep) {
+  expectCsvRefusals(
+      2, {{"0,1\n0.5,4.5\n", "a header with numbers for names"},
+          {"0,1,label\n0.5,4.5,walk\n", "a header with numbers for names"},
+          {"date,400,410\n1 May,3,4\n", "line 1, column 1: 'date' is no index"},
+          {"a,b\n1,2\na,b\n3,4\n", "line 3, column 'a': 'a' is not a number"},
+          {",0,1\n0,5,6\n,0,1\n0,7,8\n1,9,9\n2,9,9\n",
+           "line 3, column 1: an empty cell is no"},
+          {"day,a,b\nMon,1,2\nTue,1,2\nTotal,2,4\n", "'Total' marks a summary"},
+          {"a,b,day\n1,2,Mon\n1,2,Subtotal\n3,4,Tue\n", "line 3, column 'day'"},
+          {"day,a,b\nMon,1,2\nAverage:,1,2\n", "'Average:' marks a summary"},
+          {"day,a,b\n1 May,1,2\nTotaal,1,2\n", "'Totaal' is no index or time"},
+          {"10:00,1,2\n10:01,1,2\n,2,4\n",
+           "line 3, column 1: an empty cell is no"},
+          {"time,a,b\n0,1,2\n#1,3,4\n2,5,6\n", "'#1' is no index or time"},
+          {"a,b\n1,2\n3,4\nEnd of log\n", "line 4 has 1 cell"}});
+  expectCsvRefusals(1, {{"0\n0.5\n", "a header with numbers for names"}});
+}
+
+TEST(Csv, LetsNoColumnStandInForAnother) {
+  for (const std::string cell :
+       {"$20.5", "45%", "20 kg", "€ 3", "USD 7", "(5)", "5-", "9.8 m/s2",
+        "\"1,234.5\"", "1 234.5", "1.234.567", "n/a", "#N/A", ""})
+    EXPECT_THAT(readCsvAs("n,cost,b\n1," + cell + ",3\n2," + cell + ",4\n",
+                          {getTimeExtent(), 2}),
+                HasSubstr("line 2, column 'cost'"))
+        << cell;
+  EXPECT_EQ(readCsvAs("n,cost,b\n1,$2,3\n", {2}, {"n", "b"}), "[2] 1 3");
+  expectCsvRefusals(2,
+                    {{"time,a\n1,2\n", "of column 'a', without column 'time'"},
+                     {"1,2,3\n", "choose columns with --columns"}});
+  expectCsvRefusals(1, {{"day,cost\n2 Jan 2024,$20\n", "column 'cost'"},
+                        {"cost;day\n20,5 €;2024-01-02\n", "column 'cost'"}});
+  // A model of one step may be meant to get the time too.
+  EXPECT_THAT(readCsvAs("time,a\n0,5\n1,6\n", {1, 2}),
+              HasSubstr("without column 'time'"));
   EXPECT_THAT(readCsvAs("[1,2,3]\n[4,5,6]\n[7,8,9]\n", {1, 3}),
-              HasSubstr("without columns 1, 3; give a row for each step"));
-  EXPECT_THAT(readCsvAs("1\n\n2\n", {getTimeExtent()}),
-              HasSubstr("line 2 is empty"));
-  EXPECT_THAT(readCsvAs("0,5\n1,25\n", {getTimeExtent()}), HasSubstr("sep=;"));
+              HasSubstr("'[1' is not a number"));
+}
+
+TEST(Csv, RefusesNumbersThatCouldBeOthers) {
+  expectCsvRefusals(
+      2, {{"1,234\t2\n3\t4\n", "'1,234' could have a decimal mark or"},
+          {"1.234;2\n3;4\n", "'1.234' could have a decimal mark or"},
+          {"1,234;2\n3;4\n", "'1,234' could have a decimal mark or"},
+          {"1,5;2\n3.5;4\n", "another decimal mark"},
+          {"a,b\n1,234.5,2\n2,345.5,3\n", "line 1 has 2 cells"},
+          {"1e999,2\n3,4\n", "'1e999' is not a number"}});
+  expectCsvRefusals(1, {{"0,5\n1,25\n", "sep=;"}});
+}
+
+TEST(Csv, SaysWhatItLeftOut) {
+  const CsvTable table =
+      cantFail(parseCsv("Run\ntime,a\ns,m/s\n0,1\n# 1,2\n\n2,3\n,\n"));
+  const Port port{"x", "x", DType::Float32, {getTimeExtent()}, 0};
+  EXPECT_EQ(cantFail(readSeries(table, port, {}, false)).summary,
+            "2 rows from line 4 on, of column 'a', without column 'time', "
+            "skipping lines 3, 5, 8");
 }
 
 TEST(Csv, LaysRowsAlongTime) {

@@ -45,10 +45,14 @@ rnnc_library(RnncTool
   run/Runner.cpp
   LINK RnncCodegen RnncFrontend RnncPackage RnncPasses)
 # A static build has zlib already, for LLVM.
-if(NOT RNNC_STATIC)
+if(RNNC_STATIC)
+  find_library(csv libcsv.a REQUIRED NO_CACHE)
+else()
+  find_library(csv csv REQUIRED NO_CACHE)
   find_package(ZLIB REQUIRED)
   target_link_libraries(RnncTool PRIVATE ZLIB::ZLIB)
 endif()
+target_link_libraries(RnncTool PRIVATE ${csv})
 
 rnnc_executable(rnnc Main.cpp LINK RnncTool)
 install(TARGETS rnnc)

@@ -1,296 +1,274 @@
 #include "tools/rnnc/data/Csv.h"
 
-#include "llvm/ADT/SmallString.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Regex.h"
 
 #include <cmath>
+#include <csv.h>
 
 namespace rnnc {
 
 using llvm::createStringError;
-using llvm::Error;
-using llvm::Expected;
-
-namespace {
-struct CsvLine {
-  size_t number;
-  StringRef text;
-
-  /// A spreadsheet's errors, such as #N/A and #DIV/0!, start as comments do.
-  bool isComment() const {
-    static const llvm::Regex kError("^#(N/A|[A-Z/0]+[!?]|###+[,;\t])");
-    return text.ltrim().starts_with("#") && !kError.match(text.ltrim());
-  }
-};
-} // namespace
-
-using CsvCells = SmallVector<StringRef, 16>;
+using llvm::formatv;
 
 std::optional<double> parseCsvNumber(StringRef cell) {
-  if (cell.equals_insensitive("true") || cell.equals_insensitive("false"))
-    return cell.equals_insensitive("true");
-  constexpr StringLiteral kMinusSign = "\xe2\x88\x92";
-  SmallString<32> text(cell.consume_front(kMinusSign) ? "-" : "");
-  text += cell;
-  // A comma at either end is a separator that some other guess has left over.
-  if (cell.empty() || cell.starts_with(",") || cell.ends_with(","))
-    return std::nullopt;
+  std::string text = cell.consume_front("−") ? "-" + cell.str() : cell.lower();
   llvm::replace(text, ',', '.');
-  double value = 0;
-  if (!llvm::to_float(text, value) ||
+  double value = text == "true";
+  if (text == "true" || text == "false")
+    return value;
+  if (cell.empty() || cell.trim(',') != cell || !llvm::to_float(text, value) ||
       (std::isinf(value) && llvm::any_of(text, llvm::isDigit)))
     return std::nullopt;
   return value;
 }
 
-static bool isCsvNumber(StringRef cell) {
-  return parseCsvNumber(cell).has_value();
+static bool hasAny(StringRef text, StringRef letters) {
+  return text.find_first_of(letters) != StringRef::npos;
 }
 
-/// Whether the cell is a number, or says that one is missing.
-static bool isCsvValue(StringRef cell) {
-  constexpr StringLiteral kMissing[] = {"na", "n/a", "null", "none"};
-  return isCsvNumber(cell) || cell.starts_with("#") ||
-         llvm::is_contained(kMissing, cell.lower());
+/// Whether lower-case `text` is one number with a sign or a unit, as $1,200 is.
+static bool isAmount(StringRef text) {
+  static const llvm::Regex kDay(
+      "^-?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|[ap]m$)");
+  if (!text.consume_front("usd") && !text.consume_front("eur"))
+    text = text.substr(text.take_front(3).find('$') + 1);
+  text = text.ltrim("+-−.([<>~ €£¥₹");
+  const StringRef unit = text.ltrim("0123456789.,' \u00a0\u202f");
+  const StringRef number = text.drop_back(unit.size());
+  // Short groups make a date or a list, as in 1.02.2024 and 1,2,3.
+  const bool isSeveral = number.split('.').second.find('.') < 3 ||
+                         number.split(',').second.find(',') < 2;
+  const bool hasPower = unit.size() > 1 && llvm::isAlpha(unit[0]);
+  return number.find_if(llvm::isDigit) == 0 && !number.rtrim().ends_with(",") &&
+         !isSeveral && !hasAny(unit.drop_back(hasPower), "0123456789,") &&
+         !kDay.match(unit);
 }
 
-static Expected<std::unique_ptr<llvm::MemoryBuffer>>
-decodeCsv(StringRef contents) {
-  std::string decoded;
-  const ArrayRef bytes(contents.data(), contents.size());
-  if (llvm::hasUTF16ByteOrderMark(bytes)) {
-    // The conversion needs aligned units.
-    std::vector<llvm::UTF16> units(bytes.size() / 2);
-    std::memcpy(units.data(), bytes.data(), units.size() * 2);
-    if (bytes.size() % 2 || !llvm::convertUTF16ToUTF8String(units, decoded))
-      return createStringError("the file is cut off or damaged UTF-16");
-    contents = decoded;
-  }
-  contents.consume_front("\xef\xbb\xbf");
-  if (contents.contains('\0'))
-    return createStringError("this is not text; save it as CSV in UTF-8");
-  return llvm::MemoryBuffer::getMemBufferCopy(contents);
-}
-
-/// Leaves out blank lines.
-static std::vector<CsvLine> splitCsvLines(StringRef text) {
-  std::vector<CsvLine> lines;
-  for (size_t number = 1; !text.empty(); ++number) {
-    const StringRef line = text.take_front(text.find_first_of("\r\n"));
-    if (!line.trim().empty())
-      lines.push_back({number, line});
-    text = text.drop_front(line.size());
-    text = text.substr(text.starts_with("\r\n") ? 2 : 1);
-  }
-  return lines;
-}
-
-static CsvCells splitCsvCells(StringRef line, char separator) {
-  CsvCells cells;
-  auto add = [&](StringRef cell) {
-    cell = cell.trim();
-    if (cell.empty() && separator == ' ')
-      return;
-    if (cell.size() > 1 && cell.front() == '"' && cell.back() == '"')
-      cell = cell.drop_front().drop_back().trim();
-    cells.push_back(cell);
-  };
-  bool isQuoted = false;
-  size_t start = 0;
-  for (auto [at, c] : llvm::enumerate(line)) {
-    isQuoted ^= c == '"';
-    if (c == separator && !isQuoted)
-      add(line.slice(std::exchange(start, at + 1), at));
-  }
-  add(line.substr(start));
-  return cells;
-}
-
-/// The separator that gives a line of data the most numbers. Commas come last,
-/// since they may be decimal. Spaces only count if they leave nothing but
-/// numbers, or if there is nothing else.
-static char chooseCsvSeparator(StringRef line) {
-  if (const CsvCells words = splitCsvCells(line, ' ');
-      words.size() > 1 && llvm::all_of(words, isCsvNumber) &&
-      !line.trim().contains('\t'))
-    return ' ';
-  char best = ' ';
-  ptrdiff_t most = -1;
-  for (const char separator : {'\t', ';', '|', ','}) {
-    const CsvCells cells = splitCsvCells(line.trim(), separator);
-    const ptrdiff_t numbers = llvm::count_if(cells, isCsvNumber);
-    if (cells.size() > 1 && numbers > most)
-      std::tie(best, most) = std::pair(separator, numbers);
-  }
-  return best;
+static char classifyCell(StringRef cell) {
+  constexpr StringLiteral kMissing[] = {"na",   "n/a", "#n/a", "null",
+                                        "none", "-",   "--",   "?"};
+  if (cell.empty() || parseCsvNumber(cell))
+    return cell.empty() ? 'E' : 'N';
+  // A spreadsheet's errors are like #DIV/0! and #NAME?.
+  const bool isError =
+      cell[0] == '#' && hasAny(cell.take_back(), "!?") && cell.upper() == cell;
+  if (isError || llvm::is_contained(kMissing, cell.lower()) ||
+      isAmount(cell.lower()))
+    return 'S';
+  return llvm::isDigit(cell[0]) ? 'T' : 'W';
 }
 
 /// The number of cells up to the last one that holds anything.
-static size_t countFilled(ArrayRef<StringRef> cells) {
-  while (!cells.empty() && cells.back().empty())
-    cells = cells.drop_back();
-  return cells.size();
+static size_t countFilled(const CsvRow &row) {
+  return StringRef(row.kinds).rtrim('E').size();
 }
 
-/// The most cells that a row fills, since the last may be a note that only some
-/// rows have. The rows are the lines at the end that have numbers and `size`
-/// cells.
-static size_t findCsvWidth(ArrayRef<CsvLine> lines, char separator,
-                           size_t size) {
-  size_t width = 0;
-  for (const CsvLine &line : llvm::reverse(lines)) {
-    const CsvCells cells = splitCsvCells(line.text, separator);
-    if (width == size || cells.size() != size ||
-        llvm::none_of(cells, isCsvNumber))
+/// Splits up to line `limit`. Returns false if the last row has an open quote.
+static bool splitCsv(StringRef text, char separator, size_t limit,
+                     std::vector<CsvRow> &rows) {
+  struct State {
+    std::vector<CsvRow> &rows;
+    char separator;
+    bool isInRow;
+  } state{rows, separator, false};
+  auto addCell = [](void *start, size_t size, void *data) {
+    const auto &to = *static_cast<State *>(data);
+    if (!start && to.separator == ' ')
+      return; // A run of spaces is one separator.
+    const StringRef cell = StringRef(static_cast<char *>(start), size).trim();
+    to.rows.back().cells.push_back(cell.str());
+    to.rows.back().kinds += classifyCell(cell);
+  };
+  auto endRow = [](int, void *to) {
+    static_cast<State *>(to)->isInRow = false;
+  };
+  csv_parser parser;
+  csv_init(&parser, 0);
+  csv_set_delim(&parser, separator);
+  for (size_t number = 1; !text.empty() && number <= limit; ++number) {
+    // A stray quote within a line is text, but may not swallow further lines.
+    csv_set_opts(&parser, CSV_REPALL_NL | CSV_EMPTY_IS_NULL |
+                              (state.isInRow ? CSV_STRICT : 0));
+    if (!std::exchange(state.isInRow, true))
+      rows.push_back({number, text.consume_front("# "), {}, {}});
+    const size_t size = std::min(text.find_first_of("\r\n"), text.size());
+    if (csv_parse(&parser, text.data(), size, addCell, endRow, &state) != size)
       break;
-    width = std::max(width, countFilled(cells));
+    csv_parse(&parser, "\n", 1, addCell, endRow, &state);
+    text = text.substr(size + (text.substr(size, 2) == "\r\n" ? 2 : 1));
   }
-  return width;
+  csv_free(&parser);
+  return !state.isInRow;
 }
 
-static bool startsLikeNumber(StringRef cell) {
-  cell = cell.ltrim("+-.(");
-  return !cell.empty() && llvm::isDigit(cell[0]);
-}
-
-/// Whether a line that might still be a title begins the data. When in doubt it
-/// does, so that a spoilt first row is refused and not passed over.
-static bool beginsCsvData(ArrayRef<StringRef> cells, size_t width) {
-  if (cells.empty())
-    return false;
-  const bool startsWithDigit = startsLikeNumber(cells[0]);
-  if (llvm::none_of(cells, isCsvValue))
-    return width == 1 && cells.size() == 1 && startsWithDigit;
-  return countFilled(cells) == width || startsWithDigit || cells[0].empty() ||
-         isCsvValue(cells[0]);
-}
-
-/// Whether the cells may be a row with gaps: they hold a value, or no more than
-/// a time.
-static bool mayBeCsvRow(ArrayRef<StringRef> cells, size_t width) {
-  const size_t filled = countFilled(cells);
-  return cells.size() >= width && filled <= width &&
-         (llvm::any_of(cells, isCsvValue) || filled == 0 ||
-          (filled == 1 && startsLikeNumber(cells[0])));
-}
-
-/// Whether the cells are 0, 1, 2..., which is how pandas heads columns.
-static bool countsColumns(ArrayRef<StringRef> cells) {
-  return !cells.empty() && llvm::all_of(llvm::enumerate(cells), [](auto cell) {
-    return cell.value() == std::to_string(cell.index());
-  });
-}
-
-/// Takes the lines before the data off `lines`, and keeps the header's. What
-/// may be a row with gaps is a title only if another title or a header follows.
-static void readCsvHeader(ArrayRef<CsvLine> &lines, CsvTable &table) {
-  const size_t width = table.getNumColumns();
-  for (ArrayRef<CsvLine> rest = lines; !rest.empty();) {
-    const CsvLine &line = rest.consume_front();
-    const bool isComment = line.isComment();
-    const CsvCells cells =
-        splitCsvCells(line.text.ltrim(isComment ? " #" : ""), table.separator);
-    const size_t filled = countFilled(cells);
-    const bool isOfPandas = filled == width && width > 1 && cells[0].empty() &&
-                            countsColumns(ArrayRef(cells).slice(1, width - 1));
-    if (!isComment && !isOfPandas) {
-      if (beginsCsvData(cells, width))
-        return;
-      if (mayBeCsvRow(cells, width))
-        continue;
+/// The first separator that splits a number off in most rows. Commas may be
+/// decimal, so they yield even to spaces if those leave nothing but numbers.
+static char chooseCsvSeparator(StringRef text) {
+  constexpr StringLiteral kSeparators = "\t;| , ";
+  std::array<size_t, kSeparators.size()> counts{};
+  for (auto [at, separator] : llvm::enumerate(kSeparators)) {
+    std::vector<CsvRow> rows;
+    splitCsv(text, separator, /*limit=*/1000, rows);
+    for (const CsvRow &row : rows) {
+      bool fits = row.cells.size() > 1 && hasAny(row.kinds, "NS");
+      // Spaces also stand inside the dates and labels of other files.
+      for (auto [cell, kind] : llvm::zip(row.cells, row.kinds))
+        if (separator == ' ' && kind != 'N')
+          fits &= at == counts.size() - 1 && !hasAny(cell, ";|,");
+      counts[at] += fits && !row.isComment;
     }
-    lines = rest;
-    if (filled == width || (filled > width && table.separator != ' '))
-      for (auto [names, cell] : llvm::zip(table.names, cells))
-        names.push_back(cell);
   }
+  for (auto [separator, count] : llvm::zip(kSeparators, counts))
+    if (2 * count > *llvm::max_element(counts))
+      return separator;
+  return ',';
 }
 
-static Error readCsvRows(ArrayRef<CsvLine> lines, CsvTable &table) {
-  const size_t width = table.getNumColumns();
-  for (auto [index, line] : llvm::enumerate(lines)) {
-    // With one column, nothing tells an empty cell from an empty line.
-    if (width == 1 && index && line.number != lines[index - 1].number + 1)
-      return createStringError(llvm::formatv(
-          "line {0} is empty; fill it in, or delete it", line.number - 1));
-    if (line.isComment())
-      continue;
-    const CsvCells cells = splitCsvCells(line.text, table.separator);
-    if (cells.size() < width || countFilled(cells) > width)
-      return createStringError(llvm::formatv(
-          "line {0} has {1} cells, but line {2} has {3}; every row needs the "
-          "same number",
-          line.number, countFilled(cells), lines.back().number, width));
-    table.lines.push_back(line.number);
-    llvm::append_range(table.cells, ArrayRef(cells).take_front(width));
+/// How many numbers the row has, if they are 0, 1, 2... as in pandas' headers.
+static size_t countNumberedColumns(const CsvRow &row) {
+  size_t count = 0;
+  for (auto [cell, kind] : llvm::zip(row.cells, row.kinds))
+    if (kind == 'N' && cell != std::to_string(count++))
+      return 0;
+  return count;
+}
+
+/// Takes the titles and the header off `rows`. `sample` is a row of data.
+static void readCsvHeader(MutableArrayRef<CsvRow> &rows, const CsvRow &sample,
+                          CsvTable &table) {
+  const bool isSpaced = table.separator == ' ';
+  // A row's kinds where the sample has values. An index may lack a name.
+  auto overValues = [&](const CsvRow &row) {
+    const bool fits = isSpaced ? row.cells.size() == sample.cells.size()
+                               : row.cells.size() >= countFilled(sample);
+    std::string kinds = fits ? "" : "E";
+    for (auto [at, kind] : llvm::enumerate(row.kinds))
+      if (hasAny(StringRef(sample.kinds).substr(at, 1), "NST") &&
+          (at || kind != 'E'))
+        kinds += kind;
+    return kinds;
+  };
+  auto isHeading = [&](const CsvRow &row) {
+    const std::string kinds = overValues(row);
+    if (hasAny(kinds, "N") && row.kinds[0] == 'E' && sample.kinds[0] != 'E')
+      return !hasAny(kinds, "E") && countNumberedColumns(row);
+    return hasAny(kinds, "W") && !hasAny(kinds, "EN") && row.kinds[0] != 'T';
+  };
+  // A lone text is a title, unless it could be the label of a row with gaps.
+  auto isTitle = [&](const CsvRow &row) {
+    if (table.header.line)
+      return row.cells.empty();
+    if (row.cells.size() == sample.cells.size())
+      return row.kinds[0] == 'W' && countFilled(row) == 1 &&
+             sample.kinds[0] != 'W' && overValues(row).size() > 1;
+    return !hasAny(row.kinds, "NST") && (isSpaced || row.cells.size() < 2);
+  };
+  while (rows[0].isComment || isTitle(rows[0]))
+    if (const CsvRow &row = rows.consume_front(); isHeading(row))
+      table.header = row;
+  // Others are titles only if a header comes before the first whole row.
+  CsvRow *header = llvm::find_if(rows, [&](const CsvRow &row) {
+    return !row.isComment &&
+           (isHeading(row) ||
+            (countFilled(row) && !hasAny(overValues(row), "EW")));
+  });
+  if (header == rows.end() || !isHeading(*header))
+    return;
+  // What looks like a header is a title if a blank line and another follow.
+  CsvRow *next = std::find_if(header + 1, rows.end(), countFilled);
+  if (next != rows.end() && next != header + 1 && !next->isComment &&
+      isHeading(*next))
+    header = next;
+  table.header = *header;
+  rows = {header + 1, rows.end()};
+
+  // Only its words tell a row of units from one of readings that failed.
+  static const llvm::Regex kUnit(
+      ",[[(]?(%|(°|deg).?|min|dB|rpm|ppm|(k|M|m|u|µ|n|h)?"
+      "(s|m|g|V|W|Wh|Hz|Pa|rad)|mA)([/^][^,]*)?[])]?,");
+  if (!rows.empty() && !hasAny(rows[0].kinds, "NT") &&
+      kUnit.match("," + llvm::join(rows[0].cells, ",") + ","))
+    table.skipped.push_back(std::to_string(rows.consume_front().line));
+}
+
+/// A line that is not blank becomes a row, is noted as skipped, or is refused.
+static llvm::Error readCsvRows(MutableArrayRef<CsvRow> rows,
+                               const CsvRow &sample, size_t lastLine,
+                               CsvTable &table) {
+  const bool isWider = countFilled(table.header) >= sample.cells.size();
+  const size_t width =
+      isWider ? countFilled(table.header) : sample.cells.size();
+  table.header.cells.resize(width);
+  for (CsvRow &row : rows) {
+    const size_t size = row.cells.size(), filled = countFilled(row);
+    if (row.isComment || (row.line > lastLine && size > 1 && !filled))
+      table.skipped.push_back(std::to_string(row.line));
+    else if (size >= width && filled <= width)
+      table.rows.push_back(std::move(row));
+    else if (size)
+      return createStringError(
+          formatv("line {0} has {1} cell{2}, but line {3} has {4}; mend the "
+                  "row, or delete it if it is no step",
+                  row.line, size, size > 1 ? "s" : "",
+                  (isWider ? table.header : sample).line, width));
+    else if (width == 1 && row.line < lastLine)
+      return createStringError(
+          formatv("line {0} is blank, as a missing value is in a table of one "
+                  "column; fill it in, or delete it",
+                  row.line));
   }
-  return Error::success();
-}
-
-/// Whether the first row may be a header in which columns are named by numbers.
-static bool mayBeCsvHeader(const CsvTable &table) {
-  const size_t rows = table.getNumRows(), width = table.getNumColumns();
-  if (rows == 1 || !table.names[0].empty())
-    return false;
-  auto isStamped = [&](size_t row) { return table.isStamped(row); };
-  if (!isStamped(0) && !isCsvValue(table.cells[0]) && !table.cells[0].empty() &&
-      startsLikeNumber(table.getCell(1, 0)) &&
-      llvm::all_of(llvm::seq<size_t>(1, rows), isStamped))
-    return true;
-  const auto numbers = llvm::filter_to_vector(
-      ArrayRef(table.cells).take_front(width), isCsvNumber);
-  return countsColumns(numbers) &&
-         (numbers.size() > 1 || (width == 1 && table.cells[1].contains('.')));
-}
-
-bool CsvTable::isStamped(size_t row) const {
-  const StringRef cell = getCell(row, 0);
-  return llvm::any_of(cell, llvm::isDigit) || isCsvNumber(cell);
-}
-
-Expected<CsvTable> parseCsv(StringRef contents) {
-  CsvTable table;
-  if (Error error = decodeCsv(contents).moveInto(table.text))
-    return error;
-  const std::vector<CsvLine> all = splitCsvLines(table.text->getBuffer());
-  ArrayRef<CsvLine> lines(all);
-  // Spreadsheets end a table with bare separators, and NumPy with a comment.
-  while (!lines.empty() && (lines.back().text.trim(" \t;|,\x1a").empty() ||
-                            lines.back().isComment()))
-    lines = lines.drop_back();
-  if (lines.empty())
-    return createStringError("the file holds no numbers");
-
-  // The last line is the one that is surest to be data.
-  const CsvLine last = lines.back();
-  table.separator = chooseCsvSeparator(last.text);
-  if (StringRef hint = lines[0].text;
-      hint.consume_front("sep=") && hint.size() == 1 && lines.size() > 1) {
-    table.separator = hint[0];
-    lines = lines.drop_front();
-  }
-  const CsvCells sample = splitCsvCells(last.text, table.separator);
-  if (llvm::none_of(sample, isCsvNumber))
-    return createStringError(llvm::formatv(
-        "line {0}, the last, holds no numbers; the file must end with a row "
-        "of data",
-        last.number));
-  table.names.resize(findCsvWidth(lines, table.separator, sample.size()));
-
-  readCsvHeader(lines, table);
-  if (lines.empty())
+  if (table.rows.empty())
     return createStringError("the file holds a header, but no numbers");
-  if (Error error = readCsvRows(lines, table))
-    return error;
+  // A lone 0 may be a name only if it stands out from the fractions below.
+  const size_t least =
+      width == 1 && StringRef(sample.cells[0]).contains('.') ? 1 : 2;
+  if (!table.header.line && table.rows.size() > 1 &&
+      countNumberedColumns(table.rows[0]) >= least)
+    return createStringError(formatv(
+        "line {0} could be data, or a header with numbers for names; delete "
+        "it, or if it is data, put column names above it",
+        table.rows[0].line));
+  return llvm::Error::success();
+}
 
-  if (mayBeCsvHeader(table))
-    return createStringError(llvm::formatv(
-        "line {0} could be data, or a header with numbers for names, as pandas "
-        "writes; delete it, or if it is data, put column names above it",
-        table.lines[0]));
+llvm::Expected<CsvTable> parseCsv(StringRef text) {
+  std::string decoded;
+  const ArrayRef bytes(text.data(), text.size());
+  if (llvm::hasUTF16ByteOrderMark(bytes) &&
+      llvm::convertUTF16ToUTF8String(bytes, decoded))
+    text = decoded;
+  text.consume_front("\xef\xbb\xbf");
+  if (text.contains('\0'))
+    return createStringError(
+        "the file has NUL bytes, which text does not; save it as CSV in UTF-8");
+
+  CsvTable table;
+  const bool hasHint =
+      text.starts_with("sep=") && text.find_first_of("\r\n") == 5;
+  table.separator = hasHint ? text[4] : chooseCsvSeparator(text);
+  std::vector<CsvRow> all;
+  if (!splitCsv(text.rtrim('\x1a'), table.separator, SIZE_MAX, all))
+    return createStringError(
+        formatv("line {0} has a quote that is not closed", all.back().line));
+  auto rows = MutableArrayRef(all).drop_front(hasHint);
+  std::vector<std::pair<size_t, const CsvRow *>> valued;
+  for (CsvRow &row : rows)
+    if (!row.isComment && hasAny(row.kinds, "NST"))
+      valued.emplace_back(row.cells.size(), &row);
+    else if (!row.cells.empty())
+      row.isComment |= StringRef(row.cells[0]).starts_with("#");
+  if (valued.empty())
+    return createStringError("the file holds no numbers");
+  // Titles and damaged rows are few, so a row of the median length is data.
+  const size_t lastLine = valued.back().second->line;
+  llvm::sort(valued);
+  const CsvRow sample = *valued[valued.size() / 2].second;
+  readCsvHeader(rows, sample, table);
+  if (llvm::Error error = readCsvRows(rows, sample, lastLine, table))
+    return error;
   return table;
 }
 

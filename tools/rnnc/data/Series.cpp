@@ -3,6 +3,7 @@
 #include "ir/Spelling.h"
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Regex.h"
 
@@ -10,191 +11,156 @@ namespace rnnc {
 
 using llvm::createStringError;
 using llvm::Error;
-using llvm::Expected;
 using llvm::formatv;
-
-using ColumnList = std::vector<size_t>;
-
-//===----------------------------------------------------------------------===//
-// Columns
-//===----------------------------------------------------------------------===//
 
 /// Its name in the header, or else its number.
 static std::string nameColumn(const CsvTable &table, size_t column) {
-  const SmallVector<StringRef, 1> &names = table.names[column];
-  return names.empty() || names[0].empty() ? std::to_string(column + 1)
-                                           : "'" + names[0].str() + "'";
+  const std::string &name = table.header.cells[column];
+  return name.empty() ? std::to_string(column + 1) : "'" + name + "'";
 }
 
-static std::string nameColumns(const CsvTable &table, ArrayRef<size_t> list) {
-  constexpr size_t kMaxNamed = 8;
-  SmallVector<std::string> names;
-  for (const size_t column : list.take_front(kMaxNamed))
-    names.push_back(nameColumn(table, column));
-  if (list.size() > kMaxNamed)
-    names.back() = "... " + nameColumn(table, list.back());
-  return (list.size() == 1 ? "column " : "columns ") + llvm::join(names, ", ");
+static std::string listFew(StringRef noun, ArrayRef<std::string> items) {
+  return formatv("{0}{1} {2}{3}", noun, items.size() > 1 ? "s" : "",
+                 llvm::join(items.take_front(8), ", "),
+                 items.size() > 8 ? "..." : "");
 }
 
-static Error refuseCell(const CsvTable &table, size_t row, size_t column,
-                        const Twine &problem) {
-  return createStringError(formatv("line {0}, column {1}: '{2}' {3}",
-                                   table.lines[row], nameColumn(table, column),
-                                   table.getCell(row, column), problem.str()));
+static Error refuseCell(const CsvTable &table, const CsvRow &row, size_t column,
+                        StringRef problem) {
+  const std::string &text = row.cells[column];
+  return createStringError(formatv(
+      "line {0}, column {1}: {2} {3}", row.line, nameColumn(table, column),
+      text.empty() ? "an empty cell" : "'" + text + "'", problem));
+}
+
+static size_t countKinds(const CsvTable &table, size_t at, StringRef kinds) {
+  return llvm::count_if(table.rows, [&](const CsvRow &row) {
+    return kinds.contains(row.kinds[at]);
+  });
 }
 
 /// Appends the columns that one value of `--columns` stands for.
 static Error findColumns(const CsvTable &table, StringRef wanted,
-                         ColumnList &found) {
-  const size_t width = table.getNumColumns(), before = found.size();
-  SmallVector<StringRef> known;
-  for (auto [column, names] : llvm::enumerate(table.names)) {
-    llvm::append_range(known, names);
-    if (llvm::any_of(names, [&](StringRef name) {
-          return name.equals_insensitive(wanted);
-        }))
-      found.push_back(column);
-  }
-
+                         std::vector<size_t> &found) {
   auto [from, to] = wanted.split('-');
   size_t first = 0, last = 0;
   const bool isPlace = !from.getAsInteger(10, first) &&
-                       !(from == wanted ? from : to).getAsInteger(10, last);
-  const bool isInRange =
-      isPlace && 1 <= first && first <= last && last <= width;
-  if (isPlace && found.size() == before) {
-    if (!isInRange)
-      return createStringError(
-          formatv("--columns gives {0}, but the columns are numbered 1-{1}",
-                  wanted, width));
-    llvm::append_range(found, llvm::seq(first - 1, last));
-    return Error::success();
-  }
-  if (isInRange && (first != last || found.back() + 1 != first))
+                       !(from == wanted ? from : to).getAsInteger(10, last) &&
+                       1 <= first && first <= last &&
+                       last <= table.header.cells.size();
+  const size_t before = found.size();
+  SmallVector<StringRef> names;
+  for (auto [column, name] : llvm::enumerate(table.header.cells))
+    if ((!name.empty() &&
+         names.emplace_back(name).equals_insensitive(wanted)) ||
+        (isPlace && first <= column + 1 && column < last))
+      found.push_back(column);
+  if (found.size() == before)
+    return createStringError(formatv(
+        "no column is named '{0}', and they are numbered 1-{1}{2}", wanted,
+        table.header.cells.size(),
+        names.empty() ? "" : "; " + suggestName(wanted, "names", names)));
+  if (found.size() - before > (isPlace ? last - first + 1 : 1))
     return createStringError(
-        formatv("--columns gives {0}, which is both a place and the name of "
-                "column {1}; give places as ranges, such as {1}-{1}",
+        formatv("--columns {0} could mean several columns; give a place as a "
+                "range, such as {1}-{1}",
                 wanted, found.back() + 1));
-  if (found.size() == before + 1)
-    return Error::success();
-  if (found.size() > before || known.empty())
-    return createStringError(
-        formatv("{0} column is named '{1}'; give --columns numbers from 1",
-                known.empty() ? "no" : "more than one", wanted));
-  return createStringError(formatv("no column is named '{0}'; {1}", wanted,
-                                   suggestName(wanted, "names", known)));
+  return Error::success();
 }
 
 /// Whether the header says that the column counts the rows or gives their time.
 static bool isIndexColumn(const CsvTable &table, size_t column) {
   static const llvm::Regex kIndex(
-      "^(time|time.?stamp|date|date.?time|unnamed: 0|index|idx|step)"
-      "($|[ _]*[[(/]|_(s|ms|us|ns)$)",
-      llvm::Regex::IgnoreCase);
-  ArrayRef<StringRef> names = table.names[column];
-  if (column == 0 && !names.empty() &&
-      (llvm::all_of(names, [](StringRef name) { return name.empty(); }) ||
-       llvm::is_contained(names, "t")))
-    return true;
-  return llvm::any_of(names, [](StringRef name) { return kIndex.match(name); });
+      "^#?(time|time.?stamp|date|date.?time|unnamed: 0|index|idx|step|#)"
+      "($|[ _]*([[(/]|（)|[ _](s|ms|us|ns)$)");
+  const std::string name = StringRef(table.header.cells[column]).lower();
+  return kIndex.match(name) ||
+         (column == 0 && table.header.line && (name.empty() || name == "t"));
 }
 
-static Expected<ColumnList> chooseColumns(const CsvTable &table,
-                                          ArrayRef<std::string> wanted) {
-  ColumnList chosen;
-  for (const std::string &word : wanted)
-    if (Error error = findColumns(table, word, chosen))
-      return error;
-  if (!wanted.empty())
-    return chosen;
-  for (const size_t column : llvm::seq(table.getNumColumns())) {
-    const bool hasNumbers =
-        llvm::any_of(llvm::seq(table.getNumRows()), [&](size_t row) {
-          return parseCsvNumber(table.getCell(row, column)).has_value();
-        });
-    if (hasNumbers && !isIndexColumn(table, column))
-      chosen.push_back(column);
+/// A column that should have numbers counts even if it has none. Were it left
+/// out, another might take its place.
+static bool isDataColumn(const CsvTable &table, size_t column) {
+  static const llvm::Regex kNotes("^(note|comment|remark|label|event)s?$");
+  const std::string name = StringRef(table.header.cells[column]).lower();
+  const size_t spoilt = countKinds(table, column, "S");
+  return countKinds(table, column, "N") ||
+         ((spoilt || !name.empty()) && !kNotes.match(name) &&
+          spoilt >= countKinds(table, column, "TW"));
+}
+
+/// Refuses a row that `column`, which is not taken, shows to be no step.
+static Error checkLabels(const CsvTable &table, size_t column) {
+  static const llvm::Regex kSummary(
+      "^(([^ ]+ |sub.?)?(total.?|summe|gesamt)( [^ ]+)?|sum|mean|average|avg|"
+      "median|std|(min|max)(imum)?)[.:]?$");
+  llvm::StringSet<> seen; // Matching is slow, and labels repeat.
+  ArrayRef<CsvRow> rows = table.rows;
+  const bool isIndex = isIndexColumn(table, column);
+  const bool hasStamps = (isIndex || column == 0) &&
+                         2 * countKinds(table, column, "NST") >= rows.size();
+  for (const CsvRow &row : rows) {
+    const StringRef text = row.cells[column];
+    if (!StringRef("WE").contains(row.kinds[column]) ||
+        (text == rows[0].cells[column] && text == rows.back().cells[column]))
+      continue;
+    if (seen.insert(text).second && kSummary.match(text.lower()))
+      return refuseCell(table, row, column, "marks a summary; delete the row");
+    if (hasStamps && (isIndex || !text.empty() || &row == &rows.back()) &&
+        (text.starts_with("#") || llvm::none_of(text, llvm::isDigit)))
+      return refuseCell(table, row, column,
+                        "is no index or time; delete the row if it is no step");
   }
-  return chosen;
-}
-
-/// A row of totals gives itself away by being the only one with no index or
-/// time.
-static Error refuseTotals(const CsvTable &table) {
-  auto isStamped = [&](size_t row) { return table.isStamped(row); };
-  const size_t last = table.getNumRows() - 1;
-  if (!last || isStamped(last) || !llvm::all_of(llvm::seq(last), isStamped))
-    return Error::success();
-  return refuseCell(table, last, 0,
-                    "is no index or time, so the row is no step; delete it");
-}
-
-//===----------------------------------------------------------------------===//
-// Numbers
-//===----------------------------------------------------------------------===//
-
-/// Refuses a table in which `1,234` or `1.234` might be above a thousand.
-static Error checkDecimalMarks(const CsvTable &table,
-                               ArrayRef<size_t> columns) {
-  std::optional<std::pair<size_t, size_t>> first;
-  char mark = 0;
-  bool isDecimal = false, hasPlain = false;
-  for (const size_t row : llvm::seq(table.getNumRows())) {
-    for (const size_t column : columns) {
-      const StringRef cell = table.getCell(row, column).ltrim("+-");
-      const size_t at = cell.find_first_of(".,");
-      hasPlain |= at == StringRef::npos;
-      if (at == StringRef::npos)
-        continue;
-      if (first && cell[at] != mark)
-        return refuseCell(
-            table, row, column,
-            formatv("has another decimal mark than '{0}' in line {1}; use one "
-                    "mark, and no separator of thousands",
-                    table.getCell(first->first, first->second),
-                    table.lines[first->first]));
-      first = first.value_or(std::pair(row, column));
-      mark = cell[at];
-      isDecimal |= at == 0 || at > 3 || cell[0] == '0' || cell.size() != at + 4;
-    }
-  }
-  // Semicolons go with decimal commas, and the other separators with points.
-  const bool isUsual = (mark == ',') == (table.separator == ';');
-  if (!first || isDecimal || isUsual || (mark == '.' && !hasPlain))
-    return Error::success();
-  return refuseCell(table, first->first, first->second,
-                    "could have a decimal mark or a separator of thousands; "
-                    "save the file with commas between cells, decimal points, "
-                    "and no separator of thousands");
+  return Error::success();
 }
 
 static Error readNumbers(const CsvTable &table, ArrayRef<size_t> columns,
                          HostTensor &tensor) {
+  std::pair<const CsvRow *, size_t> marked; // The last cell with a mark.
+  char mark = 0;
+  bool isDecimal = false, hasPlain = false;
   int64_t index = 0;
-  for (const size_t row : llvm::seq(table.getNumRows())) {
+  for (const CsvRow &row : table.rows) {
     for (const size_t column : columns) {
-      const StringRef cell = table.getCell(row, column);
-      const std::optional<double> number = parseCsvNumber(cell);
-      if (!number)
+      const StringRef text = row.cells[column];
+      if (row.kinds[column] != 'N')
         return refuseCell(table, row, column,
-                          "is not a number; write one such as -1234.5, or nan");
+                          "is not a number; write one such as -1234.5 or nan, "
+                          "delete the row, or choose other --columns");
+      const double value = *parseCsvNumber(text);
       // A double holds integers only up to 2^53.
-      int64_t integer = 0;
       if (isFloat(tensor.dtype) ||
-          (std::abs(*number) < 0x1p53 && *number == std::trunc(*number)))
-        tensor.setDouble(index++, *number);
-      else if (!cell.getAsInteger(10, integer))
+          (std::abs(value) < 0x1p53 && value == std::trunc(value)))
+        tensor.setDouble(index++, value);
+      else if (int64_t integer = 0; !text.getAsInteger(10, integer))
         tensor.setInt(index++, integer);
       else
         return refuseCell(table, row, column, "is not an integer of 64 bits");
+
+      const StringRef digits = text.ltrim("+-−");
+      const size_t at = digits.find_first_of(".,");
+      hasPlain |= at == StringRef::npos;
+      if (at == StringRef::npos)
+        continue;
+      if (mark && digits[at] != mark)
+        return refuseCell(table, row, column,
+                          "has another decimal mark than the cells before; use "
+                          "one mark, and no separator of thousands");
+      mark = digits[at];
+      marked = {&row, column};
+      isDecimal |=
+          at == 0 || at > 3 || digits[0] == '0' || digits.size() != at + 4;
     }
   }
-  return checkDecimalMarks(table, columns);
+  // If all are like 1,234, the separator must settle it. Semicolons come with
+  // either mark, and others with points.
+  if (!mark || isDecimal || (table.separator == ';' ? !hasPlain : mark == '.'))
+    return Error::success();
+  return refuseCell(
+      table, *marked.first, marked.second,
+      "could have a decimal mark or a separator of thousands; save the file "
+      "with commas between cells, and numbers like 1234.5");
 }
-
-//===----------------------------------------------------------------------===//
-// Shapes
-//===----------------------------------------------------------------------===//
 
 namespace {
 /// Where the rows go. The columns fill the other axes, in row-major order.
@@ -293,62 +259,65 @@ static HostTensor arrangeSeries(const HostTensor &table,
   return tensor;
 }
 
-Expected<Series> readSeries(const CsvTable &table, const Port &port,
-                            ArrayRef<std::string> wanted, bool allowsCalls) {
-  Expected<ColumnList> columns = chooseColumns(table, wanted);
-  if (!columns)
-    return columns.takeError();
-  const std::string takes =
-      formatv("'{0}' is {1}", port.name, formatShape(port.shape));
-  if (columns->empty())
+llvm::Expected<Series> readSeries(const CsvTable &table, const Port &port,
+                                  ArrayRef<std::string> wanted,
+                                  bool allowsCalls) {
+  const size_t all = table.header.cells.size();
+  std::vector<size_t> columns;
+  for (const std::string &word : wanted)
+    if (Error error = findColumns(table, word, columns))
+      return error;
+  for (const size_t column : llvm::seq(all))
+    if (wanted.empty() && !isIndexColumn(table, column) &&
+        isDataColumn(table, column))
+      columns.push_back(column);
+  if (columns.empty())
     return createStringError("no column holds data, beside indices and times; "
                              "choose some with --columns");
+
+  const int64_t rows = table.rows.size(), width = columns.size();
+  HostTensor numbers = HostTensor::zeros(
+      isFloat(port.dtype) ? DType::Float64 : DType::Int64, {rows, width});
+  if (Error error = readNumbers(table, columns, numbers))
+    return error;
+  std::vector<std::string> taken, unused;
+  for (const size_t column : columns)
+    taken.push_back(nameColumn(table, column));
+  for (const size_t column : llvm::seq(all)) {
+    if (llvm::is_contained(columns, column))
+      continue;
+    if (Error error = checkLabels(table, column))
+      return error;
+    unused.push_back(nameColumn(table, column));
+  }
+  const std::string summary = formatv(
+      "{0} row{1} from line {2} on, of {3}{4}{5}", rows, rows == 1 ? "" : "s",
+      table.rows[0].line, listFew("column", taken),
+      unused.empty() ? "" : ", without " + listFew("column", unused),
+      table.skipped.empty() ? ""
+                            : ", skipping " + listFew("line", table.skipped));
+
+  const std::string takes =
+      formatv("'{0}' is {1}", port.name, formatShape(port.shape));
   const SmallVector<size_t> free = findFreeAxes(port.shape);
   if (free.size() > 1)
     return createStringError(takes + ", so the rows could lie along several "
                                      "axes; fix all but one with --dim");
-
-  const auto rows = static_cast<int64_t>(table.getNumRows());
-  const auto width = static_cast<int64_t>(columns->size());
-  HostTensor numbers = HostTensor::zeros(
-      isFloat(port.dtype) ? DType::Float64 : DType::Int64, {rows, width});
-  if (Error error = readNumbers(table, *columns, numbers))
-    return error;
-  if (Error error = refuseTotals(table))
-    return error;
-
-  std::vector<bool> isTaken(table.getNumColumns());
-  for (const size_t column : *columns)
-    isTaken[column] = true;
-  const auto unused = llvm::filter_to_vector(
-      llvm::seq(isTaken.size()), [&](size_t at) { return !isTaken[at]; });
-  std::string summary = formatv("{0} row{1} of {2}", rows, rows == 1 ? "" : "s",
-                                nameColumns(table, *columns));
-  if (!unused.empty())
-    summary += ", without " + nameColumns(table, unused);
-
   const std::optional<SeriesLayout> layout = findLayout(
       port.shape, free.empty() ? std::nullopt : std::optional(free[0]), rows,
       width, allowsCalls);
-  // Rows that would each be a call, had no column been left out, are not to be
+  // Rows that could each be a call, had no column been left out, are not to be
   // taken as the samples of one call.
-  const bool isInDoubt =
-      layout && wanted.empty() && layout->rowsPerCall > 1 && !unused.empty() &&
-      free.empty() &&
-      layout->rowsPerCall * width ==
-          llvm::count_if(llvm::seq(isTaken.size()), [&](size_t column) {
-            return !isIndexColumn(table, column);
-          });
-  if (layout && !isInDoubt)
+  if (layout && (!free.empty() || !wanted.empty() || layout->rowsPerCall == 1 ||
+                 layout->rowsPerCall * columns.size() > all))
     return Series{arrangeSeries(numbers, *layout), summary};
-  const bool mayBeDecimal =
-      table.separator == ',' && table.getNumColumns() == 2 && width == 2;
-  return createStringError(formatv(
-      "{0}, but the file has {1}; give a row for each step, or choose columns "
-      "with --columns{2}",
-      takes, summary,
-      mayBeDecimal ? ". If the commas are decimal, add 'sep=;' as line 1"
-                   : ""));
+  return createStringError(
+      formatv("{0}, but the file has {1}; give a row for each step, or choose "
+              "columns with --columns{2}",
+              takes, summary,
+              table.separator == ',' && all == 2 && width == 2
+                  ? ". If the commas are decimal, add 'sep=;' as line 1"
+                  : ""));
 }
 
 } // namespace rnnc

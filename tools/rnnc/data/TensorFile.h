@@ -7,6 +7,8 @@
 #include "tools/rnnc/data/Npz.h"
 #include "tools/rnnc/data/Series.h"
 
+#include "llvm/Support/MemoryBuffer.h"
+
 #include <variant>
 
 namespace rnnc {
