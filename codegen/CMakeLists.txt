@@ -20,6 +20,7 @@ rnnc_library(RnncCodegen
   emit/KernelEmitter.cpp
   emit/ModuleEmitter.cpp
   emit/Overlaps.cpp
+  emit/PreciseMath.cpp
   emit/Primitives.cpp
   emit/Prologue.cpp
   emit/QuantizeEmitter.cpp

@@ -124,7 +124,10 @@ static llvm::Value *expandIfMissing(llvm::IntrinsicInst &call,
         b.createIsFPClass(call.getArgOperand(nan), llvm::fcNan);
     return b.CreateSelect(b.CreateOr(b.CreateFCmp(wins, x, y), isNan), x, y);
   };
-  const bool isSoft = !lowering.isTypeLegal(element);
+  // LLVM expands `maximum` and `minimum` with integers of the float's width,
+  // and fails on 32-bit Arm if those are 64 bits wide.
+  const bool isSoft = !lowering.isTypeLegal(element) ||
+                      !lowering.isTypeLegal(element.changeTypeToInteger());
   switch (call.getIntrinsicID()) {
   case llvm::Intrinsic::sqrt:
     return lacks(llvm::ISD::FSQRT) ? emitSoftRoot(b, call.getArgOperand(0))

@@ -75,6 +75,9 @@ struct Target {
   bool fusesMultiplyAdd = false;
   /// Without one, each float operation is a call.
   bool hasFloatUnit = true;
+  /// Whether its vectors lack doubles and subnormal numbers, as those of 32-bit
+  /// Arm do. Its scalars have both.
+  bool hasPlainVectors = false;
   /// Whether one instruction widens halves.
   bool convertsHalves = false;
   /// Whether it has Arm's `vldm`, which fills a run of float registers.

@@ -116,7 +116,7 @@ static LogicalResult importShrink(Node &node, ArrayBuilder &b) {
 static LogicalResult importSwish(Node &node, ArrayBuilder &b) {
   const float alpha = node.getFloat("alpha", 1);
   return importFormula(node, b, [&](Real x) {
-    return x * (alpha == 1 ? x : x * alpha).apply<SigmoidOp>();
+    return x * activate(alpha == 1 ? x : x * alpha, ActivationKind::Sigmoid);
   });
 }
 

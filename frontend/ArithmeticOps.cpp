@@ -5,7 +5,7 @@
 #include "ir/Constant.h"
 #include "ir/Scalar.h"
 
-#include <cfloat>
+#include <cmath>
 
 namespace rnnc {
 
@@ -107,19 +107,13 @@ static LogicalResult importDiv(Node &node, ArrayBuilder &b) {
   });
 }
 
-/// What is left of `size` after whole `step`s, of which there are under 2^23.
+/// What is left of `size` after whole `step`s, whose count has at least one
+/// digit less than a float holds.
 static Real takeSteps(Real size, Real step) {
   const Real count = (size / step).apply<math::FloorOp>();
-  // Halves of 12 bits multiply exactly, where count * step would round.
-  auto split = [](Real v) {
-    Scalars &s = v.getBuilder();
-    Value bits = arith::BitcastOp::create(s, s.getI32Type(), Value(v));
-    Value kept = arith::AndIOp::create(s, bits, buildInteger(s, bits, -4096));
-    const Real high(s, arith::BitcastOp::create(s, s.getF32Type(), kept));
-    return std::pair(high, v - high);
-  };
-  const auto [countHigh, countLow] = split(count);
-  const auto [stepHigh, stepLow] = split(step);
+  // The halves multiply exactly, where count * step would round.
+  const Real countHigh = count.getHead(), countLow = count - countHigh;
+  const Real stepHigh = step.getHead(), stepLow = step - stepHigh;
   Real rest = size - countHigh * stepHigh - countHigh * stepLow -
               countLow * stepHigh - countLow * stepLow;
   rest = (rest + step).when(rest < 0, rest);
@@ -127,26 +121,24 @@ static Real takeSteps(Real size, Real step) {
 }
 
 /// C's fmod, by long division. `least` is a lower bound on the size of `y`.
-static Real remainder(Real x, Real y, float least) {
-  constexpr int kDigitBits = 22, kMantissaBits = 23;
+static Real remainder(Real x, Real y, double least) {
+  const int fractionBits = x.getPrecision() - 1, digitBits = fractionBits - 1;
+  const int64_t doubling = int64_t{1} << fractionBits;
   Scalars &s = x.getBuilder();
-  auto bitsOf = [&](Real v) -> Value {
-    return arith::BitcastOp::create(s, s.getI32Type(), Value(v));
-  };
   const Real step = y.apply<math::AbsFOp>();
   Real rest = x.apply<math::AbsFOp>();
-  for (int gap = FLT_MAX_EXP - std::ilogb(least); gap > kDigitBits;
-       gap -= kDigitBits) {
+  for (int gap = std::ilogb(x.getLargest()) + 1 -
+                 std::ilogb(std::max(least, x.getSmallest()));
+       gap > digitBits; gap -= digitBits) {
     // The step times a power of two that leaves one digit of the quotient.
-    Value ratio = arith::SubIOp::create(s, bitsOf(rest), bitsOf(step));
-    Value digit = buildInteger(s, ratio, kDigitBits << kMantissaBits);
+    Value ratio = arith::SubIOp::create(s, rest.getBits(), step.getBits());
+    Value digit = buildInteger(s, ratio, digitBits * doubling);
     Value excess = arith::SubIOp::create(
         s, arith::MaxSIOp::create(s, ratio, digit), digit);
-    Value power = arith::AndIOp::create(
-        s, excess, buildInteger(s, excess, -(1 << kMantissaBits)));
-    Value scaled = arith::AddIOp::create(s, bitsOf(step), power);
-    rest = takeSteps(rest,
-                     {s, arith::BitcastOp::create(s, s.getF32Type(), scaled)});
+    Value power =
+        arith::AndIOp::create(s, excess, buildInteger(s, excess, -doubling));
+    rest = takeSteps(
+        rest, step.withBits(arith::AddIOp::create(s, step.getBits(), power)));
   }
   return takeSteps(rest, step).apply<math::CopySignOp>(x);
 }
@@ -162,10 +154,10 @@ static LogicalResult importMod(Node &node, ArrayBuilder &b) {
   const bool followsDividend = node.getFlag("fmod");
   if (failed(node.expectSameType()))
     return failure();
-  float least = FLT_MIN;
+  double least = 0;
   if (auto known = dyn_cast_or_null<FloatAttr>(matchSplat(node.input(1).value));
       known && known.getValue().isNormal())
-    least = std::abs(known.getValue().convertToFloat());
+    least = std::abs(known.getValueAsDouble());
   return importMap(node, b, dtype, [&](Scalars &s, ValueRange x) -> Value {
     if (isFloat(dtype)) {
       const Real rest = remainder({s, x[0]}, {s, x[1]}, least);
@@ -218,14 +210,29 @@ static Value powerOfIntegers(Scalars &s, Value base, Value exponent) {
   return arith::SelectOp::create(s, vanishes, zero, result);
 }
 
+/// A float to an integer power. A float may round an odd exponent to an even
+/// one, so the sign comes from the integer.
+static Real raiseToInteger(Real base, Value exponent, Value asFloat) {
+  Scalars &s = base.getBuilder();
+  const Real size = base.apply<math::AbsFOp>().apply<math::PowFOp>(asFloat);
+  Value isOdd = buildIsTrue(
+      s, arith::AndIOp::create(s, exponent, buildInteger(s, exponent, 1)));
+  return size.apply<math::CopySignOp>(base).when(isOdd, size);
+}
+
 static LogicalResult importPow(Node &node, ArrayBuilder &b) {
   constexpr double kMaxMultiplied = 8;
   const DType dtype = node.input(0).dtype, power = node.input(1).dtype;
   const auto known = dyn_cast_or_null<FloatAttr>(
-      matchSplat(castTensor(b, node.input(1), DType::Float32).value));
+      matchSplat(castTensor(b, node.input(1), DType::Float64).value));
   const double exponent = known ? known.getValueAsDouble() : 0;
   const bool isSmall = exponent >= 1 && exponent <= kMaxMultiplied &&
                        exponent == std::floor(exponent);
+  // The type in which to raise, where multiplying will not do.
+  const DType real =
+      !isFloat(dtype) || dtype == DType::Float64 || power == DType::Float64
+          ? DType::Float64
+          : DType::Float32;
   return importMap(node, b, dtype, [&](Scalars &s, ValueRange x) -> Value {
     if (isSmall)
       return (
@@ -235,25 +242,20 @@ static LogicalResult importPow(Node &node, ArrayBuilder &b) {
                                             static_cast<unsigned>(exponent));
     if (!isFloat(dtype) && !isFloat(power))
       return powerOfIntegers(s, x[0], buildCast(s, x[1], power, DType::Int64));
-    Real base(s, buildCast(s, x[0], dtype, DType::Float32));
-    Real result = exponent == 0.5 ? base.apply<math::SqrtOp>()
-                                  : base.apply<math::PowFOp>(buildCast(
-                                        s, x[1], power, DType::Float32));
+    const Real base(s, buildCast(s, x[0], dtype, real));
+    const Real y(s, buildCast(s, x[1], power, real));
+    if (!isFloat(power))
+      return raiseToInteger(base, x[1], y);
+    const Real result = exponent == 0.5 ? base.apply<math::SqrtOp>()
+                                        : base.apply<math::PowFOp>(y);
     if (isFloat(dtype))
       return result;
-    // An exact root must not be truncated from just below.
-    const Real nearest = result.apply<math::RoundEvenOp>();
-    Value isExact = (result - nearest).apply<math::AbsFOp>() <
-                    nearest.apply<math::AbsFOp>() * 1e-6;
-    Value rough =
-        buildCast(s, nearest.when(isExact, result), DType::Float32, dtype);
     // A whole power can have more digits than a float holds.
-    Value whole = buildCast(s, x[1], power, DType::Int64);
-    Value isWhole = arith::CmpFOp::create(
-        s, arith::CmpFPredicate::OEQ, x[1],
-        buildCast(s, whole, DType::Int64, DType::Float32));
+    Value truncated = buildCast(s, result, real, dtype);
+    Value whole = buildCast(s, y, real, DType::Int64);
+    Value isWhole = y.equals({s, buildCast(s, whole, DType::Int64, real)});
     return arith::SelectOp::create(s, isWhole, powerOfIntegers(s, x[0], whole),
-                                   rough);
+                                   truncated);
   });
 }
 
@@ -304,16 +306,19 @@ static LogicalResult importClip(Node &node, ArrayBuilder &b) {
       node.setInput(index, bound.with(b.reshape(bound.value, {})));
   // A bound that is left out is the largest finite number. Until opset 11 the
   // bounds were attributes.
-  const float most = dtype == DType::Float16   ? 65504
-                     : dtype == DType::Float32 ? FLT_MAX
-                                               : HUGE_VALF;
   return importMap(node, b, dtype, [&](Scalars &s, ValueRange x) {
     Value low = node.input(1) ? x[1] : Value();
     Value high = node.input(2) ? x.back() : Value();
     Value result = x[0];
     if (isFloat(dtype)) {
-      low = low ? low : buildFloat(s, node.getFloat("min", -most));
-      high = high ? high : buildFloat(s, node.getFloat("max", most));
+      const double most =
+          dtype == DType::Float16 ? 65504 : Real(s, result).getLargest();
+      auto bound = [&](StringRef name, double otherwise) {
+        const std::optional<float> given = node.findFloat(name);
+        return buildFloat(s, result, given ? *given : otherwise);
+      };
+      low = low ? low : bound("min", -most);
+      high = high ? high : bound("max", most);
       return buildClamp(s, result, low, high);
     }
     if (low && isSignedInteger(dtype))

@@ -1,30 +1,10 @@
 #include "frontend/Elementwise.h"
 
 #include "frontend/Axes.h"
-#include "ir/Scalar.h"
 
 namespace rnnc {
 
 using arith::CmpFPredicate;
-
-Real Real::number(double constant) const {
-  return {*builder, buildFloat(*builder, constant)};
-}
-
-Real Real::when(Value condition, Real otherwise) const {
-  return {*builder,
-          arith::SelectOp::create(*builder, condition, value, otherwise.value)};
-}
-
-Value Real::operator<(Real y) const {
-  return arith::CmpFOp::create(*builder, CmpFPredicate::OLT, value, y.value);
-}
-
-Value buildInteger(ImplicitLocOpBuilder &b, Value like, int64_t value) {
-  const APInt bits(like.getType().getIntOrFloatBitWidth(), value,
-                   /*isSigned=*/true, /*implicitTrunc=*/true);
-  return arith::ConstantOp::create(b, b.getIntegerAttr(like.getType(), bits));
-}
 
 Value buildIsTrue(ImplicitLocOpBuilder &b, Value boolean) {
   return arith::CmpIOp::create(b, arith::CmpIPredicate::ne, boolean,
@@ -68,7 +48,7 @@ Value buildCast(ImplicitLocOpBuilder &b, Value x, DType from, DType to) {
   if (to == DType::Bool)
     return buildBoolean(b, isFloat(from)
                                ? arith::CmpFOp::create(b, CmpFPredicate::UNE, x,
-                                                       buildFloat(b, 0))
+                                                       buildFloat(b, x, 0))
                                : buildIsTrue(b, x));
   if (!isFloat(to))
     return isFloat(from) ? truncateToInteger(b, {b, x}, to)
@@ -77,6 +57,8 @@ Value buildCast(ImplicitLocOpBuilder &b, Value x, DType from, DType to) {
     x = arith::SIToFPOp::create(b, type, x);
   else if (!isFloat(from))
     x = arith::UIToFPOp::create(b, type, x);
+  else
+    x = buildFloatCast(b, x, type);
   if (to != DType::Float16)
     return x;
   Value half = arith::TruncFOp::create(b, b.getF16Type(), x);

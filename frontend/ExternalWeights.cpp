@@ -2,6 +2,7 @@
 
 #include "frontend/Structure.h"
 #include "ir/Constant.h"
+#include "ir/Element.h"
 #include "ir/External.h"
 
 #include <random>
@@ -14,17 +15,16 @@ static AsmResourceBlob makeProbeValues(ShapedType type, uint64_t origin) {
   const size_t width = type.getElementTypeBitWidth() / 8;
   AsmResourceBlob blob = HeapAsmResourceBlob::allocate(
       type.getNumElements() * width, alignof(int64_t));
-  char *element = blob.getMutableData().data();
+  const DType dtype = getHostType(type.getElementType());
+  char *elements = blob.getMutableData().data();
   std::mt19937_64 random(origin);
-  for (int64_t left = type.getNumElements(); left > 0; --left) {
+  for (int64_t index = 0; index < type.getNumElements(); ++index) {
     const uint64_t bits = random();
-    const uint64_t word =
-        isa<FloatType>(type.getElementType())
-            ? llvm::bit_cast<uint32_t>(static_cast<float>(bits % 65535 + 1) /
-                                       65536)
-            : bits % 127 + 1;
-    std::memcpy(element, &word, width);
-    element += width;
+    storeElement(
+        dtype, elements, index,
+        isFloat(dtype)
+            ? Element::fromReal(static_cast<double>(bits % 65535 + 1) / 65536)
+            : Element::fromInteger(static_cast<int64_t>(bits % 127 + 1)));
   }
   return blob;
 }

@@ -62,9 +62,7 @@ static void convertToComputeType(TensorBytes &tensor) {
                     count * sizeof(Result)};
     tensor.owner = std::move(results);
   };
-  if (tensor.dtype == DType::Float64)
-    convert(double(), [](double x) { return static_cast<float>(x); });
-  else if (tensor.dtype == DType::Float16)
+  if (tensor.dtype == DType::Float16)
     convert(uint16_t(), [](uint16_t bits) {
       return APFloat(APFloat::IEEEhalf(), APInt(16, bits)).convertToFloat();
     });
@@ -202,6 +200,20 @@ static LogicalResult checkInputs(Node &node, const Operator &row) {
   return success();
 }
 
+/// Some operators, such as the normalisations, may mix float types. They then
+/// compute in the widest.
+static void widenMixedFloats(Node &node, ArrayBuilder &b) {
+  const auto all = llvm::seq(node.getNumInputs());
+  if (llvm::none_of(all, [&](unsigned index) {
+        return node.input(index).dtype == DType::Float64;
+      }))
+    return;
+  for (const unsigned index : all)
+    if (const Tensor input = node.input(index))
+      node.setInput(index,
+                    input.with(convertFloats(b, input.value, b.getF64Type())));
+}
+
 LogicalResult Importer::importNode(const onnx::NodeProto &proto, Scope &scope) {
   builder.setLoc(NameLoc::get(builder.getStringAttr(describeNode(proto))));
   if (llvm::Error spent = budget.admitNode())
@@ -221,7 +233,11 @@ LogicalResult Importer::importNode(const onnx::NodeProto &proto, Scope &scope) {
     if (failed(importCall(node, *function)))
       return failure();
   } else if (const Operator *row = findOperator(name)) {
-    if (failed(checkInputs(node, *row)) || failed(row->import(node, builder)))
+    if (failed(checkInputs(node, *row)))
+      return failure();
+    if (row->takes == Takes::Floats)
+      widenMixedFloats(node, builder);
+    if (failed(row->import(node, builder)))
       return failure();
   } else {
     return node.error("the operator is not supported");

@@ -167,10 +167,10 @@ static FailureOr<Extent> getDepth(Node &node, ArrayBuilder &b) {
     const FailureOr<Shape> depth = node.getExtents(1);
     return failed(depth) ? FailureOr<Extent>() : depth->front();
   }
-  const FailureOr<SmallVector<float>> depth = node.getConstantFloats(1);
+  const FailureOr<SmallVector<double>> depth = node.getConstantFloats(1);
   if (failed(depth))
     return failure();
-  if (!(depth->front() >= 0 && depth->front() <= float{kMaxExtent}))
+  if (!(depth->front() >= 0 && depth->front() <= double{kMaxExtent}))
     return node.error("the depth cannot be {0}", depth->front());
   return Extent(static_cast<int64_t>(depth->front()));
 }

@@ -3,6 +3,7 @@
 #include "frontend/CName.h"
 #include "frontend/Importer.h"
 #include "ir/Constant.h"
+#include "ir/Element.h"
 #include "ir/Fold.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -244,7 +245,7 @@ FailureOr<SmallVector<int64_t>> Node::getConstantInts(unsigned index) {
   return reportUnknown(index);
 }
 
-FailureOr<SmallVector<float>> Node::getConstantFloats(unsigned index) {
+FailureOr<SmallVector<double>> Node::getConstantFloats(unsigned index) {
   if (!input(index))
     return error("input {0} is missing", index + 1);
   if (failed(expectFloat(index)))
@@ -256,12 +257,13 @@ FailureOr<SmallVector<float>> Node::getConstantFloats(unsigned index) {
   if (llvm::product_of(*shape) > kMaxShapeElements)
     return error("{0} has {1} elements, which is too many", inputName(index),
                  llvm::product_of(*shape));
-  const auto *data =
-      reinterpret_cast<const float *>(getRawData(view->storage).data());
-  SmallVector<float> elements;
+  const DType stored = getHostType(view->storage.getElementType());
+  const char *data = getRawData(view->storage).data();
+  SmallVector<double> elements;
   forEachOffset(*shape, *tryStatic(view->layout.strides),
-                view->layout.offset.getStatic(),
-                [&](int64_t offset) { elements.push_back(data[offset]); });
+                view->layout.offset.getStatic(), [&](int64_t offset) {
+                  elements.push_back(loadElement(stored, data, offset).real);
+                });
   return elements;
 }
 

@@ -30,15 +30,13 @@ static LogicalResult importIsNaN(Node &node, ArrayBuilder &b) {
 }
 
 static LogicalResult importIsInf(Node &node, ArrayBuilder &b) {
-  constexpr double kLargest = std::numeric_limits<float>::max();
-  const double low =
-      node.getFlag("detect_negative", true) ? -kLargest : -HUGE_VAL;
-  const double high =
-      node.getFlag("detect_positive", true) ? kLargest : HUGE_VAL;
-  return importMap(node, b, DType::Bool, [&](Scalars &s, ValueRange x) {
-    Value isBelow = Real(s, x[0]) < low;
-    return buildBoolean(s,
-                        arith::OrIOp::create(s, isBelow, Real(s, x[0]) > high));
+  const bool findsNegative = node.getFlag("detect_negative", true);
+  const bool findsPositive = node.getFlag("detect_positive", true);
+  return importMap(node, b, DType::Bool, [&](Scalars &s, ValueRange in) {
+    const Real x(s, in[0]);
+    Value isBelow = x < -(findsNegative ? x.getLargest() : HUGE_VAL);
+    Value isAbove = x > (findsPositive ? x.getLargest() : HUGE_VAL);
+    return buildBoolean(s, arith::OrIOp::create(s, isBelow, isAbove));
   });
 }
 

@@ -7,9 +7,48 @@ namespace rnnc {
 
 static Real reciprocal(Real x) { return x.number(1) / x; }
 
+/// Near a pole the cosine is tiny, and only in float64 is it accurate there.
 static Real tan(Real x) {
-  const Real sine = x.apply<math::SinOp>();
-  return sine / x.apply<math::CosOp>();
+  ImplicitLocOpBuilder &s = x.getBuilder();
+  const Real wide(s, buildFloatCast(s, x, s.getF64Type()));
+  const Real sine = wide.apply<math::SinOp>();
+  return sine / wide.apply<math::CosOp>();
+}
+
+/// The operands of a map that applies one such operation to them in order, or
+/// nothing.
+template <typename Op> static ValueRange matchApplied(Value array) {
+  auto map = array.getDefiningOp<MapOp>();
+  auto op = map ? map.getYielded().getDefiningOp<Op>() : Op();
+  if (op && llvm::equal(op->getOperands(), map.getBody()->getArguments()))
+    return map.getInputs();
+  return {};
+}
+
+/// The probabilities of a softmax underflow long before their logarithms do.
+///
+///   log(exp(a) * c)   =>   a + log(c)
+///   log(exp(a) / c)   =>   a - log(c)
+static LogicalResult importLog(Node &node, ArrayBuilder &b) {
+  const Tensor x = node.input(0);
+  const ValueRange product = matchApplied<arith::MulFOp>(x.value);
+  const ValueRange parts =
+      product.empty() ? matchApplied<arith::DivFOp>(x.value) : product;
+  const ValueRange exponent =
+      parts.empty() ? parts : matchApplied<math::ExpOp>(parts[0]);
+  if (exponent.empty())
+    return importUnary<math::LogOp>(node, b);
+  // A row shares one divisor, and so its logarithm.
+  auto view = parts[1].getDefiningOp<ViewOp>();
+  const Value rest =
+      view && provablyAtMost(typeOf(view.getSource()).getNumElements(),
+                             typeOf(view).getNumElements())
+          ? b.view(b.apply<math::LogOp>(view.getSource()), view.getAccess(),
+                   shapeOf(view))
+          : b.apply<math::LogOp>(parts[1]);
+  return node.result(x.with(product.empty()
+                                ? b.apply<arith::SubFOp>({exponent[0], rest})
+                                : b.apply<arith::AddFOp>({exponent[0], rest})));
 }
 
 // Both start from half of x, since e^x overflows before they do.
@@ -66,7 +105,7 @@ OperatorFamily getMathOperators() {
       {"Exp", 1, 1, importUnary<math::ExpOp>},
       {"Expm1", 1, 1, importUnary<math::ExpM1Op>},
       {"Floor", 1, 1, importUnary<math::FloorOp>},
-      {"Log", 1, 1, importUnary<math::LogOp>},
+      {"Log", 1, 1, importLog},
       {"Log1p", 1, 1, importUnary<math::Log1pOp>},
       {"Reciprocal", 1, 1, importFormula<reciprocal>},
       {"Round", 1, 1, importUnary<math::RoundEvenOp>},

@@ -4,6 +4,7 @@
 
 #include "frontend/Importer.h"
 #include "frontend/Reader.h"
+#include "ir/Scalar.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/JSON.h"
@@ -17,7 +18,16 @@ using onnx::AttributeProto;
 constexpr int64_t kNewestOpset = 29;
 
 Type getComputeType(DType dtype, MLIRContext *context) {
-  return getStorageType(isFloat(dtype) ? DType::Float32 : dtype, context);
+  return getStorageType(dtype == DType::Float16 ? DType::Float32 : dtype,
+                        context);
+}
+
+Value convertFloats(ArrayBuilder &b, Value array, Type to) {
+  if (elementTypeOf(array) == to)
+    return array;
+  return b.map(array, [&](ImplicitLocOpBuilder &s, ValueRange x) {
+    return buildFloatCast(s, x[0], to);
+  });
 }
 
 std::string quote(StringRef name) {
@@ -74,8 +84,12 @@ bool Node::hasOutput(unsigned index) const {
 }
 
 void Node::setOutput(unsigned index, Edge value) {
-  if (index < outputs.size())
-    outputs[index] = std::move(value);
+  if (index >= outputs.size())
+    return;
+  if (Tensor &tensor = value.tensor; tensor && isFloat(tensor.dtype))
+    tensor.value = convertFloats(
+        builder, tensor.value, getComputeType(tensor.dtype, loc.getContext()));
+  outputs[index] = std::move(value);
 }
 
 LogicalResult Node::result(Edge value) {
@@ -102,10 +116,6 @@ FailureOr<SmallVector<Edge>> Node::finish() {
     if (output.tensor && !isPlausible(output.tensor.shape()))
       return checkShape(output.tensor.shape());
   }
-  for (const Edge &edge : llvm::concat<Edge>(inputs, outputs))
-    if (edge.tensor.dtype == DType::Float64)
-      importer.warn(builder.getUnknownLoc(),
-                    "the model uses float64, but is computed in float32");
   if (getOpset() > kNewestOpset)
     importer.warn(builder.getUnknownLoc(),
                   "the model has opset " + Twine(getOpset()) +

@@ -21,7 +21,7 @@ class Importer;
 class Scope;
 
 /// An array with its ONNX element type, which the IR does not keep: integers
-/// are signless there, a boolean is an `i8`, and every float is an `f32`.
+/// are signless there, a boolean is an `i8`, and a float16 is an `f32`.
 struct Tensor {
   Value value;
   DType dtype = DType::Float32;
@@ -58,6 +58,9 @@ struct Edge {
 
 /// The IR type in which the model computes on `dtype`.
 Type getComputeType(DType dtype, MLIRContext *context);
+
+/// An array of floats in another float type.
+Value convertFloats(ArrayBuilder &b, Value array, Type to);
 
 /// A name from the model, in quotes and safe to print on one line.
 std::string quote(StringRef name);
@@ -99,7 +102,8 @@ public:
   unsigned getNumOutputs() const { return outputs.size(); }
   /// Whether the node names this output.
   bool hasOutput(unsigned index) const;
-  /// Does nothing if the node has no such output.
+  /// Does nothing if the node has no such output. Floats are converted to the
+  /// type in which the model computes on the tensor's `dtype`.
   void setOutput(unsigned index, Edge value);
   /// Sets the first output, and succeeds.
   LogicalResult result(Edge value);
@@ -162,7 +166,7 @@ public:
   /// The elements of a constant integer input.
   FailureOr<SmallVector<int64_t>> getConstantInts(unsigned index);
   /// The elements of a constant float input.
-  FailureOr<SmallVector<float>> getConstantFloats(unsigned index);
+  FailureOr<SmallVector<double>> getConstantFloats(unsigned index);
 
   /// A list that older opsets give as an attribute, and newer ones as an input.
   /// It is empty if the node has neither.

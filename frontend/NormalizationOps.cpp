@@ -17,8 +17,8 @@ static Value invertDeviation(Node &node, ArrayBuilder &b, Value variance) {
   const float epsilon = node.getFloat("epsilon", 1e-5F);
   return b.map(variance, [&](ImplicitLocOpBuilder &b, ValueRange in) {
     const Value deviation = math::SqrtOp::create(
-        b, arith::AddFOp::create(b, in[0], buildFloat(b, epsilon)));
-    return arith::DivFOp::create(b, buildFloat(b, 1), deviation);
+        b, arith::AddFOp::create(b, in[0], buildFloat(b, in[0], epsilon)));
+    return arith::DivFOp::create(b, buildFloat(b, in[0], 1), deviation);
   });
 }
 
@@ -221,8 +221,8 @@ static LogicalResult importLpNormalization(Node &node, ArrayBuilder &b) {
   const Value norm = b.map(sum, [&](ImplicitLocOpBuilder &b, ValueRange in) {
     const Value root = p == 1 ? in[0] : math::SqrtOp::create(b, in[0]);
     const Value isZero = arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ,
-                                               root, buildFloat(b, 0));
-    return arith::SelectOp::create(b, isZero, buildFloat(b, 1), root);
+                                               root, buildFloat(b, in[0], 0));
+    return arith::SelectOp::create(b, isZero, buildFloat(b, in[0], 1), root);
   });
   return node.result(
       x.with(b.apply<arith::DivFOp>({x.value, reducer.spread(norm)})));

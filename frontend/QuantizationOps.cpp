@@ -124,10 +124,10 @@ static LogicalResult importDynamicQuantizeLinear(Node &node, ArrayBuilder &b) {
   const Tensor x = node.input(0);
   const Reducer reducer(b, x.shape(), axisRange(0, x.rank()));
   auto includingZero = [&](Combiner combiner) {
-    return b.map(reducer.reduce(combiner, x.value),
-                 [&](ImplicitLocOpBuilder &s, ValueRange in) {
-                   return buildCombiner(s, combiner, in[0], buildFloat(s, 0));
-                 });
+    return b.map(reducer.reduce(combiner, x.value), [&](ImplicitLocOpBuilder &s,
+                                                        ValueRange in) {
+      return buildCombiner(s, combiner, in[0], buildFloat(s, in[0], 0));
+    });
   };
   const Value low = includingZero(Combiner::Min);
   const Value scale =

@@ -97,13 +97,15 @@ static LogicalResult importNormal(Node &node, ArrayBuilder &b) {
 static LogicalResult importBernoulli(Node &node, ArrayBuilder &b) {
   const Tensor chance = node.input(0);
   const DType dtype = node.findDType("dtype").value_or(chance.dtype);
-  return node.result(b.map({chance.value, drawBits(node, b, chance.shape())},
-                           [&](Scalars &s, ValueRange x) {
-                             Value hit = toUniform(s, x[1]) < Real(s, x[0]);
-                             return buildCast(s, buildBoolean(s, hit),
-                                              DType::Bool, dtype);
-                           }),
-                     dtype);
+  return node.result(
+      b.map({chance.value, drawBits(node, b, chance.shape())},
+            [&](Scalars &s, ValueRange x) {
+              const Real drawn(
+                  s, buildFloatCast(s, toUniform(s, x[1]), x[0].getType()));
+              Value hit = drawn < Real(s, x[0]);
+              return buildCast(s, buildBoolean(s, hit), DType::Bool, dtype);
+            }),
+      dtype);
 }
 
 /// With Gumbel noise on the logits, the largest is a sample of their softmax.
@@ -123,7 +125,9 @@ static LogicalResult importMultinomial(Node &node, ArrayBuilder &b) {
       b.map({b.insertAxis(logits.value, 1, shape[1]), drawBits(node, b, shape)},
             [](Scalars &s, ValueRange x) {
               const Real wait = -toUniform(s, x[1]).apply<math::LogOp>();
-              return Real(s, x[0]) - wait.apply<math::LogOp>();
+              return Real(s, x[0]) -
+                     Real(s, buildFloatCast(s, wait.apply<math::LogOp>(),
+                                            x[0].getType()));
             });
   Value order = SortOp::create(b, ArrayType::get(shape, b.getI64Type()), noisy,
                                /*descending=*/true);

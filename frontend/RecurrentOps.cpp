@@ -90,9 +90,16 @@ static LogicalResult readAttributes(Node &node, ArrayBuilder &b,
 
 static LogicalResult readOperands(Node &node, ArrayBuilder &b, const Cell &cell,
                                   Layer &layer) {
-  for (const Input index : {kX, kW, kR, kBias, kH0, kC0, kPeepholes})
-    if (node.input(index) && failed(node.expectFloat(index)))
+  for (const Input index : {kX, kW, kR, kBias, kH0, kC0, kPeepholes}) {
+    const Tensor given = node.input(index);
+    if (!given)
+      continue;
+    if (failed(node.expectFloat(index)))
       return failure();
+    // A layer computes in float32, whatever the model's type.
+    node.setInput(index,
+                  given.with(convertFloats(b, given.value, b.getF32Type())));
+  }
   for (const Input index : {kX, kW, kR})
     if (failed(node.expectRank(index, 3)))
       return failure();

@@ -70,9 +70,8 @@ static Value logSumExp(ArrayBuilder &b, const Reducer &reducer, Tensor x) {
   const Value shift =
       b.map(reducer.reduce(Combiner::Max, x.value),
             [](ImplicitLocOpBuilder &b, ValueRange in) {
-              const double most = std::numeric_limits<float>::max();
-              const Value low = buildFloat(b, -most);
-              return buildClamp(b, in[0], low, buildFloat(b, most));
+              const Real top(b, in[0]), low = top.number(-top.getLargest());
+              return buildClamp(b, top, low, top.number(top.getLargest()));
             });
   const Value powers = b.apply<math::ExpOp>(
       b.apply<arith::SubFOp>({x.value, reducer.spread(shift)}));
@@ -215,7 +214,13 @@ static LogicalResult importSoftmax(Node &node, ArrayBuilder &b) {
   const Value shifted = b.apply<arith::SubFOp>(
       {x.value, reducer.spread(reducer.reduce(Combiner::Max, x.value))});
   const Value powers = b.apply<math::ExpOp>(shifted);
-  const Value sum = reducer.reduce(Combiner::Add, powers);
+  // The largest power is 1. The bound changes nothing, and shows later passes
+  // that the sum is far from 0.
+  const Value sum =
+      b.map(reducer.reduce(Combiner::Add, powers),
+            [](ImplicitLocOpBuilder &b, ValueRange in) {
+              return buildClamp(b, in[0], buildFloat(b, in[0], 1), {});
+            });
   if (kTakesLog)
     return node.result(x.with(b.apply<arith::SubFOp>(
         {shifted, reducer.spread(b.apply<math::LogOp>(sum))})));

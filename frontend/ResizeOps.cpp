@@ -169,7 +169,8 @@ static FailureOr<Value> resizeFirstAxis(Node &node, ArrayBuilder &b,
   const Value inputs = b.gather(x, positions);
   if (taps->width == 1)
     return b.reshape(inputs, shape);
-  Value weights = constant(ArrayRef(taps->weights), b.getF32Type());
+  Value weights = convertFloats(
+      b, constant(ArrayRef(taps->weights), b.getF32Type()), elementTypeOf(x));
   for (const Extent &extent : shapeOf(x).drop_front())
     weights = b.insertAxis(weights, rankOf(weights), extent);
   auto tapsLast = [&](Value array) {
@@ -252,11 +253,12 @@ static FailureOr<ResizedAxes> readTarget(Node &node, ArrayRef<Extent> extents) {
     return fromSizes(node, extents, *sizes, *policy);
   }
   const std::optional<SmallVector<float>> listed = node.findFloats("scales");
-  const FailureOr<SmallVector<float>> scales =
-      listed ? *listed : node.getConstantFloats(node.getOpset() < 11 ? 1 : 2);
+  const FailureOr<SmallVector<double>> scales =
+      listed ? llvm::to_vector_of<double>(*listed)
+             : node.getConstantFloats(node.getOpset() < 11 ? 1 : 2);
   if (failed(scales) || failed(checkCount(scales->size())))
     return failure();
-  return fromScales(node, extents, *scales);
+  return fromScales(node, extents, llvm::to_vector_of<float>(*scales));
 }
 
 static LogicalResult importResize(Node &node, ArrayBuilder &b) {

@@ -5,6 +5,8 @@
 #include "frontend/Elementwise.h"
 #include "frontend/Operators.h"
 #include "ir/Constant.h"
+#include "ir/Element.h"
+#include "ir/HostTensor.h"
 
 #include <cmath>
 
@@ -27,13 +29,6 @@ struct Transform {
   int64_t getNumOutputParts() const { return isInverse && isOneSided ? 1 : 2; }
 };
 } // namespace
-
-static Value buildFloats(ArrayBuilder &b, ArrayRef<int64_t> shape,
-                         ArrayRef<float> elements) {
-  return b.constant(shape, b.getF32Type(),
-                    {reinterpret_cast<const char *>(elements.data()),
-                     elements.size() * sizeof(float)});
-}
 
 static FailureOr<int64_t> getConstantScalar(Node &node, unsigned index) {
   const FailureOr<SmallVector<int64_t>> numbers = node.getConstantInts(index);
@@ -62,7 +57,7 @@ static FailureOr<int64_t> getSignalLength(Node &node, unsigned index,
 /// `[output, its part, input, its part]`, where the parts of a number are the
 /// real and the imaginary one. Inputs from `count` on are taken as zeros.
 static Value buildTable(ArrayBuilder &b, const Transform &transform,
-                        int64_t count, int64_t parts) {
+                        int64_t count, int64_t parts, Type element) {
   const int64_t length = transform.length;
   const double step = (transform.isInverse ? 2 : -2) * llvm::numbers::pi /
                       static_cast<double>(length);
@@ -83,16 +78,15 @@ static Value buildTable(ArrayBuilder &b, const Transform &transform,
 
   const std::array shape = {transform.getNumOutputs(),
                             transform.getNumOutputParts(), count, parts};
-  std::vector<float> table;
-  table.reserve(llvm::product_of(shape));
+  HostTensor table = HostTensor::zeros(getHostType(element), shape);
+  int64_t next = 0;
   for (int64_t output = 0; output < shape[0]; ++output)
     for (int64_t to = 0; to < shape[1]; ++to)
       for (int64_t input = 0; input < count; ++input)
         for (int64_t from = 0; from < parts; ++from)
-          table.push_back(
-              static_cast<float>(roots[output * input % length][to != from] *
-                                 (from > to ? -1 : 1) * weigh(input)));
-  return buildFloats(b, shape, table);
+          table.setDouble(next++, roots[output * input % length][to != from] *
+                                      (from > to ? -1 : 1) * weigh(input));
+  return b.constant(shape, element, table.bytes);
 }
 
 /// Transforms `x[..., input, part]`, weighted by `window` unless that is null.
@@ -112,9 +106,10 @@ static FailureOr<Value> buildTransform(Node &node, ArrayBuilder &b,
     x = padWith(b, x, axis, 0, count - given, b.zeros(typeOf(x).withShape({})));
 
   Shape shape(shapeOf(x));
-  Value table =
-      buildTable(b, transform, shape[axis].getStatic(), parts.getStatic());
+  Value table = buildTable(b, transform, shape[axis].getStatic(),
+                           parts.getStatic(), elementTypeOf(x));
   if (window) {
+    window = convertFloats(b, window, elementTypeOf(x));
     Value &scaled = ConstantView::match(window) ? table : x;
     scaled = b.apply<arith::MulFOp>(
         {scaled, spreadAlong(b, window, rankOf(scaled) - 2, shapeOf(scaled))});
@@ -202,18 +197,18 @@ static LogicalResult importCosineWindow(Node &node, ArrayBuilder &b,
     return failure();
   const auto period =
       static_cast<double>(*size - !node.getFlag("periodic", true));
-  std::vector<float> window;
+  HostTensor window = HostTensor::zeros(DType::Float64, *size);
   for (int64_t position = 0; position < *size; ++position) {
     const double angle =
         2 * llvm::numbers::pi * static_cast<double>(position) / period;
     double sum = 0;
     for (auto [k, term] : llvm::enumerate(terms))
       sum += term * std::cos(static_cast<double>(k) * angle);
-    window.push_back(static_cast<float>(sum));
+    window.setDouble(position, sum);
   }
-  return node.result(
-      castTensor(b, {buildFloats(b, *size, window), DType::Float32},
-                 node.findDType("output_datatype").value_or(DType::Float32)));
+  return node.result(castTensor(
+      b, {b.constant(*size, b.getF64Type(), window.bytes), DType::Float64},
+      node.findDType("output_datatype").value_or(DType::Float32)));
 }
 
 static LogicalResult importBlackmanWindow(Node &node, ArrayBuilder &b) {

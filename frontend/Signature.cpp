@@ -14,18 +14,6 @@ static std::string formatAxes(ArrayRef<DeclaredAxis> axes) {
   return "[" + llvm::join(llvm::map_range(axes, spell), ", ") + "]";
 }
 
-/// Converts between a float type of the interface and the one of the model.
-static Value convertFloats(ArrayBuilder &b, Value array, Type to) {
-  const Type from = elementTypeOf(array);
-  if (from == to)
-    return array;
-  return b.map(array, [&](ImplicitLocOpBuilder &s, ValueRange x) -> Value {
-    if (from.getIntOrFloatBitWidth() < to.getIntOrFloatBitWidth())
-      return arith::ExtFOp::create(s, to, x[0]);
-    return arith::TruncFOp::create(s, to, x[0]);
-  });
-}
-
 Signature::Signature(Importer &importer, const ImportOptions &options)
     : importer(importer), b(importer.builder), interface(importer.interface),
       options(options), graph(importer.file.proto->graph()) {}

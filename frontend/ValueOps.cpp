@@ -75,18 +75,20 @@ static FailureOr<Extent> countFloatRange(Node &node, ArrayBuilder &b) {
   if (known && !llvm::all_of(scalars, matchSplat))
     return Extent::max(known->front(), 0);
 
-  std::array<float, 3> numbers{};
+  std::array<double, 3> numbers{};
   for (auto [index, number] : llvm::enumerate(numbers)) {
-    FailureOr<SmallVector<float>> given = node.getConstantFloats(index);
+    FailureOr<SmallVector<double>> given = node.getConstantFloats(index);
     if (failed(given))
       return failure();
     number = given->front();
   }
-  // The quotient is not rounded, except to hide that float64 bounds have been.
+  // The span is rounded to the tensors' type, and the quotient is not.
   const auto [start, limit, delta] = numbers;
-  const double count = std::ceil(node.input(0).dtype == DType::Float64
-                                     ? (limit - start) / delta
-                                     : (limit - start) / double{delta});
+  const double span = limit - start;
+  const double count = std::ceil((node.input(0).dtype == DType::Float64
+                                      ? span
+                                      : static_cast<float>(span)) /
+                                 delta);
   if (!std::isfinite(count) || count > kMaxExtent)
     return node.error("the range does not end");
   return Extent(static_cast<int64_t>(std::max(count, 0.0)));

@@ -31,6 +31,7 @@ rnnc_library(RnncIR
   HostTensor.cpp
   Interface.cpp
   Ops.cpp
+  Real.cpp
   Scalar.cpp
   Scans.cpp
   Spelling.cpp

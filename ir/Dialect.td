@@ -43,8 +43,8 @@ def Rnn_Array : TypeDef<Rnn_Dialect, "Array"> {
   let description = [{
     An immutable tensor, such as `!rnn.array<f32[time, 2 * batch, 20]>`.
     Integers are signless, and a boolean is an `i8` that holds 0 or 1.
-    Arithmetic is in `f32`; the other float types exist to be converted at the
-    model's interface.
+    Arithmetic is in `f32` or `f64`, and that of a layer in `f32`. An `f16`
+    exists only to be converted.
   }];
   let parameters = (ins Rnn_ShapeParameter:$shape, "::mlir::Type":$elementType);
   let builders = [

@@ -6,9 +6,29 @@ namespace rnnc {
 
 using arith::CmpFPredicate;
 
-Value buildFloat(ImplicitLocOpBuilder &b, double value) {
-  return arith::ConstantOp::create(
-      b, b.getF32FloatAttr(static_cast<float>(value)));
+static Value buildLike(ImplicitLocOpBuilder &b, Value like, TypedAttr scalar) {
+  if (auto vector = dyn_cast<VectorType>(like.getType()))
+    scalar = DenseElementsAttr::get(vector, Attribute(scalar));
+  return arith::ConstantOp::create(b, scalar);
+}
+
+Value buildFloat(ImplicitLocOpBuilder &b, Value like, double value) {
+  return buildLike(b, like, b.getFloatAttr(getElementTypeOrSelf(like), value));
+}
+
+Value buildInteger(ImplicitLocOpBuilder &b, Value like, int64_t value) {
+  const Type type = getElementTypeOrSelf(like);
+  const APInt bits(type.getIntOrFloatBitWidth(), value, /*isSigned=*/true,
+                   /*implicitTrunc=*/true);
+  return buildLike(b, like, b.getIntegerAttr(type, bits));
+}
+
+Value buildFloatCast(ImplicitLocOpBuilder &b, Value x, Type to) {
+  if (x.getType() == to)
+    return x;
+  if (x.getType().getIntOrFloatBitWidth() < to.getIntOrFloatBitWidth())
+    return arith::ExtFOp::create(b, to, x);
+  return arith::TruncFOp::create(b, to, x);
 }
 
 /// `x predicate y ? then : otherwise`
@@ -30,35 +50,39 @@ Value buildClamp(ImplicitLocOpBuilder &b, Value x, Value low, Value high) {
 Value buildActivation(ImplicitLocOpBuilder &b, ActivationAttr activation,
                       Value x) {
   auto scale = [&](Value v, double factor) -> Value {
-    return arith::MulFOp::create(b, v, buildFloat(b, factor));
+    return arith::MulFOp::create(b, v, buildFloat(b, x, factor));
   };
   auto shift = [&](Value v, double amount) -> Value {
-    return arith::AddFOp::create(b, v, buildFloat(b, amount));
+    return arith::AddFOp::create(b, v, buildFloat(b, x, amount));
   };
   auto belowZero = [&](Value then) {
-    return choose(b, x, CmpFPredicate::OLT, buildFloat(b, 0), then, x);
+    return choose(b, x, CmpFPredicate::OLT, buildFloat(b, x, 0), then, x);
   };
   const double alpha = activation.getAlpha(), beta = activation.getBeta();
   switch (activation.getKind()) {
   case ActivationKind::Sigmoid:
+    if (x.getType().isF64()) {
+      const Value sum = shift(math::ExpOp::create(b, scale(x, -1)), 1);
+      return arith::DivFOp::create(b, buildFloat(b, x, 1), sum);
+    }
     return SigmoidOp::create(b, x);
   case ActivationKind::Tanh:
     return math::TanhOp::create(b, x);
   case ActivationKind::Relu:
-    return buildClamp(b, x, buildFloat(b, 0), {});
+    return buildClamp(b, x, buildFloat(b, x, 0), {});
   case ActivationKind::Affine:
     return shift(scale(x, alpha), beta);
   case ActivationKind::LeakyRelu:
     return belowZero(scale(x, alpha));
   case ActivationKind::ThresholdedRelu: {
-    Value zero = buildFloat(b, 0);
-    return choose(b, x, CmpFPredicate::OLE, buildFloat(b, alpha), zero, x);
+    Value zero = buildFloat(b, x, 0);
+    return choose(b, x, CmpFPredicate::OLE, buildFloat(b, x, alpha), zero, x);
   }
   case ActivationKind::ScaledTanh:
     return scale(math::TanhOp::create(b, scale(x, beta)), alpha);
   case ActivationKind::HardSigmoid: {
-    Value line = shift(scale(x, alpha), beta), zero = buildFloat(b, 0);
-    return buildClamp(b, line, zero, buildFloat(b, 1));
+    Value line = shift(scale(x, alpha), beta), zero = buildFloat(b, x, 0);
+    return buildClamp(b, line, zero, buildFloat(b, x, 1));
   }
   case ActivationKind::Elu:
     return belowZero(scale(math::ExpM1Op::create(b, x), alpha));
@@ -68,7 +92,7 @@ Value buildActivation(ImplicitLocOpBuilder &b, ActivationAttr activation,
     // max(x, 0) + log(1 + exp(-|x|)) cannot overflow.
     Value tail = math::Log1pOp::create(
         b, math::ExpOp::create(b, scale(math::AbsFOp::create(b, x), -1)));
-    return arith::AddFOp::create(b, buildClamp(b, x, buildFloat(b, 0), {}),
+    return arith::AddFOp::create(b, buildClamp(b, x, buildFloat(b, x, 0), {}),
                                  tail);
   }
   }

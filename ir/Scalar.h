@@ -7,7 +7,12 @@
 
 namespace rnnc {
 
-Value buildFloat(ImplicitLocOpBuilder &b, double value);
+/// A constant of the type of `like`, which may be a vector.
+Value buildFloat(ImplicitLocOpBuilder &b, Value like, double value);
+Value buildInteger(ImplicitLocOpBuilder &b, Value like, int64_t value);
+
+/// Widens or rounds a float.
+Value buildFloatCast(ImplicitLocOpBuilder &b, Value x, Type to);
 
 /// Bounds `x`, and lets a NaN through. Either bound may be null.
 Value buildClamp(ImplicitLocOpBuilder &b, Value x, Value low, Value high);

@@ -189,8 +189,8 @@ LogicalResult MapOp::verifyRegions() {
 static LogicalResult verifyReduction(Operation *op, ArrayType source,
                                      ArrayType result) {
   if (isa<FloatType>(source.getElementType()) &&
-      !source.getElementType().isF32())
-    return op->emitOpError("computes in f32 or in integers");
+      !isa<Float32Type, Float64Type>(source.getElementType()))
+    return op->emitOpError("computes in f32, f64 or integers");
   return expectType(
       op, "the result", result,
       source.withShape(source.getShape().take_front(result.getRank())));

@@ -10,6 +10,7 @@ rnnc_library(RnncPasses
   FoldZeroState.cpp
   FuseCell.cpp
   HoistInputProduct.cpp
+  MarkSubnormals.cpp
   MergeEqual.cpp
   MergeScans.cpp
   MoveViews.cpp
@@ -20,7 +21,9 @@ rnnc_library(RnncPasses
   Rounding.cpp
   SinkInputProduct.cpp
   Slicing.cpp
+  Sources.cpp
   UnrollScans.cpp
+  WidenFunctions.cpp
   stream/BatchedScans.cpp
   stream/Clocks.cpp
   stream/Frames.cpp

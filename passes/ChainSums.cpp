@@ -3,6 +3,7 @@
 #include "passes/Rewriting.h"
 
 #include "ir/Constant.h"
+#include "ir/Subnormals.h"
 
 namespace rnnc {
 
@@ -20,6 +21,8 @@ constexpr size_t kMostLinks = 32;
 static LogicalResult chainSums(MapOp map, PatternRewriter &rewriter) {
   if (!isAddition(map))
     return rewriter.notifyMatchFailure(map, "it is no plain addition");
+  if (keepsSubnormals(map))
+    return rewriter.notifyMatchFailure(map, "a product would flush an addend");
 
   SmallVector<ContractOp> links;
   SmallVector<Value> addends;

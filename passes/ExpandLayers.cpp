@@ -39,8 +39,9 @@ public:
     return b.map(sum, [&](ImplicitLocOpBuilder &body, ValueRange scalars) {
       Value x = scalars[0];
       if (std::optional<APFloat> clip = layer.getClip(); clip && isGate) {
-        Value low = buildFloat(body, -clip->convertToDouble());
-        x = buildClamp(body, x, low, buildFloat(body, clip->convertToDouble()));
+        Value low = buildFloat(body, x, -clip->convertToDouble());
+        x = buildClamp(body, x, low,
+                       buildFloat(body, x, clip->convertToDouble()));
       }
       return buildActivation(body, activation, x);
     });
@@ -50,7 +51,8 @@ public:
   Value mul(Value x, Value y) { return b.apply<arith::MulFOp>({x, y}); }
   Value complement(Value x) {
     return b.map(x, [](ImplicitLocOpBuilder &body, ValueRange scalars) {
-      return arith::SubFOp::create(body, buildFloat(body, 1), scalars[0]);
+      return arith::SubFOp::create(body, buildFloat(body, scalars[0], 1),
+                                   scalars[0]);
     });
   }
   /// a * x + c * y
@@ -117,8 +119,8 @@ static Value zeroEmptySequences(ArrayBuilder &b, Value state, Value lengths) {
         arith::ConstantOp::create(body, body.getZeroAttr(scalars[1].getType()));
     Value isEmpty =
         arith::CmpIOp::create(body, arith::CmpIPredicate::eq, scalars[1], none);
-    return arith::SelectOp::create(body, isEmpty, buildFloat(body, 0),
-                                   scalars[0]);
+    return arith::SelectOp::create(body, isEmpty,
+                                   buildFloat(body, scalars[0], 0), scalars[0]);
   });
 }
 

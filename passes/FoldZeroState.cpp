@@ -2,8 +2,7 @@
 #include "passes/Rewriting.h"
 
 #include "ir/Constant.h"
-
-#include "llvm/Support/Endian.h"
+#include "ir/Element.h"
 
 #include <cmath>
 
@@ -14,11 +13,10 @@ namespace rnnc {
 
 /// Zero times an infinity or a NaN is not zero, so the weights must be known.
 static bool isFinite(Value array) {
-  return isa<IntegerType>(elementTypeOf(array)) ||
-         allElements(array, [](ArrayRef<char> bytes) {
-           return std::isfinite(llvm::bit_cast<float>(
-               llvm::support::endian::read32le(bytes.data())));
-         });
+  const DType dtype = getHostType(elementTypeOf(array));
+  return !isFloat(dtype) || allElements(array, [&](ArrayRef<char> bytes) {
+    return std::isfinite(loadElement(dtype, bytes.data(), 0).real);
+  });
 }
 
 ///   contract(0, weights) + init   =>   init

@@ -1,4 +1,5 @@
 #include "ir/Chain.h"
+#include "ir/Subnormals.h"
 #include "passes/Passes.h"
 
 #include "mlir/Analysis/TopologicalSortUtils.h"
@@ -17,7 +18,8 @@ static bool staysInRegisters(Operation *producer, Operation *reader,
       link && Chain::continuesAfter(link))
     return true;
   return !separate && isComputation(producer) && isa<MapOp>(reader) &&
-         producer->getBlock() == reader->getBlock();
+         producer->getBlock() == reader->getBlock() &&
+         keepsSubnormals(producer) == keepsSubnormals(reader);
 }
 
 /// Gives each operation a level: how many times, at most, its result passes
@@ -86,6 +88,8 @@ static void makeStage(ArrayRef<Operation *> group) {
                                ValueRange(results).getTypes());
   for (auto [inner, outer] : llvm::zip(results, stage.getResults()))
     inner.replaceUsesWithIf(outer, isOutside);
+  if (llvm::any_of(group, keepsSubnormals))
+    keepSubnormals(stage);
   stage.getRegion().push_back(body.release());
   b.setInsertionPointToEnd(stage.getBody());
   YieldOp::create(b, stage.getLoc(), results);

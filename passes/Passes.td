@@ -40,6 +40,25 @@ def RerollChains : Rnn_Pass<"reroll-chains"> {
   }];
 }
 
+def MarkSubnormals : Rnn_Pass<"mark-subnormals"> {
+  let summary = "Mark the operations that must not flush subnormal numbers to 0";
+  let description = [{
+    Those are the ones that would show the loss, such as a logarithm or a
+    division, and all that could hand them a subnormal number. The search ends
+    at an ordinary epsilon, a layer or a product. Later passes keep the mark,
+    and keep marked operations apart from the others.
+  }];
+}
+
+def WidenFunctions : Rnn_Pass<"widen-functions"> {
+  let summary = "Compute in float64 the functions whose last digit decides something";
+  let description = [{
+    A logarithm that is one digit short makes `floor(log(8) / log(2))` 2. Where
+    such a function leads to a cast, a rounding or a comparison, it is computed
+    in float64 and then rounded, which gives what constant folding does.
+  }];
+}
+
 def SinkInputProduct : Rnn_Pass<"sink-input-product"> {
   let summary = "Move a product over all steps into the scan that alone reads it";
   let description = [{

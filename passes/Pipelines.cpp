@@ -18,6 +18,11 @@ void buildScanPipeline(OpPassManager &passes, std::optional<int64_t> unroll,
                        bool merge) {
   // First, while the steps still look as alike as the exporter left them.
   passes.addPass(createRerollChains());
+
+  // These two stop at a layer, so they come while there still are layers.
+  passes.addPass(createMarkSubnormals());
+  passes.addPass(createWidenFunctions());
+
   passes.addPass(createSinkInputProduct());
 
   passes.addPass(createExpandLayers());

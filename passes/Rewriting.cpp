@@ -2,6 +2,7 @@
 
 #include "ir/Fold.h"
 #include "ir/Scans.h"
+#include "ir/Subnormals.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
@@ -45,7 +46,16 @@ void cleanUp(func::FuncOp model) {
   rewrite(model, RewritePatternSet(model.getContext()));
 }
 
-Value rebuild(ArrayBuilder &b, Operation *op, ValueRange operands) {
+/// Gives `result`, which takes the place of `op`, the same mark.
+static Value inheritMark(Operation *op, Value result) {
+  if (Operation *heir = result.getDefiningOp();
+      keepsSubnormals(op) && heir && heir->getName() == op->getName())
+    keepSubnormals(heir);
+  return result;
+}
+
+static Value rebuildUnmarked(ArrayBuilder &b, Operation *op,
+                             ValueRange operands) {
   if (auto contract = dyn_cast<ContractOp>(op))
     return b.contract(operands[0], operands[1], contract.getDepth().size(),
                       operands.size() > 2 ? operands[2] : Value());
@@ -62,6 +72,10 @@ Value rebuild(ArrayBuilder &b, Operation *op, ValueRange operands) {
   });
 }
 
+Value rebuild(ArrayBuilder &b, Operation *op, ValueRange operands) {
+  return inheritMark(op, rebuildUnmarked(b, op, operands));
+}
+
 Value rebuildStacked(ArrayBuilder &b, Operation *op, ValueRange operands) {
   const ArrayRef<Extent> shape =
       getStackedType(op->getResult(0).getType(), shapeOf(operands[0])[0])
@@ -73,7 +87,7 @@ Value rebuildStacked(ArrayBuilder &b, Operation *op, ValueRange operands) {
   if (auto concat = dyn_cast<ConcatOp>(op))
     return b.concat(operands, concat.getAxis() + 1);
   if (auto sort = dyn_cast<SortOp>(op))
-    return b.sort(operands[0], sort.getDescending());
+    return inheritMark(op, b.sort(operands[0], sort.getDescending()));
   return rebuild(b, op, operands);
 }
 

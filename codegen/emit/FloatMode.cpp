@@ -4,25 +4,26 @@
 
 namespace rnnc {
 
-/// A state that decays in silence reaches the denormals, which some x86 cores
-/// take a hundred times as long over, so they are flushed.
-static void withX86FloatMode(Emitter &e, function_ref<void()> body) {
-  constexpr int64_t kFlushAndMaskExceptions = 0x9f80;
+/// MXCSR with rounding to nearest and no traps, and its bits that make
+/// subnormal results and operands 0.
+constexpr int64_t kX86PlainMode = 0x1f80, kX86Flushing = 0x8040;
+
+static void withX86FloatMode(Emitter &e, int64_t mode,
+                             function_ref<void()> body) {
   Type word = e.getI32Type();
   Value saved = e.allocate(word), wanted = e.allocate(word);
   callIntrinsic(e, "llvm.x86.sse.stmxcsr", {}, saved);
   // Keeping the sticky exception flags makes both switches cheaper.
-  Value mode =
+  Value flags =
       arith::AndIOp::create(e, e.loadFrom(saved, word), e.integer(0x3f, word));
-  e.storeTo(wanted, arith::OrIOp::create(
-                        e, mode, e.integer(kFlushAndMaskExceptions, word)));
+  e.storeTo(wanted, arith::OrIOp::create(e, flags, e.integer(mode, word)));
   callIntrinsic(e, "llvm.x86.sse.ldmxcsr", {}, wanted);
   body();
   callIntrinsic(e, "llvm.x86.sse.ldmxcsr", {}, saved);
 }
 
-/// Elsewhere denormals are cheap and writing the mode is not. The usual mode is
-/// the one that we want, so most calls only read it.
+/// Elsewhere subnormal numbers are cheap and writing the mode is not. The usual
+/// mode is the one that we want, so most calls only read it.
 static void withUsualFloatMode(Emitter &e, StringRef setter, Value saved,
                                Value wanted, function_ref<void()> body) {
   Value differs = e.compare(arith::CmpIPredicate::ne, saved, wanted);
@@ -37,7 +38,9 @@ void withFixedFloatMode(Emitter &e, function_ref<void()> body) {
   case FloatControl::None:
     return body();
   case FloatControl::Mxcsr:
-    return withX86FloatMode(e, body);
+    // Many cores take a hundred times as long over a subnormal number, and
+    // decayed weights and the state of a silent stream are full of them.
+    return withX86FloatMode(e, kX86PlainMode | kX86Flushing, body);
   case FloatControl::Fpcr: {
     Value saved = callIntrinsic(e, "llvm.aarch64.get.fpcr", wide);
     return withUsualFloatMode(e, "llvm.aarch64.set.fpcr", saved,
@@ -58,6 +61,16 @@ void withFixedFloatMode(Emitter &e, function_ref<void()> body) {
                               e.integer(kToNearest, word), body);
   }
   }
+}
+
+bool flushesSubnormals(const Target &target) {
+  return target.floatControl == FloatControl::Mxcsr;
+}
+
+void withSubnormals(Emitter &e, function_ref<void()> body) {
+  if (flushesSubnormals(e.target))
+    return withX86FloatMode(e, kX86PlainMode, body);
+  body();
 }
 
 } // namespace rnnc

@@ -63,7 +63,8 @@ void KernelEmitter::pack(ArrayRef<Ref *> constants, ArrayRef<Extent> depth,
   const SmallVector<Ref> columns = packer.pack(
       llvm::to_vector(llvm::make_pointee_range(constants)), kernel.shape, depth,
       {schedule.laneAxis, begin.getStatic(), (end - begin).getStatic(),
-       tile.width, vectors, together});
+       tile.width, vectors, together,
+       !depth.empty() && !kernel.keepsSubnormals});
   for (auto [index, constant] : llvm::enumerate(constants))
     *constant = tile.packed.emplace_back(
         ArrayRef(columns).slice(index * vectors, vectors))[0];
@@ -81,8 +82,9 @@ void KernelEmitter::packWeights(TermGroup &group, const Extent &begin,
     for (Ref *ref : weights) {
       const int64_t count =
           variesAlong(*ref, across) ? kernel.shape[across].getStatic() : 1;
-      *ref = packer.pack(*ref, kernel.shape, group.depth,
-                         {across, 0, count, 1})[0];
+      *ref =
+          packer.pack(*ref, kernel.shape, group.depth,
+                      {across, 0, count, 1, 1, 0, !kernel.keepsSubnormals})[0];
     }
     return;
   }

@@ -1,6 +1,7 @@
 #include "codegen/emit/ModuleEmitter.h"
 
 #include "codegen/emit/Captures.h"
+#include "codegen/emit/FloatMode.h"
 #include "codegen/emit/Primitives.h"
 
 #include "mlir/IR/AsmState.h"
@@ -62,18 +63,52 @@ func::FuncOp ModuleEmitter::share(func::FuncOp function) {
   return functions[hash].emplace_back(function);
 }
 
+static bool keepsSubnormals(Step &step) {
+  if (auto *sort = step.getIf<Sort>())
+    return sort->keepsSubnormals;
+  return step.getIf<Kernel>() && step.getIf<Kernel>()->keepsSubnormals;
+}
+
+/// How many lanes the vectors of a kernel have: all of the target's, unless it
+/// sums doubles or needs what the vector unit lacks.
+static unsigned chooseLanes(Step &step, const Target &target) {
+  auto *kernel = step.getIf<Kernel>();
+  if (!kernel)
+    return target.lanes;
+  bool sumsDoubles = false;
+  for (const Kernel::Sum &sum : kernel->sums) {
+    for (const Kernel::Term &term : sum.terms) {
+      if (term.lhsScale)
+        return target.lanes;
+      sumsDoubles |= term.lhs.buffer->element.isF64();
+    }
+  }
+  if (target.hasPlainVectors && (sumsDoubles || kernel->keepsSubnormals))
+    return 1;
+  return sumsDoubles ? llvm::divideCeil(target.lanes, 2U) : target.lanes;
+}
+
+/// A function has one floating-point mode and one width of vector.
+static bool needsOwnFunction(Step &step, const Target &target) {
+  return (keepsSubnormals(step) && flushesSubnormals(target)) ||
+         chooseLanes(step, target) != target.lanes;
+}
+
 void ModuleEmitter::emitCall(Emitter &caller, Emitter::Environment &outer,
                              Step &step) {
-  func::FuncOp function =
-      addFunction("kernel" + std::to_string(kernels), {}, {});
+  func::FuncOp function = addFunction("", {}, {});
   function.setPrivate();
   Captures captures(function.front(), caller, outer);
-  Emitter e(caller.getContext(), target, captures);
+  Target own = target;
+  own.lanes = chooseLanes(step, target);
+  Emitter e(caller.getContext(), own, captures);
   e.setInsertionPointToStart(&function.front());
   std::function<void(Steps &)> emitInline = [&](Steps &steps) {
     for (Step &inner : steps)
       if (auto *team = inner.getIf<Team>())
         emitTeam(e, captures, *team);
+      else if (needsOwnFunction(inner, target))
+        emitCall(e, captures, inner);
       else
         emitStep(e, inner, packer, emitInline);
   };
@@ -81,8 +116,13 @@ void ModuleEmitter::emitCall(Emitter &caller, Emitter::Environment &outer,
   if (function.front().empty())
     return function.erase();
   func::ReturnOp::create(e);
+  // Only now, since the functions that it calls have taken numbers too.
+  function.setName("kernel" + std::to_string(kernels));
   function.setType(e.getFunctionType(function.front().getArgumentTypes(), {}));
-  func::CallOp::create(caller, share(function), captures.operands);
+  auto call = [&] {
+    func::CallOp::create(caller, share(function), captures.operands);
+  };
+  keepsSubnormals(step) ? withSubnormals(caller, call) : call();
 }
 
 void ModuleEmitter::emitTimedCall(Emitter &caller, Emitter::Environment &outer,

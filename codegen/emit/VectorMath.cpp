@@ -1,12 +1,13 @@
 #include "codegen/emit/VectorMath.h"
 
 #include "codegen/emit/Gates.h"
+#include "codegen/emit/PreciseMath.h"
 #include "codegen/emit/Tables.h"
 #include "ir/Scalar.h"
+#include "ir/Subnormals.h"
 
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/IR/IRMapping.h"
-#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
@@ -32,18 +33,14 @@ public:
 
   Value scaledTanh(Value x, float scale);
 
-  /// Accurate relative to its value, however small.
-  Value sigmoid(Value x);
-  Value pow(Value base, Value exponent);
   Value reduceAngle(Value x);
-  Value roundEven(Value x);
-  Value floor(Value x);
-  Value ceil(Value x) { return negate(floor(negate(x))); }
   Value fromHalf(Value bits);
   Value toHalf(Value x);
 
 private:
-  Value polynomial(Value x, ArrayRef<float> coefficients);
+  Value polynomial(Value x, ArrayRef<float> coefficients) {
+    return emitPolynomial({b, x}, llvm::to_vector_of<double>(coefficients));
+  }
 
   template <typename Op, typename... Args> Value make(Args... args) {
     return Op::create(b, args...);
@@ -59,7 +56,6 @@ private:
   Value word(uint32_t value) { return splat(b.getI32IntegerAttr(value)); }
   Value add(Value x, Value y) { return make<arith::AddFOp>(x, y); }
   Value mul(Value x, Value y) { return make<arith::MulFOp>(x, y); }
-  Value negate(Value x) { return make<arith::NegFOp>(x); }
   Value test(Value x, CmpFPredicate predicate, Value y) {
     return make<arith::CmpFOp>(predicate, x, y);
   }
@@ -78,17 +74,6 @@ private:
 };
 } // namespace
 
-Value VectorMath::polynomial(Value x, ArrayRef<float> coefficients) {
-  Value sum = real(coefficients.front());
-  for (auto [index, coefficient] : llvm::enumerate(coefficients.drop_front())) {
-    Value next = real(coefficient);
-    sum = index == 0 && coefficients.front() == 1
-              ? add(x, next)
-              : make<vector::FMAOp>(sum, x, next);
-  }
-  return sum;
-}
-
 /// tanh(x / scale) / scale, for a power of two, which the coefficients absorb
 /// without rounding.
 Value VectorMath::scaledTanh(Value x, float scale) {
@@ -103,40 +88,6 @@ Value VectorMath::scaledTanh(Value x, float scale) {
   Value square = mul(x, x);
   Value above = mul(x, polynomial(square, p));
   return make<arith::DivFOp>(above, polynomial(square, q));
-}
-
-Value VectorMath::sigmoid(Value x) {
-  Value one = real(1);
-  return make<arith::DivFOp>(one, add(one, make<math::ExpOp>(negate(x))));
-}
-
-Value VectorMath::pow(Value base, Value exponent) {
-  APFloat known(0.0F);
-  if (matchPattern(exponent, m_ConstantFloat(&known))) {
-    const float power = known.convertToFloat();
-    if (power == 0.5F)
-      return make<math::SqrtOp>(base);
-    if (llvm::is_contained({1.0F, 2.0F, 3.0F, 4.0F}, power)) {
-      Value product = base;
-      for (int factors = 1; factors < static_cast<int>(power); ++factors)
-        product = mul(product, base);
-      return product;
-    }
-  }
-  Value zero = real(0), one = real(1), size = make<math::AbsFOp>(base);
-  Value result = make<math::ExpOp>(mul(exponent, make<math::LogOp>(size)));
-  result = select(test(size, CmpFPredicate::OEQ, one), one, result);
-
-  // A finite negative base has real powers only at whole exponents.
-  Value half = mul(exponent, real(0.5));
-  Value whole = select(test(roundEven(half), CmpFPredicate::OEQ, half), result,
-                       make<math::CopySignOp>(result, base));
-  Value isComplex =
-      make<arith::AndIOp>(test(base, CmpFPredicate::OLT, zero),
-                          test(size, CmpFPredicate::OLT, real(HUGE_VAL)));
-  result = select(test(roundEven(exponent), CmpFPredicate::OEQ, exponent),
-                  whole, select(isComplex, real(std::nan("")), result));
-  return select(test(exponent, CmpFPredicate::OEQ, zero), one, result);
 }
 
 /// Takes whole turns off in double precision, which the polynomials do not.
@@ -171,20 +122,6 @@ Value VectorMath::reduceAngle(Value x) {
   Value rest = add(make<arith::SubFOp>(high, turns), low);
   return make<arith::TruncFOp>(Type(type),
                                mul(rest, wide(2 * llvm::numbers::pi)));
-}
-
-Value VectorMath::roundEven(Value x) {
-  // From 2^23 on, floats are whole, so adding it rounds.
-  Value big = real(0x1p23), size = make<math::AbsFOp>(x);
-  Value rounded = make<arith::SubFOp>(add(size, big), big);
-  rounded = make<math::CopySignOp>(rounded, x);
-  return select(test(size, CmpFPredicate::OLT, big), rounded, x);
-}
-
-Value VectorMath::floor(Value x) {
-  Value nearest = roundEven(x);
-  Value lower = add(nearest, real(-1));
-  return select(test(nearest, CmpFPredicate::OGT, x), lower, nearest);
 }
 
 Value VectorMath::fromHalf(Value bits) {
@@ -231,11 +168,42 @@ Value widenHalves(Emitter &e, Value bits) {
   return arith::ExtFOp::create(e, Type(type.clone(e.getF32Type())), halves);
 }
 
+/// Accurate relative to its value, however small.
+static Real emitSigmoid(Real x, bool keepsSubnormals) {
+  const Real one = x.number(1);
+  if (!keepsSubnormals)
+    return one / ((-x).apply<math::ExpOp>() + one);
+  // e^-x overflows before the result reaches 0.
+  const Real small = emitExp(-x.apply<math::AbsFOp>());
+  const Real above = small.when(x < 0, one);
+  return above / (small + one);
+}
+
+/// MLIR's logarithm takes a subnormal number for the smallest normal one.
+static Real emitFloatLog(Real x) {
+  constexpr int kShift = 24;
+  const Value isSubnormal = x < x.getSmallest();
+  const Real log =
+      (x * (1 << kShift)).when(isSubnormal, x).apply<math::LogOp>();
+  return (log - kShift * llvm::numbers::ln2).when(isSubnormal, log);
+}
+
 static Value emitScalarOp(Emitter &e, Operation *op, IRMapping &vectors,
                           int64_t width) {
   if (auto constant = dyn_cast<arith::ConstantOp>(op))
     return e.broadcast(constant.getValue(), width);
   Value x = vectors.lookup(op->getOperand(0));
+  if (isa<math::PowFOp>(op))
+    return emitPow({e, x}, {e, vectors.lookup(op->getOperand(1))});
+  if (op->getResult(0).getType().isF64())
+    if (Value result = emitDoubleFunction(op, {e, x}))
+      return result;
+  const bool isExposed = keepsSubnormals(op->getParentOp());
+  if (isa<math::ExpOp>(op) && isExposed)
+    return emitExp({e, x});
+  if (isa<math::LogOp>(op))
+    return emitFloatLog({e, x});
+
   VectorMath math(e, x.getType());
   auto scaledTanh = [&](float scale) {
     return e.target.isMicrocontroller ? emitTanhFromTable(e, x, scale)
@@ -243,16 +211,15 @@ static Value emitScalarOp(Emitter &e, Operation *op, IRMapping &vectors,
   };
   if (isa<math::TanhOp>(op))
     return scaledTanh(1);
-  if (auto sigmoid = dyn_cast<SigmoidOp>(op); sigmoid && !isGate(sigmoid))
-    return math.sigmoid(x);
+  if (auto sigmoid = dyn_cast<SigmoidOp>(op);
+      sigmoid && (isExposed || !isGate(sigmoid)))
+    return emitSigmoid({e, x}, isExposed);
   // This is accurate only absolutely, which is all that a gate needs.
   if (isa<SigmoidOp>(op)) {
     Value centred = scaledTanh(2);
     return arith::AddFOp::create(e, centred,
                                  e.broadcast(e.getF32FloatAttr(0.5), width));
   }
-  if (isa<math::PowFOp>(op))
-    return math.pow(x, vectors.lookup(op->getOperand(1)));
   if (isa<arith::ExtFOp>(op) && op->getOperand(0).getType().isF16())
     return widenHalves(e, x);
   if (isa<arith::TruncFOp>(op) && op->getResult(0).getType().isF16())
@@ -278,7 +245,7 @@ Value emitMap(Emitter &e, MapOp map, ArrayRef<Value> operands,
   IRMapping vectors;
   vectors.map(map.getBody()->getArguments(), operands);
   for (Operation &op : map.getBody()->without_terminator()) {
-    Value result = own && op.getNumOperands() == 1
+    Value result = own && op.getNumOperands() == 1 && !keepsSubnormals(map)
                        ? own(&op, vectors.lookup(op.getOperand(0)))
                        : Value();
     if (!result)
@@ -288,12 +255,26 @@ Value emitMap(Emitter &e, MapOp map, ArrayRef<Value> operands,
   return vectors.lookup(map.getYielded());
 }
 
+static Real emitRoundEven(Real x) {
+  // From here on floats are whole, so adding it rounds.
+  const Real big = x.number(std::ldexp(1, x.getPrecision() - 1));
+  const Real size = x.apply<math::AbsFOp>();
+  const Real rounded = (size + big - big).apply<math::CopySignOp>(x);
+  return rounded.when(size < big, x);
+}
+
+static Real emitFloor(Real x) {
+  const Real nearest = emitRoundEven(x), lower = nearest - 1;
+  return lower.when(x < nearest, nearest);
+}
+
+static Real emitCeil(Real x) { return -emitFloor(-x); }
+
 /// Not every target has an instruction for these, and LLVM would call libm.
-template <typename Op, Value (VectorMath::*Function)(Value)>
+template <typename Op, Real (*Function)(Real)>
 static LogicalResult expandRounding(Op op, PatternRewriter &rewriter) {
   ImplicitLocOpBuilder b(op.getLoc(), rewriter);
-  rewriter.replaceOp(op,
-                     (VectorMath(b, op.getType()).*Function)(op.getOperand()));
+  rewriter.replaceOp(op, Value(Function({b, op.getOperand()})));
   return success();
 }
 
@@ -307,9 +288,9 @@ LogicalResult expandMathFunctions(ModuleOp module) {
   RewritePatternSet patterns(module.getContext());
   populateMathPolynomialApproximationPatterns(patterns,
                                               [](StringRef) { return true; });
-  patterns.add(expandRounding<math::RoundEvenOp, &VectorMath::roundEven>);
-  patterns.add(expandRounding<math::FloorOp, &VectorMath::floor>);
-  patterns.add(expandRounding<math::CeilOp, &VectorMath::ceil>);
+  patterns.add(expandRounding<math::RoundEvenOp, emitRoundEven>);
+  patterns.add(expandRounding<math::FloorOp, emitFloor>);
+  patterns.add(expandRounding<math::CeilOp, emitCeil>);
   patterns.add(relaxFma);
 
   SmallVector<Operation *> ops;

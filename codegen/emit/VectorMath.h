@@ -8,7 +8,7 @@
 namespace rnnc {
 
 /// Applies the map's body to vectors. `own` may give a target's own form of an
-/// operation that has one operand.
+/// operation that has one operand, which need not keep subnormal numbers.
 Value emitMap(Emitter &e, MapOp map, ArrayRef<Value> operands,
               function_ref<Value(Operation *, Value)> own = nullptr);
 

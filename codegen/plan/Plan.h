@@ -121,6 +121,8 @@ struct Kernel {
   std::vector<Transfer> outputs = {};
   /// In a scan, 0 and 1 on alternate steps, and how many steps came before.
   Extent parity = 0, stepsDone = 0;
+  /// Whether subnormal numbers must not be flushed; see `ir/Subnormals.h`.
+  bool keepsSubnormals = false;
 
   static Kernel copy(ArrayRef<Extent> shape, const Ref &from, const Ref &to);
   void forEachRef(function_ref<void(Ref &)> visit);
@@ -191,7 +193,7 @@ struct Compare {
 struct Sort {
   Extent count;
   Ref keys, order;
-  bool descending;
+  bool descending, keepsSubnormals;
 };
 
 /// Rounds one row of floats to integers of at most `limit`, pads it with zeros

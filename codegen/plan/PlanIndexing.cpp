@@ -2,6 +2,7 @@
 
 #include "codegen/plan/Nest.h"
 #include "codegen/plan/Planner.h"
+#include "ir/Subnormals.h"
 
 namespace rnnc {
 
@@ -41,6 +42,7 @@ Step Planner::planScatter(ScatterOp op) {
       Kernel::copy(shapeOf(op).drop_front(op.getIndices().size()), update, row);
   if (std::optional<Combiner> combiner = op.getCombiner()) {
     kernel.inputs.clear();
+    kernel.keepsSubnormals = keepsSubnormals(op);
     kernel.sums.push_back({0, *combiner, row, {{{}, update, {}}}});
   }
   nest.add(std::move(kernel));
@@ -52,7 +54,8 @@ Step Planner::planSort(SortOp op) {
   Nest nest(plan, group.body, /*isIndependent=*/true);
   Ref keys = refs.at(op.getKeys()), order = getHome(op);
   nest.loopOver(shapeOf(op).drop_back(), {&keys, &order});
-  nest.add(Sort{shapeOf(op).back(), keys, order, op.getDescending()});
+  nest.add(Sort{shapeOf(op).back(), keys, order, op.getDescending(),
+                keepsSubnormals(op)});
   return group;
 }
 

@@ -150,6 +150,7 @@ void Planner::ScanPlanner::hoistProducts(Kernel &kernel,
   buffer = buffer.withLeadingAxis(product(wide));
 
   Kernel ahead{kernel.shape};
+  ahead.keepsSubnormals = kernel.keepsSubnormals;
   ahead.shape.insert(ahead.shape.begin(), blockSize);
   for (Kernel::Sum &sum : llvm::make_filter_range(kernel.sums, isHoisted)) {
     Kernel::Sum early{ahead.numValues++,

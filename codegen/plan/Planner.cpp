@@ -4,6 +4,7 @@
 
 #include "ir/Chain.h"
 #include "ir/Constant.h"
+#include "ir/Subnormals.h"
 #include "runtime/rnnc_runtime.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -33,6 +34,7 @@ Ref Planner::getZeros(Type element, unsigned rank) {
 
 Kernel Planner::planStage(StageOp stage) {
   Kernel kernel{Shape(shapeOf(stage.getResult(0)))};
+  kernel.keepsSubnormals = keepsSubnormals(stage);
   DenseMap<Value, unsigned> numbers;
   auto define = [&](Value value) {
     return numbers[value] = kernel.numValues++;

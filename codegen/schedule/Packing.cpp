@@ -1,5 +1,7 @@
 #include "codegen/schedule/Packing.h"
 
+#include <cmath>
+
 namespace rnnc {
 
 /// Copies one vector of each panel of a constant to its places among the packed
@@ -41,6 +43,15 @@ static void copyPanels(const Ref &from, const Ref &to,
   }
 }
 
+static void flushSubnormals(MutableArrayRef<char> floats) {
+  for (size_t at = 0; at < floats.size(); at += sizeof(float)) {
+    float value = 0;
+    std::memcpy(&value, &floats[at], sizeof(value));
+    if (std::fpclassify(value) == FP_SUBNORMAL)
+      std::memset(&floats[at], 0, sizeof(value));
+  }
+}
+
 SmallVector<Ref> WeightPacker::pack(ArrayRef<Ref> constants,
                                     ArrayRef<Extent> shape,
                                     ArrayRef<Extent> depth,
@@ -68,13 +79,10 @@ SmallVector<Ref> WeightPacker::pack(ArrayRef<Ref> constants,
     size *= extents[axis];
   }
 
-  std::vector<int64_t> key{panels.axis,
-                           panels.start,
-                           panels.count,
-                           panels.width,
-                           panels.vectors,
-                           panels.together,
-                           static_cast<int64_t>(shape.size())};
+  std::vector<int64_t> key{panels.axis,    panels.start,
+                           panels.count,   panels.width,
+                           panels.vectors, panels.together,
+                           panels.flushes, static_cast<int64_t>(shape.size())};
   llvm::append_range(key, extents);
   for (const Ref &constant : constants) {
     key.push_back(reinterpret_cast<intptr_t>(constant.buffer));
@@ -106,6 +114,8 @@ SmallVector<Ref> WeightPacker::pack(ArrayRef<Ref> constants,
       copyPanels(constants[column / panels.vectors], ref, extents, panels,
                  column % panels.vectors, result.bytes.data());
   }
+  if (isNew && panels.flushes && result.buffer.element.isF32())
+    flushSubnormals(result.bytes);
   return refs;
 }
 

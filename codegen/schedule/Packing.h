@@ -20,6 +20,9 @@ public:
     int64_t start, count, width, vectors = 1;
     /// How many columns one pass over the depth reads; 0 for all.
     int64_t together = 0;
+    /// Stores subnormal floats as 0. WebAssembly has no mode that would keep
+    /// them from slowing a product down.
+    bool flushes = false;
   };
 
   /// Interleaves constants that have the axes `shape` and then `depth`, and

@@ -215,6 +215,7 @@ struct ArmArchitecture : Architecture {
     target.chains = neon ? 8 : 2;
     target.fusesMultiplyAdd = features.has("vfp4d16sp");
     target.hasFloatUnit = hasFpu;
+    target.hasPlainVectors = neon || helium;
     target.convertsHalves = features.has("fp16");
     target.isMicrocontroller = features.has("mclass");
     target.loadsRegisterRuns = target.isMicrocontroller && hasFpu && !helium;

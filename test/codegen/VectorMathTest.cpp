@@ -132,6 +132,18 @@ TEST(VectorMath, MaskedSigmoidsAreAccurateAsDivisors) {
   EXPECT_NEAR(y.getDouble(1), logistic(-1), 1e-6);
 }
 
+TEST(VectorMath, LogarithmSeesSubnormalResults) {
+  constexpr StringLiteral kOfExp = R"(%p = math.exp %a : f32
+    %b = math.log %p : f32)";
+  constexpr StringLiteral kOfSigmoid = R"(%p = rnn.sigmoid %a
+    %b = math.log %p : f32)";
+  for (StringRef body : {kOfExp, kOfSigmoid}) {
+    const HostTensor y = apply(body, "native", pairOf(-90, -200));
+    EXPECT_NEAR(y.getDouble(0), -90, 1e-4);
+    EXPECT_EQ(y.getDouble(1), -HUGE_VAL);
+  }
+}
+
 TEST(VectorMath, RoundsExactly) {
   EXPECT_EQ(measure("%b = math.floor %a : f32", "x86-64", std::floor, 1), 0);
   EXPECT_EQ(measure("%b = math.ceil %a : f32", "x86-64", std::ceil, 1), 0);

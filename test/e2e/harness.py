@@ -58,6 +58,16 @@ def rnnc(*arguments: object, status: int = 0) -> subprocess.CompletedProcess[str
     return run(RNNC, *arguments, status=status)
 
 
+def run_on(target: str, model: Path, folder: Path, inputs: Tensors, *flags: object) -> Tensors:
+    """Return the outputs of `rnnc run`, by their C names."""
+    words = []
+    for name, value in inputs.items():
+        np.save(folder / f"{name}.npy", value)
+        words += ["--input", f"{name}={folder / name}.npy"]
+    rnnc("run", model, *words, "--target", target, *flags, "-o", folder / "results")
+    return {path.stem: np.load(path) for path in (folder / "results").glob("*.npy")}
+
+
 @functools.cache
 def is_sanitized() -> bool:
     """Whether rnnc has AddressSanitizer, which cannot start under a cap on memory."""

@@ -21,7 +21,6 @@ import numpy as np
 import onnx
 from onnx.backend.test.case.node import collect_testcases
 from onnx.backend.test.case.test_case import TestCase
-from onnx.reference import ReferenceEvaluator
 
 from harness import RNNC, ROOT, Tensors, reference, rnnc
 
@@ -34,9 +33,6 @@ JUDGED_BY_ONNX_RUNTIME = {
     "test_averagepool_2d_ceil_last_window_starts_on_pad",
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
 }
-
-# rnnc rounds float64 inputs to float32, which changes this answer. So it is worked out again.
-JUDGED_ON_ROUNDED_INPUTS = {"test_log1p_near_negative_one_float64"}
 
 # What a refused test needs, and how the message says so.
 REFUSALS = {
@@ -104,13 +100,7 @@ def save_case(case: TestCase, folder: Path) -> Tensors:
                     inputs[case.model.graph.input[index].name] = onnx.numpy_helper.to_array(value)
     if case.name in JUDGED_BY_ONNX_RUNTIME:
         (output,) = reference(folder / "model.onnx", inputs).values()
-    elif case.name in JUDGED_ON_ROUNDED_INPUTS:
-        rounded = {name: x.astype(np.float32).astype(x.dtype) for name, x in inputs.items()}
-        with np.errstate(divide="ignore"):
-            output = np.asarray(ReferenceEvaluator(case.model).run(None, rounded))[0]
-    else:
-        return inputs
-    onnx.save_tensor(onnx.numpy_helper.from_array(output), folder / "output_0.pb")
+        onnx.save_tensor(onnx.numpy_helper.from_array(output), folder / "output_0.pb")
     return inputs
 
 

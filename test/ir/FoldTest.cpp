@@ -75,7 +75,7 @@ TEST_F(Fold, RoundsEachStepAsCompiledCodeDoes) {
   Value lost =
       b.map(floats({}, {1e8}), [](ImplicitLocOpBuilder &b, ValueRange x) {
         return arith::SubFOp::create(
-            b, arith::AddFOp::create(b, x[0], buildFloat(b, 1)), x[0]);
+            b, arith::AddFOp::create(b, x[0], buildFloat(b, x[0], 1)), x[0]);
       });
   EXPECT_THAT(contents(lost), ElementsAre(0));
 }

@@ -68,7 +68,7 @@ func.func @map_yield_type(%x: !rnn.array<f32[4]>) {
 // -----
 
 func.func @reduce_type(%x: !rnn.array<f16[4]>) {
-  // expected-error @below {{computes in f32 or in integers}}
+  // expected-error @below {{computes in f32, f64 or integers}}
   %0 = rnn.reduce add %x : !rnn.array<f16[4]> -> !rnn.array<f16[]>
   return
 }

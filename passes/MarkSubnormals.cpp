@@ -1,0 +1,238 @@
+// Taking a subnormal number for 0 is an error below 1.2e-38, which nobody sees
+// unless something magnifies it: a logarithm, a division, a comparison with 0.
+// This pass starts at those operations, and walks back to every one that could
+// hand them such a number.
+//
+//   x / (abs(x) + 1e-38)    marks the division, the sum and the abs
+//   x / (abs(x) + 1e-5)     marks nothing: the sum is far from 0
+
+#include "passes/Passes.h"
+#include "passes/Sources.h"
+
+#include "ir/Constant.h"
+#include "ir/Element.h"
+#include "ir/External.h"
+#include "ir/Subnormals.h"
+
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <cfloat>
+
+namespace rnnc {
+
+#define GEN_PASS_DEF_MARKSUBNORMALS
+#include "passes/Passes.h.inc"
+
+/// Beside a number of this size a subnormal one, or even its root, is lost in
+/// the rounding.
+constexpr double kOrdinary = 0x1p-40;
+/// A factor of this size brings a subnormal number into view.
+constexpr double kMagnifying = 0x1p100;
+/// A power of a subnormal number is negligible from this exponent on.
+constexpr double kVanishingPower = 0.2;
+/// How far a question about one value is followed back.
+constexpr unsigned kDeepestQuestion = 64;
+
+/// Whether the value is a constant, and `test` holds for each element. External
+/// weights have no values yet: a lone number may be any, and a tensor is taken
+/// to hold ordinary ones.
+static bool holdsForConstant(Value value, function_ref<bool(double)> test) {
+  if (APFloat scalar(0.0); matchPattern(value, m_ConstantFloat(&scalar)))
+    return test(scalar.convertToDouble());
+  if (auto argument = dyn_cast<BlockArgument>(value);
+      argument && isa<MapOp>(argument.getOwner()->getParentOp()))
+    value = getSources(value)[0];
+  if (!isa<ArrayType>(value.getType()) || !isa<FloatType>(elementTypeOf(value)))
+    return false;
+  if (isExternal(value))
+    return ConstantView::match(value)->storage.getNumElements() > 1 &&
+           test(0.1) && test(-0.1);
+  const DType dtype = getHostType(elementTypeOf(value));
+  return allElements(value, [&](ArrayRef<char> bytes) {
+    return test(loadElement(dtype, bytes.data(), 0).real);
+  });
+}
+
+static bool isOrdinary(Value value) {
+  return holdsForConstant(value,
+                          [](double x) { return std::abs(x) >= kOrdinary; });
+}
+
+/// Whether the value is `max(x, c)` for an ordinary, positive `c`, or the same
+/// as `buildClamp` spells it.
+static bool hasOrdinaryFloor(Operation *op) {
+  auto isFloor = [](Value value) {
+    return holdsForConstant(value, [](double x) { return x >= kOrdinary; });
+  };
+  if (isa<arith::MaximumFOp>(op))
+    return llvm::any_of(op->getOperands(), isFloor);
+  auto select = dyn_cast<arith::SelectOp>(op);
+  auto below = select ? select.getCondition().getDefiningOp<arith::CmpFOp>()
+                      : arith::CmpFOp();
+  return below && below.getPredicate() == arith::CmpFPredicate::OLT &&
+         below.getLhs() == select.getFalseValue() &&
+         below.getRhs() == select.getTrueValue() && isFloor(below.getRhs());
+}
+
+/// Whether the value is a power of e or a multiple of one, as the probabilities
+/// of a softmax are. They are often subnormal.
+static bool isExponential(Value value) {
+  llvm::SmallSetVector<Value, 16> factors;
+  factors.insert(value);
+  for (size_t next = 0;
+       next < std::min<size_t>(factors.size(), kDeepestQuestion); ++next) {
+    Operation *op = factors[next].getDefiningOp();
+    if (isa_and_nonnull<math::ExpOp>(op))
+      return true;
+    factors.insert_range(getSources(factors[next]));
+    if (isa_and_nonnull<arith::MulFOp, arith::DivFOp>(op))
+      factors.insert_range(op->getOperands());
+  }
+  return false;
+}
+
+/// Whether the result of the comparison jumps when an operand passes 0. That of
+/// a ReLU does not: both of its branches are 0 there.
+static bool decidesAtZero(arith::CmpFOp compare) {
+  return compare.getPredicate() != arith::CmpFPredicate::UNO &&
+         llvm::none_of(compare->getOperands(), isOrdinary) &&
+         llvm::any_of(compare->getUsers(), [](Operation *user) {
+           return !isa<arith::SelectOp>(user) ||
+                  llvm::any_of(user->getOperands(), isOrdinary);
+         });
+}
+
+/// The operands in which `op` would show the loss of a subnormal number.
+static ValueRange getMagnified(Operation *op) {
+  const ValueRange all = op->getOperands();
+  auto allIf = [&](bool shows) { return shows ? all : ValueRange(); };
+  auto hasConstant = [&](function_ref<bool(double)> test) {
+    return llvm::any_of(
+        all, [&](Value operand) { return holdsForConstant(operand, test); });
+  };
+  return TypeSwitch<Operation *, ValueRange>(op)
+      .Case<math::LogOp, math::FloorOp, math::CeilOp, SortOp>(
+          [&](Operation *) { return all; })
+      .Case([&](arith::DivFOp) { return all.take_back(); })
+      .Case(
+          [&](arith::CmpFOp compare) { return allIf(decidesAtZero(compare)); })
+      .Case([&](math::PowFOp) {
+        return allIf(!holdsForConstant(
+                         all[1], [](double y) { return y >= kVanishingPower; }))
+            .take_front();
+      })
+      .Case([&](arith::MulFOp) {
+        return allIf(
+            hasConstant([](double x) { return std::abs(x) >= kMagnifying; }));
+      })
+      // Whoever adds a subnormal constant, or bounds by one, means it to count,
+      // though perhaps only in the next call.
+      .Case<arith::AddFOp, arith::MaximumFOp, arith::SelectOp>(
+          [&](Operation *) {
+            return allIf(hasConstant(
+                [](double x) { return x != 0 && std::abs(x) < FLT_MIN; }));
+          })
+      .Default([](Operation *) { return ValueRange(); });
+}
+
+namespace {
+class SubnormalMarker {
+public:
+  void run(func::FuncOp model);
+
+private:
+  bool isSafe(Value value, unsigned depth = 0);
+  bool isComputedSafely(Operation *op, unsigned depth);
+  void mark(Operation *op);
+
+  DenseMap<Value, bool> answers;
+  /// The values that must be right even if they are subnormal.
+  SetVector<Value> exposed;
+};
+} // namespace
+
+bool SubnormalMarker::isComputedSafely(Operation *op, unsigned depth) {
+  auto areSafe = [&] {
+    return llvm::all_of(op->getOperands(),
+                        [&](Value value) { return isSafe(value, depth + 1); });
+  };
+  return hasOrdinaryFloor(op) ||
+         TypeSwitch<Operation *, bool>(op)
+             .Case<arith::SIToFPOp, arith::UIToFPOp, math::FloorOp,
+                   math::CeilOp, math::RoundEvenOp, math::LogOp, math::CosOp>(
+                 [](Operation *) { return true; })
+             // Layers and products are where the time goes, and where decayed
+             // weights and states are met, so they always flush. Only one that
+             // mixes probabilities does not.
+             .Case<LstmOp, GruOp, SimpleOp>([](Operation *) { return true; })
+             .Case([](ContractOp product) {
+               return product.getInit() || (!isExponential(product.getLhs()) &&
+                                            !isExponential(product.getRhs()));
+             })
+             .Case<arith::AddFOp, arith::SubFOp>([&](Operation *) {
+               return llvm::any_of(op->getOperands(), isOrdinary) || areSafe();
+             })
+             .Case<arith::MaximumFOp, arith::MinimumFOp, arith::SelectOp,
+                   arith::NegFOp, arith::ExtFOp, math::AbsFOp, math::SqrtOp,
+                   math::TanhOp>([&](Operation *) { return areSafe(); })
+             .Case([&](ReduceOp reduce) {
+               return reduce.getCombiner() != Combiner::Mul && areSafe();
+             })
+             .Default([](Operation *) { return false; });
+}
+
+/// Whether no subnormal number can be lost on the way to the value.
+bool SubnormalMarker::isSafe(Value value, unsigned depth) {
+  const Type element =
+      isa<ArrayType>(value.getType()) ? elementTypeOf(value) : value.getType();
+  if (!isa<Float32Type, Float64Type>(element))
+    return true;
+  if (depth == kDeepestQuestion)
+    return false;
+  // The answer is no while it is sought, which ends a circle through a scan.
+  if (auto [known, isNew] = answers.try_emplace(value, false); !isNew)
+    return known->second;
+  bool safe = holdsForConstant(
+      value, [](double x) { return x == 0 || std::abs(x) >= kOrdinary; });
+  if (const auto sources = getSources(value); !safe && !sources.empty())
+    safe = llvm::all_of(
+        sources, [&](Value source) { return isSafe(source, depth + 1); });
+  else if (Operation *op = value.getDefiningOp(); !safe && op)
+    safe = isComputedSafely(op, depth);
+  return answers[value] = safe;
+}
+
+/// Makes `op` keep subnormal numbers, and exposes the operands that it would
+/// pass them on from.
+void SubnormalMarker::mark(Operation *op) {
+  keepSubnormals(isa<MapOp>(op->getParentOp()) ? op->getParentOp() : op);
+  if (!isa<math::ExpOp, SigmoidOp>(op))
+    exposed.insert_range(op->getOperands());
+}
+
+void SubnormalMarker::run(func::FuncOp model) {
+  model.walk([&](Operation *op) {
+    if (!llvm::all_of(getMagnified(op), [&](Value v) { return isSafe(v); }))
+      mark(op);
+  });
+  for (size_t next = 0; next < exposed.size(); ++next) {
+    const Value value = exposed[next];
+    if (isSafe(value))
+      continue;
+    Operation *op = value.getDefiningOp();
+    if (const auto sources = getSources(value); !sources.empty())
+      exposed.insert_range(sources);
+    else if (op && !isa<ConstantOp>(op))
+      mark(op);
+  }
+}
+
+namespace {
+struct MarkSubnormals : impl::MarkSubnormalsBase<MarkSubnormals> {
+protected:
+  void runOnOperation() override { SubnormalMarker().run(getOperation()); }
+};
+} // namespace
+
+} // namespace rnnc
