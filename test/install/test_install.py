@@ -3,7 +3,6 @@
 import os
 import shutil
 import sys
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -36,8 +35,7 @@ def cpack_prefix(tmp_path_factory):
     folder = tmp_path_factory.mktemp("packed")
     run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", folder)
     (archive,) = folder.glob("rnnc-*.tar.gz")
-    with tarfile.open(archive) as files:
-        files.extractall(folder, filter="data")
+    run("cmake", "-E", "tar", "xf", archive, cwd=folder)
     return folder / archive.name.removesuffix(".tar.gz")
 
 
