@@ -127,7 +127,11 @@ def normalise(g: Graph, x: Value) -> Value:
     scale, bias, mean, variance = (g.noise(int(x.shape[1])) for _ in range(4))
     if x.rank > 2 and not any(size.timed for size in x.shape) and g.c.chance(0.4):
         return g.map("InstanceNormalization", x, scale, bias, epsilon=0.05)
-    return g.map("BatchNormalization", x, scale, bias, mean, variance + 2)
+    if g.model.weight_type == "f32":
+        return g.map("BatchNormalization", x, scale, bias, mean, variance + 2)
+    # The factor may go into the weights before it, which only a power of two leaves exact.
+    scale = np.copysign(np.where(variance < 0, 1, 2), scale).astype(np.float32)
+    return g.map("BatchNormalization", x, scale, bias, mean, np.full_like(mean, 3), epsilon=1.0)
 
 
 OPERATORS = [

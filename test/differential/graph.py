@@ -209,12 +209,13 @@ class Graph:
     def operand(self) -> Value:
         return self.c.pick(self.pool[::-1]) if self.c.chance(0.25) else self.pool[-1]
 
-    def twin(self, shape: Shape) -> Value:
-        """Return any value of this shape."""
+    def twin(self, shape: Shape, *, is_factor: bool = False) -> Value:
+        """Return any value of this shape. A stored factor would be narrowed, and is not exact."""
         twins = [value for value in self.pool[::-1] if value.shape == shape]
         if twins and not self.c.chance(0.2):
             return self.c.pick(twins)
-        return self.input(shape) if self.c.chance(0.6) else self.expanded(shape)
+        is_given = self.c.chance(0.6) or (is_factor and self.model.weight_type != "f32")
+        return self.input(shape) if is_given else self.expanded(shape)
 
     def broadcast_constant(self, shape: Shape) -> Array:
         kept = shape[self.c.below(len(shape) + 1) :]

@@ -143,14 +143,6 @@ def verify(command: list[str]) -> Verdict:
     return Verdict(Outcome.WRONG_CODE, failed[0]["problem"]) if failed else Verdict(Outcome.RIGHT)
 
 
-def is_within_promise(case: Case, command: list[str]) -> bool:
-    """A constant that was not drawn as a weight may be narrowed like one, and is then inexact."""
-    if case.weight_type == "f32" or verify(command).outcome == Outcome.RIGHT:
-        return False
-    place = command.index("--tolerance")
-    return verify(command[:place] + command[place + 2 :]).outcome == Outcome.RIGHT
-
-
 def link_and_call(case: Case, expected: list[Tensors], folder: Path) -> Verdict:
     try:
         in_child(call_library, case, expected, get_accuracy(case)[1], folder)
@@ -174,8 +166,8 @@ def judge(case: Case, folder: Path) -> Verdict:
     verdict = verify(command)
     if verdict.outcome == Outcome.RIGHT and case.linked:
         verdict = link_and_call(case, expected, folder)
-    if verdict.outcome in (Outcome.WRONG_CODE, Outcome.WRONG_IMPORT) and (
-        in_child(is_unstable, case) or is_within_promise(case, command)
+    if verdict.outcome in (Outcome.WRONG_CODE, Outcome.WRONG_IMPORT) and in_child(
+        is_unstable, case
     ):
         return Verdict(Outcome.UNSTABLE, verdict.detail)
     return verdict

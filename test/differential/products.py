@@ -40,7 +40,7 @@ def from_the_left(g: Graph, x: Value) -> Value:
 
 def attention(g: Graph, x: Value) -> Value:
     require(x.rank > 1 and not any(size.timed for size in x.shape[-2:]))
-    shape, keys = (*x.shape[:-1], x.shape[-2]), g.map("Tanh", g.twin(x.shape))
+    shape, keys = (*x.shape[:-1], x.shape[-2]), g.map("Tanh", g.twin(x.shape, is_factor=True))
     if g.c.chance(0.3):
         scores = g.add("Einsum", shape, x, keys, equation="...ik,...jk->...ij")
     else:

@@ -58,4 +58,5 @@ def test_small_errors_are_noticed(tmp_path):
     case = find_case("Scan")
     flags = ["f16" if flag == "f32" else flag for flag in case.flags]
     assert judge(case, tmp_path).outcome == Outcome.RIGHT
-    assert judge(dataclasses.replace(case, flags=flags), tmp_path).outcome == Outcome.WRONG_CODE
+    narrow = dataclasses.replace(case, flags=flags, weight_type="f16")
+    assert judge(narrow, tmp_path).outcome == Outcome.WRONG_CODE
