@@ -6,6 +6,7 @@
 #include "codegen/Footprint.h"
 #include "codegen/Lowering.h"
 #include "codegen/emit/EntryPoints.h"
+#include "codegen/emit/FixedPoint.h"
 #include "codegen/emit/Tables.h"
 #include "codegen/emit/WeightsEmitter.h"
 #include "codegen/gpu/GpuProgram.h"
@@ -133,7 +134,9 @@ LogicalResult Compilation::planSteps(ModuleOp module, Plan &result) {
   threads =
       std::max(threads, distributeSteps(result, options.target, options.weights,
                                         options.threads));
-  narrowWeights(result, options.target, options.weights);
+  if (failed(narrowWeights(result, options)))
+    return failure();
+  chooseFixedPoint(result, options.target);
   if (!options.target.gpu)
     offerLookahead(result, options.target);
   return success();

@@ -13,6 +13,16 @@ namespace rnnc {
 
 struct WeightsBlob;
 
+/// What becomes of external int8 weights whose columns are uneven.
+enum class UnevenColumns : uint8_t {
+  /// Their shifts go at the end of the blob.
+  Balance,
+  /// The blob is for a library that takes no shifts.
+  Refuse,
+  /// The weights are probe values, which only show the layout.
+  Ignore,
+};
+
 struct CompileOptions {
   /// The prefix of the C names.
   std::string name;
@@ -36,6 +46,7 @@ struct CompileOptions {
   std::optional<uint64_t> externalWeights = {};
   /// The ELF section for the constants; empty gives each one of its own.
   std::string weightsSection = {};
+  UnevenColumns unevenColumns = UnevenColumns::Balance;
 };
 
 /// The bytes that one node of the model takes up.

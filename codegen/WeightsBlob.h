@@ -34,8 +34,13 @@ static_assert(sizeof(BlobHeader) == 64);
 /// digest of the model's structure, and of the constants that the compilation
 /// makes of fixed probe values in place of the weights. So it says where each
 /// weight goes and in which form, and outlasts any other change to the code.
+///
+/// The shifts of int8 columns come last. If they are all zero, the header's
+/// `size` leaves them out, and a library reads zeros of its own instead.
 struct WeightsBlob {
   std::vector<char> bytes = std::vector<char>(sizeof(BlobHeader));
+  /// How many of the bytes are shifts.
+  size_t shiftBytes = 0;
   /// A digest of the code that reads these constants.
   uint64_t code = 0;
   /// What `rnnc weights` needs to know to make another; part of the manifest.

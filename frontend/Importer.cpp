@@ -3,6 +3,7 @@
 #include "frontend/Graph.h"
 #include "frontend/Operators.h"
 #include "ir/Limits.h"
+#include "ir/Trained.h"
 
 #include "google/protobuf/wire_format_lite.h"
 #include "mlir/IR/AsmState.h"
@@ -95,7 +96,11 @@ FailureOr<Tensor> Importer::importTensor(const onnx::TensorProto &proto,
               [owner](void *, size_t, size_t) {}));
   }
   budget.addWeights(attr);
-  return Tensor{builder.constant(attr), *toDType(proto.data_type())};
+  const Tensor result{builder.constant(attr), *toDType(proto.data_type())};
+  // Other integers may be quantised weights.
+  if (result.dtype != DType::Bool && result.dtype != DType::Int64)
+    markTrained(result.value);
+  return result;
 }
 
 //===----------------------------------------------------------------------===//

@@ -6,6 +6,7 @@
 #include "frontend/Products.h"
 #include "frontend/Window.h"
 #include "ir/Scalar.h"
+#include "ir/Trained.h"
 
 namespace rnnc {
 
@@ -188,14 +189,16 @@ static FailureOr<Value> center(Node &node, ArrayBuilder &b, Factor factor,
                                unsigned axis, DType dtype) {
   if (failed(expectBytes(node, factor.index)))
     return failure();
-  const Tensor x = castTensor(b, node.input(factor.index), dtype);
+  // The product is of integers, even where it is summed in floats.
+  const Tensor bytes = node.input(factor.index);
+  const Tensor x = castTensor(b, bytes.with(keepExact(b, bytes.value)), dtype);
   if (!node.input(factor.zeroIndex))
     return x.value;
   const FailureOr<Value> zero =
       spreadTo(node, b, factor.zeroIndex, dtype, x.shape(), axis);
   if (failed(zero))
     return failure();
-  return isFloat(dtype) ? b.apply<arith::SubFOp>({x.value, *zero})
+  return isFloat(dtype) ? b.apply<arith::SubFOp>({x.value, keepExact(b, *zero)})
                         : b.apply<arith::SubIOp>({x.value, *zero});
 }
 

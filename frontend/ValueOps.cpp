@@ -5,6 +5,7 @@
 #include "frontend/Operators.h"
 #include "ir/Constant.h"
 #include "ir/Fold.h"
+#include "ir/Trained.h"
 
 namespace rnnc {
 
@@ -27,8 +28,11 @@ static LogicalResult importConstant(Node &node, ArrayBuilder &b) {
     return node.result(buildList<int64_t>(b, i64, *list, false), DType::Int64);
   if (auto value = node.findFloat("value_float"))
     return node.result(buildList<float>(b, f32, *value, true), DType::Float32);
-  if (auto list = node.findFloats("value_floats"))
-    return node.result(buildList<float>(b, f32, *list, false), DType::Float32);
+  if (auto list = node.findFloats("value_floats")) {
+    const Value floats = buildList<float>(b, f32, *list, false);
+    markTrained(floats);
+    return node.result(floats, DType::Float32);
+  }
   return node.error("only dense numeric constants are supported");
 }
 

@@ -37,5 +37,6 @@ rnnc_library(RnncIR
   Spelling.cpp
   SymbolicScalar.cpp
   Syntax.cpp
+  Trained.cpp
   Verifiers.cpp
   DEPENDS RnncIRGenerated)

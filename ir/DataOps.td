@@ -12,7 +12,7 @@ def Rnn_ConstantOp : Rnn_Op<"constant", [Pure]> {
   let arguments = (ins ElementsAttr:$value);
   let results = (outs Rnn_Array:$result);
   let builders = [OpBuilder<(ins "::mlir::ElementsAttr":$value)>];
-  let assemblyFormat = "attr-dict custom<ConstantValue>($value, type($result))";
+  let assemblyFormat = "custom<ConstantValue>($value, type($result)) attr-dict";
 }
 
 def Rnn_ExtentsOp : Rnn_Op<"extents", [Pure]> {

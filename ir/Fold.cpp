@@ -6,6 +6,7 @@
 #include "ir/External.h"
 #include "ir/FoldExtents.h"
 #include "ir/HostKernels.h"
+#include "ir/Trained.h"
 
 namespace rnnc {
 
@@ -118,6 +119,21 @@ int64_t countFoldingSteps(Operation *op) {
   return std::max(llvm::product_of(*shape), largest.getNumElements());
 }
 
+/// The result is of the same kind as the largest operand. So weights times a
+/// mask are weights, and a transform's table times a stored window is a table.
+static bool foldsToWeights(Operation *op, ArrayRef<HostArray> operands) {
+  int64_t trained = 0, other = 0;
+  for (auto [value, array] : llvm::zip(op->getOperands(), operands)) {
+    const bool isIndex =
+        isa<GatherOp, ScatterOp>(op) &&
+        elementTypeOf(value) != elementTypeOf(op->getResult(0));
+    int64_t &largest = hasTrainedMark(value) ? trained : other;
+    if (!isIndex)
+      largest = std::max(largest, countStored(array).staticOr(0));
+  }
+  return trained > 0 && trained >= other;
+}
+
 static Value foldConstants(ArrayBuilder &builder, Operation *op) {
   SmallVector<HostArray, 3> operands;
   const std::optional<SmallVector<int64_t>> shape = matchFoldable(op, operands);
@@ -140,6 +156,8 @@ static Value foldConstants(ArrayBuilder &builder, Operation *op) {
                                  HeapAsmResourceBlob::allocateAndCopyWithAlign(
                                      tensor->bytes, alignof(int64_t))))
                            : builder.constant(*shape, element, tensor->bytes);
+  if (foldsToWeights(op, operands))
+    markTrained(stored);
   return builder.broadcast(stored, shapeOf(result));
 }
 

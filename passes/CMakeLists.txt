@@ -3,6 +3,7 @@ mlir_tablegen(Passes.h.inc -gen-pass-decls -name Rnnc)
 add_public_tablegen_target(RnncPassesGenerated)
 
 rnnc_library(RnncPasses
+  Balancing.cpp
   BatchStreams.cpp
   ChainSums.cpp
   DropUnreadOutputs.cpp

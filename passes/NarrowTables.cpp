@@ -1,8 +1,10 @@
+#include "passes/Balancing.h"
 #include "passes/Passes.h"
 #include "passes/Rewriting.h"
-#include "passes/Rounding.h"
 
 #include "ir/Constant.h"
+#include "ir/External.h"
+#include "ir/Trained.h"
 
 namespace rnnc {
 
@@ -26,7 +28,8 @@ protected:
 
 private:
   struct Table {
-    Value elements, scales;
+    /// Bytes have a scale for each row, and uneven columns a factor each.
+    Value elements, scales, factors;
   };
   Table round(Value table);
   void narrow(GatherOp gather);
@@ -38,13 +41,24 @@ private:
 NarrowTables::Table NarrowTables::round(Value table) {
   std::optional<ConstantView> view = ConstantView::match(table);
   std::optional<SmallVector<int64_t>> shape = tryStatic(shapeOf(table));
-  if (!view || !shape || !elementTypeOf(table).isF32() ||
-      shape->back() < kNarrowestEmbedding ||
+  if (!view || !shape || !holdsTrainedWeights(table) ||
+      llvm::is_contained(*shape, 0) || shape->back() < kNarrowestEmbedding ||
       llvm::product_of(*shape) > view->storage.getNumElements())
     return {};
+  const WeightType type = halves ? WeightType::F16 : WeightType::Int8;
+  const WeightRows weights{getRawData(view->storage), view->layout, *shape,
+                           SmallVector<bool>(shape->size() - 1)};
+  Balance balance = balanceTable(weights, type);
+  if (isExternal(table)) {
+    if (balance.lostColumn) {
+      balance.refuse(table.getLoc(), type).attachNote()
+          << "compile without --external-weights, or with wider --weights";
+      signalPassFailure();
+    }
+    balance = {};
+  }
   std::optional<RoundedRows> rows =
-      roundRows(getRawData(view->storage), view->layout, *shape, shape->back(),
-                halves ? WeightType::F16 : WeightType::Int8);
+      roundRows(weights, balance.shifts, shape->back(), type);
   if (!rows) {
     emitWarning(table.getLoc(), "a table stays in float32, because it has a "
                                 "value that the narrower type cannot hold");
@@ -52,11 +66,16 @@ NarrowTables::Table NarrowTables::round(Value table) {
   }
   ArrayBuilder b(table.getLoc(), &getContext());
   b.setInsertionPointAfterValue(table);
-  if (halves)
-    return {b.constant(*shape, b.getF16Type(), rows->elements), {}};
-  return {
-      b.constant(*shape, b.getI8Type(), rows->elements),
-      b.constant(ArrayRef(*shape).drop_back(), b.getF32Type(), rows->scales)};
+  Table result;
+  result.elements = b.constant(
+      *shape, halves ? Type(b.getF16Type()) : b.getI8Type(), rows->elements);
+  if (!halves)
+    result.scales =
+        b.constant(ArrayRef(*shape).drop_back(), b.getF32Type(), rows->scales);
+  if (!balance.shifts.empty())
+    result.factors =
+        b.constant(shape->back(), b.getF32Type(), balance.getFactors());
+  return result;
 }
 
 ///   gather(table, i)   =>   gather(bytes, i) * gather(scales, i)
@@ -75,14 +94,17 @@ void NarrowTables::narrow(GatherOp gather) {
   if (table.scales)
     rows.push_back(b.insertAxis(b.gather(table.scales, gather.getIndices()),
                                 rankOf(gather) - 1, shapeOf(gather).back()));
-  gather.replaceAllUsesWith(
-      b.map(rows, [](ImplicitLocOpBuilder &body, ValueRange scalars) -> Value {
-        if (scalars.size() == 1)
-          return arith::ExtFOp::create(body, body.getF32Type(), scalars[0]);
-        return arith::MulFOp::create(
-            body, arith::SIToFPOp::create(body, body.getF32Type(), scalars[0]),
-            scalars[1]);
-      }));
+  if (table.factors)
+    rows.push_back(b.broadcast(table.factors, shapeOf(gather)));
+  gather.replaceAllUsesWith(b.map(rows, [&](ImplicitLocOpBuilder &body,
+                                            ValueRange scalars) {
+    const Type f32 = body.getF32Type();
+    Value value = halves ? Value(arith::ExtFOp::create(body, f32, scalars[0]))
+                         : arith::SIToFPOp::create(body, f32, scalars[0]);
+    for (Value factor : scalars.drop_front())
+      value = arith::MulFOp::create(body, value, factor);
+    return value;
+  }));
   gather.erase();
 }
 

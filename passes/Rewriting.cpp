@@ -3,6 +3,7 @@
 #include "ir/Fold.h"
 #include "ir/Scans.h"
 #include "ir/Subnormals.h"
+#include "ir/Trained.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
@@ -126,7 +127,9 @@ SetVector<Value> getReadValues(Operation *op) {
 CellResults inlineCell(ArrayBuilder &b, ScanOp scan, ValueRange state,
                        ValueRange slices) {
   IRMapping values;
-  values.map(scan.getCarries(), state);
+  // A stored initial state must not be taken for the weights of a product.
+  for (auto [carry, value] : llvm::zip(scan.getCarries(), state))
+    values.map(carry, keepExact(b, value));
   values.map(scan.getSlices(), slices);
   for (Operation &op : scan.getBody()->without_terminator())
     if (auto contract = dyn_cast<ContractOp>(b.clone(op, values)))

@@ -12,16 +12,39 @@ namespace rnnc {
 /// symmetric, so that they need no zero point.
 constexpr int64_t kInt8Limit = 127;
 
+/// The bits of the factor 2^-shift are `(kVoidShift - shift) << 23`. So this
+/// shift gives the factor 0, for a column that has no effect.
+constexpr char kVoidShift = 127;
+
+/// The floats that `layout` finds in `data`. A row is the last axis.
+struct WeightRows {
+  ArrayRef<char> data;
+  Layout layout;
+  SmallVector<int64_t> shape;
+  /// For each other axis, whether the operand changes along it too, as for the
+  /// groups of a convolution. Each such group of rows has columns of its own.
+  SmallVector<bool> isGroup;
+
+  int64_t countColumns() const;
+  /// Visits each row in order, with the place of its first column in a list of
+  /// the columns of all groups.
+  void forEach(function_ref<void(ArrayRef<float>, int64_t)> visit) const;
+};
+
+/// Sorts the largest magnitudes of some rows, largest first, and gives one that
+/// neither dead units nor a few outliers decide.
+float findTypicalRow(MutableArrayRef<float> sizes);
+
 /// Both are dense and row-major. Halves have no scales.
 struct RoundedRows {
   std::vector<char> elements, scales;
 };
 
-/// Rounds the floats that `layout` finds in `data`. A row is the last axis, and
-/// is padded with zeros to `rowLength`. Gives nothing if the type cannot hold
-/// one of them.
-std::optional<RoundedRows> roundRows(ArrayRef<char> data, const Layout &layout,
-                                     ArrayRef<int64_t> shape, int64_t rowLength,
+/// Doubles each column as often as `shifts` says, unless that is empty, pads
+/// each row with zeros to `rowLength`, and rounds it. Gives nothing if the type
+/// cannot hold one of the weights beside the others.
+std::optional<RoundedRows> roundRows(const WeightRows &weights,
+                                     ArrayRef<char> shifts, int64_t rowLength,
                                      WeightType type);
 
 } // namespace rnnc

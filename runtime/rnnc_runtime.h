@@ -34,6 +34,7 @@ enum {
   RNNC_ERROR_GPU_DRIVER = 12,
   RNNC_ERROR_NOT_LOADED = 13,
   RNNC_ERROR_CPU = 14,
+  RNNC_ERROR_RANGE = 15,
   RNNC_ERROR_ALIGNMENT = 16
 };
 
@@ -133,6 +134,9 @@ static inline const char *rnnc_status_text(int status) {
   case RNNC_ERROR_CPU:
     return "the processor lacks instructions that the model was compiled for; "
            "compile it with another --target";
+  case RNNC_ERROR_RANGE:
+    return "a value is NaN, infinite or too large for the integers that stand "
+           "in for floats without an FPU";
   case RNNC_ERROR_ALIGNMENT:
     return "the weights do not start at a multiple of 8 bytes";
   default:

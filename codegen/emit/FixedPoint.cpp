@@ -1,6 +1,7 @@
 #include "codegen/emit/FixedPoint.h"
 
 #include "codegen/emit/Tables.h"
+#include "runtime/rnnc_runtime.h"
 
 #include "mlir/IR/Matchers.h"
 
@@ -9,15 +10,19 @@ namespace rnnc {
 using arith::CmpIPredicate;
 
 constexpr int64_t kFractionBits = 16, kFixedOne = 1 << kFractionBits;
-/// Terms and inputs saturate at these powers of two.
+/// Terms and inputs stay below these powers of two.
 constexpr int64_t kTermBits = 12, kInputBits = 14;
+/// No value may reach this. It leaves a saturated signal at least 32 from zero,
+/// whatever is added to it, and there the activations are flat.
+constexpr double kLargestFixed = (2 << kInputBits) - 32;
 
 namespace {
 /// What is known of a value.
 struct FixedRange {
   double low, high;
-  /// Whether a sum or a signal may have saturated, with no activation since.
-  bool isRaw = false;
+  /// Whether it holds a sum or a signal, with no activation since, and whether
+  /// that may have saturated.
+  bool isRaw = false, isSaturated = false;
 
   double getSize() const { return std::max(-low, high); }
 };
@@ -33,9 +38,9 @@ class FixedMath {
 public:
   explicit FixedMath(Emitter &e) : e(e) {}
 
-  Value fromFloat(Value vector, int64_t limitBits);
+  Value fromFloat(Value vector, int64_t limitBits, bool saturates);
   Value toFloat(Value x);
-  Value scale(Value integers, Value unitScale, Value rowScale);
+  Value scale(Value integers, Value unitScale, Value rowScale, bool saturates);
   /// `fraction` lies between -1 and 1.
   Value multiply(Value x, Value fraction);
   Value tanh(Value x, int64_t halvings);
@@ -66,6 +71,9 @@ private:
                function_ref<Value()> otherwise) {
     return e.choose(condition, e.getI32Type(), then, otherwise);
   }
+  void failIf(Value condition) {
+    e.branch(condition, [&] { e.fail(RNNC_ERROR_RANGE); });
+  }
 
   Emitter &e;
 };
@@ -74,7 +82,7 @@ private:
 using arith::AddIOp, arith::AndIOp, arith::MulIOp, arith::ShLIOp,
     arith::ShRSIOp, arith::ShRUIOp, arith::SubIOp;
 
-Value FixedMath::fromFloat(Value vector, int64_t limitBits) {
+Value FixedMath::fromFloat(Value vector, int64_t limitBits, bool saturates) {
   Value bits = getBits(vector);
   Value exponent = with<ShRUIOp>(with<ShLIOp>(bits, 1), 24);
   Value size = choose(
@@ -87,7 +95,13 @@ Value FixedMath::fromFloat(Value vector, int64_t limitBits) {
             [&] { return with<ShRUIOp>(mantissa, shift); },
             [&] { return word(0); });
       },
-      [&] { return word(kFixedOne << limitBits); });
+      [&] {
+        if (saturates)
+          failIf(e.compare(CmpIPredicate::eq, exponent, word(255)));
+        else
+          e.fail(RNNC_ERROR_RANGE);
+        return word(kFixedOne << limitBits);
+      });
   return flip(size, with<ShRSIOp>(bits, 31));
 }
 
@@ -117,7 +131,8 @@ Value FixedMath::multiply(Value x, Value fraction) {
       high, with<ShRSIOp>(with<AddIOp>(with<ShRSIOp>(low, 14), 1), 1));
 }
 
-Value FixedMath::scale(Value integers, Value unitScale, Value rowScale) {
+Value FixedMath::scale(Value integers, Value unitScale, Value rowScale,
+                       bool saturates) {
   Value unit = getBits(unitScale);
   Value mantissa =
       with<ShRUIOp>(with<arith::OrIOp>(with<ShLIOp>(unit, 8), INT32_MIN), 16);
@@ -125,23 +140,29 @@ Value FixedMath::scale(Value integers, Value unitScale, Value rowScale) {
   x = with<AddIOp>(
       with<MulIOp>(with<ShRSIOp>(x, 16), mantissa),
       with<ShRUIOp>(with<MulIOp>(with<AndIOp>(x, 0xffff), mantissa), 16));
-  Value shift = with<SubIOp>(with<SubIOp>(word(2 * 127 - 1 - kFractionBits),
-                                          with<ShRUIOp>(getBits(rowScale), 23)),
-                             with<ShRUIOp>(unit, 23));
+  Value rowExponent = with<ShRUIOp>(getBits(rowScale), 23);
+  Value shift =
+      with<SubIOp>(with<SubIOp>(word(2 * 127 - 1 - kFractionBits), rowExponent),
+                   with<ShRUIOp>(unit, 23));
 
-  // From this shift on, no product can reach the limit.
+  // From this shift on, no product can reach the limit. A row that holds a NaN
+  // has the largest exponent, and so never gets there.
   constexpr int64_t kSafeShift = 31 - kFractionBits - kTermBits;
+  const int64_t limitBits =
+      kFractionBits + (saturates ? kInputBits : kTermBits);
   auto saturate = [&] {
     Value up = with<arith::MinSIOp>(
-        with<arith::MaxSIOp>(with<SubIOp>(word(0), shift), 0),
-        kFractionBits + kTermBits);
+        with<arith::MaxSIOp>(with<SubIOp>(word(0), shift), 0), limitBits);
     Value down = with<arith::MinSIOp>(with<arith::MaxSIOp>(shift, 0), 31);
-    Value limit = with<ShRUIOp>(word(kFixedOne << kTermBits), up);
-    Value low = with<SubIOp>(word(0), limit);
-    return with<ShLIOp>(
-        with<arith::MinSIOp>(with<arith::MaxSIOp>(with<ShRSIOp>(x, down), low),
-                             limit),
-        up);
+    Value limit = with<ShRUIOp>(word(1 << limitBits), up);
+    Value sign = with<ShRSIOp>(x, 31);
+    Value size = with<ShRUIOp>(flip(x, sign), down);
+    Value isBad = e.compare(CmpIPredicate::eq, rowExponent, word(255));
+    if (!saturates)
+      isBad =
+          with<arith::OrIOp>(isBad, e.compare(CmpIPredicate::uge, size, limit));
+    failIf(isBad);
+    return flip(with<ShLIOp>(with<arith::MinUIOp>(size, limit), up), sign);
   };
   return choose(
       e.compare(CmpIPredicate::ult, with<SubIOp>(shift, kSafeShift),
@@ -202,12 +223,14 @@ static std::optional<FixedRange> findRange(Operation *op,
     return std::nullopt;
   const FixedRange &a = operands[0].range, &b = operands[1].range;
   const bool isRaw = a.isRaw || b.isRaw;
+  const bool isSaturated = a.isSaturated || b.isSaturated;
   if (isa<arith::AddFOp>(op))
-    return FixedRange{a.low + b.low, a.high + b.high, isRaw};
+    return FixedRange{a.low + b.low, a.high + b.high, isRaw, isSaturated};
   if (isa<arith::SubFOp>(op))
-    return FixedRange{a.low - b.high, a.high - b.low, isRaw};
+    return FixedRange{a.low - b.high, a.high - b.low, isRaw, isSaturated};
+  // A small factor would bring a saturated signal back into range.
   const double size = a.getSize() * b.getSize();
-  if (std::min(a.getSize(), b.getSize()) > 1)
+  if (std::min(a.getSize(), b.getSize()) > 1 || isSaturated)
     return std::nullopt;
   return FixedRange{-size, size, isRaw};
 }
@@ -220,15 +243,25 @@ static bool isCellState(const Ref &ref, const Kernel &kernel) {
          (parity && ref.layout.offset.mentions(*parity));
 }
 
+/// A sum's signal is its initial value, or after a bias, its first term.
+static bool startsWithSignal(const Kernel::Sum &sum) {
+  return sum.init && sum.init.buffer->kind != Buffer::Kind::Constant;
+}
+
 /// Follows the ranges through the maps, and with `math`, emits them too.
-static bool walkMaps(const Kernel &kernel, MutableArrayRef<FixedValue> values,
-                     FixedMath *math) {
+static bool walkMaps(const Kernel &kernel, ArrayRef<bool> saturates,
+                     MutableArrayRef<FixedValue> values, FixedMath *math) {
   for (const Kernel::Transfer &input : kernel.inputs)
     values[input.value].range = {-(1 << kInputBits), 1 << kInputBits,
-                                 /*isRaw=*/!isCellState(input.ref, kernel)};
+                                 /*isRaw=*/!isCellState(input.ref, kernel),
+                                 saturates[input.value]};
   for (const Kernel::Sum &sum : kernel.sums) {
-    const double size = (sum.terms.size() + 1) << kTermBits;
-    values[sum.value].range = {-size, size, /*isRaw=*/true};
+    const double size = (sum.terms.size() << kTermBits) +
+                        (1 << (saturates[sum.value] ? kInputBits : kTermBits));
+    if (size >= kLargestFixed)
+      return false;
+    values[sum.value].range = {-size, size, /*isRaw=*/true,
+                               saturates[sum.value]};
   }
   for (Kernel::Map map : kernel.maps) {
     DenseMap<Value, FixedValue> scalars;
@@ -243,54 +276,106 @@ static bool walkMaps(const Kernel &kernel, MutableArrayRef<FixedValue> values,
         return false;
       scalars[op.getResult(0)] = {*range,
                                   math ? math->apply(&op, operands) : Value()};
-      if (!(range->getSize() < (1 << (31 - kFractionBits))))
+      if (!(range->getSize() < kLargestFixed))
         return false;
     }
     values[map.value] = scalars.at(map.op.getYielded());
   }
-  return true;
+  return llvm::none_of(kernel.outputs, [&](const Kernel::Transfer &output) {
+    return values[output.value].range.isRaw;
+  });
 }
 
-bool suitsFixedPoint(const Kernel &kernel) {
-  constexpr size_t kMostTerms = (1 << (31 - kFractionBits - kTermBits)) - 2;
-  auto isInt8 = [](const Kernel::Sum &sum) {
-    return sum.terms.size() <= kMostTerms &&
-           llvm::all_of(sum.terms, [](const Kernel::Term &term) {
-             return static_cast<bool>(term.lhsScale);
-           });
-  };
+static bool staysInRange(const Kernel &kernel, ArrayRef<bool> saturates) {
   SmallVector<FixedValue> values(kernel.numValues);
+  return walkMaps(kernel, saturates, values, nullptr);
+}
+
+/// Whether it is a constant, such as a bias, on which every call would fail.
+static bool isBeyond(const Ref &ref, int64_t limitBits) {
+  if (!ref || ref.buffer->isExternal)
+    return false;
+  const ArrayRef<char> data = ref.buffer->data;
+  for (size_t at = 0; at < data.size(); at += sizeof(float)) {
+    float value = 0;
+    std::memcpy(&value, &data[at], sizeof(float));
+    if (!(std::abs(value) < static_cast<float>(1 << limitBits)))
+      return true;
+  }
+  return false;
+}
+
+static bool suitsFixedPoint(const Kernel &kernel) {
+  auto isInt8 = [](const Kernel::Sum &sum) {
+    return llvm::all_of(sum.terms,
+                        [](const Kernel::Term &term) {
+                          return static_cast<bool>(term.lhsScale);
+                        }) &&
+           !isBeyond(sum.init, kTermBits);
+  };
   return !kernel.sums.empty() && llvm::all_of(kernel.sums, isInt8) &&
          llvm::all_of(kernel.inputs,
                       [](const Kernel::Transfer &input) {
-                        return input.ref.buffer->element.isF32();
+                        return input.ref.buffer->element.isF32() &&
+                               !isBeyond(input.ref, kInputBits);
                       }) &&
-         walkMaps(kernel, values, nullptr) &&
-         llvm::none_of(kernel.outputs, [&](const Kernel::Transfer &output) {
-           return values[output.value].range.isRaw;
-         });
+         staysInRange(kernel, SmallVector<bool>(kernel.numValues));
 }
 
-Value startFixedSum(Emitter &e, Value init) {
-  return FixedMath(e).fromFloat(init, kTermBits);
+void chooseFixedPoint(Plan &plan, const Target &target) {
+  if (target.hasFloatUnit)
+    return;
+  for (Step &outer : plan.steps)
+    outer.walk([](Step &step) {
+      if (auto *kernel = step.getIf<Kernel>())
+        kernel->inFixedPoint = suitsFixedPoint(*kernel);
+    });
 }
 
-Value addToFixedSum(Emitter &e, Value total, Value integers, Value unitScale,
-                    Value rowScale) {
-  Value term = FixedMath(e).scale(integers, unitScale, rowScale);
+FixedKernel::FixedKernel(const Kernel &kernel)
+    : kernel(&kernel), saturates(kernel.numValues) {
+  auto trySaturating = [&](unsigned value) {
+    saturates[value] = true;
+    saturates[value] = staysInRange(kernel, saturates);
+  };
+  for (const Kernel::Transfer &input : kernel.inputs)
+    if (!isCellState(input.ref, kernel))
+      trySaturating(input.value);
+  // Two terms with one operand could not be told apart in `addToSum`.
+  for (const Kernel::Sum &sum : kernel.sums)
+    if (llvm::count_if(sum.terms, [&](const Kernel::Term &term) {
+          return term.lhs.buffer == sum.terms[0].lhs.buffer;
+        }) == 1)
+      trySaturating(sum.value);
+}
+
+Value FixedKernel::startSum(Emitter &e, unsigned sum, Value init) const {
+  const Kernel::Sum &whole = kernel->sums[sum];
+  const bool isSignal = saturates[whole.value] && startsWithSignal(whole);
+  return FixedMath(e).fromFloat(init, isSignal ? kInputBits : kTermBits,
+                                isSignal);
+}
+
+Value FixedKernel::addToSum(Emitter &e, unsigned sum, const Ref &lhs,
+                            Value total, Value integers, Value unitScale,
+                            Value rowScale) const {
+  const Kernel::Sum &whole = kernel->sums[sum];
+  const bool isSignal = saturates[whole.value] && !startsWithSignal(whole) &&
+                        lhs.buffer == whole.terms[0].lhs.buffer;
+  Value term = FixedMath(e).scale(integers, unitScale, rowScale, isSignal);
   return total ? arith::AddIOp::create(e, total, term) : term;
 }
 
-void emitMapsInFixedPoint(Emitter &e, const Kernel &kernel,
-                          MutableArrayRef<Value> values) {
+void FixedKernel::emitMaps(Emitter &e, MutableArrayRef<Value> values) const {
   FixedMath math(e);
   SmallVector<FixedValue> fixed(values.size());
-  for (const Kernel::Sum &sum : kernel.sums)
+  for (const Kernel::Sum &sum : kernel->sums)
     fixed[sum.value].bits = values[sum.value];
-  for (const Kernel::Transfer &input : kernel.inputs)
-    fixed[input.value].bits = math.fromFloat(values[input.value], kInputBits);
-  walkMaps(kernel, fixed, &math);
-  for (const Kernel::Transfer &output : kernel.outputs)
+  for (const Kernel::Transfer &input : kernel->inputs)
+    fixed[input.value].bits =
+        math.fromFloat(values[input.value], kInputBits, saturates[input.value]);
+  walkMaps(*kernel, saturates, fixed, &math);
+  for (const Kernel::Transfer &output : kernel->outputs)
     if (Value bits = std::exchange(fixed[output.value].bits, Value()))
       values[output.value] = math.toFloat(bits);
 }

@@ -2,7 +2,6 @@
 
 #include "codegen/emit/KernelEmitter.h"
 
-#include "codegen/emit/FixedPoint.h"
 #include "codegen/emit/Tile.h"
 
 namespace rnnc {
@@ -14,7 +13,8 @@ public:
       : e(e), kernel(kernel), packer(packer),
         schedule(chooseSchedule(kernel, e.target)) {
     tile.origin.resize(kernel.shape.size());
-    tile.inFixedPoint = !e.target.hasFloatUnit && suitsFixedPoint(kernel);
+    if (kernel.inFixedPoint)
+      tile.fixed.emplace(kernel);
     reserveParking();
   }
 

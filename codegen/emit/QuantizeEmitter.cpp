@@ -1,6 +1,7 @@
 #include "codegen/emit/QuantizeEmitter.h"
 
 #include "codegen/schedule/DotShape.h"
+#include "passes/Rounding.h"
 
 namespace rnnc {
 
@@ -24,10 +25,7 @@ private:
   using Visitor =
       function_ref<void(const Extent &at, int64_t count, Value &carried)>;
   void forEachVector(Value &carried, Visitor visit);
-  Value load(const Extent &at, int64_t count) {
-    return e.load(row.source.at(at),
-                  {width, count, row.source.layout.strides[0]});
-  }
+  Value load(const Extent &at, int64_t count);
   Value words(int64_t value) {
     return e.broadcast(e.getI32IntegerAttr(value), width);
   }
@@ -58,6 +56,34 @@ void RowQuantizer::forEachVector(Value &carried, Visitor visit) {
          });
   for (int64_t at = whole; at < row.count; at += width)
     visit(at, std::min(width, row.count - at), carried);
+}
+
+/// Some floats of the row, each halved as often as its column was doubled.
+Value RowQuantizer::load(const Extent &at, int64_t count) {
+  using arith::CmpIPredicate;
+  auto read = [&](const Ref &ref) {
+    return e.load(ref.at(at), {width, count, ref.layout.strides[0]});
+  };
+  Value x = read(row.source);
+  if (!row.shifts)
+    return x;
+  Value shift = arith::ExtUIOp::create(e, words(0).getType(), read(row.shifts));
+  shift = arith::ShLIOp::create(e, shift, words(23));
+  auto toFloats = [&](Value bits) {
+    return arith::BitcastOp::create(e, x.getType(), bits);
+  };
+  if (e.target.hasFloatUnit)
+    return arith::MulFOp::create(
+        e, x,
+        toFloats(arith::SubIOp::create(e, words(kVoidShift << 23), shift)));
+
+  // The exponent falls by the shift, but not below 0, and a NaN keeps its own.
+  Value bits = toBits(x), full = words(255 << 23);
+  Value exponent = arith::AndIOp::create(e, bits, full);
+  Value lowered = arith::SubIOp::create(
+      e, bits, arith::MinUIOp::create(e, shift, exponent));
+  return toFloats(arith::SelectOp::create(
+      e, e.compare(CmpIPredicate::eq, exponent, full), bits, lowered));
 }
 
 /// Magnitudes order as their bits do, and a NaN comes out on top, so that it

@@ -1,7 +1,6 @@
 // One tile's sums: their passes, ranges of the depth, partial sums and scales.
 
 #include "codegen/emit/DepthLoop.h"
-#include "codegen/emit/FixedPoint.h"
 #include "codegen/emit/Primitives.h"
 #include "codegen/schedule/Lookahead.h"
 #include "codegen/schedule/TileCost.h"
@@ -41,7 +40,8 @@ Value SumEmitter::getStart(size_t total) {
       value || !sum.init)
     return value;
   Value init = tile.load(e, sum.init, getSlot(total));
-  return tile.inFixedPoint ? startFixedSum(e, init) : init;
+  return tile.fixed ? tile.fixed->startSum(e, getMember(total).sum, init)
+                    : init;
 }
 
 static vector::CombiningKind toVectorKind(Combiner combiner, Type element) {
@@ -216,8 +216,9 @@ void SumEmitter::addScaled(ArrayRef<Value> sums,
     Value rowScale = tile.load(e, group.scale, getSlot(index));
     Value unitScale = tile.load(e, getMember(index).scale, getSlot(index));
     total = total ? total : getStart(index);
-    if (tile.inFixedPoint) {
-      total = addToFixedSum(e, total, sum, unitScale, rowScale);
+    if (tile.fixed) {
+      total = tile.fixed->addToSum(e, getMember(index).sum, group.lhs, total,
+                                   sum, unitScale, rowScale);
       continue;
     }
     Value term = arith::MulFOp::create(

@@ -3,7 +3,7 @@
 #ifndef RNNC_CODEGEN_EMIT_TILE_H
 #define RNNC_CODEGEN_EMIT_TILE_H
 
-#include "codegen/emit/Emitter.h"
+#include "codegen/emit/FixedPoint.h"
 #include "codegen/schedule/Schedule.h"
 
 namespace rnnc {
@@ -21,8 +21,8 @@ struct Tile {
   /// The packed constants, each as the column for every vector of the tile. The
   /// kernel refers to the first.
   SmallVector<SmallVector<Ref, 1>, 0> packed;
-  /// Whether floats are held as integers; see `FixedPoint.h`.
-  bool inFixedPoint = false;
+  /// Set if floats are held as integers.
+  std::optional<FixedKernel> fixed;
 
   /// Room on the stack for every sum of a tile, if some may have to wait there.
   Value parking;

@@ -2,7 +2,6 @@
 
 #include "codegen/emit/Tile.h"
 
-#include "codegen/emit/FixedPoint.h"
 #include "codegen/emit/VectorMath.h"
 
 namespace rnnc {
@@ -88,9 +87,9 @@ static void emitEpilogues(Emitter &e, const Tile &tile,
     for (const Kernel::Transfer &input : kernel.inputs)
       slot.values[input.value] = tile.load(e, input.ref, slot);
   }
-  if (tile.inFixedPoint)
+  if (tile.fixed)
     for (TileSlot &slot : slots)
-      emitMapsInFixedPoint(e, kernel, slot.values);
+      tile.fixed->emitMaps(e, slot.values);
   else
     weaveMaps(e, kernel, slots);
   for (const Kernel::Transfer &output : kernel.outputs)

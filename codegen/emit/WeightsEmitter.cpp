@@ -18,12 +18,10 @@ template <typename T> static Buffer borrowBytes(const T &object, Type byte) {
           {reinterpret_cast<const char *>(&object), sizeof(T)}};
 }
 
-WeightsEmitter::WeightsEmitter(ModuleEmitter &module, WeightsEmitter *first)
-    : module(module),
-      blob(first ? first->blob : std::make_shared<WeightsBlob>()) {
-  if (!first)
-    first = this;
-  first->modules.push_back(&module);
+WeightsEmitter::WeightsEmitter(ModuleEmitter &module, WeightsEmitter *lowest)
+    : module(module), first(lowest ? *lowest : *this),
+      blob(lowest ? lowest->blob : std::make_shared<WeightsBlob>()) {
+  first.modules.push_back(&module);
   for (auto [byte, step] : llvm::enumerate(crcSteps)) {
     uint32_t remainder = byte;
     for (int bit = 0; bit < 8; ++bit)
@@ -31,7 +29,7 @@ WeightsEmitter::WeightsEmitter(ModuleEmitter &module, WeightsEmitter *first)
     step = remainder;
   }
   const Type byte = IntegerType::get(module.getModule().getContext(), 8);
-  headerBuffer = borrowBytes(first->header, byte);
+  headerBuffer = borrowBytes(first.expected, byte);
   crcBuffer = borrowBytes(crcSteps, byte);
 }
 
@@ -78,8 +76,32 @@ private:
 };
 } // namespace
 
+Value WeightsEmitter::getAddressOfShifts(Emitter &e, Value context,
+                                         Buffer *constant) {
+  auto [entry, isNew] = zeros.try_emplace(constant);
+  auto &[bytes, standIn] = entry->second;
+  if (isNew) {
+    bytes.resize(constant->data.size());
+    standIn = *constant;
+    standIn.data = bytes;
+    offsets[constant] = static_cast<int64_t>(first.shifts.size());
+    llvm::append_range(first.shifts, constant->data);
+  }
+  const Type byte = e.getI8Type();
+  Value given = loadBlobPointer(e, context);
+  Value start =
+      loadHeaderField(e, module.getAddressOf(e, &headerBuffer),
+                      offsetof(BlobHeader, size), e.target.pointerBits);
+  Value own = e.advance(e.advance(given, byte, start), byte, offsets[constant]);
+  Value hasShifts = differs(e, given, offsetof(BlobHeader, size), 32);
+  return LLVM::SelectOp::create(e, hasShifts, own,
+                                module.getAddressOf(e, &standIn));
+}
+
 Value WeightsEmitter::getAddressOf(Emitter &e, Value context,
                                    Buffer *constant) {
+  if (constant->isOptional)
+    return getAddressOfShifts(e, context, constant);
   int64_t &offset = offsets[constant];
   if (!offset) {
     blob->bytes.resize(llvm::alignTo(blob->bytes.size(), sizeof(BlobHeader)));
@@ -161,9 +183,15 @@ void WeightsEmitter::emitLoad(Emitter &e, const Twine &name) {
 
   constexpr int kForeign = RNNC_ERROR_FOREIGN_WEIGHTS;
   chain.failIf(differs(e, given, offsetof(BlobHeader, version), 32), kForeign);
+  Value sizeWithShifts = loadHeaderField(
+      e, module.getAddressOf(e, &headerBuffer), sizeof(BlobHeader), 64);
+  Value isOtherSize = e.compare(Predicate::ne, size, sizeWithShifts);
+  chain.failIf(
+      arith::AndIOp::create(e, isOtherSize,
+                            differs(e, given, offsetof(BlobHeader, size), 64)),
+      kForeign);
   for (const size_t field :
-       {offsetof(BlobHeader, size), offsetof(BlobHeader, structure),
-        offsetof(BlobHeader, layout)})
+       {offsetof(BlobHeader, structure), offsetof(BlobHeader, layout)})
     chain.failIf(differs(e, given, field, 64), kForeign);
   e.storeTo(getField(e, context, kWeightsField), given);
   func::ReturnOp::create(e, chain.finish());
@@ -179,8 +207,12 @@ std::shared_ptr<WeightsBlob> WeightsEmitter::finish(uint64_t structure) {
       os.write(constant->data.data(), constant->data.size());
   }
   blob->code = llvm::xxh3_64bits(code);
+  llvm::append_range(blob->bytes, shifts);
+  blob->shiftBytes = shifts.size();
   blob->seal(structure, blob->digestLayout(structure));
-  header = blob->getHeader();
+  expected.header = blob->getHeader();
+  expected.header.size = blob->bytes.size() - shifts.size();
+  expected.sizeWithShifts = blob->bytes.size();
   return blob;
 }
 

@@ -6,13 +6,15 @@
 #include "codegen/WeightsBlob.h"
 #include "codegen/emit/ModuleEmitter.h"
 
+#include <map>
+
 namespace rnnc {
 
 /// The module refers to this object's bytes, and so must not outlive it.
 class WeightsEmitter {
 public:
-  /// The modules of one library share the blob of the `first`.
-  WeightsEmitter(ModuleEmitter &module, WeightsEmitter *first);
+  /// The modules of one library share the blob of the `lowest`.
+  WeightsEmitter(ModuleEmitter &module, WeightsEmitter *lowest);
 
   /// Gives the constant a place in the blob of an `rnnc_context`.
   Value getAddressOf(Emitter &e, Value context, Buffer *constant);
@@ -28,14 +30,22 @@ public:
 private:
   /// Whether the blob's header differs from ours in the field at `offset`.
   Value differs(Emitter &e, Value blob, size_t offset, unsigned bits);
+  Value getAddressOfShifts(Emitter &e, Value context, Buffer *constant);
   Value emitChecksum(Emitter &e, Value blob, Value size);
 
   ModuleEmitter &module;
+  WeightsEmitter &first;
   SmallVector<ModuleEmitter *> modules;
   std::shared_ptr<WeightsBlob> blob;
   DenseMap<Buffer *, int64_t> offsets;
+  /// The end of the blob, and what stands in for each part where it is missing.
+  std::vector<char> shifts;
+  std::map<Buffer *, std::pair<std::vector<char>, Buffer>> zeros;
   /// Two constants that stay in the library.
-  BlobHeader header = {};
+  struct {
+    BlobHeader header;
+    llvm::support::ulittle64_t sizeWithShifts;
+  } expected = {};
   std::array<llvm::support::ulittle32_t, 256> crcSteps;
   Buffer headerBuffer, crcBuffer;
 };

@@ -23,7 +23,9 @@ struct Timeline {
         ref.buffer->last = now;
       });
       auto *compare = step.getIf<Compare>();
-      if (step.getIf<Read>() || (compare && compare->status))
+      auto *kernel = step.getIf<Kernel>();
+      if (step.getIf<Read>() || (compare && compare->status) ||
+          (kernel && kernel->inFixedPoint))
         mayFail = true;
       step.forEachBody(
           [&](Steps &body) { record(body, advance && step.isTransparent()); });

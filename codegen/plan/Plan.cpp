@@ -69,6 +69,8 @@ void Step::forEachRef(function_ref<void(Ref &)> visit) {
       [&](Sort &sort) { visit(sort.keys), visit(sort.order); },
       [&](Quantize &row) {
         visit(row.source), visit(row.target), visit(row.scale);
+        if (row.shifts)
+          visit(row.shifts);
       },
       [](auto &) {}));
 }

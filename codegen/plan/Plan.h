@@ -55,6 +55,11 @@ struct Buffer {
   int64_t offset = 0;
   /// The node that a constant or a workspace buffer belongs to.
   LocationAttr origin = {};
+  /// Whether a constant holds trained weights, and whether another training may
+  /// replace it.
+  bool isTrained = false, isExternal = false;
+  /// Whether it is a constant that a blob may lack, and then is all zeros.
+  bool isOptional = false;
 
   unsigned getElementBytes() const {
     return element.getIntOrFloatBitWidth() / 8;
@@ -123,6 +128,8 @@ struct Kernel {
   Extent parity = 0, stepsDone = 0;
   /// Whether subnormal numbers must not be flushed; see `ir/Subnormals.h`.
   bool keepsSubnormals = false;
+  /// Whether floats are held as integers, which can fail; see `FixedPoint.h`.
+  bool inFixedPoint = false;
 
   static Kernel copy(ArrayRef<Extent> shape, const Ref &from, const Ref &to);
   void forEachRef(function_ref<void(Ref &)> visit);
@@ -201,6 +208,8 @@ struct Sort {
 struct Quantize {
   int64_t count, limit;
   Ref source, target, scale;
+  /// If given, a byte for each float: how often it is halved first.
+  Ref shifts = {};
 };
 
 /// Runs the body on up to `width` threads, each of which walks through all of

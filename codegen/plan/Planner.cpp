@@ -4,7 +4,9 @@
 
 #include "ir/Chain.h"
 #include "ir/Constant.h"
+#include "ir/External.h"
 #include "ir/Subnormals.h"
+#include "ir/Trained.h"
 #include "runtime/rnnc_runtime.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -114,8 +116,12 @@ void Planner::planOperation(Operation *op, Steps &steps) {
          {0, std::move(strides)}});
   };
   TypeSwitch<Operation *>(op)
-      .Case(
-          [&](ConstantOp constant) { refer(getConstant(constant.getValue())); })
+      .Case([&](ConstantOp constant) {
+        const Ref ref = getConstant(constant.getValue());
+        ref.buffer->isTrained |= holdsTrainedWeights(constant);
+        ref.buffer->isExternal = isExternal(constant);
+        refer(ref);
+      })
       .Case([&](IotaOp) { addSpecial(Buffer::Kind::Iota, {1}); })
       .Case([&](SeedOp) {
         plan.usesSeed = true;

@@ -3,7 +3,9 @@
 #include "codegen/plan/Nest.h"
 #include "codegen/schedule/DotShape.h"
 #include "codegen/schedule/Schedule.h"
-#include "passes/Rounding.h"
+#include "passes/Balancing.h"
+
+#include "llvm/ADT/EquivalenceClasses.h"
 
 #include <map>
 
@@ -14,43 +16,72 @@ namespace rnnc {
 constexpr int64_t kShallowestInt8 = 8;
 
 namespace {
+/// The weights of one or more terms.
+struct Matrix {
+  const Buffer *source;
+  WeightRows rows;
+  /// How its columns are balanced, and the constant that tells the code: bytes
+  /// of shifts for int8, and factors for f16. Both are null if they are not.
+  Buffer *columns = nullptr;
+  ArrayRef<char> shifts = {};
+  /// Its new form, or null if it stays as it is.
+  Buffer *elements = nullptr, *scales = nullptr;
+};
+
+/// Walks the plan twice: to find the matrices, and once those have been
+/// balanced and rounded, to make the kernels use them.
 class Narrower {
 public:
-  Narrower(Plan &plan, const Target &target, WeightType type)
-      : plan(plan), target(target), dot(getDotShape(target)), type(type) {}
+  Narrower(Plan &plan, const CompileOptions &options)
+      : plan(plan), options(options), target(options.target),
+        dot(getDotShape(target)), type(options.weights) {}
 
-  void narrow(Steps &steps);
+  LogicalResult run();
 
 private:
   /// A factor in its new form.
   struct Narrowed {
     Ref elements, scales;
   };
-  struct Operand {
-    Ref source;
-    int64_t depth;
-    Narrowed narrowed;
-  };
+  /// Terms that read one operand, which is prepared once for all of them.
+  using Readers = SmallVector<std::pair<Kernel::Term *, Matrix *>, 4>;
 
   int64_t getOperandLimit(int64_t depth) const;
   std::optional<Shape> boundRows(const Kernel &kernel, const Ref &lhs) const;
   bool suitsInt8(const Kernel &kernel, const Kernel::Term &term) const;
-  void arrangeBytes(MutableArrayRef<char> weights) const;
+  Matrix *findMatrix(const Kernel &kernel, const Kernel::Term &term);
+  SmallVector<Readers, 2> findReaders(Kernel &kernel);
+  void findFamilies(Step &step);
+
   Buffer *addConstant(std::vector<char> bytes, Type element, const Buffer &of);
-  Narrowed roundWeights(const Kernel &kernel, const Kernel::Term &term);
+  LogicalResult balance(ArrayRef<Matrix *> family);
+  void arrangeBytes(MutableArrayRef<char> weights) const;
+  void round(Matrix &matrix);
+
   Narrowed quantizeOperand(const Kernel &kernel, const Kernel::Term &term,
-                           Steps &before);
-  void narrow(Kernel &kernel, Steps &before);
+                           const Ref &shifts, Steps &before);
+  Ref scaleOperand(const Kernel &kernel, const Kernel::Term &term,
+                   const Ref &factors, Steps &before);
+  void narrow(const Kernel &kernel, const Readers &readers, Steps &before);
+  void narrow(Steps &steps);
 
   Plan &plan;
+  const CompileOptions &options;
   const Target &target;
   const DotShape dot;
   const WeightType type;
-  /// Equal requests share a buffer, as the steps of an unrolled scan must.
-  std::map<std::vector<int64_t>, std::pair<Buffer *, Buffer *>> rounded;
+  /// Equal weights are rounded once, as the steps of an unrolled scan need.
+  std::map<std::vector<int64_t>, Matrix> matrices;
+  /// Matrices that share an operand anywhere must be balanced alike.
+  llvm::EquivalenceClasses<Matrix *> families;
   LetLimits limits;
 };
 } // namespace
+
+static Location getOrigin(const Buffer &buffer) {
+  return buffer.origin ? Location(buffer.origin)
+                       : UnknownLoc::get(buffer.element.getContext());
+}
 
 /// The kernel's shape, with 1 along the axes that the array does not vary on.
 static Shape getOwnShape(const Kernel &kernel, const Ref &ref) {
@@ -68,6 +99,10 @@ static Layout getBroadcastLayout(ArrayRef<Extent> shape) {
       stride = 0;
   return layout;
 }
+
+//===----------------------------------------------------------------------===//
+// Finding the weights
+//===----------------------------------------------------------------------===//
 
 /// As large as the type allows, and small enough that no sum can overflow.
 int64_t Narrower::getOperandLimit(int64_t depth) const {
@@ -108,6 +143,79 @@ bool Narrower::suitsInt8(const Kernel &kernel, const Kernel::Term &term) const {
   return hasUnits;
 }
 
+/// Gives null for a term that keeps its floats.
+Matrix *Narrower::findMatrix(const Kernel &kernel, const Kernel::Term &term) {
+  if (!isPackable(term.rhs, kernel.shape, term.depth) ||
+      !term.rhs.buffer->isTrained ||
+      term.rhs.buffer->data.size() == sizeof(float) ||
+      (type == WeightType::Int8 && !suitsInt8(kernel, term)))
+    return nullptr;
+  const Buffer &source = *term.rhs.buffer;
+  Shape shape = getOwnShape(kernel, term.rhs);
+  llvm::append_range(shape, term.depth);
+  WeightRows rows{source.data, term.rhs.layout, *tryStatic(shape), {}};
+
+  std::vector<int64_t> key{static_cast<int64_t>(source.number),
+                           term.rhs.layout.offset.getStatic()};
+  for (auto [axis, size] : llvm::enumerate(rows.shape)) {
+    const bool isGroup = size != 1 && (axis >= kernel.shape.size() ||
+                                       term.lhs.layout.strides[axis] != 0);
+    rows.isGroup.push_back(isGroup);
+    if (size != 1)
+      key.insert(key.end(),
+                 {size, term.rhs.layout.strides[axis].getStatic(), isGroup});
+  }
+  rows.isGroup.pop_back();
+  key.push_back(rows.shape.back());
+  return &matrices.try_emplace(std::move(key), Matrix{&source, std::move(rows)})
+              .first->second;
+}
+
+/// Where the term finds the entry of each weight's column in a list of them.
+static Layout getColumnLayout(const Kernel &kernel, const Kernel::Term &term) {
+  Shape shape = getOwnShape(kernel, term.rhs);
+  for (auto [extent, stride] : llvm::zip(shape, term.lhs.layout.strides))
+    if (stride == 0)
+      extent = 1;
+  llvm::append_range(shape, term.depth);
+  return getBroadcastLayout(shape);
+}
+
+SmallVector<Narrower::Readers, 2> Narrower::findReaders(Kernel &kernel) {
+  SmallVector<Readers, 2> operands;
+  if (llvm::is_contained(kernel.shape, 0))
+    return operands;
+  simplifyDepths(kernel);
+  for (Kernel::Sum &sum : kernel.sums) {
+    for (Kernel::Term &term : sum.terms) {
+      Matrix *matrix = findMatrix(kernel, term);
+      if (!matrix)
+        continue;
+      auto *readers = llvm::find_if(operands, [&](const Readers &others) {
+        const Kernel::Term &other = *others[0].first;
+        return other.lhs == term.lhs && other.depth == term.depth &&
+               getColumnLayout(kernel, other) == getColumnLayout(kernel, term);
+      });
+      if (readers == operands.end())
+        readers = &operands.emplace_back();
+      readers->emplace_back(&term, matrix);
+    }
+  }
+  return operands;
+}
+
+void Narrower::findFamilies(Step &step) {
+  limits.note(step);
+  if (auto *kernel = step.getIf<Kernel>())
+    for (const Readers &readers : findReaders(*kernel))
+      for (Matrix *matrix : llvm::make_second_range(readers))
+        families.unionSets(readers[0].second, matrix);
+}
+
+//===----------------------------------------------------------------------===//
+// Rounding them
+//===----------------------------------------------------------------------===//
+
 void Narrower::arrangeBytes(MutableArrayRef<char> weights) const {
   if (target.dotProduct != DotProduct::Dsp)
     return;
@@ -133,50 +241,79 @@ Buffer *Narrower::addConstant(std::vector<char> bytes, Type element,
   return buffer;
 }
 
-Narrower::Narrowed Narrower::roundWeights(const Kernel &kernel,
-                                          const Kernel::Term &term) {
-  const Buffer &source = *term.rhs.buffer;
-  const Shape rows = getOwnShape(kernel, term.rhs);
-  Shape shape = rows;
-  llvm::append_range(shape, term.depth);
-  const SmallVector<int64_t> sizes = *tryStatic(shape);
-  const int64_t together = type == WeightType::Int8 ? dot.depth : 1;
-  shape.back() = shape.back().ceilDiv(together);
+LogicalResult Narrower::balance(ArrayRef<Matrix *> family) {
+  const Buffer &source = *family[0]->source;
+  const bool isExternal = llvm::any_of(
+      family, [](const Matrix *matrix) { return matrix->source->isExternal; });
+  Balance found;
+  if (!isExternal || options.unevenColumns != UnevenColumns::Ignore)
+    found = balanceProduct(
+        llvm::map_to_vector(family,
+                            [](const Matrix *matrix) { return &matrix->rows; }),
+        type);
 
-  std::vector<int64_t> key{static_cast<int64_t>(source.number),
-                           term.rhs.layout.offset.getStatic()};
-  for (auto [size, stride] : llvm::zip(sizes, term.rhs.layout.strides))
-    if (size != 1)
-      key.insert(key.end(), {size, stride.getStatic()});
-  key.push_back(sizes.back());
-  auto [entry, isNew] = rounded.try_emplace(std::move(key));
-  auto &[elements, scales] = entry->second;
-  if (isNew) {
-    Builder b(source.element.getContext());
-    std::optional<RoundedRows> result =
-        roundRows(source.data, term.rhs.layout, sizes,
-                  shape.back().getStatic() * together, type);
-    if (!result) {
-      emitWarning(source.origin ? Location(source.origin) : b.getUnknownLoc())
-          << "some weights stay in float32, because " << getName(type)
-          << " cannot hold one of them";
-    } else if (type == WeightType::F16) {
-      elements =
-          addConstant(std::move(result->elements), b.getF16Type(), source);
-    } else {
-      arrangeBytes(result->elements);
-      elements = addConstant(std::move(result->elements),
-                             b.getIntegerType(8 * dot.depth), source);
-      scales = addConstant(std::move(result->scales), b.getF32Type(), source);
+  // The code for external weights is the same for every training. With int8 it
+  // always reads shifts, which costs little. With f16 it never does.
+  const bool isHalf = type == WeightType::F16;
+  if (isExternal &&
+      (isHalf || options.unevenColumns == UnevenColumns::Refuse)) {
+    if (found.lostColumn) {
+      found.refuse(getOrigin(source), type).attachNote()
+          << (isHalf ? "compile without --external-weights, or with other "
+                       "--weights"
+                     : "compile the library again with this rnnc; it will "
+                       "still take the blobs that you have");
+      return failure();
     }
+    found = {};
   }
-  return {{elements, getBroadcastLayout(shape)},
-          {scales, scales ? getBroadcastLayout(rows) : Layout()}};
+  if (isExternal && !isHalf)
+    found.shifts.resize(family[0]->rows.countColumns());
+  if (found.shifts.empty())
+    return success();
+
+  Builder b(source.element.getContext());
+  Buffer *shifts = addConstant(found.shifts, b.getI8Type(), source);
+  shifts->isOptional = isExternal;
+  Buffer *columns =
+      isHalf ? addConstant(found.getFactors(), b.getF32Type(), source) : shifts;
+  for (Matrix *matrix : family) {
+    matrix->columns = columns;
+    matrix->shifts = shifts->data;
+  }
+  return success();
 }
+
+void Narrower::round(Matrix &matrix) {
+  const Buffer &source = *matrix.source;
+  const int64_t together = type == WeightType::Int8 ? dot.depth : 1;
+  std::optional<RoundedRows> result =
+      roundRows(matrix.rows, matrix.shifts,
+                llvm::alignTo(matrix.rows.shape.back(), together), type);
+  Builder b(source.element.getContext());
+  if (!result) {
+    emitWarning(getOrigin(source))
+        << "some weights stay in float32, because " << getName(type)
+        << " cannot hold one of them";
+  } else if (type == WeightType::F16) {
+    matrix.elements =
+        addConstant(std::move(result->elements), b.getF16Type(), source);
+  } else {
+    arrangeBytes(result->elements);
+    matrix.elements = addConstant(std::move(result->elements),
+                                  b.getIntegerType(8 * dot.depth), source);
+    matrix.scales =
+        addConstant(std::move(result->scales), b.getF32Type(), source);
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// Rewriting the kernels
+//===----------------------------------------------------------------------===//
 
 Narrower::Narrowed Narrower::quantizeOperand(const Kernel &kernel,
                                              const Kernel::Term &term,
-                                             Steps &before) {
+                                             const Ref &shifts, Steps &before) {
   Builder b(term.lhs.buffer->element.getContext());
   const int64_t depth = term.depth.back().getStatic();
   Shape room = *boundRows(kernel, term.lhs);
@@ -190,67 +327,100 @@ Narrower::Narrowed Narrower::quantizeOperand(const Kernel &kernel,
       plan.allocate(b.getIntegerType(dot.operandBits * dot.depth), room).buffer,
       getBroadcastLayout(shape)};
 
-  Quantize row{depth, getOperandLimit(depth), term.lhs, result.elements,
-               result.scales};
+  Quantize row{depth,           getOperandLimit(depth), term.lhs,
+               result.elements, result.scales,          shifts};
+  SmallVector<Ref *> arrays{&row.source, &row.target, &row.scale};
+  if (shifts)
+    arrays.push_back(&row.shifts);
   Nest nest(plan, before, /*isIndependent=*/false);
-  nest.loopOver(ArrayRef(shape).drop_back(),
-                {&row.source, &row.target, &row.scale});
+  nest.loopOver(ArrayRef(shape).drop_back(), arrays);
   nest.add(std::move(row));
   return result;
 }
 
-void Narrower::narrow(Kernel &kernel, Steps &before) {
-  if (kernel.sums.empty() || llvm::is_contained(kernel.shape, 0))
-    return;
-  simplifyDepths(kernel);
-  SmallVector<Operand, 2> operands;
-  for (Kernel::Sum &sum : kernel.sums) {
-    for (Kernel::Term &term : sum.terms) {
-      if (!isPackable(term.rhs, kernel.shape, term.depth) ||
-          !term.rhs.buffer->element.isF32() || product(term.depth) == 0 ||
-          term.rhs.buffer->data.size() == sizeof(float) ||
-          (type == WeightType::Int8 && !suitsInt8(kernel, term)))
-        continue;
-      const Narrowed weights = roundWeights(kernel, term);
-      if (!weights.elements)
-        continue;
-      term.rhs = weights.elements;
-      if (type == WeightType::F16)
-        continue;
+/// A copy of the operand, with each element times the factor of its column.
+Ref Narrower::scaleOperand(const Kernel &kernel, const Kernel::Term &term,
+                           const Ref &factors, Steps &before) {
+  Shape room = *boundRows(kernel, term.lhs);
+  Kernel scale{getOwnShape(kernel, term.lhs), 1};
+  llvm::append_range(room, term.depth);
+  llvm::append_range(scale.shape, term.depth);
+  const Ref copy{plan.allocate(term.lhs.buffer->element, room).buffer,
+                 getBroadcastLayout(scale.shape)};
+  Kernel::Term product{{1}, term.lhs, factors};
+  product.lhs.layout.strides.push_back(0);
+  product.rhs.layout.strides.push_back(0);
+  scale.sums.push_back({0, Combiner::Add, {}, {product}});
+  scale.outputs.push_back({0, copy});
+  before.emplace_back(std::move(scale));
+  return copy;
+}
 
-      const int64_t depth = term.depth.back().getStatic();
-      auto *operand = llvm::find_if(operands, [&](const Operand &other) {
-        return other.source == term.lhs && other.depth == depth;
-      });
-      if (operand == operands.end())
-        operand = &operands.emplace_back(
-            Operand{term.lhs, depth, quantizeOperand(kernel, term, before)});
-      term.lhs = operand->narrowed.elements;
-      term.lhsScale = operand->narrowed.scales;
-      term.rhsScale = weights.scales;
-      term.depth.back() = term.depth.back().ceilDiv(dot.depth);
+void Narrower::narrow(const Kernel &kernel, const Readers &readers,
+                      Steps &before) {
+  Narrowed operand;
+  for (auto [term, matrix] : readers) {
+    if (!matrix->elements || (matrix->columns && !boundRows(kernel, term->lhs)))
+      continue;
+    if (!operand.elements) {
+      const Ref columns{matrix->columns, getColumnLayout(kernel, *term)};
+      if (type == WeightType::Int8)
+        operand = quantizeOperand(kernel, *term, columns, before);
+      else
+        operand.elements =
+            columns ? scaleOperand(kernel, *term, columns, before) : term->lhs;
     }
+    Shape shape = getOwnShape(kernel, term->rhs);
+    if (type == WeightType::Int8) {
+      term->lhsScale = operand.scales;
+      term->rhsScale = {matrix->scales, getBroadcastLayout(shape)};
+      term->depth.back() = term->depth.back().ceilDiv(dot.depth);
+    }
+    llvm::append_range(shape, term->depth);
+    term->lhs = operand.elements;
+    term->rhs = {matrix->elements, getBroadcastLayout(shape)};
   }
 }
 
 void Narrower::narrow(Steps &steps) {
-  for (Step &step : steps) {
-    limits.note(step);
+  for (Step &step : std::exchange(steps, {})) {
     step.forEachBody([&](Steps &body) { narrow(body); });
+    // One function spares a call, and its saving of registers. A kernel of
+    // halves stays where it is, since only there can it look ahead.
     Group group;
+    Steps &before = type == WeightType::Int8 ? group.body : steps;
     if (auto *kernel = step.getIf<Kernel>())
-      narrow(*kernel, group.body);
-    // One function spares a call, and its saving of registers.
-    if (!group.body.empty()) {
+      for (const Readers &readers : findReaders(*kernel))
+        narrow(*kernel, readers, before);
+    if (group.body.empty()) {
+      steps.push_back(std::move(step));
+    } else {
       group.body.push_back(std::move(step));
-      step = std::move(group);
+      steps.emplace_back(std::move(group));
     }
   }
 }
 
-void narrowWeights(Plan &plan, const Target &target, WeightType type) {
-  if (type != WeightType::F32)
-    Narrower(plan, target, type).narrow(plan.steps);
+LogicalResult Narrower::run() {
+  for (Step &step : plan.steps)
+    step.walk([&](Step &inner) { findFamilies(inner); });
+  for (const auto *entry : families) {
+    if (!entry->isLeader())
+      continue;
+    const SmallVector<Matrix *> family =
+        llvm::to_vector(families.members(*entry));
+    if (failed(balance(family)))
+      return failure();
+    for (Matrix *matrix : family)
+      round(*matrix);
+  }
+  narrow(plan.steps);
+  return success();
+}
+
+LogicalResult narrowWeights(Plan &plan, const CompileOptions &options) {
+  return options.weights == WeightType::F32 ? success()
+                                            : Narrower(plan, options).run();
 }
 
 } // namespace rnnc

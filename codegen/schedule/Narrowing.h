@@ -3,8 +3,8 @@
 #ifndef RNNC_CODEGEN_SCHEDULE_NARROWING_H
 #define RNNC_CODEGEN_SCHEDULE_NARROWING_H
 
+#include "codegen/Compile.h"
 #include "codegen/plan/Plan.h"
-#include "passes/WeightType.h"
 
 namespace rnnc {
 
@@ -12,7 +12,10 @@ namespace rnnc {
 /// rounds each row of the other factor too, on a scale of its own:
 ///
 ///   sum(x * W)   =>   q, s = quantize(x); sum(q * bytes) * s * scales
-void narrowWeights(Plan &plan, const Target &target, WeightType type);
+///
+/// Uneven columns are balanced first; see `passes/Balancing.h`. Fails if
+/// external weights need that, and their blob cannot hold it.
+LogicalResult narrowWeights(Plan &plan, const CompileOptions &options);
 
 } // namespace rnnc
 

@@ -46,9 +46,16 @@ class Case:
     weights: str
     target: str
     hidden: int = 18
+    # How large the third feature of the input is, with weights to match.
+    unit: float = 1
 
     def __str__(self) -> str:
-        return f"{self.kind.lower()}{self.hidden}-{self.weights}-{self.target}"
+        uneven = "-uneven" * (self.unit != 1)
+        return f"{self.kind.lower()}{self.hidden}-{self.weights}-{self.target}{uneven}"
+
+    @property
+    def units(self) -> Array:
+        return np.array([1, 1, self.unit, *[1] * 6], np.float32)
 
     @property
     def flags(self) -> list[str]:
@@ -64,6 +71,7 @@ class Case:
         }}"""
         shapes = {"W": (1, rows, 9), "R": (1, rows, hidden), "B": (1, 2 * rows), "V": (hidden, 5)}
         tensors = {name: pattern(*shape) * np.float32(gain / 4) for name, shape in shapes.items()}
+        tensors["W"] /= self.units
         return from_text(path, text, **tensors)
 
     def find_layout(self, folder: Path) -> str:
@@ -77,7 +85,7 @@ def list_cases(targets: list[str], *hidden: int) -> list[Case]:
     return [Case(kind, weights, target, *hidden) for kind, weights, target in choices]
 
 
-BLOBS = list_cases(["x86-64", "cortex-m4", "wasm32"])
+BLOBS = [*list_cases(["x86-64", "cortex-m4", "wasm32"]), Case("GRU", "int8", "cortex-m4", unit=1e5)]
 # Weights that outgrow the caches are packed in other ways. Of these only digests are stored.
 LAYOUTS = list_cases(["x86-64-v3", "x86-64-v4", "aarch64", "cortex-m0plus", "cortex-m55"], 200)
 PICKLED = Case("GRU", "f32", "native")

@@ -3,13 +3,14 @@
 If one of these fails, change the compiler and not stored/; see docs/development.md.
 """
 
+import dataclasses
 import json
 import pickle
 from pathlib import Path
 
 import numpy as np
 import pytest
-from released import BLOBS, LAYOUTS, PICKLED, STORED, list_names, pattern
+from released import BLOBS, LAYOUTS, PICKLED, STORED, Case, list_names, pattern
 
 from harness import CC, ROOT, STRICT, Library, assert_close, reference, rnnc, run
 
@@ -54,7 +55,7 @@ def run_c_program(library, target, blob, x, y, bound):
 @pytest.mark.parametrize("case", BLOBS, ids=str)
 def test_stored_blob_gives_the_right_numbers_in_a_new_library(case, tmp_path):
     library = Library(case.save(tmp_path / "untrained.onnx", gain=0), tmp_path, *case.flags)
-    inputs = {"x": pattern(4, 1, 9), "h": np.zeros((1, 1, case.hidden), np.float32)}
+    inputs = {"x": pattern(4, 1, 9) * case.units, "h": np.zeros((1, 1, case.hidden), np.float32)}
     x, y = inputs["x"], reference(case.save(tmp_path / "m.onnx"), inputs)["y"]
     blob, bound = STORED / f"{case}.weights", BOUNDS[case.weights]
     assert np.abs(y).max() > 10 * bound
@@ -77,6 +78,14 @@ def test_stored_manifest_still_gets_its_blob(case, tmp_path):
     model, blob = case.save(tmp_path / "m.onnx"), tmp_path / "m.weights"
     rnnc("weights", model, "--for", STORED / f"{case}.json", "-o", blob)
     assert blob.read_bytes() == (STORED / f"{case}.weights").read_bytes()
+
+
+def test_stored_manifest_gets_no_blob_that_would_lose_a_column(tmp_path):
+    case, blob = Case("GRU", "int8", "x86-64"), tmp_path / "m.weights"
+    model = dataclasses.replace(case, unit=1e5).save(tmp_path / "m.onnx")
+    done = rnnc("weights", model, "--for", STORED / f"{case}.json", "-o", blob, status=1)
+    assert "column 2 of the weights is too small for int8" in done.stderr
+    assert not blob.exists()
 
 
 @pytest.mark.parametrize("case", LAYOUTS, ids=str)

@@ -42,6 +42,7 @@ class Status(IntEnum):
     DAMAGED_WEIGHTS = 7
     FOREIGN_WEIGHTS = 8
     CPU = 14
+    RANGE = 15
     ALIGNMENT = 16
 
 

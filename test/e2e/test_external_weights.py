@@ -120,6 +120,34 @@ def test_narrow_weights_are_those_of_a_built_in_library(kind, tmp_path):
     assert_close(library(INPUTS), Library(other, tmp_path / "in", "--weights", kind)(INPUTS))
 
 
+def save_in_pascals(path):
+    """Return a model whose third input is in large units, and its inputs."""
+    units = np.where(np.arange(8) == 2, 1e7, 1).astype(np.float32)
+    return save_stack(path, W1=weights(1, 24, 8) / units), {"x": INPUTS["x"] * units}
+
+
+def test_int8_library_takes_even_and_uneven_trainings(tmp_path):
+    even = save_stack(tmp_path / "even.onnx", V=np.full((8, 1), 0.3, np.float32))
+    uneven, raw = save_in_pascals(tmp_path / "uneven.onnx")
+    library = Library(even, tmp_path, EXTERNAL, "--weights", "int8")
+    size = library.manifest["external_weights"]["bytes"]
+    for model, inputs in ((uneven, raw), (even, INPUTS)):
+        blob = make_blob(model, library)
+        (used,) = struct.unpack_from("<Q", blob, 16)
+        assert len(blob) == size
+        assert (used == size) == (model == uneven)
+        assert load(library, blob[:used]) == Status.OK
+        assert_close(library(inputs), reference(model, inputs), 1e-2)
+
+
+def test_column_that_a_blob_cannot_balance_is_refused(tmp_path):
+    text = "m (int64[3] i) => (float[3, 8] y) { y = Gather(table, i) }"
+    table = from_text(tmp_path / "t.onnx", text, table=noise(20, 8) * np.float32([1e3, *[1] * 7]))
+    for model, kind in ((table, "int8"), (save_in_pascals(tmp_path / "m.onnx")[0], "f16")):
+        done = rnnc("weights", model, "-o", tmp_path / "w", "--weights", kind, status=1)
+        assert f"of the weights is too small for {kind}" in done.stderr
+
+
 def test_one_blob_serves_every_level_of_a_dispatch(runnable, tmp_path):
     flags = ["--target", "x86-64", "--dispatch", runnable("x86-64-v3")]
     library = Library(save_stack(tmp_path / "m.onnx"), tmp_path, EXTERNAL, *flags)

@@ -145,6 +145,17 @@ def test_firmware_checks_and_loads_a_blob(tmp_path):
     run(*QEMU, "-machine", "mps3-an547", "-kernel", "firmware", cwd=tmp_path)
 
 
+def test_nan_without_an_fpu_leaves_the_state(tmp_path):
+    model = Layer(optional={"B"}, outputs={"y"}).save(tmp_path / "m.onnx")
+    flags = ["--target", "cortex-m0plus", "--weights", "int8", "--stream", "x=0"]
+    library = Library(model, tmp_path, *flags, "--dim", "steps=3")
+    gcc = ["arm-none-eabi-gcc", CORES["cortex-m0plus"], *STRICT, "-I."]
+    sources = [ROOT / "test/e2e/programs/firmware_range.c", EXAMPLE / "startup.c"]
+    link = ["-nostartfiles", "--specs=rdimon.specs", "-T", EXAMPLE / "board.ld", library.archive]
+    run(*gcc, *sources, *link, "-o", "firmware", cwd=tmp_path)
+    run(*QEMU, "-machine", "mps3-an547", "-kernel", "firmware", cwd=tmp_path)
+
+
 @pytest.mark.parametrize(
     ("feature", "march", "instructions", "words"),
     [

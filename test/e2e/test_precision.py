@@ -5,21 +5,12 @@ import dataclasses
 import numpy as np
 import pytest
 
-from harness import FIXED_TARGET, Library, reference, rnnc
+from harness import FIXED_TARGET, Library, assert_close, reference, rnnc, run_on
 from models import Layer, draw_layer, from_text, make_tagger_inputs, noise, weights
 
 HOSTS = ["native", "x86-64", "native,lanes=16", "x86-64,lanes=1,index-bits=32"]
 EMULATED = ["aarch64", "cortex-a76", "wasm32", "cortex-m3", "cortex-m4", "cortex-m55"]
 TARGETS = [*HOSTS, *EMULATED, "cortex-m0plus"]
-
-
-def run_on(target, model, folder, inputs, *flags):
-    words = []
-    for name, value in inputs.items():
-        np.save(folder / f"{name}.npy", value)
-        words += ["--input", f"{name}={folder / name}.npy"]
-    rnnc("run", model, *words, "--target", target, *flags, "-o", folder / "results")
-    return np.load(folder / "results/y.npy")
 
 
 def save_dense(folder, rows, matrix):
@@ -38,7 +29,7 @@ def test_int8_is_exact_on_bytes_and_does_not_overflow(target, depth, units, tmp_
     matrix[:, 1], x[1] = -127, -127
     matrix *= np.float32(0.3) ** np.arange(units, dtype=np.float32)
     model = save_dense(tmp_path, 2, matrix)
-    y = run_on(target, model, tmp_path, {"x": x}, "--weights", "int8")
+    y = run_on(target, model, tmp_path, {"x": x}, "--weights", "int8")["y"]
     exact = x.astype(np.float64) @ matrix
     assert (abs(y - exact) <= 5e-5 * (abs(x) @ abs(matrix))).all()
 
@@ -65,8 +56,50 @@ def test_cell_without_a_float_unit_uses_integers_alone(kind, tmp_path):
         inputs["c0"] *= 300
     flags = ["--target", "cortex-m0plus", "--weights", "int8"]
     assert "__aeabi_f" not in rnnc("compile", model, *flags, "--emit", "asm").stdout
-    y = run_on("cortex-m0plus", model, tmp_path, inputs, "--weights", "int8")
+    y = run_on("cortex-m0plus", model, tmp_path, inputs, "--weights", "int8")["y"]
     np.testing.assert_allclose(y, reference(model, inputs)["y"], rtol=0, atol=1e-2)
+
+
+def refuse_without_a_float_unit(model, folder, inputs):
+    """Return the message of a run that must be refused."""
+    for name, value in inputs.items():
+        np.save(folder / f"{name}.npy", value)
+    words = [f"--input={name}={folder / name}.npy" for name in inputs]
+    flags = ["--target", "cortex-m0plus", "--weights", "int8", "-o", folder / "results"]
+    return rnnc("run", model, *words, *flags, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "value"),
+    [
+        ("LSTM", "x", np.nan),
+        ("LSTM", "x", np.inf),
+        ("LSTM", "c0", np.nan),
+        ("LSTM", "c0", 16384),
+        ("LSTM", "h0", 1e6),
+        ("GRU", "h0", -np.nan),
+    ],
+)
+def test_integers_refuse_what_they_cannot_hold(kind, name, value, tmp_path):
+    layer = Layer(kind, width=3, hidden=4)
+    model, inputs = layer.save(tmp_path / "layer.onnx"), layer.make_inputs()
+    inputs[name].flat[1] = value
+    assert "NaN, infinite or too large" in refuse_without_a_float_unit(model, tmp_path, inputs)
+
+
+def test_large_terms_that_cancel_are_right_or_refused_without_a_float_unit(tmp_path):
+    text = """m (float[1, 1] a, float[1, 1] b) => (float[1, 2] y) {
+      first = Gemm(a, W, B)  second = Gemm(b, W, first)  y = Tanh(second)
+    }"""
+    w, bias = np.full((1, 2), 0.5, np.float32), np.zeros(2, np.float32)
+    w[0, 1] *= -1
+    inputs = {"a": np.full((1, 1), 2**17, np.float32), "b": np.full((1, 1), -(2**16), np.float32)}
+    model = from_text(tmp_path / "m.onnx", text, W=w, B=bias)
+    assert "too large" in refuse_without_a_float_unit(model, tmp_path, inputs)
+    # A bias that no call could hold leaves the sum to floats.
+    model = from_text(tmp_path / "m.onnx", text, W=w, B=np.array([-4e4, 2e4], np.float32))
+    y = run_on("cortex-m0plus", model, tmp_path, inputs, "--weights", "int8")["y"]
+    assert_close({"y": y}, reference(model, inputs))
 
 
 def test_signal_under_a_mask_keeps_its_range_without_a_float_unit(tmp_path):
@@ -78,7 +111,7 @@ def test_signal_under_a_mask_keeps_its_range_without_a_float_unit(tmp_path):
     }"""
     model = from_text(tmp_path / "mask.onnx", text, W=weights(9, 5))
     inputs = {"f": noise(1, 9), "x": np.array([[3e4, -1e9, 1e-9, 1, 0]], np.float32)}
-    y = run_on("cortex-m0plus", model, tmp_path, inputs, "--weights", "int8")
+    y = run_on("cortex-m0plus", model, tmp_path, inputs, "--weights", "int8")["y"]
     np.testing.assert_allclose(y, reference(model, inputs)["y"], rtol=1e-2)
 
 
@@ -93,6 +126,58 @@ def test_learned_state_is_not_taken_for_the_weights(kind, share, tmp_path):
     library = Library(model, tmp_path, "--weights", kind, *FIXED_TARGET)
     assert library.manifest["bytes"]["constants"] < share * constants["R"].nbytes
     np.testing.assert_allclose(library(inputs)["y"], reference(model, inputs)["y"], atol=1e-2)
+
+
+def whole_numbers(*shape, dtype=np.int8):
+    return np.round(noise(*shape) * 100).astype(dtype)
+
+
+NOT_WEIGHTS = {
+    "transform": ("float[1, 64, 1] x", "y = DFT<onesided = 1>(x)", {}),
+    "transform with a stored window": (
+        "float[1, 64, 1] x",
+        "y = STFT(x, hop, window)",
+        {"hop": np.int64(16), "window": noise(16)},
+    ),
+    "filter of Resize": (
+        "float[1, 1, 3, 50] x",
+        'y = Resize<mode = "cubic">(x, "", "", sizes)',
+        {"sizes": np.array([1, 1, 3, 77])},
+    ),
+    "initial state": (
+        "float[1, 2, 8] x, float[1, 9, 8] w, float[1, 9, 9] r",
+        'y = RNN<hidden_size = 9>(x, w, r, "", "", h)',
+        {"h": noise(1, 2, 9)},
+    ),
+    "product of integers": (
+        "float[3, 24] x",
+        "q = QuantizeLinear(x, s, z)  y = MatMulInteger(q, W, z, z)",
+        {"s": np.float32(0.01), "z": np.int8(3), "W": whole_numbers(24, 9)},
+    ),
+    "table of codes": (
+        "int64[4] i",
+        "y = Gather(table, i)",
+        {"table": whole_numbers(9, 8, dtype=np.float32) * 41},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", NOT_WEIGHTS)
+def test_only_trained_weights_are_narrowed(name, tmp_path):
+    ports, body, constants = NOT_WEIGHTS[name]
+    result = "int32" if "MatMulInteger" in body else "float"
+    text = f"m ({ports}) => ({result}[] y) {{ {body} }}"
+    model = from_text(tmp_path / "m.onnx", text, **constants)
+    for kind in ("f16", "int8"):
+        rnnc("verify", model, "--weights", kind, "--tolerance", 1e-5, "--trials", 1)
+
+
+def test_dequantised_weights_are_narrowed(tmp_path):
+    text = """m (float[1, 64] x) => (float[1, 64] y) {
+      w = DequantizeLinear(W, scale)  y = MatMul(x, w)
+    }"""
+    model = from_text(tmp_path / "m.onnx", text, W=whole_numbers(64, 64), scale=np.float32(0.01))
+    assert Library(model, tmp_path, "--weights", "int8").manifest["bytes"]["constants"] < 5000
 
 
 def test_dsp_instructions_serve_a_core_with_caches(tmp_path):
@@ -162,7 +247,7 @@ def test_tanh_from_a_table_is_accurate(target, tmp_path):
     sizes = np.concatenate([np.linspace(0, 9, 9001), np.logspace(-30, 38, 300), [np.inf, np.nan]])
     x = np.concatenate([sizes, -sizes]).astype(np.float32)
     text = f"f (float[{len(x)}] x) => (float[{len(x)}] y) {{ y = Tanh(x) }}"
-    y = run_on(target, from_text(tmp_path / "f.onnx", text), tmp_path, {"x": x})
+    y = run_on(target, from_text(tmp_path / "f.onnx", text), tmp_path, {"x": x})["y"]
     exact = np.tanh(x.astype(np.float64))
     np.testing.assert_allclose(y, exact, rtol=0, atol=3e-7)
     np.testing.assert_allclose(y, exact, rtol=1.3e-6, atol=0)
@@ -178,7 +263,7 @@ def test_helium_compares_a_nan_as_false(name, tmp_path):
     }}"""
     model = from_text(tmp_path / "f.onnx", text, one=np.float32(1), zero=np.float32(0))
     inputs = {"x": np.array([np.nan, 1, 0, -2, 3, np.nan, np.inf, 0.5], np.float32)}
-    y = run_on("cortex-m55", model, tmp_path, inputs)
+    y = run_on("cortex-m55", model, tmp_path, inputs)["y"]
     np.testing.assert_array_equal(y, reference(model, inputs)["y"])
 
 

@@ -12,6 +12,7 @@ rnnc_library(RnncTool
   Depfile.cpp
   Errors.cpp
   Executable.cpp
+  InputUnits.cpp
   Inspect.cpp
   LayerTimes.cpp
   Loader.cpp

@@ -74,7 +74,7 @@ static void printSummary(const CompiledModel &model, StringRef folder,
     os << "  scan    " << scan << '\n';
   if (model.blob)
     os << llvm::formatv("  weights {0}.weights: {1}, for {0}_load_weights\n",
-                        model.name, formatBytes(model.blob->getHeader().size));
+                        model.name, formatBytes(model.blob->bytes.size()));
   if (llvm::Triple(model.target.triple).isWasm())
     os << llvm::formatv("  import  {0}.mjs, which loads {0}.wasm\n",
                         model.name);

@@ -69,6 +69,8 @@ Error Loader::import(WeightValues values) {
   module = std::move(result.module);
   if (compileOptions.externalWeights)
     compileOptions.externalWeights = structure.digest;
+  if (values == WeightValues::Probe)
+    compileOptions.unevenColumns = UnevenColumns::Ignore;
   if (streamRequest.inputs.empty())
     return checkStepBatch();
   if (failed(checkRequest(getFunction(), streamRequest)))

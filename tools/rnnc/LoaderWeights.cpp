@@ -20,7 +20,8 @@ static llvm::json::Object describeBlobSource(const ModelStructure &structure,
     tensors.push_back(llvm::json::Array{toJsonText(weight.name), weight.type});
   return llvm::json::Object{{"graph", formatDigest(structure.graphDigest)},
                             {"flags", std::move(flags)},
-                            {"tensors", std::move(tensors)}};
+                            {"tensors", std::move(tensors)},
+                            {"takes_shifts", true}};
 }
 
 Expected<Loader::Blob>

@@ -1,6 +1,7 @@
 #include "tools/rnnc/VerifySets.h"
 
 #include "ir/Evaluator.h"
+#include "tools/rnnc/InputUnits.h"
 #include "tools/rnnc/RandomInputs.h"
 
 namespace rnnc {
@@ -18,6 +19,25 @@ static SmallVector<int64_t> getWantedExtents(size_t dims, unsigned trial) {
 static SomeTensors toSome(Tensors tensors) {
   return {std::make_move_iterator(tensors.begin()),
           std::make_move_iterator(tensors.end())};
+}
+
+/// Repeats each set with features of the sizes that the weights suggest.
+static void addSetsInUnits(func::FuncOp model, uint64_t seed,
+                           std::vector<DataSet> &sets) {
+  const InputUnits units(model);
+  if (units.areOrdinary())
+    return;
+  for (const size_t index : llvm::seq(sets.size())) {
+    Tensors arguments;
+    for (const std::optional<HostTensor> &argument : sets[index].arguments)
+      arguments.push_back(*argument);
+    units.applyTo(arguments);
+    if (auto results =
+            llvm::expectedToOptional(evaluate(model, arguments, seed)))
+      sets.push_back({sets[index].name + ", in the units of the weights",
+                      toSome(std::move(arguments)),
+                      toSome(std::move(*results))});
+  }
 }
 
 Expected<std::vector<DataSet>> makeRandomSets(const Loader &loader,
@@ -54,6 +74,8 @@ Expected<std::vector<DataSet>> makeRandomSets(const Loader &loader,
     return refusal(loader.path, "the model accepts no random input: " + reason,
                    "give recorded inputs with --data, or fix some with --shape "
                    "or --const");
+  if (loader.compileOptions.weights != WeightType::F32)
+    addSetsInUnits(model, seed, sets);
   return sets;
 }
 

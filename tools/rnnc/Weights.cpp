@@ -28,6 +28,8 @@ namespace {
 struct ManifestWeights {
   std::string version, structure, layout, graph;
   std::vector<std::vector<std::string>> flags, tensors;
+  /// Whether it can balance the columns of int8 weights.
+  bool takesShifts = false;
 };
 } // namespace
 
@@ -57,6 +59,7 @@ static Expected<ManifestWeights> readManifestWeights(StringRef path) {
       !mapper.map("graph", weights.graph) ||
       !mapper.map("flags", weights.flags) ||
       !mapper.map("tensors", weights.tensors) ||
+      !mapper.mapOptional("takes_shifts", weights.takesShifts) ||
       !llvm::all_of(weights.flags, isPair) ||
       !llvm::all_of(weights.tensors, isPair))
     return refusal(path, "its 'external_weights' are damaged");
@@ -121,10 +124,14 @@ Error weightsCommand(CommandLine &line) {
                    "the model does not fit the library: " + difference,
                    "export it as the library's model was, or compile a library "
                    "for it");
+  const bool takesShifts = !library || library->takesShifts;
+  if (!takesShifts)
+    loader.compileOptions.unevenColumns = UnevenColumns::Refuse;
   Expected<std::shared_ptr<WeightsBlob>> blob = loader.packWeights();
   if (!blob)
     return blob.takeError();
-  const std::vector<char> &bytes = (*blob)->bytes;
+  const ArrayRef<char> bytes =
+      ArrayRef((*blob)->bytes).drop_back(takesShifts ? 0 : (*blob)->shiftBytes);
   if (library && formatDigest((*blob)->getHeader().layout) != library->layout)
     return refusal(loader.path,
                    "the model has the library's structure, but its weights "
