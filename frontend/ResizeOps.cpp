@@ -72,17 +72,23 @@ static float locate(const Resampling &how, const ResizedAxis &axis, float x) {
     return axis.to == 1 ? 0 : x * (from - 1) / (to - 1);
   if (how.coordinates == "pytorch_half_pixel" && axis.to == 1)
     return 0;
-  const float shift = how.coordinates == "half_pixel_symmetric"
-                          ? (from - to / axis.scale) / 2
-                          : 0;
-  return shift + (x + 0.5F) / axis.scale - 0.5F;
+  if (how.coordinates != "half_pixel_symmetric")
+    return (x + 0.5F) / axis.scale - 0.5F;
+  // A free axis has a whole scale, which leaves nothing to centre. The sum is
+  // the one step that ONNX Runtime takes in float64.
+  const float shift = from ? from / 2 * (1 - to / (axis.scale * from)) : 0;
+  return static_cast<float>(shift + (x + 0.5) / axis.scale - 0.5);
 }
 
 static float roundToNearest(StringRef rounding, float scale, float x) {
+  // A scale such as 0.6 has been rounded, which must not decide a tie.
+  constexpr float kTieWidth = 1e-6F;
+  const float below = std::floor(x);
+  const bool isTie = std::abs(x - below - 0.5F) <= kTieWidth;
   if (rounding == "round_prefer_floor")
-    return std::ceil(x - 0.5F);
+    return isTie ? below : std::round(x);
   if (rounding == "round_prefer_ceil")
-    return std::floor(x + 0.5F);
+    return isTie ? below + 1 : std::round(x);
   // Opsets that have no such attribute round up when they shrink.
   return rounding == "ceil" || (rounding.empty() && scale < 1) ? std::ceil(x)
                                                                : std::floor(x);
