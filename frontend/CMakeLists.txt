@@ -18,6 +18,7 @@ rnnc_library(RnncFrontend
   ActivationOps.cpp
   ArithmeticOps.cpp
   Axes.cpp
+  Broadcasts.cpp
   Budget.cpp
   CName.cpp
   ControlOps.cpp
@@ -43,6 +44,7 @@ rnnc_library(RnncFrontend
   NodeChecks.cpp
   NormalizationOps.cpp
   Operators.cpp
+  OptionalInputs.cpp
   PaddingOps.cpp
   PoolingOps.cpp
   ProductOps.cpp

@@ -2,9 +2,9 @@
 
 #include "frontend/ControlFlow.h"
 #include "frontend/Graph.h"
+#include "frontend/Importer.h"
 #include "frontend/LoopBody.h"
 #include "frontend/Operators.h"
-#include "ir/Fold.h"
 
 #include "llvm/ADT/ScopeExit.h"
 
@@ -114,7 +114,7 @@ static LogicalResult importIf(Node &node, ArrayBuilder &b) {
   const FailureOr<Value> condition = readCondition(node, b, node.edge(0));
   if (failed(condition))
     return failure();
-  const std::optional<Shape> known = getKnownExtents(*condition);
+  const std::optional<Shape> known = node.getImporter().readExtents(*condition);
   if (!known || !known->front().isStatic())
     return importBothBranches(node, b, *condition, graphs);
 

@@ -37,22 +37,23 @@ static std::optional<Labels> parseLabels(StringRef text, int ellipsisRank) {
 }
 
 /// A view with the given axes. A repeated label reads a diagonal.
-static Value arrange(ArrayBuilder &b, const Term &term, const Labels &order,
-                     const Extents &extents) {
+static Value arrange(Node &node, ArrayBuilder &b, const Term &term,
+                     const Labels &order, const Extents &extents) {
   Access access(order.size(), term.labels.size());
   Shape shape;
   for (auto [axis, label] : llvm::enumerate(order)) {
     shape.push_back(extents.at(label));
     for (auto [source, own] : llvm::enumerate(term.labels))
-      if (own == label && shapeOf(term.value)[source] != 1)
-        access.steps[axis][source] = 1;
+      if (own == label)
+        access.steps[axis][source] =
+            node.getBroadcastStep(shapeOf(term.value)[source], shape.back());
   }
   return b.view(term.value, access, shape);
 }
 
 /// Multiplies one or two terms, and sums over each label that nothing in
 /// `output` or `later` has.
-static Term multiply(ArrayBuilder &b, ArrayRef<Term> terms,
+static Term multiply(Node &node, ArrayBuilder &b, ArrayRef<Term> terms,
                      const Labels &output, ArrayRef<Term> later,
                      const Extents &extents) {
   auto isIn = [](ArrayRef<Term> list, Label label) {
@@ -70,10 +71,11 @@ static Term multiply(ArrayBuilder &b, ArrayRef<Term> terms,
 
   Labels order = kept;
   order.append(summed);
-  const Value lhs = arrange(b, terms[0], order, extents);
+  const Value lhs = arrange(node, b, terms[0], order, extents);
   if (terms.size() == 1)
     return {b.reduce(Combiner::Add, lhs, summed.size()), kept};
-  return {b.contract(lhs, arrange(b, terms[1], order, extents), summed.size()),
+  return {b.contract(lhs, arrange(node, b, terms[1], order, extents),
+                     summed.size()),
           kept};
 }
 
@@ -126,10 +128,11 @@ static LogicalResult importEinsum(Node &node, ArrayBuilder &b) {
       }))
     return malformed();
 
-  Term result =
-      terms.size() == 1 ? multiply(b, terms, *output, {}, extents) : terms[0];
+  Term result = terms.size() == 1
+                    ? multiply(node, b, terms, *output, {}, extents)
+                    : terms[0];
   for (size_t next = 1; next < terms.size(); ++next)
-    result = multiply(b, {result, terms[next]}, *output,
+    result = multiply(node, b, {result, terms[next]}, *output,
                       ArrayRef(terms).drop_front(next + 1), extents);
   return node.result(node.input(0).with(result.value));
 }

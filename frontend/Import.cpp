@@ -2,6 +2,7 @@
 
 #include "frontend/LostConstants.h"
 #include "frontend/Operators.h"
+#include "frontend/OptionalInputs.h"
 #include "frontend/Signature.h"
 #include "frontend/Structure.h"
 #include "frontend/Tidy.h"
@@ -132,6 +133,18 @@ static LogicalResult buildModel(Importer &importer, Signature &signature) {
     file.squeezesRunTimeAxes = importer.mustRestart = true;
     return failure();
   }
+  // A later node may show that two extents which met earlier are equal.
+  if (importer.broadcasts.repeatsAny() && file.conditions.empty()) {
+    Conditions conditions = collectConditions(importer.model);
+    if (!conditions.empty() &&
+        importer.broadcasts.repeatsNeedlessly(conditions)) {
+      file.conditions = std::move(conditions);
+      importer.mustRestart = true;
+      return failure();
+    }
+  }
+  importer.broadcasts.giveDefaults(importer.builder, importer.model,
+                                   importer.interface.dims);
   if (failed(signature.defineOutputs(*outputs)))
     return failure();
   removeLeftovers(importer.model);
@@ -155,6 +168,7 @@ ImportResult importModel(StringRef path, const ImportOptions &options,
     emitError(loc, llvm::toString(file.takeError()));
     return {};
   }
+  exposeNamedInputs(*file, options);
   if (failed(checkOperators(*file, loc)) ||
       failed(checkLostConstants(file->proto->graph(), options, loc)) ||
       failed(prepare(*file)))
@@ -170,6 +184,16 @@ ImportResult importModel(StringRef path, const ImportOptions &options,
         func::FuncOp::create(b, "model", b.getFunctionType({}, {}));
     b.setInsertionPointToStart(importer.model.addEntryBlock());
 
+    // Some operators need to know that extents are equal, or fixed. So what is
+    // refused with axes that the run may repeat is tried again without.
+    const ScopedDiagnosticHandler retry(&context, [&](Diagnostic &diagnostic) {
+      if (diagnostic.getSeverity() != DiagnosticSeverity::Error ||
+          !importer.broadcasts.repeatsAny())
+        return failure();
+      file->repeatsRunTimeAxes = false;
+      importer.mustRestart = true;
+      return success();
+    });
     Signature signature(importer, options);
     if (succeeded(buildModel(importer, signature))) {
       for (const auto &[message, where] : importer.warnings)
@@ -199,8 +223,15 @@ llvm::Expected<ModelDescription> describeModel(StringRef path) {
   description.producer =
       StringRef(proto.producer_name() + " " + proto.producer_version()).trim();
   description.opset = getOpset(proto.opset_import()).value_or(0);
-  for (const onnx::ValueInfoProto *input : getTrueInputs(proto.graph()))
-    description.inputs.push_back(describe(*input));
+  llvm::StringSet<> initializers, seen;
+  for (const onnx::TensorProto &weight : proto.graph().initializer())
+    initializers.insert(weight.name());
+  for (const onnx::ValueInfoProto &input : proto.graph().input()) {
+    if (!seen.insert(input.name()).second)
+      continue;
+    description.inputs.push_back(describe(input));
+    description.inputs.back().isOptional = initializers.contains(input.name());
+  }
   for (const onnx::ValueInfoProto &output : proto.graph().output())
     description.outputs.push_back(describe(output));
   for (const auto &[name, nodes] : Census(*file).nodes)

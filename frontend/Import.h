@@ -42,12 +42,23 @@ struct ImportOptions {
   struct StateFlag {
     std::string input, output;
   };
+  /// `--stream IN=AXIS`, which a pass carries out after the import.
+  struct StreamFlag {
+    std::string input;
+    int64_t axis;
+  };
 
   std::vector<ShapeFlag> shapes;
   std::vector<DimFlag> dims;
   std::vector<ConstFlag> constants;
   std::vector<RenameFlag> renames;
   std::vector<StateFlag> states;
+  std::vector<StreamFlag> streams;
+  /// The names under which a command has data. Any may be no input's.
+  std::vector<std::string> givenInputs;
+
+  /// An input that has an initializer is a constant unless this holds.
+  bool namesInput(StringRef name) const;
 };
 
 struct ImportResult {
@@ -85,6 +96,8 @@ struct ModelDescription {
     std::string type;
     /// Unset if not even the rank is declared.
     std::optional<std::vector<DeclaredAxis>> shape;
+    /// Whether it is an input that has an initializer.
+    bool isOptional = false;
   };
   struct Operator {
     /// With its domain, unless that is ONNX's own.
@@ -95,7 +108,7 @@ struct ModelDescription {
 
   std::string producer;
   int64_t opset = 0;
-  /// In graph order. Weights that are listed as inputs are left out.
+  /// In graph order.
   std::vector<Tensor> inputs, outputs;
   /// Sorted by name. Counts include subgraphs and the bodies of functions.
   std::vector<Operator> operators;

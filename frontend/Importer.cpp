@@ -233,6 +233,7 @@ LogicalResult Importer::importNode(const onnx::NodeProto &proto, Scope &scope) {
   }
 
   Node node(*this, scope, proto, std::move(inputs));
+  const llvm::SaveAndRestore outerUnwrapped(unwrapped, Shape());
   const std::string name = getOperatorName(proto);
   if (const onnx::FunctionProto *function = file.functions.lookup(name)) {
     if (failed(importCall(node, *function)))
@@ -242,7 +243,7 @@ LogicalResult Importer::importNode(const onnx::NodeProto &proto, Scope &scope) {
       return failure();
     if (row->takes == Takes::Floats)
       widenMixedFloats(node, builder);
-    if (failed(row->import(node, builder)))
+    if (failed(row->import(node, builder)) || failed(requireNoWrapping(node)))
       return failure();
   } else {
     return node.error("the operator is not supported");

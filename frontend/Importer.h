@@ -3,6 +3,7 @@
 #ifndef RNNC_FRONTEND_IMPORTER_H
 #define RNNC_FRONTEND_IMPORTER_H
 
+#include "frontend/Broadcasts.h"
 #include "frontend/Budget.h"
 #include "frontend/Node.h"
 
@@ -45,11 +46,16 @@ struct ModelFile {
   /// For each function, a node that holds the defaults of its attributes.
   DenseMap<const onnx::FunctionProto *, const onnx::NodeProto *>
       functionDefaults;
+  /// By the names of their inputs, the initializers that states start from.
+  std::map<std::string, std::shared_ptr<onnx::TensorProto>> resetValues;
 
   /// The axes, by name, that the model allows only one value for.
   llvm::StringMap<int64_t> pinnedAxes;
   /// Whether a Squeeze that names no axes drops those chosen at run time.
   bool squeezesRunTimeAxes = false;
+  /// For `Broadcasts::learned` and `Broadcasts::isEnabled`.
+  Conditions conditions;
+  bool repeatsRunTimeAxes = true;
 };
 
 /// One attempt to import a model. An attempt that learns something about the
@@ -59,6 +65,8 @@ public:
   Importer(ModelFile &file, MLIRContext &context)
       : file(file), builder(UnknownLoc::get(&context), &context) {
     builder.setListener(&budget);
+    broadcasts.learned = file.conditions;
+    broadcasts.isEnabled = file.repeatsRunTimeAxes;
   }
 
   /// Imports the nodes that the graph's outputs need, and gives those outputs.
@@ -79,6 +87,9 @@ public:
   /// Keeps a warning, once, for when the import has succeeded.
   void warn(Location loc, const Twine &message);
 
+  /// As `getKnownExtents`, for an array that the node at hand will not compute.
+  /// The call is refused if int32 arithmetic on the way to it wraps around.
+  std::optional<Shape> readExtents(Value array);
   /// The elements of an integer array, which may read integer inputs of the
   /// model through `rnn.bind`.
   std::optional<Shape> resolveExtents(Value array);
@@ -100,6 +111,7 @@ public:
   ArrayBuilder builder;
   func::FuncOp model;
   Interface interface;
+  Broadcasts broadcasts;
 
   /// For each loop around the insertion point, the symbol that stands for its
   /// iteration number plus one. See LoopBody.
@@ -120,12 +132,15 @@ private:
   LogicalResult importCall(Node &call, const onnx::FunctionProto &function);
 
   Value bindInput(BlockArgument input);
+  LogicalResult requireNoWrapping(Node &node);
 
   Budget budget;
   /// The number of graphs and functions around the node at hand.
   unsigned depth = 0;
   /// The name of the input that each bound symbol reads.
   llvm::StringMap<std::string> boundSymbols;
+  /// What `readExtents` took to fit in an int32, for the node at hand.
+  Shape unwrapped;
 };
 
 } // namespace rnnc

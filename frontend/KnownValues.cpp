@@ -16,6 +16,29 @@ constexpr int64_t kMaxShapeElements = 64;
 /// Bounds the search through a long chain of arithmetic.
 constexpr unsigned kMaxRebuilt = 1000;
 
+std::optional<Shape> Importer::readExtents(Value array) {
+  Shape assumed;
+  std::optional<Shape> extents = getKnownExtents(array, assumed);
+  if (extents)
+    unwrapped.append(assumed);
+  return extents;
+}
+
+LogicalResult Importer::requireNoWrapping(Node &node) {
+  // A value within the size of a tensor wraps only for 2^31 elements and more,
+  // and there the model means the value that has not.
+  const Extent size = node.input(0) ? product(node.input(0).shape()) : 0;
+  const char *what = "a value of int32 arithmetic on shapes";
+  for (const Extent &value : unwrapped)
+    if (!isOpaque(value) && !variesByStep(value) &&
+        ((!provablyAtMost(value, size) &&
+          failed(node.requireAtMost(value, INT32_MAX, what))) ||
+         (!provablyAtMost(-value, size) &&
+          failed(node.requireAtLeast(value, INT32_MIN, what)))))
+      return failure();
+  return success();
+}
+
 //===----------------------------------------------------------------------===//
 // Extents that come from integer inputs
 //===----------------------------------------------------------------------===//
@@ -50,12 +73,13 @@ namespace {
 class Rebuilder {
 public:
   /// `makeSymbols` gives null for an array that must not be replaced.
-  Rebuilder(ArrayBuilder &b, std::function<Value(Value)> makeSymbols)
-      : b(b), makeSymbols(std::move(makeSymbols)) {}
+  Rebuilder(Importer &importer, std::function<Value(Value)> makeSymbols)
+      : importer(importer), b(importer.builder),
+        makeSymbols(std::move(makeSymbols)) {}
 
   std::optional<Shape> getExtents(Value array) {
     Value known = rebuild(array);
-    return known ? getKnownExtents(known) : std::nullopt;
+    return known ? importer.readExtents(known) : std::nullopt;
   }
 
 private:
@@ -84,10 +108,11 @@ private:
       mapping.map(operand, known);
     }
     Value copy = b.clone(*op, mapping)->getResult(0);
-    const std::optional<Shape> extents = getKnownExtents(copy);
+    const std::optional<Shape> extents = importer.readExtents(copy);
     return extents ? b.extents(*extents, typeOf(copy)) : Value();
   }
 
+  Importer &importer;
   ArrayBuilder &b;
   std::function<Value(Value)> makeSymbols;
   DenseMap<Value, Value> rebuilt;
@@ -96,7 +121,8 @@ private:
 
 std::optional<Shape> Importer::resolveExtents(Value array) {
   const llvm::StringMap<std::string> before = boundSymbols;
-  Rebuilder rebuilder(builder, [&](Value unknown) {
+  const size_t numUnwrapped = unwrapped.size();
+  Rebuilder rebuilder(*this, [&](Value unknown) {
     auto input = dyn_cast<BlockArgument>(unknown);
     return input ? bindInput(input) : Value();
   });
@@ -107,6 +133,7 @@ std::optional<Shape> Importer::resolveExtents(Value array) {
     if (!before.contains(bind.getSymbol()))
       bind.erase();
   boundSymbols = before;
+  unwrapped.truncate(numUnwrapped);
   return std::nullopt;
 }
 
@@ -126,7 +153,7 @@ std::optional<std::pair<Shape, Shape>> Importer::relateExtents(Value a,
   auto makeSymbol = [&] {
     return Extent::symbol((kOpaquePrefix + Twine(count++)).str());
   };
-  Rebuilder rebuilder(builder, [&](Value unknown) {
+  Rebuilder rebuilder(*this, [&](Value unknown) {
     // A symbol is positive, but the difference of two can be anything.
     Shape elements(typeOf(unknown).getNumElements().getStatic());
     for (Extent &element : elements)
@@ -239,7 +266,7 @@ FailureOr<Shape> Node::getExtents(unsigned index) {
 FailureOr<SmallVector<int64_t>> Node::getConstantInts(unsigned index) {
   if (failed(expectIntegers(*this, index)))
     return failure();
-  if (std::optional<Shape> extents = getKnownExtents(input(index).value))
+  if (std::optional<Shape> extents = importer.readExtents(input(index).value))
     if (std::optional<SmallVector<int64_t>> numbers = tryStatic(*extents))
       return *numbers;
   return reportUnknown(index);

@@ -82,7 +82,7 @@ LogicalResult LoopImporter::readLimits() {
     // where it has to: to size what the loop collects.
     const std::optional<Shape> known =
         collectsResults() ? node.getImporter().resolveExtents(count.value)
-                          : getKnownExtents(count.value);
+                          : node.getImporter().readExtents(count.value);
     if (!known || node.getImporter().variesByStep(known->front()))
       limit = b.reshape(count.value, {});
     else if (known->front().staticOr(0) < kMaxExtent)

@@ -69,6 +69,8 @@ std::string quote(StringRef name);
 /// neither its size nor its rank is absurd.
 bool isPlausible(ArrayRef<Extent> shape);
 
+bool provablyDiffer(const Extent &a, const Extent &b);
+
 /// One node: its edges, its attributes, and the checks that importers share.
 ///
 /// Whatever fails here has reported its error. An attribute of the wrong type
@@ -210,8 +212,12 @@ public:
   /// The array under a shape that must equal its own.
   FailureOr<Value> conform(Value array, ArrayRef<Extent> shape,
                            const Twine &what);
-  /// NumPy's broadcasting. Only a constant extent of 1 is repeated.
+  /// NumPy's broadcasting, also of extents that are 1 only in some calls.
   FailureOr<Shape> broadcastShapes(ArrayRef<Extent> a, ArrayRef<Extent> b);
+  /// A view of the array with a shape that `broadcastShapes` gave for its own.
+  Value spread(Value array, ArrayRef<Extent> shape);
+  /// The step with which such a view reads one axis.
+  Extent getBroadcastStep(const Extent &extent, const Extent &result) const;
   /// Replaces the arrays by views of one shape.
   LogicalResult broadcast(MutableArrayRef<Value> arrays);
   /// Broadcasts in one direction only.
@@ -239,6 +245,9 @@ private:
   LogicalResult requireOrder(const Extent &low, const Extent &high,
                              const Twine &reason);
   InFlightDiagnostic reportUnknown(unsigned index);
+  /// `other` is repeated too only if `isMutual`. The caller reports a failure.
+  FailureOr<Extent> broadcastExtents(const Extent &extent, const Extent &other,
+                                     bool isMutual, const Twine &what);
 
   Importer &importer;
   Scope &scope;
@@ -247,6 +256,8 @@ private:
   Location loc;
   SmallVector<Edge> inputs, outputs;
   llvm::StringSet<> read;
+  /// The extents to which only the run can tell whether an axis is repeated.
+  Shape repeatedTo;
   bool hasFailed = false;
 };
 

@@ -84,7 +84,7 @@ LogicalResult Node::expectSameType(unsigned first, unsigned end) {
   return success();
 }
 
-static bool provablyDiffer(const Extent &a, const Extent &b) {
+bool provablyDiffer(const Extent &a, const Extent &b) {
   return a.isInvalid() || b.isInvalid() || provablyAtMost(a + 1, b) ||
          provablyAtMost(b + 1, a);
 }
@@ -108,6 +108,7 @@ static bool pinAxis(Importer &importer, const Extent &a, const Extent &b) {
     if (value < dim.min || value > dim.max)
       continue;
     importer.file.pinnedAxes[dim.name] = value;
+    importer.file.conditions.clear(); // The symbols may change.
     return importer.mustRestart = true;
   }
   return false;
@@ -189,56 +190,6 @@ FailureOr<Value> Node::conform(Value array, ArrayRef<Extent> shape,
                             "axis " + Twine(axis) + " of " + what)))
       return failure();
   return assumeShape(builder, array, shape);
-}
-
-FailureOr<Shape> Node::broadcastShapes(ArrayRef<Extent> a, ArrayRef<Extent> b) {
-  const ArrayRef<Extent> shorter = a.size() < b.size() ? a : b;
-  Shape shape(a.size() < b.size() ? b : a);
-  for (auto [extent, other] :
-       llvm::zip(llvm::reverse(shape), llvm::reverse(shorter))) {
-    if (extent == 1 || other == 1) {
-      extent *= other;
-      continue;
-    }
-    if (provablyDiffer(extent, other))
-      return error("the shapes {0} and {1} do not broadcast", formatShape(a),
-                   formatShape(b));
-    FailureOr<Extent> both =
-        requireEqual(other, extent, "an axis that two operands share");
-    if (failed(both))
-      return failure();
-    extent = *both;
-  }
-  if (!isPlausible(shape))
-    return checkShape(shape);
-  return shape;
-}
-
-LogicalResult Node::broadcast(MutableArrayRef<Value> arrays) {
-  FailureOr<Shape> shape = Shape();
-  for (Value array : arrays)
-    if (failed(shape = broadcastShapes(*shape, shapeOf(array))))
-      return failure();
-  for (Value &array : arrays)
-    if (shapeOf(array) != ArrayRef(*shape))
-      array = builder.broadcast(array, *shape);
-  return success();
-}
-
-FailureOr<Value> Node::broadcastTo(Value array, ArrayRef<Extent> shape,
-                                   const Twine &what) {
-  bool fits = rankOf(array) <= shape.size();
-  for (auto [extent, wanted] :
-       llvm::zip(llvm::reverse(shapeOf(array)), llvm::reverse(shape))) {
-    fits &= extent == 1 || !provablyDiffer(extent, wanted);
-    if (fits && extent != 1 &&
-        failed(requireEqual(extent, wanted, "an axis of " + what)))
-      return failure();
-  }
-  if (!fits)
-    return error("{0} has the shape {1}, which does not broadcast to {2}",
-                 what.str(), formatShape(shapeOf(array)), formatShape(shape));
-  return builder.broadcast(array, shape);
 }
 
 } // namespace rnnc

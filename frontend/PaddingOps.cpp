@@ -2,8 +2,8 @@
 
 #include "frontend/Axes.h"
 #include "frontend/Elementwise.h"
+#include "frontend/Importer.h"
 #include "frontend/Operators.h"
-#include "ir/Fold.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -48,7 +48,8 @@ static FailureOr<Value> padFromInside(Node &node, ArrayBuilder &b,
 /// for an input could not be zero, as most amounts are.
 static FailureOr<Shape> getPads(Node &node) {
   if (node.input(1))
-    if (std::optional<Shape> known = getKnownExtents(node.input(1).value))
+    if (std::optional<Shape> known =
+            node.getImporter().readExtents(node.input(1).value))
       return *known;
   const FailureOr<SmallVector<int64_t>> pads = node.getIntsOrInput("pads", 1);
   if (failed(pads))

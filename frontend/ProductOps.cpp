@@ -30,13 +30,15 @@ static FailureOr<Shape> getIterationSpace(Node &node, Value lhs, Value rhs) {
   return shape;
 }
 
-static Value spreadLeft(ArrayBuilder &b, Value lhs, ArrayRef<Extent> space) {
-  return b.broadcast(b.insertAxis(lhs, rankOf(lhs) - 1), space);
+static Value spreadLeft(Node &node, ArrayBuilder &b, Value lhs,
+                        ArrayRef<Extent> space) {
+  return node.spread(b.insertAxis(lhs, rankOf(lhs) - 1), space);
 }
 
-static Value spreadRight(ArrayBuilder &b, Value rhs, ArrayRef<Extent> space) {
+static Value spreadRight(Node &node, ArrayBuilder &b, Value rhs,
+                         ArrayRef<Extent> space) {
   const unsigned rank = rankOf(rhs);
-  return b.broadcast(
+  return node.spread(
       b.insertAxis(b.moveAxis(rhs, rank - 2, rank - 1), rank - 2), space);
 }
 
@@ -55,8 +57,8 @@ FailureOr<Value> buildMatMul(Node &node, ArrayBuilder &b, Value lhs,
     operand = isRow ? b.take(operand, rankOf(operand) - 3, 0) : operand;
     return isColumn ? b.take(operand, rankOf(operand) - 2, 0) : operand;
   };
-  lhs = dropAdded(spreadLeft(b, lhs, *space));
-  return b.contract(lhs, dropAdded(spreadRight(b, rhs, *space)), 1);
+  lhs = dropAdded(spreadLeft(node, b, lhs, *space));
+  return b.contract(lhs, dropAdded(spreadRight(node, b, rhs, *space)), 1);
 }
 
 static LogicalResult importMatMul(Node &node, ArrayBuilder &b) {
@@ -111,8 +113,8 @@ static LogicalResult importGemm(Node &node, ArrayBuilder &b) {
                                      ArrayRef(*space).drop_back(),
                                      "the bias " + node.inputName(2))))
     return failure();
-  lhs = spreadLeft(b, lhs, *space);
-  rhs = spreadRight(b, scale(b, rhs, alpha), *space);
+  lhs = spreadLeft(node, b, lhs, *space);
+  rhs = spreadRight(node, b, scale(b, rhs, alpha), *space);
   const Value y = b.contract(lhs, rhs, 1, *bias);
   return node.result(node.input(0).with(rank == 1 ? b.take(y, 0, 0) : y));
 }

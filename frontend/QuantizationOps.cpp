@@ -38,6 +38,10 @@ static FailureOr<Value> spreadParameter(Node &node, ArrayBuilder &b,
   if (block < 0 || block > kMaxExtent)
     return node.error("block_size cannot be {0}", block);
 
+  // A vector that the call gives one element holds for the whole tensor.
+  if (!block && rankOf(parameter) == 1 && !shapeOf(parameter)[0].isStatic())
+    return node.broadcastTo(alignAt(b, parameter, *axis, shape.size()), shape,
+                            node.inputName(index));
   Shape expected = {shape[*axis]};
   if (block) {
     expected.assign(shape.begin(), shape.end());

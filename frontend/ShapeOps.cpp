@@ -151,13 +151,13 @@ static LogicalResult importTranspose(Node &node, ArrayBuilder &b) {
       data.with(b.transpose(data.value, llvm::to_vector_of<int64_t>(*order))));
 }
 
-static LogicalResult importExpand(Node &node, ArrayBuilder &b) {
+static LogicalResult importExpand(Node &node, ArrayBuilder &) {
   const Tensor data = node.input(0);
   FailureOr<Shape> shape = node.getExtents(1);
   if (failed(shape) || failed(node.checkShape(*shape)) ||
       failed(shape = node.broadcastShapes(data.shape(), *shape)))
     return failure();
-  return node.result(data.with(b.broadcast(data.value, *shape)));
+  return node.result(data.with(node.spread(data.value, *shape)));
 }
 
 static LogicalResult importTile(Node &node, ArrayBuilder &b) {

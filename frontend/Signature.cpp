@@ -1,6 +1,7 @@
 #include "frontend/Signature.h"
 
 #include "frontend/CName.h"
+#include "frontend/OptionalInputs.h"
 #include "ir/Spelling.h"
 
 namespace rnnc {
@@ -239,6 +240,12 @@ LogicalResult Signature::defineInputs(Scope &scope) {
     if (!isPlausible(shape))
       return error("the input {0} has {1}", quote(input.name),
                    describeImplausible(shape));
+    for (const auto &[streamed, axis] : options.streams)
+      if (streamed == input.name && !shape.empty())
+        if (const std::optional<StringRef> symbol =
+                shape[llvm::mod(axis, static_cast<int64_t>(shape.size()))]
+                    .trySymbol())
+          importer.broadcasts.streamedSymbols.push_back(symbol->str());
     FailureOr<Value> value;
     if (input.constant) {
       if (failed(value = buildConstant(input, shape)))
@@ -290,7 +297,16 @@ LogicalResult Signature::pairState(const ImportOptions::StateFlag &flag) {
   if (input->dtype != output->dtype ||
       product(input->shape) != product(output->shape))
     return error("{0}, so one cannot be fed back as the other", both);
-  interface.states.push_back({*input, *output, {}});
+  ElementsAttr initial;
+  const ModelFile &file = importer.file;
+  if (const auto found = file.resetValues.find(flag.input);
+      found != file.resetValues.end())
+    if (llvm::Error problem =
+            readResetValue(*found->second, file.path, *input, b.getContext())
+                .moveInto(initial))
+      return error("--state: the initializer of {0} {1}", quote(flag.input),
+                   llvm::toString(std::move(problem)));
+  interface.states.push_back({*input, *output, initial});
   interface.inputs.erase(input);
   interface.outputs.erase(output);
   return success();

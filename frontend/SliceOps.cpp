@@ -127,8 +127,10 @@ Value gatherAlong(ArrayBuilder &b, Value array, unsigned axis, Value indices) {
 /// spaced along each of their own axes.
 static std::optional<Layout> matchProgression(Node &node, Value indices,
                                               const Extent &extent) {
-  std::optional<Shape> known = getKnownExtents(indices);
-  if (!known || known->empty())
+  // Indices that may wrap around are left for the run to compute.
+  Shape unwrapped;
+  std::optional<Shape> known = getKnownExtents(indices, unwrapped);
+  if (!known || known->empty() || (!unwrapped.empty() && !tryStatic(*known)))
     return std::nullopt;
   for (Extent &index : *known) {
     if (node.getImporter().variesByStep(index))

@@ -260,6 +260,9 @@ StructureReader::read(ModelStructure &structure) {
         {tensorNames.at(tensor), describeTensorType(*tensor)});
     os << " weight " << structure.weights.back().type;
   }
+  // NAME_reset has no weights, so these stay in the library.
+  for (const auto &tensor : llvm::make_second_range(file.resetValues))
+    writeTensor(*tensor);
   structure.digest = llvm::xxh3_64bits(text);
   return weights;
 }

@@ -15,6 +15,7 @@ rnnc_library(RnncIR
   Access.cpp
   ArrayBuilder.cpp
   Chain.cpp
+  Conditions.cpp
   Constant.cpp
   Element.cpp
   Evaluator.cpp

@@ -17,8 +17,11 @@ Value foldOperation(ArrayBuilder &builder, Operation *op);
 int64_t countFoldingSteps(Operation *op);
 
 /// The elements, in row-major order, of a small integer or boolean array that
-/// is constant or symbolic. Integers are read as signed.
+/// is constant or symbolic. Integers are read as signed. Unlike folding, this
+/// takes it that arithmetic on the sizes of tensors neither wraps nor rounds.
 std::optional<Shape> getKnownExtents(Value array);
+/// The same, and adds each value that it took to fit in an int32.
+std::optional<Shape> getKnownExtents(Value array, Shape &unwrapped);
 
 } // namespace rnnc
 

@@ -12,9 +12,10 @@ namespace rnnc {
 constexpr int64_t kMaxSymbolicElements = 64;
 /// The most that are read from a constant, such as the sizes of a long Split.
 constexpr int64_t kMaxKnownElements = 1 << 16;
-/// How many operations deep one question looks. Integer arithmetic folds as it
-/// is built, so only detours through floats add to the depth.
-constexpr unsigned kMaxDepth = 24;
+/// How many operations deep folding looks, and how many a question about a
+/// shape does. Arithmetic folds as it is built, so only what might wrap around
+/// or round adds to the depth.
+constexpr unsigned kMaxFoldedDepth = 24, kMaxKnownDepth = 256;
 
 namespace {
 
@@ -22,7 +23,9 @@ namespace {
 /// plain kernels can move symbolic elements about.
 class SymbolicReader {
 public:
-  explicit SymbolicReader(int64_t limit) : limit(limit) {}
+  /// See SymbolicScalar.h for `unwrapped`.
+  SymbolicReader(int64_t limit, unsigned maxDepth, Shape *unwrapped)
+      : limit(limit), maxDepth(maxDepth), unwrapped(unwrapped) {}
 
   std::optional<Shape> readExtents(Value array);
   bool sawExtentsOp() const { return symbolic; }
@@ -39,6 +42,8 @@ private:
   HostArray add(ArrayRef<SymbolicScalar> numbers, ArrayRef<int64_t> shape);
 
   int64_t limit;
+  unsigned maxDepth;
+  Shape *unwrapped;
   bool symbolic = false;
   std::vector<SymbolicScalar> pool;
   DenseMap<Value, std::optional<HostArray>> known;
@@ -108,8 +113,11 @@ SymbolicReader::compute(Value array, ArrayRef<int64_t> shape, unsigned depth) {
   Numbers numbers;
   if (auto extents = dyn_cast_or_null<ExtentsOp>(op)) {
     symbolic = true;
+    // An int64 here is the size of something that exists, so it fits.
     for (const Extent &extent : extents.getValues())
-      numbers.push_back({extent});
+      numbers.push_back(type.isInteger(64)
+                            ? SymbolicScalar{extent}
+                            : storeSymbolic({extent}, type, unwrapped));
     return add(numbers, shape);
   }
   if (isExternal(array))
@@ -145,20 +153,20 @@ SymbolicReader::compute(Value array, ArrayRef<int64_t> shape, unsigned depth) {
     if (auto reduce = dyn_cast<ReduceOp>(op)) {
       const size_t size = inputs[0].size() / count;
       numbers.push_back(combineSymbolic(
-          reduce.getCombiner(), ArrayRef(inputs[0]).slice(index * size, size)));
+          reduce, ArrayRef(inputs[0]).slice(index * size, size), unwrapped));
       continue;
     }
     Numbers arguments;
     for (const Numbers &input : inputs)
       arguments.push_back(input[index]);
-    numbers.push_back(runSymbolic(cast<MapOp>(op), arguments));
+    numbers.push_back(runSymbolic(cast<MapOp>(op), arguments, unwrapped));
   }
   return add(numbers, shape);
 }
 
 std::optional<HostArray> SymbolicReader::read(Value array, unsigned depth) {
   const std::optional<SmallVector<int64_t>> shape = tryStatic(shapeOf(array));
-  if (!shape || depth > kMaxDepth ||
+  if (!shape || depth > maxDepth ||
       !provablyAtMost(typeOf(array).getNumElements(), limit))
     return std::nullopt;
   if (!known.contains(array))
@@ -184,15 +192,21 @@ std::optional<Shape> simplifyExtents(Operation *op) {
   if (auto extents = dyn_cast<ExtentsOp>(op);
       extents && !tryStatic(extents.getValues()))
     return std::nullopt;
-  SymbolicReader reader(kMaxSymbolicElements);
+  SymbolicReader reader(kMaxSymbolicElements, kMaxFoldedDepth, nullptr);
   std::optional<Shape> values = reader.readExtents(op->getResult(0));
   return reader.sawExtentsOp() ? values : std::nullopt;
 }
 
 std::optional<Shape> getKnownExtents(Value array) {
+  Shape unwrapped;
+  return getKnownExtents(array, unwrapped);
+}
+
+std::optional<Shape> getKnownExtents(Value array, Shape &unwrapped) {
   if (typeOf(array).getNumElements() == 0)
     return Shape();
-  return SymbolicReader(kMaxKnownElements).readExtents(array);
+  return SymbolicReader(kMaxKnownElements, kMaxKnownDepth, &unwrapped)
+      .readExtents(array);
 }
 
 } // namespace rnnc

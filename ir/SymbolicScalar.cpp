@@ -12,6 +12,8 @@ using Number = SymbolicScalar;
 
 /// A float is a fraction only if it is a small multiple of one over this.
 constexpr int64_t kFinestFraction = 256;
+/// Arithmetic that overflows for axes this short is no arithmetic on shapes.
+constexpr double kSmallAxis = 64;
 
 static Number fraction(const Extent &numerator, const Extent &denominator) {
   if (std::optional<Extent> whole = numerator.exactDiv(denominator))
@@ -58,15 +60,15 @@ static double boundSize(const Extent &x, double most) {
 /// Whether an extent is of the kind that shapes are made of, which models keep
 /// in an int32, and not, say, a hash of one.
 static bool isShapeLike(const Extent &x) {
-  constexpr double kSmallAxis = 64;
   return boundSize(x, kSmallAxis) < INT32_MAX;
 }
+
+static bool isInt32Limit(double x) { return x == INT32_MAX || x == 0x1p31; }
 
 /// Whether the size of a symbolic extent stays below `limit`. Exporters write
 /// the limits of int32 and int64 for "no bound".
 static bool staysBelow(const Extent &x, double limit) {
-  const bool isInt32Limit = limit == INT32_MAX || limit == 0x1p31;
-  return limit >= 0x1p62 || (isInt32Limit && isShapeLike(x)) ||
+  return limit >= 0x1p62 || (isInt32Limit(limit) && isShapeLike(x)) ||
          boundSize(x, kMaxExtent) < limit;
 }
 
@@ -260,31 +262,74 @@ static Number runScalar(Operation *op, ArrayRef<Number> operands) {
   return runUnary(op, operands[0]);
 }
 
-Number runSymbolic(MapOp map, ArrayRef<Number> arguments) {
+static Number storeInInt32(const Number &x, Shape *unwrapped) {
+  if (boundSize(x.numerator, kMaxExtent) < INT32_MAX)
+    return x;
+  if (!unwrapped || !isShapeLike(x.numerator))
+    return Number::unknown();
+  unwrapped->push_back(x.numerator);
+  return x;
+}
+
+Number storeSymbolic(const Number &number, Type type, Shape *unwrapped) {
+  const Extent &top = number.numerator;
+  if (!number.isKnown())
+    return number;
+  if (isa<FloatType>(type))
+    return unwrapped || (top.isStatic() && number.denominator.isStatic())
+               ? number
+               : Number::unknown();
+  if (top.isStatic())
+    return {llvm::SignExtend64(top.getStatic(), type.getIntOrFloatBitWidth())};
+  if (type.isInteger(32))
+    return storeInInt32(number, unwrapped);
+  const double size = unwrapped
+                          ? boundSize(top - top.getConstantTerm(), kSmallAxis)
+                          : boundSize(top, kMaxExtent);
+  return type.isInteger(64) && size < 0x1p63 ? number : Number::unknown();
+}
+
+/// `staysBelow` takes an extent to lie within the limits of int32, whatever its
+/// type. This holds the numbers that meet such a limit to that.
+static void checkAgainstInt32Limits(MutableArrayRef<Number> numbers,
+                                    Shape *unwrapped) {
+  if (llvm::none_of(numbers, [](const Number &x) {
+        return isInt32Limit(
+            std::abs(static_cast<double>(x.numerator.staticOr(0))));
+      }))
+    return;
+  for (Number &number : numbers)
+    if (!number.numerator.isStatic())
+      number = storeInInt32(number, unwrapped);
+}
+
+Number runSymbolic(MapOp map, ArrayRef<Number> arguments, Shape *unwrapped) {
   llvm::SmallDenseMap<Value, Number, 16> numbers;
   for (auto [argument, number] :
        llvm::zip(map.getBody()->getArguments(), arguments))
     numbers[argument] = number;
   for (Operation &op : map.getBody()->without_terminator()) {
-    const SmallVector<Number, 3> operands = llvm::map_to_vector<3>(
+    SmallVector<Number, 3> operands = llvm::map_to_vector<3>(
         op.getOperands(), [&](Value value) { return numbers[value]; });
-    const Number result = runScalar(&op, operands);
-    const bool mayWrap = op.getResult(0).getType().isInteger(32) &&
-                         !result.numerator.isStatic() &&
-                         !isShapeLike(result.numerator);
-    numbers[op.getResult(0)] = mayWrap ? Number::unknown() : result;
+    if (isa<arith::CmpIOp, arith::MinSIOp, arith::MaxSIOp>(op))
+      checkAgainstInt32Limits(operands, unwrapped);
+    const Value result = op.getResult(0);
+    numbers[result] =
+        storeSymbolic(runScalar(&op, operands), result.getType(), unwrapped);
   }
   return numbers[map.getYielded()];
 }
 
-Number combineSymbolic(Combiner combiner, ArrayRef<Number> numbers) {
-  if (numbers.empty() ||
-      !llvm::all_of(numbers, std::mem_fn(&Number::isInteger)))
+Number combineSymbolic(ReduceOp reduce, ArrayRef<Number> numbers,
+                       Shape *unwrapped) {
+  SmallVector<Number> terms(numbers);
+  checkAgainstInt32Limits(terms, unwrapped);
+  if (terms.empty() || !llvm::all_of(terms, std::mem_fn(&Number::isInteger)))
     return Number::unknown();
-  Extent total = numbers[0].numerator;
-  for (const Number &number : numbers.drop_front())
-    total = combine(combiner, total, number.numerator);
-  return {total};
+  Extent total = terms[0].numerator;
+  for (const Number &number : llvm::drop_begin(terms))
+    total = combine(reduce.getCombiner(), total, number.numerator);
+  return storeSymbolic({total}, elementTypeOf(reduce), unwrapped);
 }
 
 } // namespace rnnc

@@ -25,11 +25,22 @@ struct SymbolicScalar {
   bool isStaticInteger() const { return isInteger() && numerator.isStatic(); }
 };
 
-/// The result may be known though some of the arguments are not.
-SymbolicScalar runSymbolic(MapOp map, ArrayRef<SymbolicScalar> arguments);
+// An extent neither wraps around nor rounds, as the elements of an array do.
+// Where `unwrapped` is null, a result is known only if that makes no difference
+// in any call. Otherwise it may be known if it makes none for the sizes of real
+// tensors, and `unwrapped` gains each value that is taken to fit in an int32.
 
-SymbolicScalar combineSymbolic(Combiner combiner,
-                               ArrayRef<SymbolicScalar> numbers);
+/// The number as an element of this type.
+SymbolicScalar storeSymbolic(const SymbolicScalar &number, Type type,
+                             Shape *unwrapped);
+
+/// The result may be known though some of the arguments are not.
+SymbolicScalar runSymbolic(MapOp map, ArrayRef<SymbolicScalar> arguments,
+                           Shape *unwrapped);
+
+SymbolicScalar combineSymbolic(ReduceOp reduce,
+                               ArrayRef<SymbolicScalar> numbers,
+                               Shape *unwrapped);
 
 } // namespace rnnc
 

@@ -2,6 +2,7 @@
 #include "passes/Rewriting.h"
 
 #include "ir/Constant.h"
+#include "ir/Repeats.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -27,6 +28,18 @@ static Value computeView(ArrayBuilder &b, Operation *op, const Access &access,
   return rebuild(b, op, viewOperands(op, access, shape, view));
 }
 
+/// The elements that a part has in the calls that repeat none of them. Those
+/// are the calls to be fast for, so a repeat moves up to where the array is
+/// stored, and does not keep a producer from fusing with its reader.
+static Extent countUnrepeated(const ViewedPart &part, ArrayRef<Extent> source) {
+  Shape shape = part.shape;
+  for (auto [extent, steps] : llvm::zip(shape, part.access.steps))
+    for (auto [step, own] : llvm::zip(steps, source))
+      if (isRepeatStep(step))
+        extent = own;
+  return product(shape);
+}
+
 /// Computes only the slices that are read, each by itself. This is what gives
 /// each gate of a hand-written cell its own sum.
 ///
@@ -43,7 +56,7 @@ static LogicalResult raiseSlices(Op op, PatternRewriter &rewriter) {
     const ViewedPart slice(view.getAccess(), shapeOf(view));
     if (slice.access.invert(slice.shape, shapeOf(op)))
       return rewriter.notifyMatchFailure(op, "the whole result is read");
-    read += product(slice.shape);
+    read += countUnrepeated(slice, shapeOf(op));
     views.push_back(view);
   }
   if (views.empty() || !provablyAtMost(read, op.getType().getNumElements()))

@@ -1,5 +1,7 @@
 #include "codegen/emit/Emitter.h"
 
+#include "ir/Repeats.h"
+
 #include "mlir/IR/TypeUtilities.h"
 
 #include <numeric>
@@ -236,13 +238,23 @@ Value Emitter::load(const Ref &ref, const Lanes &lanes) {
   if (lanes.stride == 0 || lanes.count == 1)
     return vector::BroadcastOp::create(*this, type, loadScalar(ref));
 
-  if (lanes.stride != 1 || buffer.kind == Buffer::Kind::Iota) {
+  auto loadEachLane = [&] {
     Value vector = broadcast(getZeroAttr(element), lanes.width);
     for (int64_t lane = 0; lane < lanes.count; ++lane)
       vector = vector::InsertOp::create(
           *this, loadScalar(getLane(ref, lanes, lane)), vector, lane);
     return vector;
+  };
+  if (isRepeatStep(lanes.stride)) {
+    Lanes dense = lanes;
+    dense.stride = 1;
+    Value stride = emit(lanes.stride);
+    return choose(
+        compare(CmpIPredicate::eq, stride, emit(1)), type,
+        [&] { return load(ref, dense); }, loadEachLane);
   }
+  if (lanes.stride != 1 || buffer.kind == Buffer::Kind::Iota)
+    return loadEachLane();
 
   // A part of a vector is loaded in pieces, which beats a mask on most cores.
   Value part = loadFrom(getAddress(ref), VectorType::get(lanes.count, element));

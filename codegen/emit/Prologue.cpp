@@ -1,6 +1,7 @@
 #include "codegen/emit/Prologue.h"
 
 #include "codegen/plan/Limits.h"
+#include "ir/Repeats.h"
 
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SetVector.h"
@@ -137,16 +138,33 @@ static Value readBinding(Emitter &e, const Ref &source, Value inputs) {
       [&] { return e.integer(0, type); });
 }
 
+/// The value of a dim's field, or the dim's default if it has one and that is
+/// 0.
+static Value applyDefault(Emitter &e, const Plan &plan, const Dim &dim,
+                          Value field) {
+  for (RequireOp require : plan.requirements) {
+    auto extent = require->getAttrOfType<IntegerAttr>(kDefaultExtentAttr);
+    if (!extent || require.getRhs().trySymbol() != dim.cName)
+      continue;
+    Value isZero =
+        e.compare(CmpIPredicate::eq, field, e.integer(0, field.getType()));
+    return arith::SelectOp::create(
+        e, isZero, e.integer(extent.getInt(), field.getType()), field);
+  }
+  return field;
+}
+
 Prologue::Prologue(Emitter &e, Plan &plan, Value inputs, Value streams) {
   Checker checker(e);
   const ArrayRef<Dim> dims = plan.interface.dims;
   if (streams)
     checker.define(dims.back().cName, streams, 1, dims.back().max);
-  for (auto [index, dim] : llvm::enumerate(dims.drop_back(streams ? 1 : 0)))
-    checker.define(dim.cName,
-                   e.loadFrom(getField(e, inputs, plan.inputs.size() + index),
-                              e.getIntegerType(e.target.pointerBits)),
-                   dim.min, dim.max);
+  for (auto [index, dim] : llvm::enumerate(dims.drop_back(streams ? 1 : 0))) {
+    Value field = e.loadFrom(getField(e, inputs, plan.inputs.size() + index),
+                             e.getIntegerType(e.target.pointerBits));
+    checker.define(dim.cName, applyDefault(e, plan, dim, field), dim.min,
+                   dim.max);
+  }
   for (const Plan::Binding &binding : plan.bindings)
     checker.define(binding.symbol, readBinding(e, binding.source, inputs), 1,
                    kMaxExtent);

@@ -213,9 +213,17 @@ def test_condition_that_doubles_at_each_node(compile_capped):
 
 def test_many_axes_with_one_value_each(compile_capped):
     inputs = "".join(f", float[n{i}] v{i}x" for i in range(300))
-    model = f"m (float[3] v0{inputs}) => (float[3] v300) {{ {chain('{1} = Add({0}, {0}x)', 300)} }}"
+    nodes = chain("{0}d = MatMul({0}, {0}x) {1} = Add({0}, {0}d)", 300)
+    model = f"m (float[3] v0{inputs}) => (float[3] v300) {{ {nodes} }}"
     printed = compile_capped(model, status=0)
     assert (printed.count("is fixed at 3"), printed.count("rnn.require")) == (64, 300 - 64)
+
+
+def test_many_axes_that_may_be_repeated(compile_capped):
+    inputs = "".join(f", float[n{i}] v{i}x" for i in range(100))
+    model = f"m (float[n] v0{inputs}) => (float[] v100) {{ {chain('{1} = Add({0}, {0}x)', 100)} }}"
+    printed = compile_capped(model, status=0)
+    assert (printed.count("unless either is 1"), printed.count("rnn.require")) == (32, 100)
 
 
 def test_phases_of_a_transposed_convolution(compile_capped):

@@ -6,6 +6,7 @@ import warnings
 
 import numpy as np
 import onnx.backend.test
+import onnx.parser
 import pytest
 from onnx import helper
 
@@ -54,3 +55,13 @@ def test_state_is_refused(options):
     )
     with pytest.raises(rnnc.CompileError, match="keeps nothing between calls"):
         rnnc.backend.prepare(model, **options)
+
+
+def test_a_feed_replaces_an_initializer():
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["" : 17]> '
+        "m (float[2] x, float[2] b) => (float[2] y) <float[2] b = {1, 2}> { y = Add(x, b) }"
+    )
+    prepared, x = rnnc.backend.prepare(model), np.float32([10, 20])
+    np.testing.assert_equal(prepared.run([x])["y"], [11, 22])
+    np.testing.assert_equal(prepared.run({"x": x, "b": -x})["y"], [0, 0])

@@ -6,6 +6,7 @@
 #include "tools/rnnc/Loader.h"
 #include "tools/rnnc/Progress.h"
 #include "tools/rnnc/RandomInputs.h"
+#include "tools/rnnc/data/GivenInputs.h"
 #include "tools/rnnc/data/UserData.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -231,6 +232,7 @@ Error benchCommand(CommandLine &line) {
   if (inputs.empty())
     if (Error error = data.checkColumnsWereUsed())
       return error;
+  loader.importOptions.givenInputs = findGivenInputs(inputs);
   if (Error error = loader.import())
     return error;
 

@@ -32,6 +32,7 @@ rnnc_library(RnncTool
   VerifySets.cpp
   Weights.cpp
   data/Csv.cpp
+  data/GivenInputs.cpp
   data/Npy.cpp
   data/Npz.cpp
   data/Series.cpp

@@ -24,6 +24,8 @@ the reason comes first, and the shapes are those that the file declares.
 namespace {
 struct Report {
   ModelDescription file;
+  /// The inputs that have an initializer, and that no flag names.
+  std::vector<ModelDescription::Tensor> optionalInputs;
   bool imported = false;
   /// The rest is known only if the model was imported.
   std::vector<Recurrence> recurrences;
@@ -125,6 +127,32 @@ static void printSection(StringRef title, ArrayRef<std::string> lines) {
     llvm::outs() << "  " << toPrintable(line) << '\n';
 }
 
+/// Old exporters list every weight as an input. Of a long list, only those are
+/// shown that are shaped like an output, as a state is.
+static SmallVector<std::string> listOptionalInputs(const Report &report) {
+  constexpr size_t kMostListed = 8;
+  auto isLikeOutput = [&](const Tensor &input) {
+    auto mayMatch = [](const DeclaredAxis &a, const DeclaredAxis &b) {
+      return !a.size || !b.size || a.size == b.size;
+    };
+    return llvm::any_of(report.file.outputs, [&](const Tensor &output) {
+      return input.type == output.type && input.shape && output.shape &&
+             llvm::equal(*input.shape, *output.shape, mayMatch);
+    });
+  };
+  const size_t count = report.optionalInputs.size();
+  SmallVector<std::string> lines;
+  for (const Tensor &input : report.optionalInputs)
+    if (count <= kMostListed ||
+        (lines.size() < kMostListed && isLikeOutput(input)))
+      lines.push_back(format(input));
+  if (lines.size() < count)
+    lines.push_back(
+        llvm::formatv("{0}{1} that look like weights; --json lists them",
+                      lines.empty() ? "" : "and ", count - lines.size()));
+  return lines;
+}
+
 static void printText(const Report &report, StringRef path) {
   const ModelDescription &file = report.file;
   llvm::outs() << llvm::formatv(
@@ -136,6 +164,9 @@ static void printText(const Report &report, StringRef path) {
     return llvm::map_to_vector(items, [](auto &item) { return format(item); });
   };
   printSection("Inputs", formatAll(file.inputs));
+  printSection(
+      "Inputs with a default, which are constants until a flag names them",
+      listOptionalInputs(report));
   printSection("Outputs", formatAll(file.outputs));
   printSection("Recurrent layers and scans", formatAll(report.recurrences));
 
@@ -216,6 +247,7 @@ static void printJson(const Report &report) {
                       {"parameters", report.file.parameters},
                       {"imported", report.imported},
                       {"inputs", toJsonArray(report.file.inputs)},
+                      {"optional_inputs", toJsonArray(report.optionalInputs)},
                       {"outputs", toJsonArray(report.file.outputs)},
                       {"operators", std::move(operators)},
                       {"unsupported", std::move(unsupported)}};
@@ -238,6 +270,12 @@ Error inspectCommand(CommandLine &line) {
   Report report;
   if (Error error = describeModel(loader.path).moveInto(report.file))
     return refusal(loader.path, std::move(error));
+  auto isLeftOut = [&](const Tensor &input) {
+    return input.isOptional && !loader.importOptions.namesInput(input.name);
+  };
+  llvm::copy_if(report.file.inputs, std::back_inserter(report.optionalInputs),
+                isLeftOut);
+  llvm::erase_if(report.file.inputs, isLeftOut);
   // A model that is refused is still described, and then gives its status.
   Error refused = loader.import();
   if (!refused)

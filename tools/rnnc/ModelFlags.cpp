@@ -197,6 +197,8 @@ ModelFlags::getStreamRequest(ImportOptions &options) const {
     request.inputs.push_back({std::move(input), 0});
     if (text.getAsInteger(10, request.inputs.back().axis))
       return llvm::createStringError("AXIS is a number, counted from 0");
+    options.streams.push_back(
+        {request.inputs.back().name, request.inputs.back().axis});
     return Error::success();
   };
   if (Error error = forEachPair(streams, addInput))

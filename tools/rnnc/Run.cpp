@@ -4,6 +4,7 @@
 #include "tools/rnnc/Chunks.h"
 #include "tools/rnnc/Loader.h"
 #include "tools/rnnc/Outputs.h"
+#include "tools/rnnc/data/GivenInputs.h"
 #include "tools/rnnc/data/Npy.h"
 #include "tools/rnnc/data/UserData.h"
 
@@ -39,6 +40,7 @@ Error runCommand(CommandLine &line) {
     return error;
   if (folder.empty())
     return usageError("no folder is given for the outputs", "add -o DIR");
+  loader.importOptions.givenInputs = findGivenInputs(inputs);
   if (Error error = loader.import())
     return error;
 

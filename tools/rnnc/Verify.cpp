@@ -6,6 +6,7 @@
 #include "tools/rnnc/Loader.h"
 #include "tools/rnnc/Precision.h"
 #include "tools/rnnc/VerifySets.h"
+#include "tools/rnnc/data/GivenInputs.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -210,12 +211,19 @@ Error verifyCommand(CommandLine &line) {
   if (!recorded)
     if (Error error = files.checkColumnsWereUsed())
       return error;
+  std::vector<std::string> inputOrder;
+  if (recorded)
+    if (Error error =
+            findRecordedInputs(loader.path, data, loader.importOptions)
+                .moveInto(inputOrder))
+      return error;
   if (Error error = loader.import())
     return error;
 
   Expected<std::vector<DataSet>> sets =
-      recorded ? readRecordedSets(loader, files, data, evaluates, seed)
-               : makeRandomSets(loader, trials, seed);
+      recorded
+          ? readRecordedSets(loader, files, data, inputOrder, evaluates, seed)
+          : makeRandomSets(loader, trials, seed);
   if (!sets)
     return sets.takeError();
 

@@ -100,18 +100,12 @@ static Expected<DataSet> evaluateSet(const Loader &loader, DataSet set,
   return set;
 }
 
-Expected<std::vector<DataSet>> readRecordedSets(const Loader &loader,
-                                                UserData &files,
-                                                StringRef folder,
-                                                bool evaluates, uint64_t seed) {
-  Expected<ModelDescription> description = describeModel(loader.path);
-  if (!description)
-    return refusal(loader.path, description.takeError());
-  std::vector<std::string> order;
-  for (const ModelDescription::Tensor &input : description->inputs)
-    order.push_back(input.name);
-  Expected<std::vector<DataSet>> recorded =
-      files.readSets(folder, Interface::read(loader.getReference()), order);
+Expected<std::vector<DataSet>>
+readRecordedSets(const Loader &loader, UserData &files, StringRef folder,
+                 ArrayRef<std::string> inputOrder, bool evaluates,
+                 uint64_t seed) {
+  Expected<std::vector<DataSet>> recorded = files.readSets(
+      folder, Interface::read(loader.getReference()), inputOrder);
   if (!recorded)
     return recorded;
 

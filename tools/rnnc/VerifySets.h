@@ -14,10 +14,10 @@ Expected<std::vector<DataSet>> makeRandomSets(const Loader &loader,
 
 /// The sets of `--data`. With `evaluates`, each is followed by one that has the
 /// evaluator's answers.
-Expected<std::vector<DataSet>> readRecordedSets(const Loader &loader,
-                                                UserData &files,
-                                                StringRef folder,
-                                                bool evaluates, uint64_t seed);
+Expected<std::vector<DataSet>>
+readRecordedSets(const Loader &loader, UserData &files, StringRef folder,
+                 ArrayRef<std::string> inputOrder, bool evaluates,
+                 uint64_t seed);
 
 /// Gives the arguments of one call after another: those of the recorded sets
 /// over and over, or else random ones.

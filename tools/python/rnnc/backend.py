@@ -32,7 +32,10 @@ class BackendRep(base.BackendRep):
                     "  note: use rnnc.compile(...).stream()"
                 )
         self._bytes, self._options = model.SerializeToString(), options
-        given = {x.name for x in model.graph.initializer} | set(options.get("const", ()))
+        stored = {x.name for x in model.graph.initializer}
+        # An input that has an initializer is a constant, unless an option or a feed names it.
+        self._optional = stored.difference(options.get("shape", ()), options.get("rename", ()))
+        given = self._optional | set(options.get("const", ()))
         self._input_names = [x.name for x in model.graph.input if x.name not in given]
         self._output_names = [x.name for x in model.graph.output]
         self._outputs = base.namedtupledict("Outputs", self._output_names)
@@ -58,7 +61,7 @@ class BackendRep(base.BackendRep):
         integers = {name for name, x in feeds.items() if x.dtype == np.int64 and x.size}
         is_empty = not all(x.size for x in feeds.values())
         fixed = integers if is_empty else set()
-        if self._general and not is_empty:
+        if self._general and not is_empty and self._optional.isdisjoint(feeds):
             try:
                 return self._call(self._general, feeds, kwargs)
             except RunError as error:
@@ -79,7 +82,8 @@ class BackendRep(base.BackendRep):
     def _specialise(
         self, feeds: dict[str, Array], fixed: set[str]
     ) -> tuple[Model, dict[str, Array]]:
-        shapes = {name: x.shape for name, x in feeds.items() if name in fixed or not x.size}
+        named = fixed | self._optional
+        shapes = {name: x.shape for name, x in feeds.items() if name in named or not x.size}
         while True:
             options = dict(self._options)
             options["shape"] = {**options.get("shape", {}), **shapes}

@@ -1,13 +1,11 @@
 #include "tools/rnnc/data/UserData.h"
 
 #include "ir/Spelling.h"
+#include "tools/rnnc/data/GivenInputs.h"
 #include "tools/rnnc/data/TensorFile.h"
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/Path.h"
-
-#include <map>
 
 namespace fs = llvm::sys::fs;
 
@@ -250,27 +248,6 @@ Expected<SomeTensors> UserData::readInputs(ArrayRef<std::string> flags,
 // --data
 //===----------------------------------------------------------------------===//
 
-/// The entries of a folder whose stem is `prefix` and a number, by that number.
-static Expected<std::multimap<size_t, std::string>>
-listNumbered(StringRef folder, StringRef prefix) {
-  constexpr StringLiteral kExtensions[] = {"",     ".pb",  ".npy", ".npz",
-                                           ".csv", ".tsv", ".txt"};
-  std::multimap<size_t, std::string> paths;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    StringRef stem = llvm::sys::path::stem(entry->path());
-    const StringRef extension = llvm::sys::path::extension(entry->path());
-    if (size_t number = 0; stem.consume_front(prefix) &&
-                           !stem.getAsInteger(10, number) &&
-                           llvm::is_contained(kExtensions, extension.lower()))
-      paths.emplace(number, entry->path());
-  }
-  if (error)
-    return refusal(folder, "cannot read the folder: " + error.message());
-  return paths;
-}
-
 Error UserData::Collector::takeNumbered(StringRef folder,
                                         ArrayRef<std::string> order) {
   auto paths = listNumbered(folder, kind.str() + "_");
@@ -308,12 +285,9 @@ Error UserData::Collector::takeNumbered(StringRef folder,
 Expected<std::vector<DataSet>>
 UserData::readSets(StringRef path, const Interface &interface,
                    ArrayRef<std::string> inputOrder) {
-  std::multimap<size_t, std::string> places;
-  if (!fs::is_regular_file(path))
-    if (Error error = listNumbered(path, "test_data_set_").moveInto(places))
-      return error;
-  if (places.empty())
-    places.emplace(0, path);
+  Expected<NumberedPaths> places = listDataSets(path);
+  if (!places)
+    return places.takeError();
 
   const char *layout =
       "a data set is a folder of input_0.npy, input_1.npy... and "
@@ -340,7 +314,7 @@ UserData::readSets(StringRef path, const Interface &interface,
   };
 
   std::vector<DataSet> sets;
-  for (const std::string &place : llvm::make_second_range(places)) {
+  for (const std::string &place : llvm::make_second_range(*places)) {
     Collector inputs(*this, interface, /*isInput=*/true);
     Collector outputs(*this, interface, /*isInput=*/false);
     const auto outputOrder = llvm::map_to_vector(

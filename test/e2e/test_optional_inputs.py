@@ -1,0 +1,86 @@
+"""An input that has an initializer is a constant until a flag or a file names it."""
+
+import json
+
+import numpy as np
+import pytest
+
+from harness import Library, rnnc
+from models import from_text
+
+X, H0, OTHER = np.float32([[1, 2], [3, 4]]), np.float32([[10, 20]]), np.float32([[5, 6], [7, 8]])
+
+
+def save(path, h0=H0):
+    text = "m (float[n, 2] h0, float[2, 2] x) => (float[2, 2] hn) { hn = Add(x, h0) }"
+    return from_text(path, text, h0=h0)
+
+
+@pytest.fixture
+def model(tmp_path):
+    return save(tmp_path / "m.onnx")
+
+
+@pytest.mark.parametrize(
+    ("flags", "inputs"),
+    [
+        ("", ["x"]),
+        ("--shape h0=2,2", ["h0", "x"]),
+        ("--rename h0=h", ["h0", "x"]),
+        ("--stream h0=0 --stream x=0", ["h0", "x"]),
+    ],
+)
+def test_a_flag_makes_it_an_input(model, flags, inputs):
+    report = json.loads(rnnc("inspect", model, "--json", *flags.split()).stdout)
+    assert [port["name"] for port in report["inputs"] if port["name"]] == inputs
+    assert [port["name"] for port in report["optional_inputs"]] == ([] if flags else ["h0"])
+
+
+def test_const_replaces_it(model, tmp_path):
+    np.testing.assert_equal(
+        Library(model, tmp_path, "--const", "h0=7,8")({"x": X})["hn"], X + OTHER[1]
+    )
+
+
+def test_a_state_starts_from_it(model, tmp_path):
+    library = Library(model, tmp_path, "--state", "h0=hn", "--dim", "n=2")
+    state = library.new_state()
+    library({"x": X}, state)
+    np.testing.assert_equal(state.view(np.float32).reshape(2, 2), X + H0)
+
+
+def test_a_state_that_it_does_not_fit_is_refused(tmp_path):
+    model = save(tmp_path / "m.onnx", np.ones((3, 2), np.float32))
+    done = rnnc("inspect", model, "--state", "h0=hn", "--dim", "n=2", status=1)
+    assert "the initializer of 'h0' is float32[3, 2]" in done.stderr
+
+
+def test_a_blob_cannot_bring_another_initial_state(model, tmp_path):
+    Library(model, tmp_path, "--state", "h0=hn", "--dim", "n=2", "--external-weights")
+    blob = ["--for", tmp_path / "net.json", "-o", tmp_path / "blob"]
+    rnnc("weights", model, *blob)
+    rnnc("weights", save(tmp_path / "other.onnx", H0 + 1), *blob, status=1)
+
+
+def test_data_for_it_is_used(model, tmp_path):
+    np.savez(tmp_path / "in.npz", x=X, h0=OTHER)
+    np.savez(tmp_path / "set.npz", x=X, h0=OTHER, hn=X + OTHER)
+    for name, array in {"input_0": OTHER, "input_1": X, "output_0": X + OTHER}.items():
+        np.save(tmp_path / name, array)
+    for inputs in (
+        [tmp_path / "in.npz"],
+        [f"h0={tmp_path}/input_0.npy", f"x={tmp_path}/input_1.npy"],
+    ):
+        rnnc("run", model, *(f"--input={x}" for x in inputs), "-o", tmp_path / "out")
+        np.testing.assert_equal(np.load(tmp_path / "out/hn.npy"), X + OTHER)
+    rnnc("verify", model, "--data", tmp_path)
+    rnnc("verify", model, "--data", tmp_path / "set.npz")
+
+
+def test_inspect_counts_weights_that_are_listed_as_inputs(tmp_path):
+    names = [f"w{i}" for i in range(20)]
+    declared = "".join(f"float[2] {name}, " for name in names)
+    text = f"""m ({declared} float[1, 2] h0, float[1, 2] x) => (float[1, 2] hn) {{
+      hn = Sum(x, h0, {", ".join(names)}) }}"""
+    model = from_text(tmp_path / "m.onnx", text, h0=H0, **dict.fromkeys(names, H0[0]))
+    assert "  h0: float32 [1, 2]\n  and 20 that look like weights" in rnnc("inspect", model).stdout
