@@ -112,3 +112,11 @@ def test_a_free_axis_beside_a_fixed_one_may_be_left_out(tmp_path):
     call.dims["n"] = 0
     assert call.invoke() == Status.OK
     assert_close(call.outputs, reference(model, inputs))
+
+
+def test_a_table_fills_such_an_axis_whole(tmp_path):
+    text = "m (float[time, n] x) => (float[] y) { y = Mul(x, w) }"
+    model = from_text(tmp_path / "m.onnx", text, w=np.float32([1, 10]))
+    (tmp_path / "x.csv").write_text("1,2\n3,4\n5,6\n")
+    rnnc("run", model, "--input", tmp_path / "x.csv", "-o", tmp_path)
+    np.testing.assert_equal(np.load(tmp_path / "y.npy"), [[1, 20], [3, 40], [5, 60]])

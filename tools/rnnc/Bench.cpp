@@ -238,6 +238,7 @@ Error benchCommand(CommandLine &line) {
 
   Tensors arguments;
   SomeTensors given;
+  data.findDefaultExtents(loader.getFunction());
   if (Error error =
           inputs.empty()
               ? makeRandomArguments(loader, at).moveInto(arguments)

@@ -45,6 +45,7 @@ Error runCommand(CommandLine &line) {
     return error;
 
   const Interface interface = Interface::read(loader.getFunction());
+  data.findDefaultExtents(loader.getFunction());
   Expected<SomeTensors> given = data.readInputs(inputs, interface);
   if (!given)
     return given.takeError();

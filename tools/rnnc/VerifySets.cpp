@@ -104,6 +104,7 @@ Expected<std::vector<DataSet>>
 readRecordedSets(const Loader &loader, UserData &files, StringRef folder,
                  ArrayRef<std::string> inputOrder, bool evaluates,
                  uint64_t seed) {
+  files.findDefaultExtents(loader.getReference());
   Expected<std::vector<DataSet>> recorded = files.readSets(
       folder, Interface::read(loader.getReference()), inputOrder);
   if (!recorded)

@@ -1,5 +1,6 @@
 #include "tools/rnnc/data/UserData.h"
 
+#include "ir/Repeats.h"
 #include "ir/Spelling.h"
 #include "tools/rnnc/data/GivenInputs.h"
 #include "tools/rnnc/data/TensorFile.h"
@@ -104,8 +105,12 @@ Error UserData::Collector::take(const TensorFile &file, size_t index,
                                 const Port &port) {
   if (tensors[port.index])
     return refusal(file.path, kind + " '" + port.name + "' is given twice");
+  Port usual = port;
+  for (Extent &extent : usual.shape)
+    for (const auto &[symbol, value] : data.defaultExtents)
+      extent = extent.substitute(symbol, value);
   Expected<HostTensor> tensor =
-      file.read(index, port,
+      file.read(index, usual,
                 file.isTable() ? findColumns(ports[port.index])
                                : std::vector<std::string>(),
                 /*allowsCalls=*/!interface.states.empty());
@@ -342,6 +347,12 @@ UserData::UserData(CommandLine &line)
     : columns("columns", cl::value_desc("IN=C[,C...]"), cl::sub(line),
               cl::desc("The columns of IN's CSV file to take, by name or\n"
                        "from 1, as in x=ax,ay,az or x=2-4")) {}
+
+void UserData::findDefaultExtents(func::FuncOp model) {
+  for (RequireOp op : model.getOps<RequireOp>())
+    if (auto extent = op->getAttrOfType<IntegerAttr>(kDefaultExtentAttr))
+      defaultExtents[op.getRhs().str()] = extent.getInt();
+}
 
 Error UserData::checkColumnsWereUsed() const {
   for (const std::string &flag : columns)

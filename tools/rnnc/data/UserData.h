@@ -28,6 +28,10 @@ class UserData {
 public:
   explicit UserData(CommandLine &line);
 
+  /// A table fills an axis that may be repeated with the extent at which it is
+  /// not. Call this before reading any.
+  void findDefaultExtents(func::FuncOp model);
+
   /// Reads the values of `--input`: `IN=FILE`, `IN=FILE.npz:ARRAY`, or `FILE`.
   Expected<SomeTensors> readInputs(ArrayRef<std::string> flags,
                                    const Interface &interface);
@@ -51,6 +55,7 @@ private:
 
   cl::list<std::string> columns;
   llvm::StringSet<> usedColumns;
+  llvm::StringMap<int64_t> defaultExtents;
 };
 
 /// Fills in the states that are missing, as `NAME_reset` would.
