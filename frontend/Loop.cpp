@@ -191,14 +191,20 @@ bool LoopImporter::mustPeel(ArrayRef<Edge> edges) const {
   if (!peeled.empty() || !bound || bound == 0 || limit || firstCondition ||
       !edges[0].tensor || getKnownScalar(edges[0].tensor.value) != 1)
     return false;
+  // A 1 that only some calls give is no reason to refuse a loop of no steps.
+  Importer &importer = node.getImporter();
+  auto broadcasts = [&](const Extent &x, const Extent &y) {
+    return x == 1 || x == y ||
+           (y != 1 && provablyAtMost(1, *bound) &&
+            importer.broadcasts.mayRepeat(x, y, importer.model));
+  };
   for (auto [value, next] : llvm::zip(carried, edges.drop_front())) {
     const Tensor from = value.init.tensor, to = next.tensor;
     if (!from || !to || next.trueLength || from.rank() > to.rank() ||
         from.shape() == to.shape())
       continue;
-    if (llvm::equal(
-            from.shape(), to.shape().take_back(from.rank()),
-            [](const Extent &x, const Extent &y) { return x == 1 || x == y; }))
+    if (llvm::equal(from.shape(), to.shape().take_back(from.rank()),
+                    broadcasts))
       return true;
   }
   return false;
@@ -217,7 +223,7 @@ LogicalResult LoopImporter::peel() {
   node.warn(
       "the first step broadcasts a state, so it is compiled apart and the "
       "loop cannot be streamed; to avoid that, start the state with its "
-      "full shape, or fix the axis at 1");
+      "full shape, or fix the axis at 1, or give both axes one name");
   peeled.assign(ArrayRef(*edges).drop_front());
   for (const Edge &edge : peeled)
     if (edge.trueLength)

@@ -78,6 +78,22 @@ def test_one_sequence_drives_a_batch_of_states(tmp_path):
     check(model, tmp_path, [{"x": noise(6, n, 3), "h0": noise(5, 4)} for n in (1, 5)])
 
 
+def test_one_state_starts_a_batch_in_a_counted_loop(tmp_path):
+    text = """m (float[t, n, 4] x, float[m, 4] h0) => (float[] h) <int64 zero = {0}> {
+      shape = Shape(x)
+      steps = Gather(shape, zero)
+      h = Loop(steps, , h0) <body = step (int64 i, bool go, float[] s) => (bool on, float[] u) {
+        on = Identity(go)
+        frame = Gather(x, i)
+        sum = Add(s, frame)
+        u = Tanh(sum)
+      }>
+    }"""
+    sizes = [(4, 3, 1), (4, 1, 3), (4, 3, 3), (1, 3, 1)]
+    sets = [{"x": noise(t, n, 4), "h0": noise(m, 4)} for t, n, m in sizes]
+    check(from_text(tmp_path / "m.onnx", text), tmp_path, sets)
+
+
 def test_one_element_is_repeated_no_times(tmp_path):
     text = """m (float[n] a, float[m] b) => (float[] y) <int64[1] one = {1}, int64[1] end = {99}> {
       rest = Slice(a, one, end)
