@@ -216,7 +216,7 @@ static void widenMixedFloats(Node &node, ArrayBuilder &b) {
   for (const unsigned index : all)
     if (const Tensor input = node.input(index))
       node.setInput(index,
-                    input.with(convertFloats(b, input.value, b.getF64Type())));
+                    input.with(b.convertFloats(input.value, b.getF64Type())));
 }
 
 LogicalResult Importer::importNode(const onnx::NodeProto &proto, Scope &scope) {

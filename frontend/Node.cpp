@@ -4,7 +4,6 @@
 
 #include "frontend/Importer.h"
 #include "frontend/Reader.h"
-#include "ir/Scalar.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/JSON.h"
@@ -20,14 +19,6 @@ constexpr int64_t kNewestOpset = 29;
 Type getComputeType(DType dtype, MLIRContext *context) {
   return getStorageType(dtype == DType::Float16 ? DType::Float32 : dtype,
                         context);
-}
-
-Value convertFloats(ArrayBuilder &b, Value array, Type to) {
-  if (elementTypeOf(array) == to)
-    return array;
-  return b.map(array, [&](ImplicitLocOpBuilder &s, ValueRange x) {
-    return buildFloatCast(s, x[0], to);
-  });
 }
 
 std::string quote(StringRef name) {
@@ -87,8 +78,8 @@ void Node::setOutput(unsigned index, Edge value) {
   if (index >= outputs.size())
     return;
   if (Tensor &tensor = value.tensor; tensor && isFloat(tensor.dtype))
-    tensor.value = convertFloats(
-        builder, tensor.value, getComputeType(tensor.dtype, loc.getContext()));
+    tensor.value = builder.convertFloats(
+        tensor.value, getComputeType(tensor.dtype, loc.getContext()));
   outputs[index] = std::move(value);
 }
 

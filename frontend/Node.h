@@ -59,9 +59,6 @@ struct Edge {
 /// The IR type in which the model computes on `dtype`.
 Type getComputeType(DType dtype, MLIRContext *context);
 
-/// An array of floats in another float type.
-Value convertFloats(ArrayBuilder &b, Value array, Type to);
-
 /// A name from the model, in quotes and safe to print on one line.
 std::string quote(StringRef name);
 

@@ -98,7 +98,7 @@ static LogicalResult readOperands(Node &node, ArrayBuilder &b, const Cell &cell,
       return failure();
     // A layer computes in float32, whatever the model's type.
     node.setInput(index,
-                  given.with(convertFloats(b, given.value, b.getF32Type())));
+                  given.with(b.convertFloats(given.value, b.getF32Type())));
   }
   for (const Input index : {kX, kW, kR})
     if (failed(node.expectRank(index, 3)))

@@ -29,7 +29,7 @@ struct ResizedAxis {
 struct Taps {
   int64_t width;
   SmallVector<int64_t> positions;
-  SmallVector<float> weights;
+  SmallVector<double> weights;
 };
 
 } // namespace
@@ -126,7 +126,7 @@ static std::optional<Taps> computeTaps(const Resampling &how,
     }
     const double sum = llvm::sum_of(weights);
     for (const double weight : weights)
-      taps.weights.push_back(static_cast<float>(weight / sum));
+      taps.weights.push_back(weight / sum);
   }
   return taps;
 }
@@ -175,8 +175,8 @@ static FailureOr<Value> resizeFirstAxis(Node &node, ArrayBuilder &b,
   const Value inputs = b.gather(x, positions);
   if (taps->width == 1)
     return b.reshape(inputs, shape);
-  Value weights = convertFloats(
-      b, constant(ArrayRef(taps->weights), b.getF32Type()), elementTypeOf(x));
+  Value weights = b.convertFloats(
+      constant(ArrayRef(taps->weights), b.getF64Type()), elementTypeOf(x));
   for (const Extent &extent : shapeOf(x).drop_front())
     weights = b.insertAxis(weights, rankOf(weights), extent);
   auto tapsLast = [&](Value array) {

@@ -109,7 +109,7 @@ static FailureOr<Value> buildTransform(Node &node, ArrayBuilder &b,
   Value table = buildTable(b, transform, shape[axis].getStatic(),
                            parts.getStatic(), elementTypeOf(x));
   if (window) {
-    window = convertFloats(b, window, elementTypeOf(x));
+    window = b.convertFloats(window, elementTypeOf(x));
     Value &scaled = ConstantView::match(window) ? table : x;
     scaled = b.apply<arith::MulFOp>(
         {scaled, spreadAlong(b, window, rankOf(scaled) - 2, shapeOf(scaled))});

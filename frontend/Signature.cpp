@@ -256,8 +256,8 @@ LogicalResult Signature::defineInputs(Scope &scope) {
           b.getUnknownLoc());
       interface.inputs.push_back(
           {input.name, "", input.dtype, shape, argument.getArgNumber()});
-      value = convertFloats(b, argument,
-                            getComputeType(input.dtype, b.getContext()));
+      value = b.convertFloats(argument,
+                              getComputeType(input.dtype, b.getContext()));
     }
     scope.define(input.name, Tensor{*value, input.dtype});
   }
@@ -326,8 +326,8 @@ LogicalResult Signature::defineOutputs(ArrayRef<Edge> outputs) {
                    quote(port.name), edge.tensor.rank(), kMaxInterfaceRank);
     port.dtype = edge.tensor.dtype;
     port.shape = Shape(edge.tensor.shape());
-    results.push_back(convertFloats(
-        b, edge.tensor.value, getStorageType(port.dtype, b.getContext())));
+    results.push_back(b.convertFloats(
+        edge.tensor.value, getStorageType(port.dtype, b.getContext())));
   }
   for (auto [index, edge] : llvm::enumerate(outputs)) {
     if (!edge.trueLength)

@@ -2,6 +2,7 @@
 
 #include "ir/Fold.h"
 #include "ir/HostArray.h"
+#include "ir/Scalar.h"
 #include "ir/Scans.h"
 
 #include "mlir/IR/AsmState.h"
@@ -239,6 +240,14 @@ Value ArrayBuilder::map(ValueRange inputs, ScalarBody body) {
       *this, ArrayType::get(shapeOf(inputs[0]), result.getType()), inputs);
   op.getRegion().push_back(block.release());
   return finish(op);
+}
+
+Value ArrayBuilder::convertFloats(Value array, Type to) {
+  if (elementTypeOf(array) == to)
+    return array;
+  return map(array, [&](ImplicitLocOpBuilder &body, ValueRange scalars) {
+    return buildFloatCast(body, scalars[0], to);
+  });
 }
 
 Value ArrayBuilder::contract(Value lhs, Value rhs, unsigned depth, Value init) {

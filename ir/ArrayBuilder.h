@@ -53,6 +53,8 @@ public:
       return ScalarOp::create(b, scalars);
     });
   }
+  /// Widens or rounds floats.
+  Value convertFloats(Value array, Type to);
   /// Sums products over the last `depth` axes.
   Value contract(Value lhs, Value rhs, unsigned depth, Value init = {});
   /// `x[..., K]` times the transpose of `weights[U, K]`, plus `init[..., U]`.

@@ -15,6 +15,7 @@ rnnc_library(RnncPasses
   MergeEqual.cpp
   MergeScans.cpp
   MoveViews.cpp
+  NarrowDoubles.cpp
   NarrowTables.cpp
   Pipelines.cpp
   RerollChains.cpp

@@ -129,6 +129,13 @@ def HoistInputProduct : Rnn_Pass<"hoist-input-product"> {
   }];
 }
 
+def NarrowDoubles : Rnn_Pass<"narrow-doubles"> {
+  let summary = "Compute the dense layers and embeddings of float64 in float32";
+  let description = [{
+    This is for `--weights`, since only float32 weights are narrowed further.
+  }];
+}
+
 def NarrowTables : Rnn_Pass<"narrow-tables"> {
   let summary = "Store embeddings as bytes with a scale for each row";
   let description = [{

@@ -56,8 +56,10 @@ void buildBatchPipeline(OpPassManager &passes) {
 }
 
 void buildStagePipeline(OpPassManager &passes, bool fuse, WeightType weights) {
-  if (weights != WeightType::F32)
+  if (weights != WeightType::F32) {
+    passes.addPass(createNarrowDoubles());
     passes.addPass(createNarrowTables({/*halves=*/weights == WeightType::F16}));
+  }
   passes.addPass(createFuseCell({/*separate=*/!fuse}));
 }
 

@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 
-from harness import reference, rnnc, run_on
+from harness import Library, assert_close, reference, rnnc, run_on
 from models import from_text, noise, weights
 
 TARGETS = ["native", "x86-64", "aarch64", "wasm32", "sm_90", "cortex-m55", "cortex-m4"]
@@ -144,7 +144,7 @@ def test_float64_keeps_its_digits(target, tmp_path):
     text = """m (double[time] t) => (float[time] since, bool[time] later, double[time] centred,
         double[time] phase, double[time] wave, double[time] returns, double[time] total,
         double[1, 1, gaps] steps, double[time] standard, int64[1] latest, int64[time] whole,
-        double[2] mixed) {
+        double[2] mixed, double[many] finer) {
       relative = Sub(t, start)  since = Cast<to = 1>(relative)
       later = Greater(t, start)
       mean = ReduceMean(t)  centred = Sub(t, mean)
@@ -155,6 +155,7 @@ def test_float64_keeps_its_digits(target, tmp_path):
       signal = Unsqueeze(t, front)  steps = Conv(signal, difference)
       column = Unsqueeze(t, back)  ones = Expand(column, pair)  mixed = MatMul(relative, ones)
       norm = MeanVarianceNormalization<axes = [0]>(t)  standard = Sigmoid(norm)
+      finer = Resize<mode = "linear", coordinate_transformation_mode = "asymmetric">(t, "", three)
       latest = ArgMax(t)
       whole = Cast<to = 7>(t)
     }"""
@@ -162,6 +163,7 @@ def test_float64_keeps_its_digits(target, tmp_path):
     t = start + np.random.default_rng(0).uniform(-3, 40, 37)
     constants = {"start": start, "day": day, "rate": 2 * math.pi / 60, "axis": 0, "back": [1]}
     constants |= {"front": [0, 1], "difference": [[[-1.0, 1.0]]], "pair": [1, 2]}
+    constants |= {"three": floats(3)}
     constants = {name: np.array(value) for name, value in constants.items()}
     model = from_text(tmp_path / "model.onnx", text, **constants)
     found = run_on(target, model, tmp_path, {"t": t})
@@ -175,6 +177,7 @@ def test_float64_keeps_its_digits(target, tmp_path):
         "total": np.cumsum(t),
         "steps": np.diff(t)[None, None],
         "standard": 1 / (1 + np.exp((t.mean() - t) / t.std())),
+        "finer": np.interp(np.arange(111, dtype="f") / 3, np.arange(37), t),
         "latest": [t.argmax()],
         "whole": t.astype(np.int64),
         "mixed": [(t - start) @ t] * 2,
@@ -205,3 +208,16 @@ def test_float64_layer_runs_in_float32_among_float64_operators(tmp_path):
     expected = reference(narrow, {"t": (t - 1.7e9).astype("f"), "h": h.astype("f")})
     assert_all_close(found | {"y": found["y"] - 1.7e9}, expected, rtol=0, atol=1e-5)
     rnnc("verify", model, "--state", "h=hn", "--external-weights")
+
+
+@pytest.mark.parametrize(("kind", "share"), [("f16", 0.3), ("int8", 0.2)])
+def test_float64_weights_can_be_narrowed(kind, share, tmp_path):
+    text = """m (int64[3] tokens) => (double[3, 64] y) {
+      words = Gather(table, tokens)  y = Gemm(words, W, B)
+    }"""
+    shapes = {"table": (64, 64), "W": (64, 64), "B": (64,)}
+    constants = {name: weights(*shape).astype(float) for name, shape in shapes.items()}
+    model = from_text(tmp_path / "model.onnx", text, **constants)
+    library, inputs = Library(model, tmp_path, "--weights", kind), {"tokens": np.arange(3)}
+    assert library.manifest["bytes"]["constants"] < share * 2 * constants["W"].nbytes
+    assert_close(library(inputs), reference(model, inputs), 5e-3)
