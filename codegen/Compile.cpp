@@ -15,6 +15,7 @@
 #include "codegen/schedule/Narrowing.h"
 #include "codegen/threads/Distribute.h"
 #include "passes/Passes.h"
+#include "passes/stream/Stream.h"
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassManager.h"
@@ -127,7 +128,8 @@ void Compilation::addFingerprint() {
 }
 
 LogicalResult Compilation::planSteps(ModuleOp module, Plan &result) {
-  if (failed(planModel(getModel(module), options.target, result)))
+  if (failed(planModel(getModel(module), options.target, result,
+                       getEmptyChunk(module))))
     return failure();
   if (options.profile)
     emitter.timedLayers = groupByLayer(result);

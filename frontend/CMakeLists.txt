@@ -27,6 +27,7 @@ rnnc_library(RnncFrontend
   Elementwise.cpp
   ExternalData.cpp
   ExternalWeights.cpp
+  FixedLength.cpp
   ForeignFiles.cpp
   Graph.cpp
   Import.cpp

@@ -250,7 +250,7 @@ LogicalResult Importer::importNode(const onnx::NodeProto &proto, Scope &scope) {
   }
 
   FailureOr<SmallVector<Edge>> outputs = node.finish();
-  if (failed(outputs))
+  if (failed(outputs) || failed(fixedLength.followMeasures(node, *outputs)))
     return failure();
   for (auto [output, edge] : llvm::zip(proto.output(), *outputs))
     if (!output.empty())

@@ -5,6 +5,7 @@
 
 #include "frontend/Broadcasts.h"
 #include "frontend/Budget.h"
+#include "frontend/FixedLength.h"
 #include "frontend/Node.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -119,6 +120,9 @@ public:
   /// For each run-time branch around the insertion point, a note for errors.
   SmallVector<std::string> branchNotes;
   llvm::MapVector<StringAttr, Location> warnings;
+  /// Whether `--stream` follows the import.
+  bool willStream = false;
+  FixedLength fixedLength;
   /// Tells one random operator from another.
   uint64_t numRandomNodes = 0;
   bool mustRestart = false;

@@ -117,6 +117,11 @@ LogicalResult LoopBody::sliceInsteadOfGathering(GatherOp gather,
   if (failed(node.requireAtMost((highest + 1) * Extent::min(steps, 1), extent,
                                 "the number of frames that the loop reads")))
     return failure();
+  if (const auto known = tryStatic({lowest, highest, extent});
+      known && !coversAxis((*known)[0], (*known)[1], std::abs(step.getStatic()),
+                           (*known)[2]))
+    table = node.getImporter().fixedLength.markCut(b, table, 0,
+                                                   highest - lowest + 1);
   Value slice = addSlice(b.slice(table, 0, first, steps, step.getStatic()));
   b.setInsertionPoint(gather);
   gather.replaceAllUsesWith(b.reshape(slice, shapeOf(gather)));

@@ -43,6 +43,10 @@ struct Sequence {
   std::optional<unsigned> carriedPrefix;
 };
 
+/// Whether a constant is computed from the extents of an array, and if so,
+/// whether one of those seems to be the length of a stream; see `FixedLength`.
+enum class Measure : uint8_t { None, Extent, Length };
+
 /// What a name in a graph stands for.
 struct Edge {
   Tensor tensor;
@@ -50,6 +54,7 @@ struct Edge {
   /// For the stacked output of a loop that stops by itself, how many rows hold
   /// results. No operator reads such a tensor, since its shape is only a bound.
   Value trueLength;
+  Measure measure = Measure::None;
 
   Edge(Tensor tensor = {}) : tensor(tensor) {}
   Edge(Sequence sequence) : sequence(std::move(sequence)) {}

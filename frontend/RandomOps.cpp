@@ -1,49 +1,47 @@
 // Random operators. Each element is a hash of the call's seed, the node, the
-// steps of the loops around it and its own position, so a call keeps no state
-// and the same seed gives the same bits.
+// steps of the loops around it and its own position, so the same seed gives the
+// same bits. `passes/stream/Draws.cpp` makes them go on from call to call.
 
 #include "frontend/Elementwise.h"
 #include "frontend/Importer.h"
 #include "frontend/Operators.h"
+#include "ir/Draws.h"
 
 namespace rnnc {
 
 using Scalars = ImplicitLocOpBuilder;
 
-/// Output number `position` of the SplitMix64 generator with the given seed.
-static Value hash(Scalars &s, Value seed, Value position) {
-  auto times = [&](Value x, uint64_t factor) -> Value {
-    return arith::MulIOp::create(
-        s, x, buildInteger(s, x, static_cast<int64_t>(factor)));
-  };
-  auto fold = [&](Value x, int64_t shift) -> Value {
-    return arith::XOrIOp::create(
-        s, x, arith::ShRUIOp::create(s, x, buildInteger(s, x, shift)));
-  };
-  Value count = arith::AddIOp::create(s, position, buildInteger(s, seed, 1));
-  Value x = arith::AddIOp::create(s, seed, times(count, 0x9e3779b97f4a7c15));
-  x = times(fold(x, 30), 0xbf58476d1ce4e5b9);
-  return fold(times(fold(x, 27), 0x94d049bb133111eb), 31);
-}
-
-/// An array of 64 random bits for each element.
-static Value drawBits(Node &node, ArrayBuilder &b, ArrayRef<Extent> shape) {
+/// An array of 64 random bits for each element. `like`, if any, is the input
+/// that gives the shape.
+static Value drawBits(Node &node, ArrayBuilder &b, ArrayRef<Extent> shape,
+                      Value like = {}) {
   Importer &importer = node.getImporter();
   node.warn("draws random numbers, which follow the seed in rnnc_context and "
             "will not match those of another runtime");
-  auto hashAll = [&](Value seeds, Value positions) {
-    return b.map({seeds, positions},
-                 [](Scalars &s, ValueRange x) { return hash(s, x[0], x[1]); });
+  auto hash = [&](ValueRange operands) {
+    return b.map(operands, [](Scalars &s, ValueRange x) {
+      return buildHash(s, x[0], x[1]);
+    });
+  };
+  auto mark = [&](Value hashed, StringRef name, Attribute attr) {
+    if (importer.willStream)
+      hashed.getDefiningOp()->setDiscardableAttr(name, attr);
+    return hashed;
   };
   const ArrayType scalar = ArrayType::get({}, b.getI64Type());
   const uint64_t salt = ++importer.numRandomNodes << 32 |
                         llvm::bit_cast<uint32_t>(node.getFloat("seed", 0));
-  Value key = hashAll(SeedOp::create(b, scalar),
-                      b.extents(Extent(static_cast<int64_t>(salt)), scalar));
-  for (const std::string &counter : importer.counters)
-    key = hashAll(key, b.extents(Extent::symbol(counter), scalar));
-  Value positions = b.reshape(b.iota(product(shape), b.getI64Type()), shape);
-  return hashAll(b.broadcast(key, shape), positions);
+  Value key = hash({SeedOp::create(b, scalar),
+                    b.extents(Extent(static_cast<int64_t>(salt)), scalar)});
+  for (auto [depth, counter] : llvm::enumerate(importer.counters))
+    key = mark(hash({key, b.extents(Extent::symbol(counter), scalar)}),
+               kDrawStepAttr, b.getIndexAttr(static_cast<int64_t>(depth)));
+  SmallVector<Value> operands{
+      b.broadcast(key, shape),
+      b.reshape(b.iota(product(shape), b.getI64Type()), shape)};
+  if (like && importer.willStream)
+    operands.push_back(like);
+  return mark(hash(operands), kDrawBitsAttr, b.getUnitAttr());
 }
 
 /// A number strictly between 0 and 1, from the 23 bits that start at `lowest`.
@@ -70,7 +68,7 @@ static LogicalResult importDraw(Node &node, ArrayBuilder &b,
   if (failed(node.checkShape(shape)))
     return failure();
   return node.result(
-      b.map(drawBits(node, b, shape),
+      b.map(drawBits(node, b, shape, like.value),
             [&](Scalars &s, ValueRange x) { return draw(s, x[0]); }),
       dtype);
 }

@@ -2,6 +2,7 @@
 // few inputs, with positions and weights that the compiler works out.
 
 #include "frontend/Axes.h"
+#include "frontend/Importer.h"
 #include "frontend/Operators.h"
 
 #include <cmath>
@@ -289,6 +290,11 @@ static LogicalResult importResize(Node &node, ArrayBuilder &b) {
     shape[index] = axis.to;
     if (failed(node.checkShape(shape)))
       return failure();
+    // Sizes stay as they are if the axis grows, unless they come from it.
+    if (node.input(3) && product(node.input(3).shape()) != 0 &&
+        node.edge(3).measure != Measure::Length)
+      x.value = node.getImporter().fixedLength.mark(
+          b, x.value, {AxisMark::Kind::Resize, index, axis.to.staticOr(0)});
     const FailureOr<Value> y =
         resizeFirstAxis(node, b, *how, axis, b.moveAxis(x.value, index, 0));
     if (failed(y))

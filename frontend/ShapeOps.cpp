@@ -60,7 +60,11 @@ static LogicalResult importReshape(Node &node, ArrayBuilder &b) {
   if (failed(node.requireEqual(count, product(shape),
                                "the size of " + node.inputName(0))))
     return failure();
-  return node.result(data.with(b.reshape(data.value, shape)));
+  const Value source = inferred
+                           ? node.getImporter().fixedLength.markPieces(
+                                 b, data.value, shape, inferred - shape.begin())
+                           : data.value;
+  return node.result(data.with(b.reshape(source, shape)));
 }
 
 static LogicalResult importFlatten(Node &node, ArrayBuilder &b) {

@@ -260,7 +260,11 @@ LogicalResult Signature::defineInputs(Scope &scope) {
                               getComputeType(input.dtype, b.getContext()));
     }
     scope.define(input.name, Tensor{*value, input.dtype});
+    for (const ImportOptions::StreamFlag &flag : options.streams)
+      if (flag.input == input.name)
+        importer.fixedLength.addInput(*value, flag.axis);
   }
+  importer.willStream = !options.streams.empty();
 
   // The outputs are named now, since they compete with the inputs for names.
   for (auto [index, name] : llvm::enumerate(getOutputNames(graph)))

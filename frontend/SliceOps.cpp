@@ -75,7 +75,11 @@ FailureOr<SmallVector<Value>> buildSplit(Node &node, ArrayBuilder &b,
   SmallVector<Value> parts;
   start = 0;
   for (const Extent &size : sizes) {
-    parts.push_back(b.slice(array, axis, start, size));
+    const Value marked =
+        sizes.size() == 1
+            ? array
+            : node.getImporter().fixedLength.markCut(b, array, axis, size);
+    parts.push_back(b.slice(marked, axis, start, size));
     start += size;
   }
   return parts;
@@ -156,6 +160,26 @@ static std::optional<Layout> matchProgression(Node &node, Value indices,
   return tryStatic(layout.strides) ? std::optional(layout) : std::nullopt;
 }
 
+/// A list of positions stays as it is if the axis grows. Windows that cover the
+/// axis, or positions that do and come from its extent, spell out the length.
+static Value markGather(Node &node, ArrayBuilder &b, Value array, unsigned axis,
+                        const Layout &indices, const Extent &lowest,
+                        const Extent &highest) {
+  const auto known = tryStatic({lowest, highest, shapeOf(array)[axis]});
+  if (!known)
+    return array;
+  int64_t stride = 0, numAxes = 0;
+  for (const Extent &step : indices.strides) {
+    stride = std::max(stride, step.getStatic());
+    numAxes += step != 0;
+  }
+  if ((numAxes > 1 || node.edge(1).measure != Measure::None) &&
+      coversAxis((*known)[0], (*known)[1], stride, (*known)[2]))
+    return array;
+  return node.getImporter().fixedLength.markCut(b, array, axis,
+                                                highest - lowest + 1);
+}
+
 FailureOr<Value> buildGather(Node &node, ArrayBuilder &b, Value array,
                              unsigned axis, Value indices) {
   const Extent extent = shapeOf(array)[axis];
@@ -184,7 +208,8 @@ FailureOr<Value> buildGather(Node &node, ArrayBuilder &b, Value array,
   if (failed(node.requireAtLeast(lowest, 0, "an index")) ||
       failed(node.requireAtMost(highest + 1, extent, "the reach of an index")))
     return failure();
-  return b.view(array, access, shape);
+  return b.view(markGather(node, b, array, axis, *layout, lowest, highest),
+                access, shape);
 }
 
 static LogicalResult importGather(Node &node, ArrayBuilder &b) {

@@ -1,6 +1,7 @@
 #include "frontend/Window.h"
 
 #include "frontend/Axes.h"
+#include "frontend/Importer.h"
 
 namespace rnnc {
 
@@ -59,6 +60,12 @@ LogicalResult Window::fit(Node &node, bool roundsUp) {
        llvm::zip(axes, node.input(0).shape().drop_front(2))) {
     const int64_t span = axis.getSpan();
     if (padsToSame()) {
+      // The total lies between these two, by the remainder of the extent.
+      WindowAxis least = axis, most = axis;
+      splitPadding(least, std::max<int64_t>(span - axis.stride, 0));
+      splitPadding(most, span - 1);
+      axis.padsByLength =
+          node.getImporter().fixedLength && least.before != most.before;
       axis.count = extent.ceilDiv(axis.stride);
       splitPadding(
           axis, Extent::max((axis.count - 1) * axis.stride + span - extent, 0));
@@ -88,6 +95,8 @@ Value Window::slide(ArrayBuilder &b, Value x, Value fill) const {
     // A count that was rounded up needs more padding than `after`.
     const Extent reach = (axis.count - 1) * axis.stride + axis.getSpan();
     const Extent needed = reach - axis.before - shape[spatial];
+    if (axis.padsByLength)
+      x = AxisMark{AxisMark::Kind::Padding, spatial}.addTo(b, x);
     x = padWith(b, x, spatial, axis.before,
                 provablyAtMost(needed, axis.after) || padsToSame()
                     ? axis.after

@@ -14,6 +14,8 @@ struct WindowAxis {
   Extent before, after;
   /// The number of positions.
   Extent count;
+  /// Whether `before` would differ for a stream of another length.
+  bool padsByLength = false;
 
   int64_t getSpan() const { return (taps - 1) * dilation + 1; }
 };

@@ -14,9 +14,11 @@ add_public_tablegen_target(RnncIRGenerated)
 rnnc_library(RnncIR
   Access.cpp
   ArrayBuilder.cpp
+  AxisMark.cpp
   Chain.cpp
   Conditions.cpp
   Constant.cpp
+  Draws.cpp
   Element.cpp
   Evaluator.cpp
   Extent.cpp

@@ -1,7 +1,7 @@
 #include "passes/Passes.h"
 #include "passes/Rewriting.h"
 
-#include "ir/Interface.h"
+#include "ir/Draws.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -181,6 +181,20 @@ static Interface getBatchedInterface(func::FuncOp model) {
   return interface;
 }
 
+/// All streams share the seed, and new or copied ones their counters too. So in
+/// each place of the batch but the first, a counter jumps to a number of its
+/// own.
+static Value separateDraws(ArrayBuilder &b, Value counters) {
+  return b.map({counters, b.iota(shapeOf(counters)[0], b.getI64Type())},
+               [](ImplicitLocOpBuilder &s, ValueRange x) -> Value {
+                 const Value isFirst = arith::CmpIOp::create(
+                     s, arith::CmpIPredicate::eq, x[1],
+                     arith::ConstantIntOp::create(s, 0, 64));
+                 return arith::SelectOp::create(s, isFirst, x[0],
+                                                buildHash(s, x[0], x[1]));
+               });
+}
+
 namespace {
 struct BatchStreams : impl::BatchStreamsBase<BatchStreams> {
 protected:
@@ -204,8 +218,12 @@ protected:
     for (BlockArgument argument : single.getArguments())
       body->addArgument(getStackedType(argument.getType(), streams),
                         argument.getLoc());
+    auto arguments = llvm::to_vector_of<Value>(body->getArguments());
+    for (const Port &port : interface.inputs)
+      if (isDrawCounter(port))
+        arguments[port.index] = separateDraws(b, arguments[port.index]);
     const SmallVector<Value> results =
-        StreamBatcher(b, streams).batchBlock(single, body->getArguments());
+        StreamBatcher(b, streams).batchBlock(single, arguments);
     func::ReturnOp::create(b, results);
     single.dropAllDefinedValueUses();
     single.erase();

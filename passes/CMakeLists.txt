@@ -28,6 +28,9 @@ rnnc_library(RnncPasses
   WidenFunctions.cpp
   stream/BatchedScans.cpp
   stream/Clocks.cpp
+  stream/Doubts.cpp
+  stream/Draws.cpp
+  stream/EmptyChunks.cpp
   stream/Frames.cpp
   stream/Recurrences.cpp
   stream/States.cpp

@@ -13,12 +13,14 @@ class Rnn_Pass<string flag> : Pass<flag, "::mlir::func::FuncOp"> {
   let dependentDialects = ["::rnnc::RnnDialect"];
 }
 
-def Stream : Rnn_Pass<"stream"> {
+def Stream : Pass<"stream", "::mlir::ModuleOp"> {
   let summary = "Make a model of whole sequences take them in chunks";
   let description = [{
     Follows the time axis from the given inputs. Layers and scans over it, and
     windows that slide along it, get state; what needs the future is an error.
+    It rewrites the module's first function, and may add one for empty chunks.
   }];
+  let dependentDialects = ["::rnnc::RnnDialect"];
   let options = [
     ListOption<"inputs", "inputs", "std::string",
                "The inputs that have a time axis, each as NAME:AXIS">,

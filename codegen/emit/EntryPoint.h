@@ -63,6 +63,8 @@ private:
   // EntryPoints.cpp
   Value loadPorts(Value inputs, Value outputs);
   void withWeights(function_ref<void()> rest);
+  Value hasFrames();
+  void emitSteps();
   void emitCheckedRun(Value inputs, Value outputs);
   void emitRunUnlessEmpty(Value inputs, Value outputs);
 

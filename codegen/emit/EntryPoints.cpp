@@ -147,6 +147,33 @@ void EntryPoint::withWeights(function_ref<void()> rest) {
   e.branch(e.hasNotFailed(), rest);
 }
 
+/// Whether the call is no stream's empty chunk; null if it cannot be one.
+Value EntryPoint::hasFrames() {
+  for (const Dim &dim : plan.interface.dims)
+    if (dim.min == 0)
+      return e.compare(CmpIPredicate::ne, e.emit(Extent::symbol(dim.cName)),
+                       e.emit(0));
+  return {};
+}
+
+/// The model's steps take every dim to be at least 1, so an empty chunk has
+/// steps of its own.
+void EntryPoint::emitSteps() {
+  auto advance = [&] {
+    withFixedFloatMode(e, [&] { module.emitCalls(e, *this, plan.steps); });
+    e.branch(e.hasNotFailed(), [&] {
+      module.emitCalls(e, *this, plan.commit);
+      if (batch)
+        copyStates(batch->storeStates);
+    });
+  };
+  if (plan.emptyChunk.empty())
+    return advance();
+  e.branch(hasFrames(), advance, [&] {
+    withFixedFloatMode(e, [&] { module.emitCalls(e, *this, plan.emptyChunk); });
+  });
+}
+
 void EntryPoint::emitCheckedRun(Value inputs, Value outputs) {
   Value given =
       e.loadFrom(getField(e, context, kWorkspaceField), e.getPointerType());
@@ -168,12 +195,7 @@ void EntryPoint::emitCheckedRun(Value inputs, Value outputs) {
     if (!module.timedLayers.empty())
       module.clocks =
           e.loadFrom(getField(e, context, kClocksField), e.getPointerType());
-    withFixedFloatMode(e, [&] { module.emitCalls(e, *this, plan.steps); });
-    e.branch(e.hasNotFailed(), [&] {
-      module.emitCalls(e, *this, plan.commit);
-      if (batch)
-        copyStates(batch->storeStates);
-    });
+    emitSteps();
   };
   failIf(tooSmall, RNNC_ERROR_WORKSPACE, [&] {
     failIf(loadPorts(inputs, outputs), RNNC_ERROR_NULL, [&] {
@@ -183,33 +205,12 @@ void EntryPoint::emitCheckedRun(Value inputs, Value outputs) {
   });
 }
 
-/// The model's code takes every dim to be at least 1, so a stream's empty chunk
-/// must not reach it.
+/// Where every output has a time axis, an empty chunk has nothing to write.
 void EntryPoint::emitRunUnlessEmpty(Value inputs, Value outputs) {
-  const Interface &interface = plan.interface;
-  const Dim *steps =
-      llvm::find_if(interface.dims, [](const Dim &dim) { return !dim.min; });
-  if (steps == interface.dims.end())
+  const Value isNeeded = plan.emptyChunk.empty() ? hasFrames() : Value();
+  if (!isNeeded)
     return emitCheckedRun(inputs, outputs);
-  auto countNoFrames = [&] {
-    for (size_t field = 0; field < interface.outputs.size(); ++field) {
-      if (!interface.outputs[field].lengthOf)
-        continue;
-      Value count = e.loadFrom(getField(e, outputs, field), e.getPointerType());
-      failIf(e.isNull(count), RNNC_ERROR_NULL, [&] {
-        // A step, because the output may be in a GPU's memory.
-        Buffer *output = plan.outputs[field];
-        ports[output] = count;
-        Loop each{plan.newSymbol(), product(output->shape)};
-        each.body.emplace_back(Write{0, {output, {each.counter, {}}}});
-        Steps zeros{std::move(each)};
-        module.emitCalls(e, *this, zeros);
-      });
-    }
-  };
-  Value frames = e.emit(Extent::symbol(steps->cName));
-  e.branch(e.compare(CmpIPredicate::eq, frames, e.emit(0)), countNoFrames,
-           [&] { emitCheckedRun(inputs, outputs); });
+  e.branch(isNeeded, [&] { emitCheckedRun(inputs, outputs); });
 }
 
 void EntryPoint::emitRun(const Twine &name) {

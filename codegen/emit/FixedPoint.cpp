@@ -325,7 +325,7 @@ static bool suitsFixedPoint(const Kernel &kernel) {
 void chooseFixedPoint(Plan &plan, const Target &target) {
   if (target.hasFloatUnit)
     return;
-  for (Step &outer : plan.steps)
+  for (Step &outer : llvm::concat<Step>(plan.steps, plan.emptyChunk))
     outer.walk([](Step &step) {
       if (auto *kernel = step.getIf<Kernel>())
         kernel->inFixedPoint = suitsFixedPoint(*kernel);

@@ -204,7 +204,12 @@ Prologue::Prologue(Emitter &e, Plan &plan, Value inputs, Value streams) {
   Value end = e.emit(0);
   places.resize(plan.slots.size());
   for (const auto &[bytes, slots] : slotsBySize) {
-    Value size = checker.add(bytes, e.emit(kBufferAlignment - 1));
+    // A size was simplified for at least one frame, and may be negative for
+    // none.
+    Value size = plan.emptyChunk.empty()
+                     ? bytes
+                     : e.createOrFold<arith::MaxSIOp>(bytes, e.emit(0));
+    size = checker.add(size, e.emit(kBufferAlignment - 1));
     size = arith::AndIOp::create(e, size, e.emit(-kBufferAlignment));
     int64_t count = 0;
     for (const unsigned slot : slots)

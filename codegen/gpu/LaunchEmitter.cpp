@@ -81,6 +81,12 @@ void LaunchEmitter::schedule() {
   redirectHostBuffers(plan.steps);
   launches = scheduler.schedule(std::move(plan.steps));
   plan.steps = listLifetimes(launches);
+  // Its scans are among the model's own, and are not listed twice.
+  const size_t numScans = scheduler.scans.size();
+  redirectHostBuffers(plan.emptyChunk);
+  emptyChunkLaunches = scheduler.schedule(std::move(plan.emptyChunk));
+  plan.emptyChunk = listLifetimes(emptyChunkLaunches);
+  scheduler.scans.truncate(numScans);
   plan.reset.clear();
   // No step names the status, so the allocator leaves this life as it is.
   if (scheduler.usesStatus) {
@@ -217,24 +223,34 @@ void LaunchEmitter::emitSteps(Emitter &e, Emitter::Environment &outer,
       emitLaunch(e, outer, step);
 }
 
+/// Only the device knows whether to report a failure or to keep the new state.
+void LaunchEmitter::emitEnd(Emitter &e, Emitter::Environment &outer,
+                            Steps commit) {
+  if (scheduler.usesStatus) {
+    Steps report;
+    report.emplace_back(Kernel::copy({}, {status, {}}, {failure, {}}));
+    commit = {guardByStatus(true, std::move(report)),
+              guardByStatus(false, commit)};
+  }
+  std::vector<HostStep> last = scheduler.schedule(std::move(commit));
+  emitSteps(e, outer, last);
+}
+
 void LaunchEmitter::emitCalls(Emitter &e, Emitter::Environment &outer,
                               Steps &steps) {
-  if (&steps == &plan.steps) {
+  if (&steps == &plan.steps || &steps == &plan.emptyChunk) {
     if (scheduler.usesStatus)
       put(e, outer, status, nullptr);
     for (auto [original, copy] : copies)
       put(e, outer, copy, original);
-    return emitSteps(e, outer, launches);
+    if (&steps == &plan.steps)
+      return emitSteps(e, outer, launches);
+    emitSteps(e, outer, emptyChunkLaunches);
+    return emitEnd(e, outer, {});
   }
-  Steps others = steps;
-  // Only the device knows whether to report a failure or to keep the new state.
-  if (&steps == &plan.commit && scheduler.usesStatus) {
-    Steps report;
-    report.emplace_back(Kernel::copy({}, {status, {}}, {failure, {}}));
-    others = {guardByStatus(true, std::move(report)),
-              guardByStatus(false, steps)};
-  }
-  std::vector<HostStep> more = scheduler.schedule(std::move(others));
+  if (&steps == &plan.commit)
+    return emitEnd(e, outer, steps);
+  std::vector<HostStep> more = scheduler.schedule(steps);
   emitSteps(e, outer, more);
 }
 

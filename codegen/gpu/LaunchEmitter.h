@@ -54,6 +54,7 @@ private:
   void emitLaunch(Emitter &e, Emitter::Environment &outer, HostStep &launch);
   void emitSteps(Emitter &e, Emitter::Environment &outer,
                  MutableArrayRef<HostStep> steps);
+  void emitEnd(Emitter &e, Emitter::Environment &outer, Steps commit);
 
   ModuleEmitter &host;
   Plan &plan;
@@ -62,7 +63,7 @@ private:
   /// Four bytes of the workspace, and the word that reports them to the host.
   Buffer *status, *failure;
   LaunchScheduler scheduler;
-  std::vector<HostStep> launches;
+  std::vector<HostStep> launches, emptyChunkLaunches;
   /// The workspace's copy of each buffer that only the host has.
   llvm::MapVector<Buffer *, Buffer *> copies;
   SmallVector<func::FuncOp, 0> functions;

@@ -164,6 +164,8 @@ void allocateBuffers(Plan &plan) {
   Timeline timeline;
   timeline.record(plan.steps);
   commitStates(plan, timeline);
+  // These read the old state, but in no call that writes a new one.
+  timeline.record(plan.emptyChunk);
   findHazards(plan);
 
   SmallVector<Buffer *> buffers;

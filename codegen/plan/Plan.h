@@ -274,6 +274,9 @@ struct Plan {
   Steps steps;
   /// Runs after the steps, unless one of them failed.
   Steps commit;
+  /// Runs in place of both for a stream's chunk of no frames. It writes the
+  /// outputs that have no time axis, and leaves the state alone.
+  Steps emptyChunk;
   /// Stores the initial state.
   Steps reset;
   /// One for each input that is read.
@@ -308,7 +311,9 @@ private:
 
 /// Plans a model whose layers have been expanded and whose arithmetic is all in
 /// stages. Its steps may be rewritten until the buffers are allocated.
-LogicalResult planModel(func::FuncOp model, const Target &target, Plan &plan);
+/// `emptyChunk` takes the same arguments, and gives some of the same outputs.
+LogicalResult planModel(func::FuncOp model, const Target &target, Plan &plan,
+                        func::FuncOp emptyChunk = {});
 
 /// Finds how long each buffer lives, guards the interface against overlaps, and
 /// lays out the workspace.

@@ -214,7 +214,35 @@ Steps Planner::planBlock(Block &block, ArrayRef<Ref> results) {
   return guardByRequirements(block, std::move(steps));
 }
 
-LogicalResult Planner::planModel(func::FuncOp model) {
+void Planner::planEmptyChunk(func::FuncOp model, func::FuncOp function) {
+  // Passes have folded weights in both functions, and one copy will do.
+  function.walk([&](ConstantOp own) {
+    const ElementsAttr value = own.getValue();
+    if (constants.contains(value))
+      return;
+    model.walk([&](ConstantOp twin) {
+      const ElementsAttr other = twin.getValue();
+      if (other.getType() == value.getType() &&
+          getExternalOrigin(other) == getExternalOrigin(value) &&
+          getRawData(other) == getRawData(value))
+        own.setValueAttr(other);
+    });
+  });
+  for (auto [own, shared] :
+       llvm::zip_equal(function.getArguments(), model.getArguments()))
+    refs.insert_or_assign(own, refs.lookup(shared));
+  SmallVector<Ref> results;
+  for (const Port &head : Interface::read(function).outputs) {
+    const auto &ports = plan.interface.outputs;
+    const Port *port = llvm::find_if(
+        ports, [&](const Port &other) { return other.cName == head.cName; });
+    results.push_back(
+        {plan.outputs[port - ports.begin()], Layout::rowMajor(port->shape)});
+  }
+  plan.emptyChunk = planBlock(function.front(), results);
+}
+
+LogicalResult Planner::planModel(func::FuncOp model, func::FuncOp emptyChunk) {
   plan.interface = Interface::read(model);
   SmallVector<Ref> results(model.getNumResults());
   auto addPort = [&](const Port &port, Buffer::Kind kind, size_t index) {
@@ -249,6 +277,8 @@ LogicalResult Planner::planModel(func::FuncOp model) {
   }
 
   plan.steps = planBlock(model.front(), results);
+  if (emptyChunk)
+    planEmptyChunk(model, emptyChunk);
   if (failed)
     return failure();
   llvm::append_range(plan.requirements, model.getOps<RequireOp>());
@@ -262,8 +292,9 @@ LogicalResult Planner::planModel(func::FuncOp model) {
   return success();
 }
 
-LogicalResult planModel(func::FuncOp model, const Target &target, Plan &plan) {
-  return Planner(plan, target).planModel(model);
+LogicalResult planModel(func::FuncOp model, const Target &target, Plan &plan,
+                        func::FuncOp emptyChunk) {
+  return Planner(plan, target).planModel(model, emptyChunk);
 }
 
 } // namespace rnnc

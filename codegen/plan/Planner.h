@@ -14,7 +14,7 @@ class Planner {
 public:
   Planner(Plan &plan, const Target &target) : plan(plan), target(target) {}
 
-  LogicalResult planModel(func::FuncOp model);
+  LogicalResult planModel(func::FuncOp model, func::FuncOp emptyChunk);
 
 private:
   // Placement.cpp
@@ -33,6 +33,7 @@ private:
   // Planner.cpp
   /// Plans a block whose terminator's operands are to end up at `results`.
   Steps planBlock(Block &block, ArrayRef<Ref> results);
+  void planEmptyChunk(func::FuncOp model, func::FuncOp function);
   void planOperation(Operation *op, Steps &steps);
   void planReshape(ReshapeOp op, Steps &steps);
   Kernel planStage(StageOp stage);

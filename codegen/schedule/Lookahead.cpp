@@ -95,7 +95,8 @@ static void offerInSteps(Plan &plan, Steps &steps, const Target &target,
 void offerLookahead(Plan &plan, const Target &target) {
   LetLimits limits;
   if (!target.isMicrocontroller)
-    offerInSteps(plan, plan.steps, target, limits);
+    for (Steps *steps : {&plan.steps, &plan.emptyChunk})
+      offerInSteps(plan, *steps, target, limits);
 }
 
 } // namespace rnnc

@@ -402,7 +402,7 @@ void Narrower::narrow(Steps &steps) {
 }
 
 LogicalResult Narrower::run() {
-  for (Step &step : plan.steps)
+  for (Step &step : llvm::concat<Step>(plan.steps, plan.emptyChunk))
     step.walk([&](Step &inner) { findFamilies(inner); });
   for (const auto *entry : families) {
     if (!entry->isLeader())
@@ -415,6 +415,7 @@ LogicalResult Narrower::run() {
       round(*matrix);
   }
   narrow(plan.steps);
+  narrow(plan.emptyChunk);
   return success();
 }
 

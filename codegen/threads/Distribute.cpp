@@ -80,7 +80,7 @@ Distributor::Distributor(Plan &plan, Estimate estimate, unsigned threads,
   for (unsigned width = 2; width < threads; width *= 2)
     widths.push_back(width);
   widths.push_back(threads);
-  for (Step &step : plan.steps)
+  for (Step &step : llvm::concat<Step>(plan.steps, plan.emptyChunk))
     countBufferUses(step, uses);
   for (Buffer *state : plan.newStates)
     ++uses[state];
@@ -357,13 +357,15 @@ unsigned distributeSteps(Plan &plan, const Target &target, WeightType weights,
                                      target.pointerBits);
   const Ref pool{plan.addBuffer({Buffer::Kind::Pool, word}), {}};
   const bool isFixed = plan.interface.dims.empty() && plan.bindings.empty();
-  for (int64_t typical : ArrayRef(kTrialExtents).drop_back(isFixed ? 2 : 0))
-    Distributor(plan, Estimate(plan.steps, target, weights, typical), threads,
-                pool)
-        .distribute(plan.steps, /*inBlock=*/true);
+  // An empty chunk is sliced too, so that it reads the same packed weights.
+  for (Steps *steps : {&plan.steps, &plan.emptyChunk})
+    for (int64_t typical : ArrayRef(kTrialExtents).drop_back(isFixed ? 2 : 0))
+      Distributor(plan, Estimate(*steps, target, weights, typical), threads,
+                  pool)
+          .distribute(*steps, /*inBlock=*/true);
 
   unsigned widest = 1;
-  for (Step &outer : plan.steps)
+  for (Step &outer : llvm::concat<Step>(plan.steps, plan.emptyChunk))
     outer.walk([&](Step &step) {
       if (auto *team = step.getIf<Team>())
         widest = std::max(widest, team->width);

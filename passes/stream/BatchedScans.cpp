@@ -29,7 +29,7 @@ LogicalResult Streamer::visitBatchedScan(ScanOp op, const Track &sample) {
 
   // A state that starts as a constant shows its time axis only by its extent.
   // That is a guess, which checkBatchedBody confirms.
-  SmallVector<std::optional<Track>> operands;
+  SmallVector<std::optional<Track>, 0> operands;
   SmallVector<Value> chunks;
   for (auto [index, whole] : llvm::enumerate(op->getOperands())) {
     std::optional<Track> &track = operands.emplace_back();

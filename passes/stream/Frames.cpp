@@ -121,9 +121,9 @@ LogicalResult Streamer::expectTimeless(Operation *op, Value array) {
 /// they share.
 FailureOr<Track> Streamer::align(Operation *op, ArrayRef<Use> uses,
                                  SmallVectorImpl<Value> &operands) {
-  const Track shared = *find(llvm::find_if(uses, [&](const Use &use) {
-                               return find(use.operand->get());
-                             })->operand->get());
+  Track shared = *find(llvm::find_if(uses, [&](const Use &use) {
+                         return find(use.operand->get());
+                       })->operand->get());
   for (const Use &use : uses) {
     const Value whole = use.operand->get();
     Value &chunk = operands[use.operand->getOperandNumber()];
@@ -143,14 +143,22 @@ FailureOr<Track> Streamer::align(Operation *op, ArrayRef<Use> uses,
     if (failed(expectTimeless(op, whole)))
       return failure();
     chunk = stretch(whole, use.axis, shared.getChunkExtent());
-    if (!chunk) {
+    if (chunk)
+      continue;
+    DenseSet<Value> seen;
+    shared.axis = use.axis;
+    if (failed(followDraws(whole, shared, seen)))
+      return failure();
+    if (!find(whole)) {
       InFlightDiagnostic error = refuse(op);
       error << "an operand varies along the time axis, but does not come from "
                "a streamed input";
       error.attachNote() << "give --stream for each input that has a time axis";
       return error;
     }
+    chunk = find(whole)->chunk;
   }
+  settleByLiningUp(uses, shared);
   return shared;
 }
 

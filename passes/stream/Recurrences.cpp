@@ -92,7 +92,7 @@ template <typename Layer> LogicalResult Streamer::visitLayer(Layer op) {
     // A layer gives zeros, not its initial state, for a sequence of no frames.
     const Value next = count ? select(count, final, state) : Value(final);
     closeState(state, next);
-    answer(whole, next);
+    answer(whole, next, state);
   }
   return success();
 }
@@ -116,6 +116,12 @@ void Streamer::holdOnJunk(ScanOp scan, const Clock &clock) {
 }
 
 LogicalResult Streamer::visitScan(ScanOp op) {
+  for (const Value whole : op.getSliced()) {
+    if (const Track *track = find(whole); track && track->axis == 0) {
+      numberSteps(op, *track);
+      break;
+    }
+  }
   llvm::SetVector<Value> captured;
   getUsedValuesDefinedAbove(op.getRegion(), captured);
   SmallVector<Use> uses;
@@ -177,7 +183,7 @@ LogicalResult Streamer::visitScan(ScanOp op) {
   for (auto [state, whole, next] :
        llvm::zip_equal(copy.getInits(), op.getFinals(), copy.getFinals())) {
     closeState(state, next);
-    answer(whole, next);
+    answer(whole, next, state);
   }
   return success();
 }

@@ -6,6 +6,7 @@
 #include "ir/HostArray.h"
 #include "passes/stream/Streamer.h"
 
+#include "llvm/ADT/StringSet.h"
 #include "llvm/Support/Program.h"
 
 namespace rnnc {
@@ -161,11 +162,11 @@ FailureOr<Value> Streamer::openState(Operation *op, Value initial,
   return refuseInitial(op, initial, final);
 }
 
-void Streamer::closeState(Value current, Value next) {
+void Streamer::closeState(Value current, Value next, StringRef stem) {
   // See how openState starts from external weights.
   if (auto choice = current.getDefiningOp<MapOp>())
     current = choice.getInputs().front();
-  feedback.push_back({current, next, b.getLoc()});
+  feedback.push_back({current, next, b.getLoc(), stem});
 }
 
 /// The chunk after the `count` frames before it, which start as `initial` or as
@@ -210,28 +211,40 @@ LogicalResult Streamer::checkStatePairs(ValueRange results) {
   return success();
 }
 
-void Streamer::returnStates(SmallVectorImpl<Value> &results) {
-  // Every stream has the same interface, even one with nothing to remember.
-  if (found.empty() && interface.states.empty()) {
-    const ArrayType type = ArrayType::get({1}, b.getF32Type());
-    closeState(addState(type, {}), b.zeros(type));
+/// Every stream has the same interface, even one with nothing to remember.
+void Streamer::ensureState() {
+  if (!found.empty() || !interface.states.empty())
+    return;
+  const ArrayType type = ArrayType::get({1}, b.getF32Type());
+  closeState(addState(type, {}), b.zeros(type));
+}
+
+void addOpaqueState(Interface &interface, StringRef stem, Value argument,
+                    unsigned result, ElementsAttr initial) {
+  llvm::StringSet<> taken;
+  for (const State &state : interface.states) {
+    taken.insert(state.input.cName);
+    taken.insert(state.output.cName);
   }
-  unsigned number = 0;
+  for (const Port &port : interface.outputs)
+    taken.insert(port.cName);
+  Port input{"", (stem + "0").str(), getHostType(elementTypeOf(argument)),
+             Shape(shapeOf(argument)),
+             cast<BlockArgument>(argument).getArgNumber()};
+  for (unsigned number = 1; taken.contains(input.cName); ++number)
+    input.cName = (stem + Twine(number)).str();
+  Port output = input;
+  output.index = result;
+  interface.states.push_back({input, output, initial});
+}
+
+void Streamer::returnStates(SmallVectorImpl<Value> &results) {
   for (const Feedback &entry : feedback) {
     if (!found.contains(entry.current))
       continue;
-    Port input{"", "", getHostType(elementTypeOf(entry.current)),
-               Shape(shapeOf(entry.current)),
-               cast<BlockArgument>(entry.current).getArgNumber()};
-    while (input.cName.empty() ||
-           llvm::any_of(interface.states, [&](const State &state) {
-             return state.input.cName == input.cName;
-           }))
-      input.cName = "found_" + std::to_string(number++);
-    Port output = input;
-    output.index = results.size();
+    addOpaqueState(interface, entry.stem, entry.current, results.size(),
+                   found[entry.current]);
     results.push_back(entry.next);
-    interface.states.push_back({input, output, found[entry.current]});
   }
 }
 

@@ -51,15 +51,28 @@ LogicalResult rollForStreaming(func::FuncOp model,
   // steps can keep no history.
   if (streamsAsItIs(model, request))
     return success();
+  constexpr StringLiteral kImportedAttr = "rnn.imported";
+  for (const ScanOp scan : model.getOps<ScanOp>())
+    scan->setDiscardableAttr(kImportedAttr, UnitAttr::get(model.getContext()));
   PassManager passes = PassManager::on<func::FuncOp>(model.getContext());
   passes.addPass(createRerollChains());
-  return passes.run(model);
+  if (failed(passes.run(model)))
+    return failure();
+  for (const ScanOp scan : model.getOps<ScanOp>())
+    if (!scan->removeDiscardableAttr(kImportedAttr))
+      markPartialReads(scan);
+  return success();
 }
 
 LogicalResult streamModel(func::FuncOp model, const StreamRequest &request) {
   if (failed(checkRequest(model, request)))
     return failure();
-  return Streamer(model).run(request);
+  Streamer streamer(model);
+  if (failed(streamer.run(request)))
+    return failure();
+  if (streamer.emptyChunk)
+    model->getBlock()->push_back(streamer.emptyChunk.release());
+  return success();
 }
 
 namespace {
@@ -81,7 +94,8 @@ protected:
     request.isFixed = steps > 0;
     if (request.isFixed)
       request.maxSteps = steps;
-    if (failed(streamModel(getOperation(), request)))
+    auto models = getOperation().getOps<func::FuncOp>();
+    if (!models.empty() && failed(streamModel(*models.begin(), request)))
       signalPassFailure();
   }
 };

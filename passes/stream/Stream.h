@@ -35,6 +35,16 @@ LogicalResult rollForStreaming(func::FuncOp model,
 /// be streamed, the function is left half rewritten.
 LogicalResult streamModel(func::FuncOp model, const StreamRequest &request);
 
+/// The function that `streamModel` adds beside a model with outputs that an
+/// empty chunk must write, or null.
+func::FuncOp getEmptyChunk(ModuleOp module);
+
+bool drawsRandomNumbers(func::FuncOp model);
+
+/// For a model with `--state` that is not streamed: counts the calls in the
+/// state, so that each draws other random numbers.
+void advanceDraws(func::FuncOp model);
+
 } // namespace rnnc
 
 #endif // RNNC_PASSES_STREAM_STREAM_H

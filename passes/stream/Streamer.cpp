@@ -2,6 +2,7 @@
 
 #include "passes/stream/Streamer.h"
 
+#include "ir/Draws.h"
 #include "passes/Rewriting.h"
 
 #include "mlir/IR/AttrTypeSubElements.h"
@@ -39,10 +40,10 @@ static void replaceExtents(func::FuncOp model,
                                         /*replaceTypes=*/true);
 }
 
-static void eraseDeadOperations(func::FuncOp model) {
+void eraseDeadOperations(Operation *root) {
   // The walk of a region would take its own operations first to last.
-  model->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-    if (isOpTriviallyDead(op))
+  root->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
+    if (op != root && isOpTriviallyDead(op))
       op->erase();
   });
 }
@@ -65,9 +66,11 @@ Value Streamer::standIn(Value argument, const Track &track) {
   return whole.getResult(0);
 }
 
-void Streamer::answer(Value whole, Value latest) {
+void Streamer::answer(Value whole, Value latest, Value before) {
   whole.replaceAllUsesWith(latest);
   answers.insert(latest);
+  if (before)
+    previous[latest] = before;
 }
 
 InFlightDiagnostic Streamer::refuse(Operation *op) {
@@ -149,16 +152,16 @@ LogicalResult Streamer::openInputs(const StreamRequest &request) {
   if (!request.isFixed)
     interface.dims.insert(interface.dims.begin(), steps);
 
-  const Clock clock{Extent::symbol(kLength),
-                    request.isFixed ? Extent(request.maxSteps)
-                                    : Extent::symbol(kStepsDim),
-                    Value()};
+  inputClock = {Extent::symbol(kLength),
+                request.isFixed ? Extent(request.maxSteps)
+                                : Extent::symbol(kStepsDim),
+                Value()};
   for (auto [port, axis] : streamed) {
     BlockArgument chunk = model.getArgument(port->index);
     Shape shape(shapeOf(chunk));
-    shape[axis] = clock.capacity;
+    shape[axis] = inputClock.capacity;
     b.setInsertionPointToStart(&model.front());
-    standIn(chunk, {chunk, axis, clock, length});
+    standIn(chunk, {chunk, axis, inputClock, length});
     chunk.setType(typeOf(chunk).withShape(shape));
   }
   for (const Port &port : interface.inputs)
@@ -221,9 +224,18 @@ LogicalResult Streamer::visit(Operation *op) {
   b.setLoc(op->getLoc());
   if (auto require = dyn_cast<RequireOp>(op))
     return visitRequire(require);
+  if (const std::optional<AxisMark> mark = AxisMark::find(op)) {
+    visitMark(op, *mark);
+    return success();
+  }
+  if (op->hasAttr(kDrawBitsAttr)) {
+    visitDraw(cast<MapOp>(op));
+    return success();
+  }
   if (llvm::none_of(getReadValues(op), [&](Value v) { return find(v); }))
     return visitTimeless(op);
   replaced.push_back(op);
+  settleByWeights(op);
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
       .Case<MapOp, ContractOp, ReduceOp, SortOp>(
           [&](auto) { return visitLeadingAxes(op); })
@@ -252,11 +264,7 @@ LogicalResult Streamer::visit(Operation *op) {
 // Outputs
 //===----------------------------------------------------------------------===//
 
-LogicalResult Streamer::closeOutputs() {
-  Operation *end = model.front().getTerminator();
-  b.setInsertionPoint(end);
-  b.setLoc(model.getLoc());
-  SmallVector<Value> results(end->getOperands());
+LogicalResult Streamer::closeOutputs(SmallVectorImpl<Value> &results) {
   for (const State &state : interface.states)
     if (find(results[state.output.index]))
       return refuse(model) << "'" << state.output.name
@@ -289,12 +297,6 @@ LogicalResult Streamer::closeOutputs() {
         << "' counts the frames in use";
     results.push_back(track->clock.count);
   }
-
-  returnStates(results);
-  end->setOperands(results);
-  model.setType(b.getFunctionType(model.front().getArgumentTypes(),
-                                  ValueRange(results).getTypes()));
-  interface.write(model);
   return success();
 }
 
@@ -319,17 +321,44 @@ LogicalResult Streamer::checkLengthIsGone() {
   return failure(result.wasInterrupted());
 }
 
+/// Removes the marks that the walk has not come to, as in the bodies of scans.
+static void removeMarks(func::FuncOp function) {
+  function.walk([](MapOp map) {
+    if (AxisMark::find(map))
+      AxisMark::remove(map);
+    else
+      removeDrawMarks(map);
+  });
+}
+
 LogicalResult Streamer::run(const StreamRequest &request) {
   eraseDeadOperations(model);
-  if (failed(openInputs(request)))
+  if (failed(openInputs(request)) || failed(visitAll(model.front())))
     return failure();
-  if (failed(visitAll(model.front())) || failed(closeOutputs()))
+
+  Operation *end = model.front().getTerminator();
+  b.setInsertionPoint(end);
+  b.setLoc(model.getLoc());
+  SmallVector<Value> results(end->getOperands());
+  if (failed(checkNoDoubtIsLeft()) || failed(closeOutputs(results)))
     return failure();
+  ensureState();
+  closeDraws();
+  keepAnswers(results);
+  returnStates(results);
+  end->setOperands(results);
+  model.setType(b.getFunctionType(model.front().getArgumentTypes(),
+                                  ValueRange(results).getTypes()));
+  interface.write(model);
+  buildEmptyChunk();
 
   for (Operation *op : replaced)
     op->dropAllReferences();
   for (Operation *op : replaced)
     op->erase();
+  removeMarks(model);
+  if (emptyChunk)
+    removeMarks(*emptyChunk);
   eraseDeadOperations(model);
   return checkLengthIsGone();
 }

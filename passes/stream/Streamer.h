@@ -7,8 +7,10 @@
 #ifndef RNNC_PASSES_STREAM_STREAMER_H
 #define RNNC_PASSES_STREAM_STREAMER_H
 
-#include "ir/ArrayBuilder.h"
+#include "ir/AxisMark.h"
 #include "passes/stream/Stream.h"
+
+#include "llvm/ADT/SetVector.h"
 
 namespace rnnc {
 
@@ -19,6 +21,19 @@ constexpr StringLiteral kLength = "$length";
 /// What the extent is for all long sequences: `max(length - 4, 0)` settles to
 /// `length - 4`.
 Extent settle(const Extent &extent);
+
+/// Erases what is unread inside the operation.
+void eraseDeadOperations(Operation *root);
+
+/// Lists a state that only rnnc knows the meaning of: an argument, and the
+/// number of the result that feeds it. Its C name is `stem` and a number.
+void addOpaqueState(Interface &interface, StringRef stem, Value argument,
+                    unsigned result, ElementsAttr initial);
+
+/// Marks each array of which a scan's steps, written out one by one, read only
+/// a part.
+void markPartialReads(ScanOp scan);
+void removeDrawMarks(MapOp map);
 
 /// When the frames of an array arrive.
 struct Clock {
@@ -49,6 +64,8 @@ struct Track {
   Extent tail = 0;
   /// The operation that added the latest padding.
   Operation *padder = nullptr;
+  /// The marks that these frames have passed, and that were in doubt then.
+  llvm::SmallSetVector<Operation *, 2> doubts = {};
 
   Extent getWholePeriod() const { return frames + lead + tail; }
   Extent getChunkPeriod() const { return clock.capacity + lead; }
@@ -68,6 +85,9 @@ public:
 
   LogicalResult run(const StreamRequest &request);
 
+  /// After the run, what `getEmptyChunk` is to find; it is in no module yet.
+  OwningOpRef<func::FuncOp> emptyChunk;
+
 private:
   /// An operand that has, or needs, a time axis at `axis`.
   struct Use {
@@ -78,6 +98,8 @@ private:
   struct Feedback {
     Value current, next;
     Location loc;
+    /// What the C name of its field starts with, unless the user named it.
+    StringRef stem;
   };
 
   // Streamer.cpp: both ends of the model, and the walk between them.
@@ -87,11 +109,12 @@ private:
   LogicalResult visit(Operation *op);
   LogicalResult visitTimeless(Operation *op);
   LogicalResult visitRequire(RequireOp op);
-  LogicalResult closeOutputs();
+  LogicalResult closeOutputs(SmallVectorImpl<Value> &results);
   LogicalResult checkLengthIsGone();
   const Track *find(Value whole) const;
-  /// Replaces an array that is read off the end of the sequence.
-  void answer(Value whole, Value latest);
+  /// Replaces an array that is read off the end of the sequence. `before` is
+  /// what it was after the last call, if a state holds that.
+  void answer(Value whole, Value latest, Value before = {});
   static InFlightDiagnostic refuse(Operation *op);
   LogicalResult refuseFuturePadding(const Track &track);
   LogicalResult refuseFreeAxes(Operation *op, ArrayRef<Extent> extents);
@@ -138,22 +161,57 @@ private:
   LogicalResult checkBatchedBody(ScanOp op, ArrayRef<Value> inits,
                                  ValueRange yielded);
 
+  // Doubts.cpp: numbers that have two readings in a model of fixed length.
+  void visitMark(Operation *op, const AxisMark &mark);
+  bool isInDoubt(const AxisMark &mark, const Track &track) const;
+  void settleByLastFrames(ViewOp view);
+  void settleByLiningUp(ArrayRef<Use> uses, Track &shared);
+  void settleByWeights(Operation *op);
+  LogicalResult checkNoDoubtIsLeft();
+
+  // Draws.cpp: random numbers.
+  Value countFrames(const Clock &clock);
+  void visitDraw(MapOp bits);
+  void drawFrames(MapOp bits, Track track);
+  LogicalResult followDraws(Value whole, const Track &track,
+                            DenseSet<Value> &seen);
+  void numberSteps(ScanOp scan, Track track);
+  void seedOtherDraws();
+  void closeDraws();
+
+  // EmptyChunks.cpp: the answers of a call without frames.
+  bool takesEmptyChunks() const {
+    return !interface.dims.empty() && interface.dims.front().min == 0;
+  }
+  SetVector<Value> findHeadValues(ValueRange results) const;
+  void keepLatest(Value array);
+  void keepAnswers(ValueRange results);
+  void buildEmptyChunk();
+
   // States.cpp: what one call leaves for the next.
   Value addState(ArrayType type, ElementsAttr initial);
   FailureOr<Value> openState(Operation *op, Value initial, Value final = {});
-  void closeState(Value current, Value next);
+  void closeState(Value current, Value next, StringRef stem = "found_");
   FailureOr<Value> prependHistory(Operation *op, const Track &track,
                                   int64_t count, Value initial = {});
   LogicalResult refuseInitial(Operation *op, Value initial, Value final);
   LogicalResult checkStatePairs(ValueRange results);
+  void ensureState();
   void returnStates(SmallVectorImpl<Value> &results);
 
   func::FuncOp model;
   Interface interface;
   ArrayBuilder b;
+  Clock inputClock;
   DenseMap<Value, Track> tracks;
   /// Arrays without a time axis that depend on the latest frame.
   DenseSet<Value> answers;
+  /// What takes the place of such an array if the chunk is empty.
+  DenseMap<Value, Value> previous;
+  /// The marks on the time axis whose meaning the graph has not settled.
+  SetVector<Operation *> doubts;
+  /// The states that count a clock's frames for draws.
+  SmallVector<std::pair<Value, Clock>, 0> counters;
   /// Arrays that hold elements of a `--state` input.
   DenseSet<Value> carried;
   /// The states that were found, each with its initial value or null.

@@ -190,9 +190,11 @@ LogicalResult Streamer::visitView(ViewOp op) {
   if (high == end - 1 && count && *count <= source.lead + 1 &&
       (!along || shape[*along] != source.frames)) {
     const FailureOr<Value> latest = readEnd(op, source, access, *count);
-    if (succeeded(latest))
-      answer(op, *latest);
-    return latest;
+    if (failed(latest))
+      return failure();
+    answer(op, *latest);
+    settleByLastFrames(op);
+    return success();
   }
   if (!along && source.tail != 0 && provablyAtMost(end, high))
     return refuseFuturePadding(source);

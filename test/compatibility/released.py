@@ -176,6 +176,19 @@ def list_names(folder: Path) -> set[str]:
     return names
 
 
+SAMPLER = """m (float[9] x, float[9] h) => (float[9] y, float[9] hn) {
+  hn = Add(x, h)  y = RandomUniformLike(x)
+}"""
+
+
+def save_head(path: Path) -> Path:
+    """Save a model for --stream, with a head on its last frame."""
+    text = """m (float[time, 1, 9] x) => (float[1, 1, 4] y) {
+      all = GRU<hidden_size = 4>(x, W, R)  last = Gather(all, end)  y = Exp(last)
+    }"""
+    return from_text(path, text, W=pattern(1, 12, 9), R=pattern(1, 12, 4), end=np.array(-1))
+
+
 def store(folder: Path) -> None:
     for case in BLOBS:
         if not (STORED / f"{case}.weights").exists():
@@ -189,6 +202,16 @@ def store(folder: Path) -> None:
         stream = import_module("rnnc").compile(model, state={"h": "hn"}).stream()
         stream.run(None, {"x": pattern(4, 1, 9)[:2]})
         path.write_bytes(pickle.dumps(stream))
+
+    path = STORED / "streams.pickle"
+    if not path.exists():
+        compile_model = import_module("rnnc").compile
+        head = compile_model(save_head(folder / "m.onnx").read_bytes(), stream={"x": 0}).stream()
+        head.run(None, {"x": pattern(5, 1, 9)[:3]})
+        model = from_text(folder / "m.onnx", SAMPLER).read_bytes()
+        sampler = compile_model(model, state={"h": "hn"}).stream()
+        sampler.run(None, {"x": pattern(9)})
+        path.write_bytes(pickle.dumps((head, sampler)))
 
     path = STORED / "layouts.json"
     layouts = json.loads(path.read_text()) if path.exists() else {}

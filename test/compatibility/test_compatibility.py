@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from released import BLOBS, LAYOUTS, PICKLED, STORED, Case, list_names, pattern
+from released import BLOBS, LAYOUTS, PICKLED, STORED, Case, list_names, pattern, save_head
 
 from harness import CC, ROOT, STRICT, Library, assert_close, reference, rnnc, run
 
@@ -100,3 +100,16 @@ def test_pickled_stream_goes_on(tmp_path):
     stream = pickle.loads((STORED / "stream.pickle").read_bytes())
     (y,) = stream.run(None, {"x": inputs["x"][2:]})
     assert_close({"y": y}, {"y": expected[2:]})
+
+
+def test_pickled_streams_go_on_though_their_state_has_grown(tmp_path):
+    model, x = save_head(tmp_path / "m.onnx"), pattern(5, 1, 9)
+    head, sampler = pickle.loads((STORED / "streams.pickle").read_bytes())
+    head = head.copy()
+    for start, end in [(3, 3), (3, 5), (5, 5)]:
+        (y,) = head.run(None, {"x": x[start:end]})
+        assert_close({"y": y}, reference(model, {"x": x[:end]}))
+
+    np.testing.assert_equal(sampler.state["h"], pattern(9))
+    first, second = (sampler.run(None, {"x": pattern(9)}, seed=7)[0] for _ in range(2))
+    assert (first != second).all()

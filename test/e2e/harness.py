@@ -182,6 +182,7 @@ class Call:
     state: Array | None
     threads: int = 0
     cpu_level: int = 0
+    seed: int = 0
 
     def inputs_struct(self) -> ctypes.Array[ctypes.c_size_t]:
         dims = [self.dims[dim["name"]] for dim in self.library.manifest["dims"]]
@@ -191,7 +192,7 @@ class Call:
         state = [ctypes.c_void_p(address(self.state))] if self.library.manifest["state"] else []
         outputs = struct([address(output) for output in self.outputs.values()])
         weights = address(self.library.weights)
-        fields = [address(self.workspace), self.workspace_size, self.threads, weights, 0, 0]
+        fields = [address(self.workspace), self.workspace_size, self.threads, weights, 0, self.seed]
         context = struct([*fields, self.cpu_level, *[0] * 7])
         return [*state, self.inputs_struct(), outputs, context]
 

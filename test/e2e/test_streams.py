@@ -62,7 +62,7 @@ def cut(total, seed):
     rng, cuts = random.Random(seed), [0, 0]
     while cuts[-1] < total:
         cuts.append(min(total, cuts[-1] + rng.choice([0, 1, 1, 1, 2, 3, 4, 7, 12])))
-    return cuts
+    return [*cuts, total]
 
 
 def feed(library, inputs, cuts):
@@ -73,7 +73,11 @@ def feed(library, inputs, cuts):
         used, spare = np.split(outputs["y"], [int(outputs.get("y_length", len(outputs["y"])))])
         assert not spare.any()
         frames.append(used)
-        if end > start and "h" in outputs:
+        if "h" in outputs:
+            # An empty chunk repeats the answer, and has one before the first frame too.
+            if end == start:
+                np.testing.assert_equal(outputs["h"], latest.get("h", outputs["h"]))
+            assert not np.isnan(outputs["h"]).any()
             latest["h"] = outputs["h"]
     return {"y": np.concatenate(frames), **latest}
 
@@ -200,6 +204,64 @@ def test_stream_outlasts_the_length_that_constants_spell_out(tmp_path):
     assert_close(feed(library, inputs, cut(100, 0)), expected)
 
 
+def slice_of(source, start, stop, result="y", step=1):
+    bounds = {"start": start, "stop": stop, "axis": 0, "step": step}
+    names = {f"{result}_{name}": [value] for name, value in bounds.items()}
+    return ints(**names) + f"{result} = Slice({source}, {', '.join(names)}) "
+
+
+FAR = 2**62
+# Each is written for LENGTH frames, and says in NumPy what it means for any number.
+SETTLED = {
+    "open_slice": (slice_of("x", 2, -4), lambda x: {"y": x[2:-4]}),
+    "last_frame": (
+        f"y = Neg(x)  i = Constant<value_int = {LENGTH - 1}>()  h = Gather(x, i)",
+        lambda x: {"y": -x, "h": x[-1]},
+    ),
+    "last_of_the_last_three": (
+        "y = Neg(x) " + slice_of("x", -3, FAR, "s") + "h = Gather(s, end)",
+        lambda x: {"y": -x, "h": x[-1]},
+    ),
+    "last_of_every_second": (
+        "y = Neg(x) " + slice_of("x", 1, FAR, "s", 2) + "h = Gather(s, end)",
+        lambda x: {"y": -x, "h": x[1::2][-1]},
+    ),
+    "undoes_padding": (
+        ints(pads=[2, 0, 0, 0, 0, 0]) + "p = Pad(x, pads) " + slice_of("p", 0, LENGTH),
+        lambda x: {"y": np.concatenate([np.zeros_like(x[:2]), x[:-2]])},
+    ),
+    "lines_up": (
+        slice_of("x", 3, FAR, "a")
+        + slice_of("x", 0, LENGTH - 3, "b")
+        + slice_of("x", 3 - LENGTH, FAR, "c")
+        + "d = Sub(a, b)  y = Mul(c, d)",
+        lambda x: {"y": x[3:] * (x[3:] - x[:-3])},
+    ),
+    "up_to_its_own_shape": (
+        ints(one=[1]) + "stop = Shape<end = 1>(x)  y = Slice(x, one, stop)",
+        lambda x: {"y": x[1:]},
+    ),
+    "pairs_that_meet_weights": (
+        ints(stacked=[2, LENGTH // 2, -1])
+        + "a = Transpose<perm = [1, 0, 2]>(x)"
+        + " b = Reshape(a, stacked)  c = MatMul(b, V8)  y = Transpose<perm = [1, 0, 2]>(c)",
+        lambda x: {"y": np.concatenate([x[:-1:2], x[1::2]], axis=2) @ WEIGHTS["V8"]},
+    ),
+    "merged_and_spelled_out": (
+        ints(rows=[-1, 4], back=[LENGTH, -1, 4])
+        + "a = Reshape(x, rows)  b = Neg(a)  y = Reshape(b, back)",
+        lambda x: {"y": -x},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SETTLED)
+def test_fixed_numbers_keep_their_meaning_on_a_longer_stream(name, tmp_path):
+    (body, meaning), x = SETTLED[name], noise(LENGTH + 11, 2, 4)
+    library = Library(save(tmp_path, body, " ".join(meaning(x))), tmp_path, "--stream", "x=0")
+    assert_close(feed(library, {"x": x}, cut(len(x), 0)), meaning(x))
+
+
 def test_unrolled_cell(tmp_path):
     body = "s0 = Identity(zeros) " + ints(axis=[0])
     for t in range(LENGTH):
@@ -210,17 +272,21 @@ def test_unrolled_cell(tmp_path):
     body += f"y = Concat<axis = 0>({frames})  h = Neg(s{LENGTH})"
     check(save(tmp_path, body), tmp_path)
 
+    longer = save(tmp_path, body, length=LENGTH + 4)
+    done = rnnc("compile", longer, "-o", tmp_path / "out", "--stream", "x=0", status=1)
+    assert f"it takes {LENGTH} of {LENGTH + 4} frames" in done.stderr
+
 
 def test_empty_chunk_changes_nothing(tmp_path):
     library = Library(save(tmp_path, MODELS["strided"]), tmp_path, "--stream", "x=0")
     state = library.new_state()
-    library({"x": noise(3, 2, 4)}, state)
+    latest = library({"x": noise(3, 2, 4)}, state)["h"]
     before, call = state.copy(), library.prepare({"x": noise(0, 2, 4)}, state)
-    call.inputs["x"], call.outputs["h"][...] = None, 7
+    call.inputs["x"] = None
     assert call.invoke() == Status.OK
     assert call.outputs["y"].shape == (0, 1, 2, 5)
     assert call.outputs["y_length"] == 0
-    assert (call.outputs["h"] == 7).all()
+    assert (call.outputs["h"] == latest).all()
     assert (state == before).all()
 
 

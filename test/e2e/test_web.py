@@ -215,11 +215,34 @@ def test_empty_chunk_repeats_the_streams_last_answer(tmp_path):
     other.step({ x: [1, 2, 3, 4, 5] });
     assert.deepEqual(stream.step({ x: [] }, { outputs }).y, y);
     print(stream.step({ x: [] }));
+    other.restore(stream.save());
+    assert.deepEqual(other.step({ x: [] }).y, y);
     stream.reset();
     assert.deepEqual(stream.step({ x: [] }).y, zeros);"""
     inputs = {"x": noise(4, 1, 5)}
     printed = run_script(compile_for_web(model, tmp_path, "--stream", "x=0"), script, inputs)
     assert_printed(printed, reference(model, inputs))
+
+
+def test_draws_go_on_from_step_to_step(tmp_path):
+    text = """m (float[4] x, float[4] h) => (float[4] y, float[4] hn) {
+      hn = Add(x, h)  y = RandomUniformLike(x)
+    }"""
+    script = """
+    const draw = (stream, options) => stream.step(given, options).y.join();
+    const [stream, other, seeded] = [model.stream(), model.stream(), { seed: 7 }];
+    assert.notEqual(draw(stream), draw(other));
+    stream.reset();
+    const first = draw(stream, seeded);
+    other.restore(stream.save());
+    const second = draw(stream, seeded);
+    assert.notEqual(second, first);
+    assert.equal(draw(other, seeded), second);
+    stream.reset();
+    assert.equal(draw(stream, seeded), first);
+    print({});"""
+    compiled = compile_for_web(from_text(tmp_path / "m.onnx", text), tmp_path, "--state", "h=hn")
+    run_script(compiled, script, {"x": noise(4)})
 
 
 def test_call_with_its_own_outputs_allocates_nothing(stateful):

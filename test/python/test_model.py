@@ -303,6 +303,24 @@ def test_run_gives_zeros_for_the_head_of_an_empty_chunk(tmp_path):
     np.testing.assert_equal(stream.run(None, full), stream.run(None, empty))
 
 
+def test_draws_go_on_in_a_stream_its_copies_and_its_pickles(tmp_path):
+    text = """m (float[4] x, float[4] h) => (float[4] y, float[4] hn) {
+      hn = Add(x, h)  y = RandomUniformLike(x)
+    }"""
+    with pytest.warns(rnnc.CompileWarning, match="random"):
+        model = rnnc.compile(from_text(tmp_path / "m.onnx", text), state={"h": "hn"})
+
+    def draw(stream):
+        return stream.run(None, {"x": noise(4)}, seed=7)[0].tolist()
+
+    stream, moved = model.stream(), model.stream()
+    first, fork = draw(stream), stream.copy()
+    moved.__setstate__(stream.__getstate__() | {"fingerprint": "of another build"})
+    assert first != draw(stream) == draw(fork) == draw(moved)
+    stream.reset()
+    assert draw(stream) == first
+
+
 def test_run_options_must_be_none(path, model):
     stream = rnnc.compile(path, state={"h": "hn"}).stream()
     for runner, feeds in ((model, INPUTS), (stream, FRAME)):

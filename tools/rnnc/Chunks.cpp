@@ -75,7 +75,8 @@ Expected<Tensors> callInChunks(const Executable &executable, Tensors arguments,
   int64_t start = 0;
   do {
     const int64_t count = std::min(
-        static_cast<int64_t>(engine() % (longest + 1)), length - start);
+        std::max(static_cast<int64_t>(engine() % (longest + 1)), steps->min),
+        length - start);
     for (const Port &port : interface.inputs)
       if (std::optional<unsigned> axis = findTimeAxis(port))
         arguments[port.index] = copyFrames(whole[port.index], *axis, start,
@@ -87,7 +88,8 @@ Expected<Tensors> callInChunks(const Executable &executable, Tensors arguments,
       if (std::optional<unsigned> axis = findTimeAxis(port))
         appendFrames(joined[port.index], port, *axis, interface, results);
     start += count;
-  } while (start < length);
+    // Now and then an empty chunk comes last, and so gives the heads.
+  } while (start < length || (steps->min == 0 && engine() % 3 == 0));
 
   // Swapping the same two axes again puts time back.
   for (const Port &port : interface.outputs) {
@@ -188,7 +190,7 @@ Expected<Tensors> callInTurns(const Executable &executable, Tensors arguments,
     for (const Port &port : series)
       arguments[port.index] = copyTurn(whole[port.index], turn);
     if (Error error =
-            callAndCarry(executable, arguments, seed + turn).moveInto(results))
+            callAndCarry(executable, arguments, seed).moveInto(results))
       return error;
     stacked.resize(results.size());
     for (const Port &port : interface.outputs) {

@@ -121,7 +121,7 @@ Expected<Address> Call::placeInputs(const Tensors &arguments) {
   return placeWords(fields);
 }
 
-Expected<Address> Call::placeOutputs(Address inputs, char fill) {
+Expected<Address> Call::placeOutputs(Address inputs) {
   constexpr size_t kShapeWords = 1 + RNNC_MAX_RANK;
   const size_t wordBytes = model.target.pointerBits / 8;
   std::vector<char> shapes(model.interface.outputs.size() * kShapeWords *
@@ -143,7 +143,8 @@ Expected<Address> Call::placeOutputs(Address inputs, char fill) {
                   &shapes[(fields.size() * kShapeWords + 1 + axis) * wordBytes],
                   wordBytes);
     const Extent bytes = product(toShape(shape)) * getBytes(port.dtype);
-    if (Error error = allocate(bytes.staticOr(INT64_MAX), fill)
+    // NaNs show up what a call fails to write.
+    if (Error error = allocate(bytes.staticOr(INT64_MAX), '\xff')
                           .moveInto(fields.emplace_back()))
       return error;
     outputs.emplace_back(fields.back(), shape);
@@ -216,11 +217,7 @@ Expected<Call> Call::prepare(const Executable &executable,
   Address inputs = 0, outputs = 0, context = 0;
   if (Error error = call.placeInputs(arguments).moveInto(inputs))
     return error;
-  // NaNs show up what a call fails to write. An empty chunk need write nothing.
-  const bool isEmpty = llvm::any_of(
-      arguments, [](const HostTensor &tensor) { return tensor.bytes.empty(); });
-  if (Error error =
-          call.placeOutputs(inputs, isEmpty ? 0 : '\xff').moveInto(outputs))
+  if (Error error = call.placeOutputs(inputs).moveInto(outputs))
     return error;
   if (Error error = call.placeContext(inputs, seed).moveInto(context))
     return error;

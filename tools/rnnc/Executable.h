@@ -74,7 +74,7 @@ private:
   /// Places a struct whose fields are all as wide as the target's pointers.
   Expected<Address> placeWords(ArrayRef<uint64_t> words);
   Expected<Address> placeInputs(const Tensors &arguments);
-  Expected<Address> placeOutputs(Address inputs, char fill);
+  Expected<Address> placeOutputs(Address inputs);
   Expected<Address> placeContext(Address inputs, uint64_t seed);
   Expected<Address> placeState(const Tensors &arguments);
   /// Reads each field of the `NAME_state` at `state`.

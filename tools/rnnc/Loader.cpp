@@ -71,11 +71,15 @@ Error Loader::import(WeightValues values) {
     compileOptions.externalWeights = structure.digest;
   if (values == WeightValues::Probe)
     compileOptions.unevenColumns = UnevenColumns::Ignore;
-  if (streamRequest.inputs.empty())
+  if (streamRequest.inputs.empty()) {
+    advanceDraws(getFunction());
     return checkStepBatch();
+  }
   if (failed(checkRequest(getFunction(), streamRequest)))
     return alreadyReported(ExitStatus::Usage);
-  if (!streamRequest.isFixed && values == WeightValues::Trained)
+  // A stream's draws need not be those of the whole model.
+  if (!streamRequest.isFixed && values == WeightValues::Trained &&
+      !drawsRandomNumbers(getFunction()))
     whole = module->clone();
   if (failed(rollForStreaming(getFunction(), streamRequest)) ||
       failed(streamModel(getFunction(), streamRequest)))

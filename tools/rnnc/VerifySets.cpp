@@ -85,6 +85,10 @@ static Expected<DataSet> evaluateSet(const Loader &loader, DataSet set,
   const func::FuncOp model = loader.getReference();
   Tensors arguments;
   for (const Port &port : getArgumentPorts(Interface::read(model))) {
+    // No file can hold a state that rnnc added.
+    if (!set.arguments[port.index] && port.name.empty())
+      set.arguments[port.index] =
+          HostTensor::zeros(port.dtype, *tryStatic(port.shape));
     if (!set.arguments[port.index])
       return refusal(set.name, "no file holds the state '" + port.name + "'",
                      "--evaluate needs every input");

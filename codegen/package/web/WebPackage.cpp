@@ -121,6 +121,7 @@ static json::Value describeForModule(const CompiledModel &model) {
       {"stateful", !interface.states.empty()},
       {"state", std::move(states)},
       {"stateBytes", offsets.back()},
+      {"usesSeed", model.usesSeed},
       {"weightsBytes", model.blob ? model.blob->bytes.size() : 0},
       {"statuses", std::move(statuses)}};
 }

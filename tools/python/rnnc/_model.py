@@ -1,20 +1,18 @@
 """Models and streams, as the user sees them."""
 
 import copy
-import math
 import os
 import warnings
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NoReturn, Unpack
 
-import numpy as np
-
 from rnnc._compiler import compile_to
-from rnnc._errors import CompileWarning, Error, RunError
+from rnnc._errors import CompileWarning, Error
 from rnnc._forks import cached
 from rnnc._options import Flags, Options, to_flags
 from rnnc._program import Array, Feeds, Program, TensorInfo, get_program
+from rnnc._saved_streams import StoredHeads, load_state, save_state
 from rnnc._source import ModelLike, Source
 
 
@@ -68,9 +66,6 @@ class Model:
         outputs = program.call(
             input_feed, program.make_state() if program.is_stateful else None, seed
         )
-        if program.heads and program.is_empty_chunk(input_feed):
-            for index in program.heads:
-                outputs[index][...] = 0
         return [outputs[i] for i in program.find_outputs(output_names)] if output_names else outputs
 
     def get_inputs(self) -> list[TensorInfo]:
@@ -123,13 +118,13 @@ class Stream:
 
     def __init__(self, model: Model) -> None:
         self._model, self._program = model, model._program
-        if not (self._program.is_stateful or model._flags.get("stream")):
+        if not self._program.is_stateful:
             raise Error(
                 "the model has no state to keep; compile it with state={INPUT: OUTPUT} if it "
                 "takes and returns its state, or else with stream={INPUT: TIME_AXIS}"
             )
-        self._bytes = self._program.make_state() if self._program.is_stateful else None
-        self._answers: dict[int, Array] = {}
+        self._bytes = self._program.make_state()
+        self._stored_heads: StoredHeads | None = None
 
     def run(
         self,
@@ -145,58 +140,28 @@ class Stream:
         # A wrong name must not advance the state.
         chosen = self._program.find_outputs(output_names) if output_names else None
         outputs = self._program.call(input_feed, self._bytes, seed)
-        if self._program.heads:
-            self._hold_answers(input_feed, outputs)
+        if self._stored_heads and not self._stored_heads.stand_in(input_feed, outputs):
+            self._stored_heads = None
         return [outputs[i] for i in chosen] if chosen else outputs
-
-    def _hold_answers(self, feeds: Feeds, outputs: list[Array]) -> None:
-        if self._program.is_empty_chunk(feeds):
-            for index in self._program.heads:
-                outputs[index][...] = self._answers.get(index, 0)
-        else:
-            self._answers = {index: outputs[index].copy() for index in self._program.heads}
 
     @property
     def state(self) -> Mapping[str, Array]:
         """Views of the tensors of the `state` option, by input name. They may be written to."""
-        views = {}
-        for field in self._program.manifest["state"]:
-            if "name" in field and self._bytes is not None:
-                count = math.prod(field["shape"])
-                flat = np.frombuffer(self._bytes, field["dtype"], count, field["offset"])
-                views[field["name"]] = flat.reshape(field["shape"])
-        return MappingProxyType(views)
+        fields = self._program.view_state(self._bytes)
+        return MappingProxyType({field["name"]: view for field, view in fields if "name" in field})
 
     def reset(self) -> None:
         """Goes back to the initial state."""
-        if self._bytes is not None:
-            self._program.get_library().reset(self._bytes)
-        self._answers = {}
+        self._program.get_library().reset(self._bytes)
+        self._stored_heads = None
 
     def copy(self) -> "Stream":
         """A stream that goes on from the same state by itself."""
         return copy.copy(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            "model": self._model,
-            "fingerprint": self._program.manifest["fingerprint"],
-            "bytes": bytes(self._bytes or b""),
-            "state": dict(self.state),
-            "answers": self._answers,
-        }
+        return {"model": self._model} | save_state(self._program, self._bytes, self._stored_heads)
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         Stream.__init__(self, saved["model"])
-        manifest = self._program.manifest
-        if self._bytes is not None and saved["fingerprint"] == manifest["fingerprint"]:
-            self._bytes[:] = saved["bytes"]
-        elif all("name" in field for field in manifest["state"]):
-            for name, view in self.state.items():
-                view[...] = saved["state"][name]
-        else:
-            raise RunError(
-                "the stream was saved under another CPU or release, and the state that the "
-                "option 'stream' finds suits only one build; to move streams, fix the target"
-            )
-        self._answers = saved["answers"]
+        self._stored_heads = load_state(self._program, self._bytes, saved)

@@ -1,8 +1,8 @@
 """A model's machine code, loaded into this process."""
 
 import json
+import math
 import os
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -97,22 +97,6 @@ class Program:
         self._positions = {port.name: index for index, port in enumerate(self.outputs)}
         self._uses_seed = self.manifest["uses_seed"]
         self.is_stateful = bool(self.manifest["state"])
-        self.heads = self._find_heads()
-
-    def _find_heads(self) -> list[int]:
-        """The outputs that an empty chunk leaves unwritten: those without frames, lengths apart."""
-        if not any(dim["min"] == 0 for dim in self.manifest["dims"]):
-            return []
-        return [
-            index
-            for index, port in enumerate(self.manifest["outputs"])
-            if "length_of" not in port
-            and not any(re.search(r"\bsteps\b", str(axis)) for axis in port["shape"])
-        ]
-
-    def is_empty_chunk(self, feeds: Feeds) -> bool:
-        chunk = next(port for port in self.inputs if "steps" in port.shape)
-        return not np.size(feeds[chunk.name])
 
     def _load(self, folder: Path, threads: int) -> _native.Library:
         name, dims = self.manifest["name"], self.manifest["dims"]
@@ -140,6 +124,14 @@ class Program:
         state = bytearray(self.manifest["bytes"]["state"])
         self.get_library().reset(state)
         return state
+
+    def view_state(self, state: bytearray) -> list[tuple[dict[str, Any], Array]]:
+        """Each field of the state, as the manifest describes it, with a view of its elements."""
+        fields = []
+        for field in self.manifest["state"]:
+            flat = np.frombuffer(state, field["dtype"], math.prod(field["shape"]), field["offset"])
+            fields.append((field, flat.reshape(field["shape"])))
+        return fields
 
     def call(self, feeds: Feeds, state: bytearray | None, seed: int | None) -> list[Array]:
         if seed is None:

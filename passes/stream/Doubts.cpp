@@ -1,0 +1,153 @@
+// In a model of fixed length, a number may count from either end of the time
+// axis, or be the length itself. The walk reads each as if it grew with the
+// stream. Where ONNX says otherwise that is a doubt, and the model is refused
+// unless the rest of the graph shows that it was meant so.
+
+#include "passes/Rewriting.h"
+#include "passes/stream/Streamer.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace rnnc {
+
+void markPartialReads(ScanOp scan) {
+  ArrayBuilder b(scan.getLoc(), scan);
+  for (OpOperand &operand : scan.getSlicedMutable()) {
+    auto view = operand.get().getDefiningOp<ViewOp>();
+    if (!view)
+      continue;
+    const Access access = view.getAccess();
+    Value source = view.getSource();
+    for (auto [axis, step] : llvm::enumerate(access.steps.front())) {
+      const auto [low, high] = access.getReach(shapeOf(view), axis);
+      const auto known = tryStatic({low, high, step, shapeOf(source)[axis]});
+      if (step == 0 || !known ||
+          coversAxis((*known)[0], (*known)[1], (*known)[2], (*known)[3]))
+        continue;
+      source = AxisMark{AxisMark::Kind::Cut, static_cast<unsigned>(axis),
+                        (high - low + 1).getStatic()}
+                   .addTo(b, source);
+    }
+    if (source != view.getSource())
+      operand.set(b.view(source, access, shapeOf(view)));
+  }
+}
+
+bool Streamer::isInDoubt(const AxisMark &mark, const Track &track) const {
+  if (mark.axis != track.axis || mark.kind == AxisMark::Kind::Boundary)
+    return false;
+  if (mark.kind == AxisMark::Kind::Cut) {
+    // One that takes off no more than the padding undoes it.
+    const Extent dropped = track.getWholePeriod() - mark.count;
+    return track.outer != 1 || !provablyAtMost(1, dropped) ||
+           !provablyAtMost(dropped, track.tail + track.lead);
+  }
+  if (mark.kind != AxisMark::Kind::Pieces)
+    return true;
+  // The pieces may be the sequences of a batch, or frames, merged before.
+  return !track.outer.exactDiv(mark.count) &&
+         llvm::none_of(tracks, [&](const auto &entry) {
+           return Extent(mark.count)
+               .exactDiv(track.outer * entry.second.getWholePeriod());
+         });
+}
+
+void Streamer::visitMark(Operation *op, const AxisMark &mark) {
+  if (!find(op->getOperand(0)))
+    return AxisMark::remove(op);
+  Track track = *find(op->getOperand(0));
+  if (isInDoubt(mark, track)) {
+    doubts.insert(op);
+    track.doubts.insert(op);
+  }
+  tracks[op->getResult(0)] = track;
+  replaced.push_back(op);
+}
+
+/// A cut of which only the last frames are read counts from the end.
+void Streamer::settleByLastFrames(ViewOp view) {
+  Operation *mark = view.getSource().getDefiningOp();
+  if (doubts.contains(mark) &&
+      AxisMark::find(mark)->kind == AxisMark::Kind::Cut &&
+      llvm::all_of(mark->getUsers(),
+                   [](Operation *user) { return user->use_empty(); }))
+    doubts.remove(mark);
+}
+
+/// Frames that line up with ones which surely follow the length do so too.
+void Streamer::settleByLiningUp(ArrayRef<Use> uses, Track &shared) {
+  bool anyIsSure = false;
+  for (const Use &use : uses) {
+    if (const Track *track = find(use.operand->get())) {
+      anyIsSure |= llvm::none_of(
+          track->doubts, [&](Operation *op) { return doubts.contains(op); });
+      shared.doubts.insert_range(track->doubts);
+    }
+  }
+  if (anyIsSure)
+    doubts.set_subtract(shared.doubts.takeVector());
+}
+
+/// Weights fix the extent that they are summed over, so it cannot be the one
+/// that grows.
+void Streamer::settleByWeights(Operation *op) {
+  auto sumsOver = [&](int64_t size) {
+    return op
+        ->walk([&](Operation *inner) {
+          const bool does =
+              llvm::TypeSwitch<Operation *, bool>(inner)
+                  .Case([&](ContractOp contract) {
+                    return llvm::is_contained(contract.getDepth(), size);
+                  })
+                  .Case<LstmOp, GruOp, SimpleOp>([&](auto layer) {
+                    return shapeOf(layer.getX()).back() == size;
+                  })
+                  .Default([](Operation *) { return false; });
+          return does ? WalkResult::interrupt() : WalkResult::advance();
+        })
+        .wasInterrupted();
+  };
+  for (const Value operand : op->getOperands()) {
+    const Track *track = find(operand);
+    if (!track)
+      continue;
+    for (Operation *doubt : track->doubts)
+      if (const AxisMark mark = *AxisMark::find(doubt);
+          mark.kind == AxisMark::Kind::Pieces && sumsOver(mark.size))
+        doubts.remove(doubt);
+  }
+}
+
+LogicalResult Streamer::checkNoDoubtIsLeft() {
+  if (doubts.empty())
+    return success();
+  Operation *op = doubts.front();
+  const AxisMark mark = *AxisMark::find(op);
+  const std::string frames = shapeOf(op->getResult(0))[mark.axis].str();
+  InFlightDiagnostic error = refuse(op);
+  if (mark.kind == AxisMark::Kind::Cut) {
+    error << "it takes " << mark.count << " of " << frames << " frames by "
+          << "their positions, and would take no more of a longer sequence";
+    error.attachNote() << "to drop frames at the ends of any sequence, write a "
+                          "slice such as x[2:] or x[:-4]; to keep a fixed "
+                          "number, cut them from the stream's output yourself";
+  } else if (mark.kind == AxisMark::Kind::Pieces) {
+    error << "it divides " << frames << " frames into " << mark.count
+          << " pieces, and would make longer pieces of a longer sequence";
+    error.attachNote() << "to join neighbouring frames, put the -1 at the "
+                          "time axis of the new shape";
+  } else if (mark.kind == AxisMark::Kind::Resize) {
+    error << "it resizes " << frames << " frames to " << mark.count
+          << ", and would give no more for a longer sequence";
+    error.attachNote() << "to repeat each frame, give scales in place of sizes";
+  } else {
+    error << "how much auto_pad puts before the first frame depends on the "
+             "length of the whole sequence";
+    error.attachNote() << "give pads in place of auto_pad";
+  }
+  error.attachNote() << "if the model works that out from its input's shape, "
+                        "free the time axis with --shape";
+  return error;
+}
+
+} // namespace rnnc

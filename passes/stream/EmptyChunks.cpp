@@ -1,0 +1,134 @@
+// An empty chunk has no frames to compute, but still owes the outputs without a
+// time axis, the heads. A function of its own computes those from the state, so
+// the code for other chunks may take `steps` to be at least 1.
+
+#include "passes/Rewriting.h"
+#include "passes/stream/Streamer.h"
+
+#include "mlir/IR/IRMapping.h"
+
+namespace rnnc {
+
+constexpr StringLiteral kEmptyChunkFunction = "empty_chunk";
+
+func::FuncOp getEmptyChunk(ModuleOp module) {
+  return module.lookupSymbol<func::FuncOp>(kEmptyChunkFunction);
+}
+
+static bool hasFrames(Value array) {
+  return llvm::any_of(shapeOf(array), [](const Extent &extent) {
+    return extent.mentions(kStepsDim);
+  });
+}
+
+static bool readsFrames(Value array) {
+  Operation *op = array.getDefiningOp();
+  return op && llvm::any_of(getReadValues(op), hasFrames);
+}
+
+/// Whether the output counts the frames of another.
+static bool countsFrames(const Port &port, ValueRange results) {
+  return port.lengthOf && hasFrames(results[*port.lengthOf]);
+}
+
+/// All that an empty chunk needs for the heads. The search ends at what is read
+/// off the frames, since that must come from the state.
+SetVector<Value> Streamer::findHeadValues(ValueRange results) const {
+  SetVector<Value> values;
+  for (const Port &port : interface.outputs)
+    if (!hasFrames(results[port.index]) && !countsFrames(port, results))
+      values.insert(results[port.index]);
+  for (size_t next = 0; next < values.size(); ++next) {
+    const Value value = values[next];
+    if (const Value before = previous.lookup(value))
+      values.insert(before);
+    else if (value.getDefiningOp() && !readsFrames(value))
+      values.insert_range(getReadValues(value.getDefiningOp()));
+  }
+  return values;
+}
+
+/// Adds a state that keeps the array until the next chunk with frames.
+void Streamer::keepLatest(Value array) {
+  const OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPoint(array.getDefiningOp());
+  Value kept = array;
+  Access spread = Access::identity(rankOf(array));
+  if (auto view = array.getDefiningOp<ViewOp>()) {
+    const ViewedPart part(view.getAccess(), shapeOf(view));
+    kept = b.view(view.getSource(), part.access, part.shape);
+    spread = part.broadcast;
+  }
+  const Value state = addState(typeOf(kept), {});
+  closeState(state, kept, "latest_");
+  previous[array] = b.view(state, spread, shapeOf(array));
+}
+
+/// Gives a state to what the heads read off the frames, unless it has one.
+void Streamer::keepAnswers(ValueRange results) {
+  if (!takesEmptyChunks())
+    return;
+  const auto latest =
+      llvm::filter_to_vector(findHeadValues(results), [&](Value value) {
+        return !previous.contains(value) && readsFrames(value);
+      });
+  for (const Value array : latest) {
+    if (tryStatic(shapeOf(array)))
+      continue;
+    emitWarning(array.getLoc())
+        << "the state has no room for the last frame, whose shape "
+        << formatShape(shapeOf(array)) << " is not fixed, so empty chunks are "
+        << "refused; to allow them, fix it with --dim";
+    interface.dims.front().min = 1;
+    return;
+  }
+  for (const Value array : latest)
+    keepLatest(array);
+}
+
+/// The function has the model's arguments, the state among them as plain
+/// inputs. Its results are the outputs without frames, under the same names.
+void Streamer::buildEmptyChunk() {
+  const ValueRange results = model.front().getTerminator()->getOperands();
+  Interface own = interface;
+  llvm::erase_if(own.outputs, [&](const Port &port) {
+    return hasFrames(results[port.index]);
+  });
+  if (!takesEmptyChunks() || own.outputs.empty())
+    return;
+
+  OwningOpRef<func::FuncOp> function =
+      func::FuncOp::create(model.getLoc(), kEmptyChunkFunction,
+                           b.getFunctionType(model.getArgumentTypes(), {}));
+  b.setInsertionPointToStart(function->addEntryBlock());
+  IRMapping copies;
+  copies.map(model.getArguments(), function->getArguments());
+  const SetVector<Value> needed = findHeadValues(results);
+  for (Operation &op : model.front()) {
+    if (llvm::any_of(op.getResults(), [&](Value result) {
+          return needed.contains(result) && !previous.contains(result);
+        }))
+      b.clone(op, copies);
+    for (const Value result : op.getResults())
+      if (needed.contains(result) && previous.contains(result))
+        copies.map(result, copies.lookup(previous.at(result)));
+  }
+
+  SmallVector<Value> heads;
+  for (Port &port : own.outputs) {
+    const Value result = results[port.index];
+    heads.push_back(countsFrames(port, results) ? b.zeros(typeOf(result))
+                                                : copies.lookup(result));
+    port.index = heads.size() - 1;
+    port.lengthOf.reset();
+  }
+  func::ReturnOp::create(b, heads);
+  function->setType(b.getFunctionType(model.getArgumentTypes(),
+                                      ValueRange(heads).getTypes()));
+  for (const State &state : std::exchange(own.states, {}))
+    own.inputs.push_back(state.input);
+  own.write(*function);
+  emptyChunk = std::move(function);
+}
+
+} // namespace rnnc
