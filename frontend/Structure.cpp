@@ -1,5 +1,7 @@
 #include "frontend/Structure.h"
 
+#include "ir/Element.h"
+
 #include "llvm/ADT/MapVector.h"
 #include "llvm/Support/xxhash.h"
 
@@ -215,10 +217,24 @@ void StructureReader::readGraph(const onnx::GraphProto &graph,
   readBody(graph.node(), getOutputNames(graph), names);
 }
 
+/// Whether the tensor is one number, so small that code which adds it must keep
+/// subnormal numbers.
+static bool isTinyEpsilon(const onnx::TensorProto &tensor, StringRef path) {
+  constexpr double kTiny = 0x1p-100;
+  if (countStoredElements(tensor) != 1)
+    return false;
+  const auto data = llvm::expectedToOptional(readTensor(tensor, path));
+  if (!data || !isFloat(data->dtype))
+    return false;
+  const double value = loadElement(data->dtype, data->bytes.data(), 0).real;
+  return value != 0 && std::abs(value) < kTiny;
+}
+
 bool StructureReader::isWeight(const onnx::TensorProto &tensor,
                                const Usage &usage) const {
   const std::optional<DType> dtype = toDType(tensor.data_type());
   if (!dtype || usage.isSetting || countStoredElements(tensor) == 0 ||
+      isTinyEpsilon(tensor, file.path) ||
       !(isFloat(*dtype) || *dtype == DType::Int8 || *dtype == DType::UInt8 ||
         usage.isQuantized))
     return false;

@@ -34,9 +34,9 @@ constexpr double kVanishingPower = 0.2;
 /// How far a question about one value is followed back.
 constexpr unsigned kDeepestQuestion = 64;
 
-/// Whether the value is a constant, and `test` holds for each element. External
-/// weights have no values yet: a lone number may be any, and a tensor is taken
-/// to hold ordinary ones.
+/// Whether the value is a constant, and `test` holds for each element. The code
+/// may not depend on the values of external weights, so they are taken to be
+/// ordinary. The import keeps a tiny epsilon out of them.
 static bool holdsForConstant(Value value, function_ref<bool(double)> test) {
   if (APFloat scalar(0.0); matchPattern(value, m_ConstantFloat(&scalar)))
     return test(scalar.convertToDouble());
@@ -46,8 +46,7 @@ static bool holdsForConstant(Value value, function_ref<bool(double)> test) {
   if (!isa<ArrayType>(value.getType()) || !isa<FloatType>(elementTypeOf(value)))
     return false;
   if (isExternal(value))
-    return ConstantView::match(value)->storage.getNumElements() > 1 &&
-           test(0.1) && test(-0.1);
+    return test(0.1);
   const DType dtype = getHostType(elementTypeOf(value));
   return allElements(value, [&](ArrayRef<char> bytes) {
     return test(loadElement(dtype, bytes.data(), 0).real);

@@ -75,7 +75,9 @@ def test_subnormal_numbers_count_where_they_show(target, tmp_path):
     assert_all_close(found, expected, rtol=1e-5, atol=1e-6)
 
 
-@pytest.mark.parametrize("flags", [[], ["--stream", "x=0"], ["--threads", "2"]])
+@pytest.mark.parametrize(
+    "flags", [[], ["--stream", "x=0"], ["--threads", "2"], ["--external-weights"]]
+)
 def test_guard_in_a_cell_holds_beside_a_product_that_flushes(flags, tmp_path):
     text = """m (float[40, 1, 8] x) => (float[40, 1, 24] y) {
       last, y = Scan<num_scan_inputs = 1, body = cell (float[1, 24] h, float[1, 8] frame)
