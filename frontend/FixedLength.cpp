@@ -1,5 +1,6 @@
 #include "frontend/FixedLength.h"
 
+#include "frontend/Importer.h"
 #include "ir/Constant.h"
 #include "ir/Fold.h"
 
@@ -89,6 +90,12 @@ LogicalResult FixedLength::followMeasures(Node &node,
                               type) ||
           (type != "ConstantOfShape" && node.edge(0).measure != Measure::None))
         output.measure = measure;
+    } else if (llvm::is_contained({"Expand", "Tile"}, type)) {
+      const ArrayRef<Extent> shape = shapeOf(array);
+      const unsigned axis = llvm::find(shape, length) - shape.begin();
+      if (node.edge(1).measure == Measure::Length && axis < shape.size())
+        output.tensor.value = mark(node.getImporter().builder, array,
+                                   {AxisMark::Kind::Repeats, axis});
     } else if (measure == Measure::Length && isFloat(output.tensor.dtype) &&
                llvm::is_contained({"Add", "Sub", "Mul", "Div", "Pow"}, type)) {
       InFlightDiagnostic error =

@@ -25,6 +25,8 @@ struct AxisMark {
     Resize,
     /// How much padding it puts in front depends on the extent.
     Padding,
+    /// The array was repeated along the axis, as often as there are frames.
+    Repeats,
   };
   Kind kind;
   unsigned axis;

@@ -34,7 +34,8 @@ void markPartialReads(ScanOp scan) {
 }
 
 bool Streamer::isInDoubt(const AxisMark &mark, const Track &track) const {
-  if (mark.axis != track.axis || mark.kind == AxisMark::Kind::Boundary)
+  if (mark.axis != track.axis || mark.kind == AxisMark::Kind::Boundary ||
+      mark.kind == AxisMark::Kind::Repeats)
     return false;
   if (mark.kind == AxisMark::Kind::Cut) {
     // One that takes off no more than the padding undoes it.
@@ -52,9 +53,15 @@ bool Streamer::isInDoubt(const AxisMark &mark, const Track &track) const {
          });
 }
 
-void Streamer::visitMark(Operation *op, const AxisMark &mark) {
-  if (!find(op->getOperand(0)))
-    return AxisMark::remove(op);
+LogicalResult Streamer::visitMark(Operation *op, const AxisMark &mark) {
+  if (mark.kind == AxisMark::Kind::Repeats &&
+      answers.contains(op->getOperand(0)))
+    return refuse(op) << "it repeats the last frame for each of the others, "
+                         "so it needs the future";
+  if (!find(op->getOperand(0))) {
+    AxisMark::remove(op);
+    return success();
+  }
   Track track = *find(op->getOperand(0));
   if (isInDoubt(mark, track)) {
     doubts.insert(op);
@@ -62,6 +69,7 @@ void Streamer::visitMark(Operation *op, const AxisMark &mark) {
   }
   tracks[op->getResult(0)] = track;
   replaced.push_back(op);
+  return success();
 }
 
 /// A cut of which only the last frames are read counts from the end.

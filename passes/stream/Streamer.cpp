@@ -224,10 +224,8 @@ LogicalResult Streamer::visit(Operation *op) {
   b.setLoc(op->getLoc());
   if (auto require = dyn_cast<RequireOp>(op))
     return visitRequire(require);
-  if (const std::optional<AxisMark> mark = AxisMark::find(op)) {
-    visitMark(op, *mark);
-    return success();
-  }
+  if (const std::optional<AxisMark> mark = AxisMark::find(op))
+    return visitMark(op, *mark);
   if (op->hasAttr(kDrawBitsAttr)) {
     visitDraw(cast<MapOp>(op));
     return success();

@@ -162,7 +162,7 @@ private:
                                  ValueRange yielded);
 
   // Doubts.cpp: numbers that have two readings in a model of fixed length.
-  void visitMark(Operation *op, const AxisMark &mark);
+  LogicalResult visitMark(Operation *op, const AxisMark &mark);
   bool isInDoubt(const AxisMark &mark, const Track &track) const;
   void settleByLastFrames(ViewOp view);
   void settleByLiningUp(ArrayRef<Use> uses, Track &shared);

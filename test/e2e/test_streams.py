@@ -266,7 +266,8 @@ def test_unrolled_cell(tmp_path):
     body = "s0 = Identity(zeros) " + ints(axis=[0])
     for t in range(LENGTH):
         body += f"""i{t} = Constant<value_int = {t}>()  x{t} = Gather(x, i{t})
-          p{t} = MatMul(s{t}, V)  q{t} = Add(p{t}, x{t})  s{t + 1} = Tanh(q{t})
+          p{t} = MatMul(s{t}, V)  q{t} = Add(p{t}, x{t})  a{t}, b{t} = Split<axis = 1>(q{t})
+          r{t} = Concat<axis = 1>(b{t}, a{t})  s{t + 1} = Tanh(r{t})
           y{t} = Unsqueeze(s{t + 1}, axis) """
     frames = ", ".join(f"y{t}" for t in range(LENGTH))
     body += f"y = Concat<axis = 0>({frames})  h = Neg(s{LENGTH})"
