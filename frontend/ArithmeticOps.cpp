@@ -125,7 +125,14 @@ static Real remainder(Real x, Real y, double least) {
   const int fractionBits = x.getPrecision() - 1, digitBits = fractionBits - 1;
   const int64_t doubling = int64_t{1} << fractionBits;
   Scalars &s = x.getBuilder();
-  const Real step = y.apply<math::AbsFOp>();
+  // A subnormal divisor has no exponent to raise, so a multiple goes first.
+  const bool mayBeSubnormal = least < x.getSmallest();
+  const Real size = y.apply<math::AbsFOp>();
+  auto lift = [&](int bits) {
+    const Real multiple = size * std::ldexp(1, bits);
+    return multiple.when(size < x.getSmallest(), size);
+  };
+  const Real step = mayBeSubnormal ? lift(fractionBits) : size;
   Real rest = x.apply<math::AbsFOp>();
   for (int gap = std::ilogb(x.getLargest()) + 1 -
                  std::ilogb(std::max(least, x.getSmallest()));
@@ -140,7 +147,9 @@ static Real remainder(Real x, Real y, double least) {
     rest = takeSteps(
         rest, step.withBits(arith::AddIOp::create(s, step.getBits(), power)));
   }
-  return takeSteps(rest, step).apply<math::CopySignOp>(x);
+  if (mayBeSubnormal)
+    rest = takeSteps(takeSteps(rest, step), lift(fractionBits / 2));
+  return takeSteps(rest, size).apply<math::CopySignOp>(x);
 }
 
 /// Gives a remainder the sign of the divisor.

@@ -62,10 +62,32 @@ bool Broadcasts::repeatsNeedlessly(ArrayRef<Condition> conditions) const {
   });
 }
 
+/// Gives an axis with no bound that of the axis that it meets, so that one
+/// `--dim` is enough to bound the workspace.
+static bool shareBound(const Extent &a, const Extent &b,
+                       MutableArrayRef<Dim> dims) {
+  auto find = [&](const Extent &extent) {
+    return llvm::find_if(dims, [&](const Dim &dim) {
+      return extent.trySymbol() == StringRef(dim.cName);
+    });
+  };
+  Dim *first = find(a), *second = find(b);
+  if (first == dims.end() || second == dims.end() ||
+      first->isBounded() == second->isBounded())
+    return false;
+  first->max = second->max = std::min(first->max, second->max);
+  return true;
+}
+
 void Broadcasts::giveDefaults(ImplicitLocOpBuilder &b, func::FuncOp model,
                               SmallVectorImpl<Dim> &dims) const {
   if (!repeatsAny())
     return;
+  auto share = [&](const Answer &answer) {
+    return answer.mayRepeat && shareBound(answer.extent, answer.other, dims);
+  };
+  while (llvm::any_of(llvm::make_second_range(answers), share)) {
+  }
   const Conditions known = collectConditions(model);
   Conditions unrepeated = known;
   for (const Answer &answer : llvm::make_second_range(answers))

@@ -26,7 +26,7 @@ public:
   bool repeatsNeedlessly(ArrayRef<Condition> conditions) const;
 
   /// Lets the caller leave out each dim that only one extent fits, unless it is
-  /// repeated. Those come last among the dims.
+  /// repeated. Those come last among the dims. Axes that meet share a bound.
   void giveDefaults(ImplicitLocOpBuilder &b, func::FuncOp model,
                     SmallVectorImpl<Dim> &dims) const;
 

@@ -137,10 +137,9 @@ bool mayHold(ArrayRef<Condition> question, ArrayRef<Condition> known) {
     for (const std::string &symbol : listSymbols(linked[next].excess)) {
       if (!seen.insert(symbol).second)
         continue;
-      auto *rest = std::partition(others.begin(), others.end(),
-                                  [&](const Condition &condition) {
-                                    return !condition.excess.mentions(symbol);
-                                  });
+      auto *rest = llvm::partition(others, [&](const Condition &condition) {
+        return !condition.excess.mentions(symbol);
+      });
       linked.append(rest, others.end());
       others.erase(rest, others.end());
     }

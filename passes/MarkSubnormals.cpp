@@ -53,6 +53,23 @@ static bool holdsForConstant(Value value, function_ref<bool(double)> test) {
   });
 }
 
+static bool isTinyConstant(Value value) {
+  return holdsForConstant(
+      value, [](double x) { return x != 0 && std::abs(x) < FLT_MIN; });
+}
+
+static bool holdsHugeConstant(Value value) {
+  return holdsForConstant(value, [](double) { return true; }) &&
+         !holdsForConstant(
+             value, [](double x) { return !(std::abs(x) >= kMagnifying); });
+}
+
+/// Whether `op` adds a subnormal constant, or bounds by one.
+static bool isTinyGuard(Operation *op) {
+  return isa<arith::AddFOp, arith::MaximumFOp, arith::SelectOp>(op) &&
+         llvm::any_of(op->getOperands(), isTinyConstant);
+}
+
 static bool isOrdinary(Value value) {
   return holdsForConstant(value,
                           [](double x) { return std::abs(x) >= kOrdinary; });
@@ -74,21 +91,36 @@ static bool hasOrdinaryFloor(Operation *op) {
          below.getRhs() == select.getTrueValue() && isFloor(below.getRhs());
 }
 
-/// Whether the value is a power of e or a multiple of one, as the probabilities
-/// of a softmax are. They are often subnormal.
-static bool isExponential(Value value) {
+/// Whether the value is the result of an operation that passes `test`, or a
+/// multiple of one.
+static bool hasFactor(Value value, function_ref<bool(Operation *)> test) {
   llvm::SmallSetVector<Value, 16> factors;
   factors.insert(value);
   for (size_t next = 0;
        next < std::min<size_t>(factors.size(), kDeepestQuestion); ++next) {
     Operation *op = factors[next].getDefiningOp();
-    if (isa_and_nonnull<math::ExpOp>(op))
+    if (op && test(op))
       return true;
     factors.insert_range(getSources(factors[next]));
     if (isa_and_nonnull<arith::MulFOp, arith::DivFOp>(op))
       factors.insert_range(op->getOperands());
   }
   return false;
+}
+
+/// Layers and products are where the time goes, and where decayed weights and
+/// states are met, so they flush. The exceptions work on numbers that are
+/// meant to be tiny: the probabilities of a softmax, or a subnormal guard.
+static bool mayFlush(ContractOp product) {
+  auto isOftenTiny = [](Value factor) {
+    return hasFactor(factor, [](Operation *op) {
+      return isa<math::ExpOp>(op) || isTinyGuard(op);
+    });
+  };
+  const Value init = product.getInit();
+  if (init && (isOrdinary(init) || isTinyConstant(init)))
+    return isOrdinary(init);
+  return !isOftenTiny(product.getLhs()) && !isOftenTiny(product.getRhs());
 }
 
 /// Whether the result of the comparison jumps when an operand passes 0. That of
@@ -102,39 +134,6 @@ static bool decidesAtZero(arith::CmpFOp compare) {
          });
 }
 
-/// The operands in which `op` would show the loss of a subnormal number.
-static ValueRange getMagnified(Operation *op) {
-  const ValueRange all = op->getOperands();
-  auto allIf = [&](bool shows) { return shows ? all : ValueRange(); };
-  auto hasConstant = [&](function_ref<bool(double)> test) {
-    return llvm::any_of(
-        all, [&](Value operand) { return holdsForConstant(operand, test); });
-  };
-  return TypeSwitch<Operation *, ValueRange>(op)
-      .Case<math::LogOp, math::FloorOp, math::CeilOp, SortOp>(
-          [&](Operation *) { return all; })
-      .Case([&](arith::DivFOp) { return all.take_back(); })
-      .Case(
-          [&](arith::CmpFOp compare) { return allIf(decidesAtZero(compare)); })
-      .Case([&](math::PowFOp) {
-        return allIf(!holdsForConstant(
-                         all[1], [](double y) { return y >= kVanishingPower; }))
-            .take_front();
-      })
-      .Case([&](arith::MulFOp) {
-        return allIf(
-            hasConstant([](double x) { return std::abs(x) >= kMagnifying; }));
-      })
-      // Whoever adds a subnormal constant, or bounds by one, means it to count,
-      // though perhaps only in the next call.
-      .Case<arith::AddFOp, arith::MaximumFOp, arith::SelectOp>(
-          [&](Operation *) {
-            return allIf(hasConstant(
-                [](double x) { return x != 0 && std::abs(x) < FLT_MIN; }));
-          })
-      .Default([](Operation *) { return ValueRange(); });
-}
-
 namespace {
 class SubnormalMarker {
 public:
@@ -142,7 +141,12 @@ public:
 
 private:
   bool isSafe(Value value, unsigned depth = 0);
+  bool isSafe(ValueRange values, unsigned depth = 0) {
+    return llvm::all_of(values, [&](Value v) { return isSafe(v, depth); });
+  }
   bool isComputedSafely(Operation *op, unsigned depth);
+  bool isMagnifying(arith::MulFOp product);
+  ValueRange getMagnified(Operation *op);
   void mark(Operation *op);
 
   DenseMap<Value, bool> answers;
@@ -152,23 +156,14 @@ private:
 } // namespace
 
 bool SubnormalMarker::isComputedSafely(Operation *op, unsigned depth) {
-  auto areSafe = [&] {
-    return llvm::all_of(op->getOperands(),
-                        [&](Value value) { return isSafe(value, depth + 1); });
-  };
+  auto areSafe = [&] { return isSafe(op->getOperands(), depth + 1); };
   return hasOrdinaryFloor(op) ||
          TypeSwitch<Operation *, bool>(op)
              .Case<arith::SIToFPOp, arith::UIToFPOp, math::FloorOp,
                    math::CeilOp, math::RoundEvenOp, math::LogOp, math::CosOp>(
                  [](Operation *) { return true; })
-             // Layers and products are where the time goes, and where decayed
-             // weights and states are met, so they always flush. Only one that
-             // mixes probabilities does not.
              .Case<LstmOp, GruOp, SimpleOp>([](Operation *) { return true; })
-             .Case([](ContractOp product) {
-               return product.getInit() || (!isExponential(product.getLhs()) &&
-                                            !isExponential(product.getRhs()));
-             })
+             .Case(mayFlush)
              .Case<arith::AddFOp, arith::SubFOp>([&](Operation *) {
                return llvm::any_of(op->getOperands(), isOrdinary) || areSafe();
              })
@@ -195,11 +190,44 @@ bool SubnormalMarker::isSafe(Value value, unsigned depth) {
   bool safe = holdsForConstant(
       value, [](double x) { return x == 0 || std::abs(x) >= kOrdinary; });
   if (const auto sources = getSources(value); !safe && !sources.empty())
-    safe = llvm::all_of(
-        sources, [&](Value source) { return isSafe(source, depth + 1); });
+    safe = isSafe(sources, depth + 1);
   else if (Operation *op = value.getDefiningOp(); !safe && op)
     safe = isComputedSafely(op, depth);
   return answers[value] = safe;
+}
+
+/// Whether one factor may be huge while the other is subnormal, as in
+/// `x * (1 / y)` and `exp(x) * exp(-x)`.
+bool SubnormalMarker::isMagnifying(arith::MulFOp product) {
+  auto isQuotient = [&](Operation *op) {
+    return isa<arith::DivFOp, math::PowFOp>(op) && !isSafe(getMagnified(op));
+  };
+  auto mayBeHuge = [&](Value factor) {
+    return holdsHugeConstant(factor) || hasFactor(factor, isQuotient);
+  };
+  return llvm::any_of(product->getOperands(), mayBeHuge) ||
+         llvm::all_of(product->getOperands(), [](Value factor) {
+           return hasFactor(factor, llvm::IsaPred<math::ExpOp>);
+         });
+}
+
+/// The operands in which `op` would show the loss of a subnormal number.
+ValueRange SubnormalMarker::getMagnified(Operation *op) {
+  const ValueRange all = op->getOperands();
+  auto allIf = [&](bool shows) { return shows ? all : ValueRange(); };
+  return TypeSwitch<Operation *, ValueRange>(op)
+      .Case<math::LogOp, math::FloorOp, math::CeilOp, SortOp>(
+          [&](Operation *) { return all; })
+      .Case([&](arith::DivFOp) { return all.take_back(); })
+      .Case([&](arith::CmpFOp test) { return allIf(decidesAtZero(test)); })
+      .Case([&](math::PowFOp) {
+        const bool vanishes = holdsForConstant(
+            all[1], [](double y) { return y >= kVanishingPower; });
+        return allIf(!vanishes).take_front();
+      })
+      .Case([&](arith::MulFOp product) { return allIf(isMagnifying(product)); })
+      // Whoever writes a tiny guard means it to count, if only for the caller.
+      .Default([&](Operation *) { return allIf(isTinyGuard(op)); });
 }
 
 /// Makes `op` keep subnormal numbers, and exposes the operands that it would
@@ -212,9 +240,14 @@ void SubnormalMarker::mark(Operation *op) {
 
 void SubnormalMarker::run(func::FuncOp model) {
   model.walk([&](Operation *op) {
-    if (!llvm::all_of(getMagnified(op), [&](Value v) { return isSafe(v); }))
+    if (!isSafe(getMagnified(op)))
       mark(op);
   });
+  // A state comes from the call before.
+  DenseMap<Value, Value> fedBack;
+  for (const State &state : Interface::read(model).states)
+    fedBack[model.getArgument(state.input.index)] =
+        model.front().back().getOperand(state.output.index);
   for (size_t next = 0; next < exposed.size(); ++next) {
     const Value value = exposed[next];
     if (isSafe(value))
@@ -222,6 +255,8 @@ void SubnormalMarker::run(func::FuncOp model) {
     Operation *op = value.getDefiningOp();
     if (const auto sources = getSources(value); !sources.empty())
       exposed.insert_range(sources);
+    else if (const Value before = fedBack.lookup(value))
+      exposed.insert(before);
     else if (op && !isa<ConstantOp>(op))
       mark(op);
   }

@@ -55,9 +55,9 @@ def MarkSubnormals : Rnn_Pass<"mark-subnormals"> {
 def WidenFunctions : Rnn_Pass<"widen-functions"> {
   let summary = "Compute in float64 the functions whose last digit decides something";
   let description = [{
-    A logarithm that is one digit short makes `floor(log(8) / log(2))` 2. Where
-    such a function leads to a cast, a rounding or a comparison, it is computed
-    in float64 and then rounded, which gives what constant folding does.
+    An error in the last digit makes `floor(log(1000) / log(10))` 2. Where such
+    a function leads to a cast, a rounding or a comparison, it and the
+    arithmetic after it are computed in float64, and rounded once.
   }];
 }
 

@@ -19,9 +19,10 @@ void buildScanPipeline(OpPassManager &passes, std::optional<int64_t> unroll,
   // First, while the steps still look as alike as the exporter left them.
   passes.addPass(createRerollChains());
 
-  // These two stop at a layer, so they come while there still are layers.
-  passes.addPass(createMarkSubnormals());
+  // These two stop at a layer, so they come while there still are layers. The
+  // first makes operations that may need the second's marks.
   passes.addPass(createWidenFunctions());
+  passes.addPass(createMarkSubnormals());
 
   passes.addPass(createSinkInputProduct());
 

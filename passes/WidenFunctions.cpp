@@ -1,8 +1,10 @@
 #include "passes/Passes.h"
+#include "passes/Rewriting.h"
 #include "passes/Sources.h"
 
 #include "ir/Scalar.h"
 
+#include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/SetVector.h"
 
 namespace rnnc {
@@ -10,67 +12,126 @@ namespace rnnc {
 #define GEN_PASS_DEF_WIDENFUNCTIONS
 #include "passes/Passes.h.inc"
 
+/// How many maps may lie between a function and the step that it decides.
+constexpr unsigned kLongestFormula = 16;
+
 /// Whether the last digit of an operand can change the result by a whole step.
 /// A comparison that only chooses a branch of a formula, as in a ReLU, cannot.
-static bool makesSteps(Operation *op) {
-  if (isa<arith::CmpFOp>(op))
-    return llvm::any_of(op->getUsers(), llvm::IsaPred<arith::ExtUIOp>);
-  return isa<arith::FPToSIOp, arith::FPToUIOp, math::FloorOp, math::CeilOp,
-             math::RoundEvenOp>(op);
+static bool makesSteps(Operation &op) {
+  if (!isa<arith::CmpFOp>(op))
+    return isa<arith::FPToSIOp, arith::FPToUIOp, math::FloorOp, math::CeilOp,
+               math::RoundEvenOp>(op);
+  auto isJump = [&](Value choice) {
+    return !llvm::is_contained(op.getOperands(), choice) &&
+           matchPattern(choice, m_Constant()) &&
+           !matchPattern(choice, m_AnyZeroFloat());
+  };
+  return llvm::any_of(op.getUsers(), [&](Operation *user) {
+    return isa<arith::ExtUIOp>(user) ||
+           (isa<arith::SelectOp>(user) &&
+            llvm::any_of(user->getOperands(), isJump));
+  });
 }
 
 /// The functions that models use to reach round numbers, as in
-/// `floor(log(x) / log(2))` or `sin(pi / 2)`. Activations are left out: they
+/// `floor(log(x) / log(10))` or `sin(pi / 2)`. Activations are left out: they
 /// are round only at 0 and at their limits, and are exact there already.
-static bool isWorthWidening(Operation *op) {
+static bool isWorthWidening(Operation &op) {
   return isa<math::AcosOp, math::AsinOp, math::AtanOp, math::CosOp, math::ExpOp,
              math::ExpM1Op, math::LogOp, math::Log1pOp, math::SinOp>(op);
 }
 
-/// Whether exact operands may give an exact result. The rounding of a sum
-/// depends on its order anyway.
-static bool passesDigitsOn(Operation *op) {
-  if (auto reduce = dyn_cast<ReduceOp>(op))
-    return llvm::is_contained({Combiner::Max, Combiner::Min},
-                              reduce.getCombiner());
-  return isa<MapOp>(op->getParentOp()) &&
-         !isa<SigmoidOp, math::TanhOp, math::ErfOp>(op);
+/// Whether the map is plain float32 arithmetic, which means the same in
+/// float64. A part of a sum, as in a softmax, must stay what was summed.
+static bool canWiden(MapOp map) {
+  auto isFloat32 = [](Value array) { return elementTypeOf(array).isF32(); };
+  auto isPlain = [](Operation &op) {
+    return !isa<CastOpInterface, SigmoidOp, math::TanhOp, math::ErfOp>(op) &&
+           !makesSteps(op);
+  };
+  return isFloat32(map) && llvm::all_of(map.getInputs(), isFloat32) &&
+         llvm::all_of(map.getBody()->without_terminator(), isPlain) &&
+         llvm::none_of(map->getUsers(), llvm::IsaPred<ReduceOp>);
 }
 
-///   log(x)   =>   truncf(log(extf(x)))
-static void widen(Operation *function) {
-  ImplicitLocOpBuilder b(function->getLoc(), function);
-  function->setOperand(
-      0, buildFloatCast(b, function->getOperand(0), b.getF64Type()));
-  Value wide = function->getResult(0);
-  wide.setType(b.getF64Type());
-  b.setInsertionPointAfter(function);
-  const Value narrow = buildFloatCast(b, wide, b.getF32Type());
-  wide.replaceAllUsesExcept(narrow, narrow.getDefiningOp());
+/// The body of `map` on float64 scalars.
+static Value widenBody(ImplicitLocOpBuilder &b, MapOp map, ValueRange scalars) {
+  IRMapping wide;
+  wide.map(map.getBody()->getArguments(), scalars);
+  for (Operation &op : map.getBody()->without_terminator()) {
+    Value result = op.getResult(0);
+    if (APFloat number(0.0); matchPattern(result, m_ConstantFloat(&number)))
+      wide.map(result, buildFloat(b, scalars[0], number.convertToDouble()));
+    else if (Operation *copy = b.clone(op, wide); result.getType().isF32())
+      copy->getResult(0).setType(b.getF64Type());
+  }
+  return wide.lookup(map.getYielded());
 }
 
 namespace {
 struct WidenFunctions : impl::WidenFunctionsBase<WidenFunctions> {
 protected:
-  void runOnOperation() override {
-    SetVector<Value> decisive;
-    getOperation().walk([&](Operation *op) {
-      if (makesSteps(op))
-        decisive.insert_range(op->getOperands());
-    });
-    for (size_t next = 0; next < decisive.size(); ++next) {
-      const Value value = decisive[next];
-      decisive.insert_range(getSources(value));
-      if (Operation *op = value.getDefiningOp();
-          op && !value.getType().isInteger() && passesDigitsOn(op))
-        decisive.insert_range(op->getOperands());
-    }
-    for (const Value value : decisive)
-      if (Operation *op = value.getDefiningOp();
-          op && value.getType().isF32() && isWorthWidening(op))
-        widen(op);
-  }
+  void runOnOperation() override;
+
+private:
+  Value widen(Value array, unsigned depth = 0);
+
+  DenseMap<Value, Value> widened;
 };
 } // namespace
+
+/// Computes the array again in float64, from the functions that it depends on.
+/// Gives null if there are none.
+Value WidenFunctions::widen(Value array, unsigned depth) {
+  auto map = array.getDefiningOp<MapOp>();
+  if (!map || depth == kLongestFormula)
+    return {};
+  if (auto [known, isNew] = widened.try_emplace(array); !isNew)
+    return known->second;
+  if (!canWiden(map))
+    return {};
+  SmallVector<Value> inputs = llvm::map_to_vector(
+      map.getInputs(), [&](Value input) { return widen(input, depth + 1); });
+  if (llvm::none_of(*map.getBody(), isWorthWidening) &&
+      llvm::count(inputs, Value()) == map.getNumOperands())
+    return {};
+
+  ArrayBuilder b(map.getLoc(), map);
+  for (auto [wide, input] : llvm::zip(inputs, map.getInputs()))
+    wide = wide ? wide : b.convertFloats(input, b.getF64Type());
+  const Value result =
+      b.map(inputs, [&](ImplicitLocOpBuilder &body, ValueRange scalars) {
+        return widenBody(body, map, scalars);
+      });
+  return widened[array] = result;
+}
+
+///   floor(log(x) / c)   =>   floor(truncf(log(extf(x)) / extf(c)))
+void WidenFunctions::runOnOperation() {
+  widened.clear();
+  SetVector<Value> decisive;
+  getOperation().walk([&](MapOp map) {
+    if (llvm::any_of(*map.getBody(), makesSteps))
+      decisive.insert_range(map.getInputs());
+  });
+  SmallVector<std::pair<Value, Value>> formulas;
+  for (size_t next = 0; next < decisive.size(); ++next) {
+    const Value array = decisive[next];
+    auto reduce = array.getDefiningOp<ReduceOp>();
+    if (reduce && llvm::is_contained({Combiner::Max, Combiner::Min},
+                                     reduce.getCombiner()))
+      decisive.insert(reduce.getSource());
+    else if (!array.getDefiningOp<MapOp>())
+      decisive.insert_range(getSources(array));
+    else if (const Value wide = widen(array))
+      formulas.emplace_back(array, wide);
+  }
+  for (auto [array, wide] : formulas) {
+    ArrayBuilder b(array.getLoc(), array.getDefiningOp());
+    array.replaceAllUsesWith(b.convertFloats(wide, b.getF32Type()));
+  }
+  if (!formulas.empty())
+    cleanUp(getOperation());
+}
 
 } // namespace rnnc

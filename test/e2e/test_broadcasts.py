@@ -136,3 +136,12 @@ def test_a_table_fills_such_an_axis_whole(tmp_path):
     (tmp_path / "x.csv").write_text("1,2\n3,4\n5,6\n")
     rnnc("run", model, "--input", tmp_path / "x.csv", "-o", tmp_path)
     np.testing.assert_equal(np.load(tmp_path / "y.npy"), [[1, 20], [3, 40], [5, 60]])
+
+
+def test_one_bound_serves_the_axes_that_meet(tmp_path):
+    text = """m (float[n, 2] a, float[m, 2] b) => (float[] y) {
+      sum = Add(a, b)  y = Softmax<axis = 0>(sum)
+    }"""
+    library = Library(from_text(tmp_path / "m.onnx", text), tmp_path, "--dim", "n=..16")
+    assert [dim["max"] for dim in library.manifest["dims"]] == [16, 16]
+    assert "#define NET_WORKSPACE_SIZE" in library.header.read_text()

@@ -28,7 +28,8 @@ def test_subnormal_numbers_count_where_they_show(target, tmp_path):
     text = """m (float[9] x, float[9] logits, float[9] factors)
         => (float[9] sign, float[9] floored, float[9] log,
         float[9] unit, bool[9] positive, float[9] ceiling, float[9] scaled, float[9] logp,
-        float[9] logq, float[9] logs, float[9] mixed, float[9] running, int64[9] order) {
+        float[9] logq, float[9] logs, float[9] mixed, float[9] running, int64[9] order,
+        float[9] inverted, float[9] undone, float[9] banked, float[9] biased, float[9] left) {
       size = Abs(x)  guarded = Add(size, epsilon)  sign = Div(x, guarded)
       raised = Max(x, least)  floored = Log(raised)
       log = Log(size)
@@ -42,6 +43,13 @@ def test_subnormal_numbers_count_where_they_show(target, tmp_path):
       mix = MatMul(p, half)  mixed = Log(mix)
       product = CumProd(factors, axis)  running = Log(product)
       top, order = TopK(p, nine)
+      inverse = Reciprocal(guarded)  inverted = Mul(x, inverse)
+      up = Div(logits, limit)  down = Neg(up)  grown = Exp(up)  shrunk = Exp(down)
+      undone = Mul(grown, shrunk)
+      bank = MatMul(guarded, half)  banked = Log(bank)
+      row = Flatten<axis = 0>(size)  dense = Gemm(row, none, epsilon)  flat = Squeeze(dense)
+      biased = Log(flat)
+      rest = Mod<fmod = 1>(logits, epsilon)  left = Div(rest, epsilon)
     }"""
     x = floats(0, 1e-40, -3e-39, 1e-45, 2e-38, 1, -2, 0, 3)
     logits = floats(0, -90, -95, -88, -5, -91, -20, -89, -93)
@@ -49,12 +57,13 @@ def test_subnormal_numbers_count_where_they_show(target, tmp_path):
     constants |= {"faintness": floats(3e-22), "huge": floats(1e38), "positions": np.arange(9)}
     constants |= {"half": np.eye(9, dtype="f") / 2}
     constants |= {"axis": np.int64(0), "nine": np.int64([9])}
+    constants |= {"limit": floats(1.08), "none": np.zeros((9, 9), "f")}
     header = '<ir_version: 8, opset_import: ["" : 26]>'
     model = from_text(tmp_path / "model.onnx", header + text, **constants)
     inputs = {"x": x, "logits": logits, "factors": np.full(9, 3e-5, "f")}
     found = run_on(target, model, tmp_path, inputs)
 
-    x, logits = x.astype(float), logits.astype(float)
+    x, logits, epsilon = x.astype(float), logits.astype(float), float(constants["epsilon"][0])
     logp = logits - np.log(np.exp(logits).sum())
     with np.errstate(divide="ignore"):
         expected = {
@@ -71,6 +80,11 @@ def test_subnormal_numbers_count_where_they_show(target, tmp_path):
             "mixed": logp - math.log(2),
             "running": np.arange(1, 10) * math.log(3e-5),
             "order": np.argsort(-logits),
+            "inverted": x / (abs(x) + epsilon),
+            "undone": np.ones(9),
+            "banked": np.log((abs(x) + epsilon) / 2),
+            "biased": np.full(9, math.log(epsilon)),
+            "left": np.fmod(logits, epsilon) / epsilon,
         }
     assert_all_close(found, expected, rtol=1e-5, atol=1e-6)
 
@@ -94,6 +108,17 @@ def test_guard_in_a_cell_holds_beside_a_product_that_flushes(flags, tmp_path):
     np.testing.assert_array_equal(found["y"], reference(model, inputs)["y"])
 
 
+def test_state_may_decay_into_the_subnormal_numbers_that_the_next_call_shows(tmp_path):
+    text = """m (float[1] x, float[1] h) => (float[1] y, float[1] hn) {
+      hn = Mul(h, x)  y = Log(h)
+    }"""
+    library = Library(from_text(tmp_path / "model.onnx", text), tmp_path, "--state", "h=hn")
+    state = library.new_state()
+    state.view("f")[0] = 1
+    logs = [library({"x": floats(1e-10)}, state)["y"][0] for _ in range(5)]
+    np.testing.assert_allclose(logs, np.arange(5) * math.log(1e-10), rtol=1e-6)
+
+
 @pytest.mark.parametrize(("target", "side"), [("x86-64", "x"), ("x86-64", "W"), ("wasm32", "W")])
 def test_products_take_subnormal_numbers_for_zero(target, side, tmp_path):
     """That is what keeps them fast."""
@@ -107,14 +132,16 @@ def test_products_take_subnormal_numbers_for_zero(target, side, tmp_path):
 @pytest.mark.parametrize("target", TARGETS)
 def test_round_numbers_are_reached_exactly(target, tmp_path):
     text = """m (float[60] k, int64[60] n) => (int64[60] twos, int64[60] tens, int64[60] roots,
-        float[60] parity, float[60] bits, float[60] back, int32[60] waves) {
+        float[60] parity, float[60] bits, float[60] back, int32[60] waves,
+        int32[60] digits, float[60] signs) {
       a = Pow(two, k)  twos = Cast<to = 7>(a)
       few = Mod<fmod = 1>(k, eleven)  b = Pow(ten, few)  tens = Cast<to = 7>(b)
       squares = Mul(n, n)  roots = Pow(squares, threeHalves)
       large = Add(n, offset)  parity = Pow(minusOne, large)
       log = Log(a)  log2 = Div(log, ln2)  bits = Floor(log2)
       count = Add(k, two)  logCount = Log(count)  again = Exp(logCount)  back = Floor(again)
-      angle = Mul(k, quarter)  sine = Sin(angle)  waves = Cast<to = 6>(sine)
+      angle = Mul(k, quarter)  sine = Sin(angle)  waves = Cast<to = 6>(sine)  signs = Sign(sine)
+      ln = Log(b)  ln10 = Log(ten)  log10 = Div(ln, ln10)  digits = Cast<to = 6>(log10)
     }"""
     k, n = np.arange(60, dtype="f"), np.arange(60) * 1777
     ln2, quarter = np.float32(math.log(2)), np.float32(math.pi / 2)
@@ -125,17 +152,16 @@ def test_round_numbers_are_reached_exactly(target, tmp_path):
     )
     found = run_on(target, model, tmp_path, {"k": k, "n": n})
 
-    def rounded(function, x):
-        return function(x.astype(float)).astype("f")
-
     expected = {
         "twos": 2 ** np.arange(60),
         "tens": 10 ** (np.arange(60) % 11),
         "roots": n**3,
         "parity": 1 - n % 2 * 2,
-        "bits": np.floor(rounded(np.log, np.exp2(k)) / ln2),
-        "back": np.floor(rounded(np.exp, rounded(np.log, k + 2))),
-        "waves": np.trunc(rounded(np.sin, k * quarter)),
+        "bits": k,
+        "digits": k % 11,
+        "back": k + 2,
+        "waves": np.trunc(np.sin((k * quarter).astype(float)).astype("f")),
+        "signs": np.sign(np.sin((k * quarter).astype(float))),
     }
     for name, want in expected.items():
         np.testing.assert_array_equal(found[name], want, err_msg=name)

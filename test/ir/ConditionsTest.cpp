@@ -4,12 +4,10 @@
 
 using namespace rnnc;
 
-namespace {
-
 const Extent kRows = Extent::symbol("rows"), kCols = Extent::symbol("cols");
 
-bool mayBeOneBeside(const Extent &one, const Extent &more,
-                    ArrayRef<Condition> known = {}) {
+static bool mayBeOneBeside(const Extent &one, const Extent &more,
+                           ArrayRef<Condition> known = {}) {
   return mayHold({Condition::equal(one, 1), Condition::atMost(2, more)}, known);
 }
 
@@ -35,5 +33,3 @@ TEST(Conditions, SolvesForSymbols) {
                              Condition::equal(kCols * 2, 8)};
   EXPECT_EQ(applyEquations({kRows, kCols}, known), Shape({5, 4}));
 }
-
-} // namespace
