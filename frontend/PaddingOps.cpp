@@ -91,6 +91,9 @@ static LogicalResult importPad(Node &node, ArrayBuilder &b) {
     }
     if (failed(node.requireAtLeast(kept, 0, "what is left of a cropped axis")))
       return failure();
+    if (node.edge(1).measure == Measure::Length && (front != 0 || back != 0))
+      x.value = node.getImporter().fixedLength.mark(
+          b, x.value, {AxisMark::Kind::Padding, axis});
     x.value = b.slice(x.value, axis, before - front, kept);
     const FailureOr<Value> padded =
         *mode == "constant" || (before == 0 && after == 0)

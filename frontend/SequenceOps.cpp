@@ -1,5 +1,6 @@
 // Sequences, which leave no code: each is a list of stacked arrays.
 
+#include "frontend/Importer.h"
 #include "frontend/Operators.h"
 #include "frontend/Slices.h"
 #include "ir/Fold.h"
@@ -172,11 +173,15 @@ static LogicalResult importSplitToSequence(Node &node, ArrayBuilder &b) {
   if (!rest.isStatic() &&
       failed(node.requireEqual(rest, 0, "what is left after the last part")))
     return failure();
+  const Value whole =
+      size == 1
+          ? data.value
+          : node.getImporter().fixedLength.markCut(b, data.value, *axis, size);
   Shape shape(data.shape());
   shape[*axis] = size;
   shape.insert(shape.begin() + *axis, count);
   Value run = b.moveAxis(
-      b.reshape(b.slice(data.value, *axis, 0, count * size), shape), *axis, 0);
+      b.reshape(b.slice(whole, *axis, 0, count * size), shape), *axis, 0);
   // The specification ignores keepdims once a size is given. ONNX Runtime does
   // not, and PyTorch's `unbind` relies on that.
   if (count != 0)
@@ -184,7 +189,7 @@ static LogicalResult importSplitToSequence(Node &node, ArrayBuilder &b) {
                                                : b.take(run, *axis + 1, 0));
   if (rest.staticOr(0) > 0)
     list.runs.push_back(
-        b.insertAxis(b.slice(data.value, *axis, count * size, rest), 0));
+        b.insertAxis(b.slice(whole, *axis, count * size, rest), 0));
   return node.result(list);
 }
 

@@ -76,12 +76,15 @@ static std::optional<Extent> countAfterCrop(const SliceRange &range,
   return range.count(margins, extent);
 }
 
-/// Whether a forward slice would take all the elements that a longer axis adds,
-/// as `x[2:]` and `x[:-4]` do. A bound that the model works out from a shape
-/// may count from either end, unless it is the end itself.
+/// Whether a slice would take all the elements that a longer axis adds, as
+/// `x[2:]`, `x[:-4]` and `x[::-1]` do. A bound that the model works out from a
+/// shape may count from either end, unless it is the end itself.
 static bool growsWithAxis(Node &node, const SliceRange &range,
                           const Extent &extent) {
   const int64_t start = range.start.staticOr(0), end = range.end.staticOr(0);
+  if (range.step < 0)
+    return (start < 0 || start >= kMaxExtent) &&
+           (end >= 0 || end <= -kMaxExtent);
   if (start != 0 && start > -kMaxExtent &&
       (start < 0 || node.edge(1).measure != Measure::None))
     return false;
@@ -108,10 +111,11 @@ static FailureOr<Value> viewRange(Node &node, ArrayBuilder &b, Value array,
     if (failed(node.checkShape(count)))
       return failure();
   }
-  if (count == 1 || (range.step > 0 && !growsWithAxis(node, range, extent)))
+  if (count == 1 || !growsWithAxis(node, range, extent))
     array = node.getImporter().fixedLength.markCut(
         b, array, range.axis,
-        count == 1 ? count : Extent::max(*last - *first, 0));
+        count == 1 ? count
+                   : Extent::max((*last - *first) * range.getSign(), 0));
   return b.slice(array, range.axis, count == 0 ? 0 : *first, count, range.step);
 }
 

@@ -73,7 +73,9 @@ void Streamer::keepAnswers(ValueRange results) {
         return !previous.contains(value) && readsFrames(value);
       });
   for (const Value array : latest) {
-    if (tryStatic(shapeOf(array)))
+    auto view = array.getDefiningOp<ViewOp>();
+    if (tryStatic(view ? ViewedPart(view.getAccess(), shapeOf(view)).shape
+                       : Shape(shapeOf(array))))
       continue;
     emitWarning(array.getLoc())
         << "the state has no room for the last frame, whose shape "

@@ -213,6 +213,14 @@ def store(folder: Path) -> None:
         sampler.run(None, {"x": pattern(9)})
         path.write_bytes(pickle.dumps((head, sampler)))
 
+    path = STORED / "float64-stream.pickle"
+    if not path.exists():
+        text = "m (double[time] x) => (double[time] y) { y = CumSum(x, axis) }"
+        model = from_text(folder / "m.onnx", text, axis=np.array(0)).read_bytes()
+        stream = import_module("rnnc").compile(model, stream={"x": 0}).stream()
+        stream.run(None, {"x": np.array([1.5, 2])})
+        path.write_bytes(pickle.dumps(stream))
+
     path = STORED / "layouts.json"
     layouts = json.loads(path.read_text()) if path.exists() else {}
     layouts |= {str(case): case.find_layout(folder) for case in LAYOUTS if str(case) not in layouts}

@@ -113,3 +113,8 @@ def test_pickled_streams_go_on_though_their_state_has_grown(tmp_path):
     np.testing.assert_equal(sampler.state["h"], pattern(9))
     first, second = (sampler.run(None, {"x": pattern(9)}, seed=7)[0] for _ in range(2))
     assert (first != second).all()
+
+
+def test_pickled_stream_of_float64_goes_on_though_its_state_was_float32():
+    stream = pickle.loads((STORED / "float64-stream.pickle").read_bytes())
+    assert stream.run(None, {"x": np.array([4.0])})[0].tolist() == [7.5]

@@ -368,3 +368,14 @@ def test_free_batch_is_refused_with_the_flag_to_add(tmp_path):
 )
 def test_wrong_flag(flag, message, tmp_path):
     assert message in rnnc("verify", save(tmp_path, gru()), "--stream", flag, status=2).stderr
+
+
+def test_empty_chunk_answers_with_a_last_frame_that_meets_a_free_axis(tmp_path):
+    text = """m (float[time, 4] x, float[4, n] e) => (float[n] y) <int64 end = {-1}> {
+      last = Gather(x, end)  y = MatMul(last, e)
+    }"""
+    model, inputs = from_text(tmp_path / "m.onnx", text), {"x": noise(3, 4), "e": noise(4, 5)}
+    library = Library(model, tmp_path, "--stream", "x=0")
+    state = library.new_state()
+    library(inputs, state)
+    assert_close(library(inputs | {"x": noise(0, 4)}, state), reference(model, inputs))

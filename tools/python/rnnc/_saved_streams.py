@@ -78,10 +78,18 @@ def _is_found(field: dict[str, Any]) -> bool:
 
 
 def _load_first_fields(program: Program, state: bytearray, saved: bytes) -> bool:
-    """The first release had only the paired and the found fields, which still come first."""
-    fields = [(f, view) for f, view in program.view_state(state) if "name" in f or _is_found(f)]
-    end = max(field["offset"] + max(view.nbytes, view.itemsize) for field, view in fields)
-    if len(saved) != end + -end % max(view.itemsize for _, view in fields):
+    """The first release had only the paired and the found fields, and found no float64 ones."""
+    places, end, widest = [], 0, 1
+    for field, view in program.view_state(state):
+        if "name" in field or _is_found(field):
+            is_widened = _is_found(field) and view.dtype == np.float64
+            dtype = np.dtype(np.float32) if is_widened else view.dtype
+            end += -end % dtype.itemsize
+            places.append((view, dtype, end))
+            end += max(view.size, 1) * dtype.itemsize
+            widest = max(widest, dtype.itemsize)
+    if len(saved) != end + -end % widest:
         return False
-    state[:end] = saved[:end]
+    for view, dtype, offset in places:
+        view[...] = np.frombuffer(saved, dtype, view.size, offset).reshape(view.shape)
     return True
