@@ -1,21 +1,11 @@
 rnnc_library(RnncCodegen
-  Backend.cpp
   Compile.cpp
-  ConstantArrays.cpp
-  Dispatch.cpp
-  Footprint.cpp
-  HeliumComparisons.cpp
-  Lowering.cpp
-  SoftMath.cpp
-  StackBound.cpp
-  Target.cpp
-  WeightsBlob.cpp
   emit/BatchEntryPoints.cpp
   emit/DepthLoop.cpp
   emit/Emitter.cpp
   emit/EntryPoints.cpp
-  emit/FloatMode.cpp
   emit/FixedPoint.cpp
+  emit/FloatMode.cpp
   emit/Gates.cpp
   emit/KernelEmitter.cpp
   emit/ModuleEmitter.cpp
@@ -31,6 +21,7 @@ rnnc_library(RnncCodegen
   emit/TeamEmitter.cpp
   emit/TileEmitter.cpp
   emit/VectorMath.cpp
+  emit/WeightsBlob.cpp
   emit/WeightsEmitter.cpp
   gpu/Cell.cpp
   gpu/Device.cpp
@@ -45,8 +36,16 @@ rnnc_library(RnncCodegen
   gpu/ResidentStage.cpp
   gpu/ResidentTask.cpp
   gpu/SpreadTask.cpp
+  llvm/Backend.cpp
+  llvm/ConstantArrays.cpp
+  llvm/Dispatch.cpp
+  llvm/HeliumComparisons.cpp
+  llvm/Lowering.cpp
+  llvm/SoftMath.cpp
+  llvm/StackBound.cpp
   plan/Allocation.cpp
   plan/BatchPlan.cpp
+  plan/Footprint.cpp
   plan/Limits.cpp
   plan/Nest.cpp
   plan/Placement.cpp
@@ -66,9 +65,10 @@ rnnc_library(RnncCodegen
   target/AArch64.cpp
   target/Architecture.cpp
   target/Arm.cpp
-  target/Platform.cpp
   target/Nvidia.cpp
+  target/Platform.cpp
   target/RiscV.cpp
+  target/Target.cpp
   target/WebAssembly.cpp
   target/X86.cpp
   target/X86Extensions.cpp

@@ -3,8 +3,8 @@
 #ifndef RNNC_CODEGEN_COMPILE_H
 #define RNNC_CODEGEN_COMPILE_H
 
-#include "codegen/Target.h"
-#include "ir/Interface.h"
+#include "codegen/target/Target.h"
+#include "ir/dialect/Interface.h"
 #include "passes/WeightType.h"
 
 #include "llvm/Support/MemoryBuffer.h"

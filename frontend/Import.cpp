@@ -1,11 +1,11 @@
 #include "frontend/Import.h"
 
-#include "frontend/LostConstants.h"
-#include "frontend/Operators.h"
-#include "frontend/OptionalInputs.h"
 #include "frontend/Signature.h"
-#include "frontend/Structure.h"
 #include "frontend/Tidy.h"
+#include "frontend/onnx/LostConstants.h"
+#include "frontend/onnx/Operators.h"
+#include "frontend/onnx/OptionalInputs.h"
+#include "frontend/onnx/weights/Structure.h"
 #include "ir/Limits.h"
 
 #include "mlir/IR/Verifier.h"

@@ -3,7 +3,7 @@
 #ifndef RNNC_FRONTEND_IMPORT_H
 #define RNNC_FRONTEND_IMPORT_H
 
-#include "ir/Interface.h"
+#include "ir/dialect/Interface.h"
 
 #include "llvm/Support/Error.h"
 

@@ -1,7 +1,7 @@
 #include "frontend/Signature.h"
 
 #include "frontend/CName.h"
-#include "frontend/OptionalInputs.h"
+#include "frontend/onnx/OptionalInputs.h"
 #include "ir/Spelling.h"
 
 namespace rnnc {

@@ -4,8 +4,8 @@
 #ifndef RNNC_FRONTEND_SIGNATURE_H
 #define RNNC_FRONTEND_SIGNATURE_H
 
-#include "frontend/Graph.h"
-#include "frontend/Importer.h"
+#include "frontend/onnx/Importer.h"
+#include "frontend/onnx/reader/Graph.h"
 
 namespace rnnc {
 

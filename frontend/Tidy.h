@@ -3,7 +3,7 @@
 #ifndef RNNC_FRONTEND_TIDY_H
 #define RNNC_FRONTEND_TIDY_H
 
-#include "frontend/Importer.h"
+#include "frontend/onnx/Importer.h"
 
 namespace rnnc {
 

@@ -1,7 +1,7 @@
 #include "passes/Passes.h"
 #include "passes/Rewriting.h"
 
-#include "ir/Draws.h"
+#include "ir/dialect/Draws.h"
 
 #include "mlir/IR/IRMapping.h"
 

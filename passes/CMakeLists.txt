@@ -26,6 +26,10 @@ rnnc_library(RnncPasses
   Sources.cpp
   UnrollScans.cpp
   WidenFunctions.cpp
+  reroll/Cell.cpp
+  reroll/Roll.cpp
+  reroll/Search.cpp
+  reroll/Step.cpp
   stream/BatchedScans.cpp
   stream/Clocks.cpp
   stream/Doubts.cpp
@@ -37,9 +41,5 @@ rnnc_library(RnncPasses
   stream/Stream.cpp
   stream/Streamer.cpp
   stream/Windows.cpp
-  reroll/Cell.cpp
-  reroll/Roll.cpp
-  reroll/Search.cpp
-  reroll/Step.cpp
   DEPENDS RnncPassesGenerated
   LINK RnncIR)

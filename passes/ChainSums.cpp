@@ -1,9 +1,9 @@
-#include "ir/Chain.h"
+#include "ir/dialect/Chain.h"
 #include "passes/Passes.h"
 #include "passes/Rewriting.h"
 
-#include "ir/Constant.h"
-#include "ir/Subnormals.h"
+#include "ir/dialect/Constant.h"
+#include "ir/dialect/Subnormals.h"
 
 namespace rnnc {
 

@@ -1,7 +1,7 @@
 #include "passes/Passes.h"
 #include "passes/Rewriting.h"
 
-#include "ir/Scalar.h"
+#include "ir/dialect/Scalar.h"
 
 namespace rnnc {
 

@@ -1,8 +1,8 @@
 #include "passes/Passes.h"
 #include "passes/Rewriting.h"
 
-#include "ir/Constant.h"
-#include "ir/Element.h"
+#include "ir/dialect/Constant.h"
+#include "ir/eval/Element.h"
 
 #include <cmath>
 

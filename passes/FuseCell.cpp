@@ -1,5 +1,5 @@
-#include "ir/Chain.h"
-#include "ir/Subnormals.h"
+#include "ir/dialect/Chain.h"
+#include "ir/dialect/Subnormals.h"
 #include "passes/Passes.h"
 
 #include "mlir/Analysis/TopologicalSortUtils.h"

@@ -1,5 +1,5 @@
-#include "ir/Chain.h"
-#include "ir/Scans.h"
+#include "ir/dialect/Chain.h"
+#include "ir/dialect/Scans.h"
 #include "passes/Passes.h"
 #include "passes/Rewriting.h"
 

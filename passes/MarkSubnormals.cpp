@@ -9,10 +9,10 @@
 #include "passes/Passes.h"
 #include "passes/Sources.h"
 
-#include "ir/Constant.h"
-#include "ir/Element.h"
-#include "ir/External.h"
-#include "ir/Subnormals.h"
+#include "ir/dialect/Constant.h"
+#include "ir/dialect/External.h"
+#include "ir/dialect/Subnormals.h"
+#include "ir/eval/Element.h"
 
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/TypeSwitch.h"

@@ -3,7 +3,7 @@
 #ifndef RNNC_PASSES_MERGEEQUAL_H
 #define RNNC_PASSES_MERGEEQUAL_H
 
-#include "ir/Ops.h"
+#include "ir/dialect/Ops.h"
 
 namespace rnnc {
 

@@ -1,8 +1,8 @@
 #include "passes/Passes.h"
 #include "passes/Rewriting.h"
 
-#include "ir/Constant.h"
-#include "ir/Repeats.h"
+#include "ir/dialect/Constant.h"
+#include "ir/dialect/Repeats.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 

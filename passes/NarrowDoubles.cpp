@@ -1,7 +1,7 @@
 #include "passes/Passes.h"
 #include "passes/Rewriting.h"
 
-#include "ir/Trained.h"
+#include "ir/dialect/Trained.h"
 
 namespace rnnc {
 

@@ -2,9 +2,9 @@
 #include "passes/Passes.h"
 #include "passes/Rewriting.h"
 
-#include "ir/Constant.h"
-#include "ir/External.h"
-#include "ir/Trained.h"
+#include "ir/dialect/Constant.h"
+#include "ir/dialect/External.h"
+#include "ir/dialect/Trained.h"
 
 namespace rnnc {
 

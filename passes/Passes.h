@@ -3,7 +3,7 @@
 #ifndef RNNC_PASSES_PASSES_H
 #define RNNC_PASSES_PASSES_H
 
-#include "ir/Ops.h"
+#include "ir/dialect/Ops.h"
 #include "passes/WeightType.h"
 
 #include "mlir/Pass/Pass.h"

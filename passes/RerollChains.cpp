@@ -3,8 +3,8 @@
 #include "passes/Rewriting.h"
 #include "passes/reroll/Search.h"
 
-#include "ir/Constant.h"
-#include "ir/External.h"
+#include "ir/dialect/Constant.h"
+#include "ir/dialect/External.h"
 
 namespace rnnc {
 

@@ -1,9 +1,9 @@
 #include "passes/Rewriting.h"
 
-#include "ir/Fold.h"
-#include "ir/Scans.h"
-#include "ir/Subnormals.h"
-#include "ir/Trained.h"
+#include "ir/dialect/Scans.h"
+#include "ir/dialect/Subnormals.h"
+#include "ir/dialect/Trained.h"
+#include "ir/eval/Fold.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"

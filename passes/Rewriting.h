@@ -3,7 +3,7 @@
 #ifndef RNNC_PASSES_REWRITING_H
 #define RNNC_PASSES_REWRITING_H
 
-#include "ir/ArrayBuilder.h"
+#include "ir/dialect/ArrayBuilder.h"
 
 #include "mlir/IR/PatternMatch.h"
 

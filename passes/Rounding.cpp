@@ -1,6 +1,6 @@
 #include "passes/Rounding.h"
 
-#include "ir/Constant.h"
+#include "ir/dialect/Constant.h"
 
 #include <cmath>
 

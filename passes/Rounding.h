@@ -3,7 +3,7 @@
 #ifndef RNNC_PASSES_ROUNDING_H
 #define RNNC_PASSES_ROUNDING_H
 
-#include "ir/Access.h"
+#include "ir/dialect/Access.h"
 #include "passes/WeightType.h"
 
 namespace rnnc {

@@ -2,7 +2,7 @@
 #include "passes/Rewriting.h"
 #include "passes/Slicing.h"
 
-#include "ir/Constant.h"
+#include "ir/dialect/Constant.h"
 
 namespace rnnc {
 

@@ -3,7 +3,7 @@
 #ifndef RNNC_PASSES_SOURCES_H
 #define RNNC_PASSES_SOURCES_H
 
-#include "ir/Ops.h"
+#include "ir/dialect/Ops.h"
 
 namespace rnnc {
 

@@ -1,7 +1,7 @@
 #include "passes/Passes.h"
 #include "passes/Rewriting.h"
 
-#include "ir/Constant.h"
+#include "ir/dialect/Constant.h"
 
 #include "mlir/IR/IRMapping.h"
 

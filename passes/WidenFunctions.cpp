@@ -2,7 +2,7 @@
 #include "passes/Rewriting.h"
 #include "passes/Sources.h"
 
-#include "ir/Scalar.h"
+#include "ir/dialect/Scalar.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/SetVector.h"

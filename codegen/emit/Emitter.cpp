@@ -1,6 +1,6 @@
 #include "codegen/emit/Emitter.h"
 
-#include "ir/Repeats.h"
+#include "ir/dialect/Repeats.h"
 
 #include "mlir/IR/TypeUtilities.h"
 

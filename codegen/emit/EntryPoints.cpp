@@ -1,6 +1,6 @@
 #include "codegen/emit/EntryPoints.h"
 
-#include "codegen/ContextFields.h"
+#include "codegen/emit/ContextFields.h"
 #include "codegen/emit/EntryPoint.h"
 #include "codegen/emit/FloatMode.h"
 #include "codegen/emit/WeightsEmitter.h"

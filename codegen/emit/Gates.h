@@ -3,7 +3,7 @@
 #ifndef RNNC_CODEGEN_EMIT_GATES_H
 #define RNNC_CODEGEN_EMIT_GATES_H
 
-#include "ir/Ops.h"
+#include "ir/dialect/Ops.h"
 
 namespace rnnc {
 

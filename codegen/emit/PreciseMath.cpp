@@ -2,7 +2,7 @@
 
 #include "codegen/emit/PreciseMath.h"
 
-#include "ir/Scalar.h"
+#include "ir/dialect/Scalar.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/ADT/TypeSwitch.h"

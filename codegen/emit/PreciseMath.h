@@ -5,7 +5,7 @@
 #ifndef RNNC_CODEGEN_EMIT_PRECISEMATH_H
 #define RNNC_CODEGEN_EMIT_PRECISEMATH_H
 
-#include "ir/Real.h"
+#include "ir/dialect/Real.h"
 
 namespace rnnc {
 

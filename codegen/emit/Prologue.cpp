@@ -1,7 +1,7 @@
 #include "codegen/emit/Prologue.h"
 
 #include "codegen/plan/Limits.h"
-#include "ir/Repeats.h"
+#include "ir/dialect/Repeats.h"
 
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SetVector.h"

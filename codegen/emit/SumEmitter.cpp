@@ -4,7 +4,7 @@
 #include "codegen/emit/Primitives.h"
 #include "codegen/schedule/Lookahead.h"
 #include "codegen/schedule/TileCost.h"
-#include "ir/Scalar.h"
+#include "ir/dialect/Scalar.h"
 
 #include "mlir/IR/TypeUtilities.h"
 

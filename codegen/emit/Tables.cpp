@@ -1,7 +1,7 @@
 #include "codegen/emit/Tables.h"
 
 #include "codegen/emit/Primitives.h"
-#include "ir/Scalar.h"
+#include "ir/dialect/Scalar.h"
 
 #include <cmath>
 

@@ -3,8 +3,8 @@
 #include "codegen/emit/Gates.h"
 #include "codegen/emit/PreciseMath.h"
 #include "codegen/emit/Tables.h"
-#include "ir/Scalar.h"
-#include "ir/Subnormals.h"
+#include "ir/dialect/Scalar.h"
+#include "ir/dialect/Subnormals.h"
 
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/IR/IRMapping.h"

@@ -1,6 +1,6 @@
 #include "codegen/emit/WeightsEmitter.h"
 
-#include "codegen/ContextFields.h"
+#include "codegen/emit/ContextFields.h"
 #include "codegen/emit/Prologue.h"
 #include "runtime/rnnc_runtime.h"
 

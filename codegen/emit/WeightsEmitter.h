@@ -3,8 +3,8 @@
 #ifndef RNNC_CODEGEN_EMIT_WEIGHTSEMITTER_H
 #define RNNC_CODEGEN_EMIT_WEIGHTSEMITTER_H
 
-#include "codegen/WeightsBlob.h"
 #include "codegen/emit/ModuleEmitter.h"
+#include "codegen/emit/WeightsBlob.h"
 
 #include <map>
 

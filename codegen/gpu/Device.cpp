@@ -2,7 +2,7 @@
 
 #include "codegen/emit/Primitives.h"
 #include "codegen/emit/VectorMath.h"
-#include "ir/Scalar.h"
+#include "ir/dialect/Scalar.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"

@@ -1,8 +1,8 @@
 #include "codegen/gpu/GpuProgram.h"
 
-#include "codegen/Lowering.h"
 #include "codegen/gpu/HostInterface.h"
 #include "codegen/gpu/Kernels.h"
+#include "codegen/llvm/Lowering.h"
 #include "codegen/target/Nvidia.h"
 #include "runtime/rnnc_gpu.h"
 

@@ -1,7 +1,7 @@
 #include "codegen/gpu/HostInterface.h"
 
 #include "codegen/emit/Prologue.h"
-#include "ir/Constant.h"
+#include "ir/dialect/Constant.h"
 #include "runtime/rnnc_runtime.h"
 
 #include "llvm/IR/IRBuilder.h"

@@ -1,6 +1,6 @@
 #include "codegen/gpu/Kernels.h"
 
-#include "codegen/Backend.h"
+#include "codegen/llvm/Backend.h"
 
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/TargetSelect.h"

@@ -3,7 +3,7 @@
 #include "codegen/gpu/Task.h"
 
 #include "codegen/emit/ModuleEmitter.h"
-#include "ir/Scalar.h"
+#include "ir/dialect/Scalar.h"
 
 namespace rnnc {
 

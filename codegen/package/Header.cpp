@@ -1,6 +1,6 @@
 // Gathers what Header.mustache needs to know about a model.
 
-#include "codegen/WeightsBlob.h"
+#include "codegen/emit/WeightsBlob.h"
 #include "codegen/package/Bounds.h"
 #include "codegen/package/Embedded.h"
 #include "codegen/package/Package.h"

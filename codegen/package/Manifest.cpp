@@ -1,4 +1,4 @@
-#include "codegen/WeightsBlob.h"
+#include "codegen/emit/WeightsBlob.h"
 #include "codegen/package/Bounds.h"
 #include "codegen/package/Package.h"
 #include "codegen/package/Text.h"

@@ -1,9 +1,9 @@
 #include "codegen/package/Package.h"
 
-#include "codegen/WeightsBlob.h"
-#include "codegen/link/Linker.h"
+#include "codegen/emit/WeightsBlob.h"
 #include "codegen/package/Embedded.h"
 #include "codegen/package/RuntimeMembers.h"
+#include "codegen/package/link/Linker.h"
 #include "codegen/package/web/WebPackage.h"
 
 #include "llvm/Object/ArchiveWriter.h"

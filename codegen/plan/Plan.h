@@ -8,8 +8,8 @@
 #ifndef RNNC_CODEGEN_PLAN_PLAN_H
 #define RNNC_CODEGEN_PLAN_PLAN_H
 
-#include "codegen/Target.h"
-#include "ir/Interface.h"
+#include "codegen/target/Target.h"
+#include "ir/dialect/Interface.h"
 
 #include <deque>
 #include <variant>
@@ -126,7 +126,8 @@ struct Kernel {
   std::vector<Transfer> outputs = {};
   /// In a scan, 0 and 1 on alternate steps, and how many steps came before.
   Extent parity = 0, stepsDone = 0;
-  /// Whether subnormal numbers must not be flushed; see `ir/Subnormals.h`.
+  /// Whether subnormal numbers must not be flushed; see
+  /// `ir/dialect/Subnormals.h`.
   bool keepsSubnormals = false;
   /// Whether floats are held as integers, which can fail; see `FixedPoint.h`.
   bool inFixedPoint = false;

@@ -2,7 +2,7 @@
 
 #include "codegen/plan/Nest.h"
 #include "codegen/plan/Planner.h"
-#include "ir/Subnormals.h"
+#include "ir/dialect/Subnormals.h"
 
 namespace rnnc {
 

@@ -2,11 +2,11 @@
 
 #include "codegen/plan/Planner.h"
 
-#include "ir/Chain.h"
-#include "ir/Constant.h"
-#include "ir/External.h"
-#include "ir/Subnormals.h"
-#include "ir/Trained.h"
+#include "ir/dialect/Chain.h"
+#include "ir/dialect/Constant.h"
+#include "ir/dialect/External.h"
+#include "ir/dialect/Subnormals.h"
+#include "ir/dialect/Trained.h"
 #include "runtime/rnnc_runtime.h"
 
 #include "llvm/ADT/TypeSwitch.h"

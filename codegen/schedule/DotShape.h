@@ -3,7 +3,7 @@
 #ifndef RNNC_CODEGEN_SCHEDULE_DOTSHAPE_H
 #define RNNC_CODEGEN_SCHEDULE_DOTSHAPE_H
 
-#include "codegen/Target.h"
+#include "codegen/target/Target.h"
 
 namespace rnnc {
 

@@ -3,7 +3,7 @@
 #ifndef RNNC_CODEGEN_TARGET_EXTENSIONS_H
 #define RNNC_CODEGEN_TARGET_EXTENSIONS_H
 
-#include "codegen/Target.h"
+#include "codegen/target/Target.h"
 
 namespace llvm {
 class Function;

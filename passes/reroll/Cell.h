@@ -3,7 +3,7 @@
 #ifndef RNNC_PASSES_REROLL_CELL_H
 #define RNNC_PASSES_REROLL_CELL_H
 
-#include "ir/ArrayBuilder.h"
+#include "ir/dialect/ArrayBuilder.h"
 
 namespace rnnc::reroll {
 

@@ -3,7 +3,7 @@
 #ifndef RNNC_PASSES_REROLL_SEARCH_H
 #define RNNC_PASSES_REROLL_SEARCH_H
 
-#include "ir/Ops.h"
+#include "ir/dialect/Ops.h"
 
 namespace rnnc::reroll {
 

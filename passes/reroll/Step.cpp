@@ -1,8 +1,8 @@
 #include "passes/reroll/Step.h"
 
-#include "ir/Constant.h"
-#include "ir/External.h"
-#include "ir/Fold.h"
+#include "ir/dialect/Constant.h"
+#include "ir/dialect/External.h"
+#include "ir/eval/Fold.h"
 
 namespace rnnc::reroll {
 

@@ -1,11 +1,11 @@
-// Random draws are hashes of the seed; see `ir/Draws.h`. A stream adds counters
-// to its state, so that they go on from call to call:
+// Random draws are hashes of the seed; see `ir/dialect/Draws.h`. A stream adds
+// counters to its state, so that they go on from call to call:
 //
 // - What is drawn for each frame is numbered by the frames so far.
 // - What all frames share is drawn once, by the stream's first call.
 // - Anything else, such as a sample from a head, is drawn anew by each call.
 
-#include "ir/Draws.h"
+#include "ir/dialect/Draws.h"
 #include "passes/stream/Streamer.h"
 
 #include <map>

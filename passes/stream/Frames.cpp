@@ -1,7 +1,7 @@
 // Operations that treat each frame on its own, and so only change their types.
 
-#include "ir/External.h"
-#include "ir/HostArray.h"
+#include "ir/dialect/External.h"
+#include "ir/eval/HostArray.h"
 #include "passes/stream/Streamer.h"
 
 namespace rnnc {

@@ -1,6 +1,6 @@
 // Layers and scans. Over time, they start each chunk where the last one ended.
 
-#include "ir/Fold.h"
+#include "ir/eval/Fold.h"
 #include "passes/stream/Streamer.h"
 
 #include "mlir/Transforms/RegionUtils.h"

@@ -1,9 +1,9 @@
 // What one call leaves for the next: states that were found, and those that the
 // user paired with --state.
 
-#include "ir/Constant.h"
-#include "ir/External.h"
-#include "ir/HostArray.h"
+#include "ir/dialect/Constant.h"
+#include "ir/dialect/External.h"
+#include "ir/eval/HostArray.h"
 #include "passes/stream/Streamer.h"
 
 #include "llvm/ADT/StringSet.h"

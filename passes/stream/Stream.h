@@ -4,7 +4,7 @@
 #ifndef RNNC_PASSES_STREAM_STREAM_H
 #define RNNC_PASSES_STREAM_STREAM_H
 
-#include "ir/Interface.h"
+#include "ir/dialect/Interface.h"
 
 namespace rnnc {
 

@@ -2,7 +2,7 @@
 
 #include "passes/stream/Streamer.h"
 
-#include "ir/Draws.h"
+#include "ir/dialect/Draws.h"
 #include "passes/Rewriting.h"
 
 #include "mlir/IR/AttrTypeSubElements.h"

@@ -7,7 +7,7 @@
 #ifndef RNNC_PASSES_STREAM_STREAMER_H
 #define RNNC_PASSES_STREAM_STREAMER_H
 
-#include "ir/AxisMark.h"
+#include "ir/dialect/AxisMark.h"
 #include "passes/stream/Stream.h"
 
 #include "llvm/ADT/SetVector.h"

@@ -3,8 +3,8 @@
 
 #include "test/codegen/Compiled.h"
 
-#include "ir/ArrayBuilder.h"
-#include "ir/Evaluator.h"
+#include "ir/dialect/ArrayBuilder.h"
+#include "ir/eval/Evaluator.h"
 #include "tools/rnnc/Comparison.h"
 
 #include <gtest/gtest.h>

@@ -2,7 +2,7 @@
 
 #include "test/fuzz/Targets.h"
 
-#include "frontend/Reader.h"
+#include "frontend/onnx/reader/Reader.h"
 #include "test/fuzz/Sample.h"
 #include "tools/rnnc/Loader.h"
 #include "tools/rnnc/MemoryFlags.h"

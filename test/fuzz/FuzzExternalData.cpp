@@ -1,6 +1,6 @@
 #include "test/fuzz/Targets.h"
 
-#include "frontend/Reader.h"
+#include "frontend/onnx/reader/Reader.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"

@@ -1,7 +1,7 @@
 #include "test/fuzz/Targets.h"
 
-#include "frontend/ExternalWeights.h"
-#include "frontend/ModelFiles.h"
+#include "frontend/onnx/reader/ModelFiles.h"
+#include "frontend/onnx/weights/ExternalWeights.h"
 
 namespace rnnc {
 

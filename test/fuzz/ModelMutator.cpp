@@ -1,6 +1,6 @@
 #include "test/fuzz/ModelMutator.h"
 
-#include "frontend/Reader.h"
+#include "frontend/onnx/reader/Reader.h"
 
 #include <random>
 

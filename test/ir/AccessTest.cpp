@@ -1,4 +1,4 @@
-#include "ir/Access.h"
+#include "ir/dialect/Access.h"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "ir/Conditions.h"
+#include "ir/extent/Conditions.h"
 
 #include <gtest/gtest.h>
 

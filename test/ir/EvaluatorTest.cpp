@@ -1,4 +1,4 @@
-#include "ir/Evaluator.h"
+#include "ir/eval/Evaluator.h"
 
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/Regex.h"

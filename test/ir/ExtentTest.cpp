@@ -1,4 +1,4 @@
-#include "ir/Extent.h"
+#include "ir/extent/Extent.h"
 
 #include <gtest/gtest.h>
 

@@ -1,8 +1,8 @@
-#include "ir/Fold.h"
+#include "ir/eval/Fold.h"
 
-#include "ir/Constant.h"
-#include "ir/HostArray.h"
-#include "ir/Scalar.h"
+#include "ir/dialect/Constant.h"
+#include "ir/dialect/Scalar.h"
+#include "ir/eval/HostArray.h"
 
 #include <gmock/gmock.h>
 

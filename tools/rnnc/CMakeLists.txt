@@ -7,8 +7,8 @@ rnnc_library(RnncTool
   Bench.cpp
   Chunks.cpp
   CommandLine.cpp
-  Compile.cpp
   Comparison.cpp
+  Compile.cpp
   Depfile.cpp
   Errors.cpp
   Executable.cpp

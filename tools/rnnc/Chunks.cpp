@@ -1,6 +1,6 @@
 #include "tools/rnnc/Chunks.h"
 
-#include "ir/HostArray.h"
+#include "ir/eval/HostArray.h"
 #include "passes/stream/Stream.h"
 
 #include "llvm/Support/FormatVariadic.h"

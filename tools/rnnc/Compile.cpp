@@ -1,6 +1,6 @@
 // rnnc compile
 
-#include "codegen/WeightsBlob.h"
+#include "codegen/emit/WeightsBlob.h"
 #include "codegen/package/Package.h"
 #include "codegen/package/Text.h"
 #include "tools/rnnc/Depfile.h"

@@ -3,7 +3,7 @@
 #ifndef RNNC_TOOLS_RNNC_DEPFILE_H
 #define RNNC_TOOLS_RNNC_DEPFILE_H
 
-#include "codegen/files/OutputFolder.h"
+#include "codegen/package/files/OutputFolder.h"
 
 namespace rnnc {
 

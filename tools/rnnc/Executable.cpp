@@ -1,6 +1,6 @@
 #include "tools/rnnc/Executable.h"
 
-#include "codegen/WeightsBlob.h"
+#include "codegen/emit/WeightsBlob.h"
 #include "runtime/rnnc_runtime.h"
 
 #include "llvm/Support/FormatVariadic.h"

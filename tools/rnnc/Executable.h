@@ -3,7 +3,7 @@
 #ifndef RNNC_TOOLS_RNNC_EXECUTABLE_H
 #define RNNC_TOOLS_RNNC_EXECUTABLE_H
 
-#include "ir/HostTensor.h"
+#include "ir/eval/HostTensor.h"
 #include "tools/rnnc/run/Runner.h"
 
 namespace rnnc {

@@ -1,7 +1,7 @@
 #include "tools/rnnc/InputUnits.h"
 
-#include "ir/Constant.h"
-#include "ir/HostArray.h"
+#include "ir/dialect/Constant.h"
+#include "ir/eval/HostArray.h"
 
 #include <cmath>
 

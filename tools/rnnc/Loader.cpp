@@ -1,6 +1,6 @@
 #include "tools/rnnc/Loader.h"
 
-#include "ir/Constant.h"
+#include "ir/dialect/Constant.h"
 
 namespace rnnc {
 

@@ -3,7 +3,7 @@
 #ifndef RNNC_TOOLS_RNNC_LOADER_H
 #define RNNC_TOOLS_RNNC_LOADER_H
 
-#include "frontend/ExternalWeights.h"
+#include "frontend/onnx/weights/ExternalWeights.h"
 #include "tools/rnnc/Executable.h"
 #include "tools/rnnc/ModelFlags.h"
 

@@ -4,7 +4,7 @@
 // library and the digest of its layout, and the trained values give the blob.
 // If both give the same code, then the blob is right for the library.
 
-#include "codegen/WeightsBlob.h"
+#include "codegen/emit/WeightsBlob.h"
 #include "codegen/package/Text.h"
 #include "tools/rnnc/Loader.h"
 

@@ -1,6 +1,6 @@
 // The rnnc command.
 
-#include "codegen/files/Interrupts.h"
+#include "codegen/package/files/Interrupts.h"
 #include "frontend/CName.h"
 #include "ir/Spelling.h"
 #include "tools/rnnc/CommandLine.h"

@@ -1,6 +1,6 @@
 #include "tools/rnnc/ModelFlags.h"
 
-#include "codegen/Dispatch.h"
+#include "codegen/llvm/Dispatch.h"
 #include "codegen/package/RuntimeMembers.h"
 #include "runtime/rnnc_runtime.h"
 #include "tools/rnnc/ModelName.h"

@@ -1,6 +1,6 @@
 #include "tools/rnnc/Outputs.h"
 
-#include "frontend/ModelFiles.h"
+#include "frontend/onnx/reader/ModelFiles.h"
 #include "tools/rnnc/Errors.h"
 
 namespace rnnc {

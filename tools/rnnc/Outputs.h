@@ -3,7 +3,7 @@
 #ifndef RNNC_TOOLS_RNNC_OUTPUTS_H
 #define RNNC_TOOLS_RNNC_OUTPUTS_H
 
-#include "codegen/files/OutputFolder.h"
+#include "codegen/package/files/OutputFolder.h"
 
 namespace rnnc {
 

@@ -1,6 +1,6 @@
 #include "tools/rnnc/PeakRate.h"
 
-#include "codegen/Backend.h"
+#include "codegen/llvm/Backend.h"
 #include "codegen/target/Architecture.h"
 
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"

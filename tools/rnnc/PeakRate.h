@@ -3,7 +3,7 @@
 #ifndef RNNC_TOOLS_RNNC_PEAKRATE_H
 #define RNNC_TOOLS_RNNC_PEAKRATE_H
 
-#include "codegen/Target.h"
+#include "codegen/target/Target.h"
 
 namespace rnnc {
 

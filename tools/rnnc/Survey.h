@@ -3,7 +3,7 @@
 #ifndef RNNC_TOOLS_RNNC_SURVEY_H
 #define RNNC_TOOLS_RNNC_SURVEY_H
 
-#include "ir/Interface.h"
+#include "ir/dialect/Interface.h"
 
 namespace rnnc {
 

@@ -1,6 +1,6 @@
 #include "tools/rnnc/VerifySets.h"
 
-#include "ir/Evaluator.h"
+#include "ir/eval/Evaluator.h"
 #include "tools/rnnc/InputUnits.h"
 #include "tools/rnnc/RandomInputs.h"
 

@@ -1,6 +1,6 @@
 // rnnc weights
 
-#include "codegen/WeightsBlob.h"
+#include "codegen/emit/WeightsBlob.h"
 #include "codegen/package/Text.h"
 #include "tools/rnnc/Loader.h"
 #include "tools/rnnc/Outputs.h"

@@ -1,8 +1,8 @@
 #include "codegen/package/web/WebPackage.h"
 
-#include "codegen/WeightsBlob.h"
-#include "codegen/link/Linker.h"
+#include "codegen/emit/WeightsBlob.h"
 #include "codegen/package/Text.h"
+#include "codegen/package/link/Linker.h"
 #include "codegen/package/web/Templates.h"
 #include "codegen/plan/Limits.h"
 #include "runtime/rnnc_runtime.h"

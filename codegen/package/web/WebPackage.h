@@ -4,7 +4,7 @@
 #define RNNC_CODEGEN_PACKAGE_WEB_WEBPACKAGE_H
 
 #include "codegen/Compile.h"
-#include "codegen/files/OutputFolder.h"
+#include "codegen/package/files/OutputFolder.h"
 
 namespace rnnc {
 

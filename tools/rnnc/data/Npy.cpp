@@ -1,6 +1,6 @@
 #include "tools/rnnc/data/Npy.h"
 
-#include "ir/Constant.h"
+#include "ir/dialect/Constant.h"
 
 #include "llvm/Support/DataExtractor.h"
 #include "llvm/Support/EndianStream.h"

@@ -3,7 +3,7 @@
 #ifndef RNNC_TOOLS_RNNC_DATA_NPY_H
 #define RNNC_TOOLS_RNNC_DATA_NPY_H
 
-#include "ir/HostTensor.h"
+#include "ir/eval/HostTensor.h"
 
 #include "llvm/Support/Error.h"
 

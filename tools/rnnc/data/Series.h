@@ -3,7 +3,7 @@
 #ifndef RNNC_TOOLS_RNNC_DATA_SERIES_H
 #define RNNC_TOOLS_RNNC_DATA_SERIES_H
 
-#include "ir/HostTensor.h"
+#include "ir/eval/HostTensor.h"
 #include "tools/rnnc/data/Csv.h"
 
 namespace rnnc {

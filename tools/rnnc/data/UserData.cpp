@@ -1,7 +1,7 @@
 #include "tools/rnnc/data/UserData.h"
 
-#include "ir/Repeats.h"
 #include "ir/Spelling.h"
+#include "ir/dialect/Repeats.h"
 #include "tools/rnnc/data/GivenInputs.h"
 #include "tools/rnnc/data/TensorFile.h"
 

@@ -1,7 +1,7 @@
 #include "tools/rnnc/run/InProcess.h"
 
 #include "codegen/package/Package.h"
-#include "ir/HostMemory.h"
+#include "ir/eval/HostMemory.h"
 
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
 

@@ -1,6 +1,6 @@
 // Runs a model's .wasm in Node, with Guest.mjs.
 
-#include "codegen/files/TemporaryFolder.h"
+#include "codegen/package/files/TemporaryFolder.h"
 #include "codegen/package/web/WebPackage.h"
 #include "tools/rnnc/run/Guest.h"
 #include "tools/rnnc/run/Remote.h"

@@ -1,6 +1,6 @@
 #include "tools/rnnc/run/Process.h"
 
-#include "codegen/files/Interrupts.h"
+#include "codegen/package/files/Interrupts.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Errno.h"

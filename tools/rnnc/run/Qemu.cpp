@@ -1,7 +1,7 @@
 // Runs a model's archive in QEMU, linked with Guest.c by a GNU cross compiler.
 
-#include "codegen/files/TemporaryFolder.h"
 #include "codegen/package/Package.h"
+#include "codegen/package/files/TemporaryFolder.h"
 #include "codegen/target/Architecture.h"
 #include "tools/rnnc/run/Guest.h"
 #include "tools/rnnc/run/Remote.h"

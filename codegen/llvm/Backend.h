@@ -1,0 +1,42 @@
+// From LLVM IR to machine code.
+
+#ifndef RNNC_CODEGEN_LLVM_BACKEND_H
+#define RNNC_CODEGEN_LLVM_BACKEND_H
+
+#include "codegen/target/Target.h"
+
+#include "llvm/IR/Module.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Target/TargetMachine.h"
+
+namespace rnnc {
+
+struct MachineCode {
+  std::unique_ptr<llvm::MemoryBuffer> file;
+  int64_t codeBytes = 0, constantBytes = 0, stackBytes = 0;
+};
+
+class Backend {
+public:
+  static llvm::Expected<Backend> create(const Target &target);
+
+  /// Sets the functions' attributes and cleans the code up. The kernels arrive
+  /// tiled, unrolled and vectorised, so this is a short pipeline.
+  void optimize(llvm::Module &module) const;
+  llvm::Expected<MachineCode> emitObject(llvm::Module &module) const;
+  void printAssembly(llvm::Module &module, raw_ostream &os) const;
+
+private:
+  Target target;
+  std::unique_ptr<llvm::TargetMachine> machine;
+};
+
+/// Runs LLVM's passes, given as `opt -passes` takes them.
+void runPipeline(llvm::TargetMachine &machine, llvm::Module &module,
+                 StringRef pipeline);
+SmallVector<char, 0> emitFile(llvm::TargetMachine &machine,
+                              llvm::Module &module, llvm::CodeGenFileType type);
+
+} // namespace rnnc
+
+#endif // RNNC_CODEGEN_LLVM_BACKEND_H

@@ -1,0 +1,68 @@
+#include "codegen/llvm/StackBound.h"
+
+#include "codegen/target/Architecture.h"
+
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/InstIterator.h"
+
+namespace rnnc {
+
+/// Covers the deepest arithmetic routine of libgcc and of compiler-rt, which is
+/// a division of 64-bit numbers on a Cortex-M0.
+constexpr int64_t kHelperStackBytes = 160;
+
+/// Learns the size of each frame from the warning that it exceeds zero.
+struct StackBound::Listener : llvm::DiagnosticHandler {
+  decltype(StackBound::frames) frames;
+
+  bool handleDiagnostics(const llvm::DiagnosticInfo &info) override {
+    const auto *frame = dyn_cast<llvm::DiagnosticInfoStackSize>(&info);
+    if (frame)
+      (*frames)[&frame->getFunction()] = frame->getStackSize();
+    return frame;
+  }
+};
+
+StackBound::StackBound(llvm::Module &module, const Target &target)
+    : module(module), target(target),
+      frames(std::make_shared<decltype(frames)::element_type>()) {
+  for (llvm::Function &function : module)
+    function.addFnAttr("warn-stack-size", "0");
+  auto listener = std::make_unique<Listener>();
+  listener->frames = frames;
+  module.getContext().setDiagnosticHandler(std::move(listener));
+}
+
+int64_t StackBound::getBytes(bool usesHelpers) const {
+  const Architecture::StackRules rules =
+      Architecture::of(target).getStackRules();
+  DenseMap<const llvm::Function *, int64_t> depths;
+  // A function that is only named, to be called by another, counts as called.
+  // Nothing is recursive.
+  std::function<int64_t(const llvm::Function &)> getDepth =
+      [&](const llvm::Function &function) {
+        if (auto [known, isNew] = depths.try_emplace(&function, 0); !isNew)
+          return known->second;
+        int64_t below = 0;
+        for (const llvm::Instruction &instruction : instructions(function))
+          for (const llvm::Value *operand : instruction.operand_values())
+            if (const auto *callee = dyn_cast<llvm::Function>(operand);
+                callee && !callee->isDeclaration())
+              below = std::max(below, getDepth(*callee));
+        // The caller's frame does not always include the arguments.
+        const int64_t arguments = std::max<int64_t>(
+            static_cast<int64_t>(function.arg_size()) - rules.registerArguments,
+            0);
+        return depths[&function] = rules.callBytes +
+                                   arguments * target.pointerBits / 8 +
+                                   frames->lookup(&function) + below;
+      };
+  int64_t deepest = 0;
+  for (const llvm::Function &function : module)
+    deepest = std::max(deepest, getDepth(function));
+  return llvm::alignTo(deepest + rules.redZoneBytes +
+                           (usesHelpers ? kHelperStackBytes : 0),
+                       2 * target.pointerBits / 8);
+}
+
+} // namespace rnnc

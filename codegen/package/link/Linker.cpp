@@ -1,0 +1,84 @@
+#include "codegen/package/link/Linker.h"
+
+#include "codegen/package/files/TemporaryFolder.h"
+
+#include "lld/Common/Driver.h"
+#include "llvm/ADT/SmallVectorExtras.h"
+
+LLD_HAS_DRIVER(elf)
+LLD_HAS_DRIVER(wasm)
+
+namespace rnnc {
+
+static llvm::Error runLld(llvm::ArrayRef<std::string> words) {
+  const auto arguments = llvm::map_to_vector(
+      words, [](const std::string &word) { return word.c_str(); });
+  std::string messages;
+  llvm::raw_string_ostream os(messages);
+  const lld::Result result = lld::lldMain(
+      arguments, os, os,
+      {{lld::Gnu, &lld::elf::link}, {lld::Wasm, &lld::wasm::link}});
+  if (result.retCode == 0)
+    return llvm::Error::success();
+  return llvm::createStringError("linking failed: " +
+                                 llvm::StringRef(messages).trim());
+}
+
+llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
+linkInProcess(LinkFormat format, llvm::ArrayRef<std::string> flags,
+              llvm::ArrayRef<llvm::MemoryBufferRef> inputs) {
+  // lld reads and writes only files.
+  TemporaryFolder folder;
+  if (llvm::Error error = folder.create())
+    return error;
+  // lld maps its output into memory, so a full disk would crash it.
+  uint64_t bytes = 1 << 17;
+  for (const llvm::MemoryBufferRef &input : inputs)
+    bytes += 2 * input.getBufferSize();
+  if (llvm::Error error = folder.expectRoomFor(bytes))
+    return error;
+  const std::string output = folder.getPath("linked");
+  std::vector<std::string> words{format == LinkFormat::Elf ? "ld.lld"
+                                                           : "wasm-ld",
+                                 "--threads=1", "-o", output};
+  llvm::append_range(words, flags);
+  for (const llvm::MemoryBufferRef &input : inputs) {
+    const llvm::StringRef name = input.getBufferIdentifier();
+    words.push_back(folder.getPath(name));
+    if (llvm::Error error = folder.write(name, input.getBuffer()))
+      return error;
+  }
+  if (llvm::Error error = runLld(words))
+    return error;
+  return llvm::errorOrToExpected(llvm::MemoryBuffer::getFile(
+      output, /*IsText=*/false, /*RequiresNullTerminator=*/false));
+}
+
+llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
+linkSharedObject(llvm::MemoryBufferRef archive, llvm::StringRef soname,
+                 const llvm::Triple &triple,
+                 llvm::ArrayRef<llvm::StringRef> libraries) {
+  // lld lists as needed only the libraries that it is given, so each gets an
+  // empty stand-in. It takes nothing from the archive but the kind of machine.
+  std::vector<std::unique_ptr<llvm::MemoryBuffer>> standIns;
+  std::vector<llvm::MemoryBufferRef> inputs{archive};
+  for (const llvm::StringRef library : libraries) {
+    if (llvm::Error error =
+            linkInProcess(LinkFormat::Elf,
+                          {"--shared", "--soname=" + library.str()}, archive)
+                .moveInto(standIns.emplace_back()))
+      return error;
+    inputs.emplace_back(standIns.back()->getBuffer(), library);
+  }
+  // Android's pages may have 16 KiB on any processor, and Linux's 64 on Arm.
+  const bool isArm = triple.isAArch64() || triple.isARM() || triple.isThumb();
+  return linkInProcess(
+      LinkFormat::Elf,
+      {"--shared", "--soname=" + soname.str(), "-Bsymbolic", "--eh-frame-hdr",
+       "--hash-style=both", "-znow", "-zcommon-page-size=16384",
+       isArm ? "-zmax-page-size=65536" : "-zmax-page-size=16384",
+       "--whole-archive"},
+      inputs);
+}
+
+} // namespace rnnc

@@ -1,0 +1,43 @@
+// A model that was exported for a fixed length spells that length out, in more
+// than one way. For `--stream`, importers mark each number that would mean
+// something else at another length; see `ir/dialect/AxisMark.h`.
+
+#ifndef RNNC_FRONTEND_ONNX_FIXEDLENGTH_H
+#define RNNC_FRONTEND_ONNX_FIXEDLENGTH_H
+
+#include "frontend/onnx/Node.h"
+#include "ir/dialect/AxisMark.h"
+
+namespace rnnc {
+
+/// Does nothing unless a streamed input has a fixed length. Each function that
+/// marks gives the array to read in place of the given one.
+class FixedLength {
+public:
+  /// Takes note of an input that is to be streamed along `axis`.
+  void addInput(Value array, int64_t axis);
+  explicit operator bool() const { return length != 0; }
+
+  Value mark(ArrayBuilder &b, Value array, const AxisMark &mark) const;
+  /// For a read of `count` positions, which would not grow with the axis.
+  Value markCut(ArrayBuilder &b, Value array, unsigned axis,
+                const Extent &count) const;
+  /// For a reshape to `shape`, whose axis `inferred` takes up any growth.
+  Value markPieces(ArrayBuilder &b, Value array, ArrayRef<Extent> shape,
+                   unsigned inferred) const;
+
+  /// Sets `Edge::measure` in the outputs of a node. Reports a node that
+  /// computes on the length as data.
+  LogicalResult followMeasures(Node &node, MutableArrayRef<Edge> outputs) const;
+
+private:
+  bool showsLength(Value array) const;
+
+  int64_t length = 0;
+  /// The streamed inputs, under any conversion of their element type.
+  SmallVector<Value, 2> inputs;
+};
+
+} // namespace rnnc
+
+#endif // RNNC_FRONTEND_ONNX_FIXEDLENGTH_H

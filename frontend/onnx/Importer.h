@@ -1,0 +1,152 @@
+// The state of one import, and the walk over a graph.
+
+#ifndef RNNC_FRONTEND_ONNX_IMPORTER_H
+#define RNNC_FRONTEND_ONNX_IMPORTER_H
+
+#include "frontend/onnx/Broadcasts.h"
+#include "frontend/onnx/Budget.h"
+#include "frontend/onnx/FixedLength.h"
+#include "frontend/onnx/Node.h"
+
+#include "llvm/ADT/MapVector.h"
+
+namespace onnx {
+class FunctionProto;
+class ModelProto;
+class TensorProto;
+} // namespace onnx
+
+namespace rnnc {
+
+/// The names that a graph can see.
+class Scope {
+public:
+  explicit Scope(int64_t opset) : opset(opset) {}
+  /// The scope of a subgraph.
+  static Scope inside(const Scope &parent);
+
+  void define(StringRef name, Edge edge) { edges[name] = std::move(edge); }
+  const Edge *lookup(StringRef name) const;
+
+  int64_t opset;
+  /// In the body of a function, the attributes of the call.
+  const llvm::StringMap<const onnx::AttributeProto *> *arguments = nullptr;
+
+private:
+  const Scope *parent = nullptr;
+  llvm::StringMap<Edge> edges;
+};
+
+/// A model, and what outlasts one attempt to import it.
+struct ModelFile {
+  std::string path;
+  std::shared_ptr<onnx::ModelProto> proto;
+  /// By their names as operators.
+  llvm::StringMap<const onnx::FunctionProto *> functions;
+  DenseMap<const onnx::TensorProto *, ElementsAttr> constants;
+  /// For each function, a node that holds the defaults of its attributes.
+  DenseMap<const onnx::FunctionProto *, const onnx::NodeProto *>
+      functionDefaults;
+  /// By the names of their inputs, the initializers that states start from.
+  std::map<std::string, std::shared_ptr<onnx::TensorProto>> resetValues;
+
+  /// The axes, by name, that the model allows only one value for.
+  llvm::StringMap<int64_t> pinnedAxes;
+  /// Whether a Squeeze that names no axes drops those chosen at run time.
+  bool squeezesRunTimeAxes = false;
+  /// For `Broadcasts::learned` and `Broadcasts::isEnabled`.
+  Conditions conditions;
+  bool repeatsRunTimeAxes = true;
+};
+
+/// One attempt to import a model. An attempt that learns something about the
+/// model's axes records it in the file, and fails with `mustRestart` set.
+class Importer {
+public:
+  Importer(ModelFile &file, MLIRContext &context)
+      : file(file), builder(UnknownLoc::get(&context), &context) {
+    builder.setListener(&budget);
+    broadcasts.learned = file.conditions;
+    broadcasts.isEnabled = file.repeatsRunTimeAxes;
+  }
+
+  /// Imports the nodes that the graph's outputs need, and gives those outputs.
+  /// The graph's inputs must be defined in `scope`.
+  FailureOr<SmallVector<Edge>> importGraph(const onnx::GraphProto &graph,
+                                           Scope &scope);
+  /// Imports a graph attribute of `node`, with the given inputs.
+  FailureOr<SmallVector<Edge>> importSubgraph(Node &node,
+                                              const onnx::GraphProto &graph,
+                                              ArrayRef<Edge> inputs);
+
+  /// A weight or another constant, in its compute type. `what` names it.
+  FailureOr<Tensor> importTensor(const onnx::TensorProto &tensor,
+                                 const Twine &what);
+
+  /// An error, with the notes of the branches that it arises in.
+  InFlightDiagnostic error(Location loc, const Twine &message);
+  /// Keeps a warning, once, for when the import has succeeded.
+  void warn(Location loc, const Twine &message);
+
+  /// As `getKnownExtents`, for an array that the node at hand will not compute.
+  /// The call is refused if int32 arithmetic on the way to it wraps around.
+  std::optional<Shape> readExtents(Value array);
+  /// The elements of an integer array, which may read integer inputs of the
+  /// model through `rnn.bind`.
+  std::optional<Shape> resolveExtents(Value array);
+  /// The elements of two integer arrays, over symbols for whatever only the run
+  /// can tell. That shows how they relate, as `offset` and `offset + 4` do.
+  std::optional<std::pair<Shape, Shape>> relateExtents(Value a, Value b);
+  /// Whether an extent has a symbol of `relateExtents`, which no IR may hold.
+  static bool isOpaque(const Extent &extent);
+  /// The flags that would make arrays, or a shape, constant. May be empty.
+  std::string getFixingFlags(ValueRange arrays) const;
+  std::string getFixingFlags(ArrayRef<Extent> shape) const;
+
+  /// Whether what is being built runs on every call.
+  bool isAtTopLevel() const;
+  /// Whether an extent differs from one step of a loop to the next.
+  bool variesByStep(const Extent &extent) const;
+
+  ModelFile &file;
+  ArrayBuilder builder;
+  func::FuncOp model;
+  Interface interface;
+  Broadcasts broadcasts;
+
+  /// For each loop around the insertion point, the symbol that stands for its
+  /// iteration number plus one. See LoopBody.
+  SmallVector<std::string> counters;
+  /// For each run-time branch around the insertion point, a note for errors.
+  SmallVector<std::string> branchNotes;
+  llvm::MapVector<StringAttr, Location> warnings;
+  /// Whether `--stream` follows the import.
+  bool willStream = false;
+  FixedLength fixedLength;
+  /// Tells one random operator from another.
+  uint64_t numRandomNodes = 0;
+  bool mustRestart = false;
+  /// Whether `ModelFile::squeezesRunTimeAxes` made a difference.
+  bool guessedSqueeze = false;
+
+private:
+  struct Body;
+  FailureOr<SmallVector<Edge>> importBody(const Body &body, Scope &scope);
+  LogicalResult importNode(const onnx::NodeProto &proto, Scope &scope);
+  LogicalResult importCall(Node &call, const onnx::FunctionProto &function);
+
+  Value bindInput(BlockArgument input);
+  LogicalResult requireNoWrapping(Node &node);
+
+  Budget budget;
+  /// The number of graphs and functions around the node at hand.
+  unsigned depth = 0;
+  /// The name of the input that each bound symbol reads.
+  llvm::StringMap<std::string> boundSymbols;
+  /// What `readExtents` took to fit in an int32, for the node at hand.
+  Shape unwrapped;
+};
+
+} // namespace rnnc
+
+#endif // RNNC_FRONTEND_ONNX_IMPORTER_H

@@ -1,0 +1,310 @@
+// Inputs of a node that decide shapes, and so must be known before it runs.
+
+#include "frontend/CName.h"
+#include "frontend/onnx/Importer.h"
+#include "ir/dialect/Constant.h"
+#include "ir/eval/Element.h"
+#include "ir/eval/Fold.h"
+
+#include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/SetVector.h"
+
+namespace rnnc {
+
+/// Larger integer arrays are data, and not shapes.
+constexpr int64_t kMaxShapeElements = 64;
+/// Bounds the search through a long chain of arithmetic.
+constexpr unsigned kMaxRebuilt = 1000;
+
+std::optional<Shape> Importer::readExtents(Value array) {
+  Shape assumed;
+  std::optional<Shape> extents = getKnownExtents(array, assumed);
+  if (extents)
+    unwrapped.append(assumed);
+  return extents;
+}
+
+LogicalResult Importer::requireNoWrapping(Node &node) {
+  // A value within the size of a tensor wraps only for 2^31 elements and more,
+  // and there the model means the value that has not.
+  const Extent size = node.input(0) ? product(node.input(0).shape()) : 0;
+  const char *what = "a value of int32 arithmetic on shapes";
+  for (const Extent &value : unwrapped)
+    if (!isOpaque(value) && !variesByStep(value) &&
+        ((!provablyAtMost(value, size) &&
+          failed(node.requireAtMost(value, INT32_MAX, what))) ||
+         (!provablyAtMost(-value, size) &&
+          failed(node.requireAtLeast(value, INT32_MIN, what)))))
+      return failure();
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Extents that come from integer inputs
+//===----------------------------------------------------------------------===//
+
+Value Importer::bindInput(BlockArgument input) {
+  auto *port = llvm::find_if(interface.inputs, [&](const Port &candidate) {
+    return candidate.index == input.getArgNumber();
+  });
+  if (input.getOwner() != &model.front() ||
+      (port->dtype != DType::Int32 && port->dtype != DType::Int64))
+    return {};
+
+  const int64_t count = typeOf(input).getNumElements().getStatic();
+  auto atEntry = OpBuilder::atBlockBegin(&model.front());
+  Shape symbols;
+  for (int64_t element = 0; element < count; ++element) {
+    std::string symbol = port->cName + "_value";
+    if (count > 1)
+      symbol += std::to_string(element);
+    auto isTaken = [&](const Dim &dim) { return dim.cName == symbol; };
+    while (llvm::any_of(interface.dims, isTaken))
+      symbol += "_";
+    if (boundSymbols.try_emplace(symbol, port->name).second)
+      BindOp::create(atEntry, builder.getLoc(), symbol, input, element);
+    symbols.push_back(Extent::symbol(symbol));
+  }
+  return builder.extents(symbols, typeOf(input));
+}
+
+namespace {
+/// Computes integer arrays again, with symbols in place of what is unknown.
+class Rebuilder {
+public:
+  /// `makeSymbols` gives null for an array that must not be replaced.
+  Rebuilder(Importer &importer, std::function<Value(Value)> makeSymbols)
+      : importer(importer), b(importer.builder),
+        makeSymbols(std::move(makeSymbols)) {}
+
+  std::optional<Shape> getExtents(Value array) {
+    Value known = rebuild(array);
+    return known ? importer.readExtents(known) : std::nullopt;
+  }
+
+private:
+  Value rebuild(Value array) {
+    if (getKnownExtents(array))
+      return array;
+    if (!isa<IntegerType>(elementTypeOf(array)) ||
+        rebuilt.size() > kMaxRebuilt ||
+        typeOf(array).getNumElements().staticOr(kMaxExtent) > kMaxShapeElements)
+      return {};
+    if (auto [found, isNew] = rebuilt.try_emplace(array); !isNew)
+      return found->second;
+    Value known = rebuildOperation(array.getDefiningOp());
+    return rebuilt[array] = known ? known : makeSymbols(array);
+  }
+
+  Value rebuildOperation(Operation *op) {
+    if (!isa_and_nonnull<ViewOp, ReshapeOp, ConcatOp, GatherOp, MapOp,
+                         ReduceOp>(op))
+      return {};
+    IRMapping mapping;
+    for (Value operand : op->getOperands()) {
+      Value known = rebuild(operand);
+      if (!known)
+        return {};
+      mapping.map(operand, known);
+    }
+    Value copy = b.clone(*op, mapping)->getResult(0);
+    const std::optional<Shape> extents = importer.readExtents(copy);
+    return extents ? b.extents(*extents, typeOf(copy)) : Value();
+  }
+
+  Importer &importer;
+  ArrayBuilder &b;
+  std::function<Value(Value)> makeSymbols;
+  DenseMap<Value, Value> rebuilt;
+};
+} // namespace
+
+std::optional<Shape> Importer::resolveExtents(Value array) {
+  const llvm::StringMap<std::string> before = boundSymbols;
+  const size_t numUnwrapped = unwrapped.size();
+  Rebuilder rebuilder(*this, [&](Value unknown) {
+    auto input = dyn_cast<BlockArgument>(unknown);
+    return input ? bindInput(input) : Value();
+  });
+  if (std::optional<Shape> extents = rebuilder.getExtents(array))
+    return extents;
+  // A needless bind would refuse calls that are valid.
+  for (BindOp bind : llvm::make_early_inc_range(model.getOps<BindOp>()))
+    if (!before.contains(bind.getSymbol()))
+      bind.erase();
+  boundSymbols = before;
+  unwrapped.truncate(numUnwrapped);
+  return std::nullopt;
+}
+
+/// No C name has two underscores in a row.
+constexpr StringLiteral kOpaquePrefix = "opaque__";
+
+bool Importer::isOpaque(const Extent &extent) {
+  bool found = false;
+  extent.forEachSymbol(
+      [&](StringRef name) { found |= name.starts_with(kOpaquePrefix); });
+  return found;
+}
+
+std::optional<std::pair<Shape, Shape>> Importer::relateExtents(Value a,
+                                                               Value b) {
+  int64_t count = 0;
+  auto makeSymbol = [&] {
+    return Extent::symbol((kOpaquePrefix + Twine(count++)).str());
+  };
+  Rebuilder rebuilder(*this, [&](Value unknown) {
+    // A symbol is positive, but the difference of two can be anything.
+    Shape elements(typeOf(unknown).getNumElements().getStatic());
+    for (Extent &element : elements)
+      element = makeSymbol() - makeSymbol();
+    return builder.extents(elements, typeOf(unknown));
+  });
+  std::optional<Shape> first = rebuilder.getExtents(a);
+  std::optional<Shape> second = rebuilder.getExtents(b);
+  if (!first || !second)
+    return std::nullopt;
+  return std::pair(*first, *second);
+}
+
+//===----------------------------------------------------------------------===//
+// The flags that would help
+//===----------------------------------------------------------------------===//
+
+/// A flag, quoted for a shell if it needs that.
+static std::string spellFlag(StringRef flag, StringRef name, StringRef value) {
+  return flag.str() + " " + spellArgument((name + "=" + value).str());
+}
+
+std::string Importer::getFixingFlags(ArrayRef<Extent> shape) const {
+  llvm::SetVector<std::string, SmallVector<std::string>, llvm::StringSet<>>
+      flags;
+  for (const Extent &extent : shape)
+    extent.forEachSymbol([&](StringRef symbol) {
+      for (const Dim &dim : interface.dims)
+        if (dim.cName == symbol)
+          flags.insert(spellFlag("--dim", dim.name, "N"));
+      if (auto bound = boundSymbols.find(symbol); bound != boundSymbols.end())
+        flags.insert(spellFlag("--const", bound->second, "VALUE"));
+    });
+  return llvm::join(flags, " ");
+}
+
+std::string Importer::getFixingFlags(ValueRange arrays) const {
+  SmallVector<std::string> flags;
+  Shape extents;
+  llvm::SetVector<Value> sources;
+  sources.insert_range(arrays);
+  for (size_t next = 0; next < sources.size(); ++next) {
+    Value source = sources[next];
+    if (auto known = source.getDefiningOp<ExtentsOp>()) {
+      llvm::append_range(extents, known.getValues());
+    } else if (Operation *op = source.getDefiningOp()) {
+      llvm::append_range(extents, shapeOf(source));
+      sources.insert_range(op->getOperands());
+    } else {
+      // No flag replaces a loop's state, or the data that the model works on.
+      if (source.getParentBlock()->getParentOp() != model ||
+          typeOf(source).getNumElements().staticOr(kMaxExtent) >
+              kMaxShapeElements)
+        return "";
+      for (const Port &port : interface.inputs)
+        if (port.index == cast<BlockArgument>(source).getArgNumber())
+          flags.push_back(spellFlag(
+              "--const", port.name,
+              product(port.shape) == 1 ? "VALUE" : "VALUE,VALUE,..."));
+    }
+  }
+  if (std::string dims = getFixingFlags(extents); !dims.empty())
+    flags.push_back(dims);
+  return llvm::join(flags, " ");
+}
+
+static void suggest(InFlightDiagnostic &diagnostic, const std::string &flags) {
+  if (!flags.empty() && diagnostic.getUnderlyingDiagnostic())
+    diagnostic.attachNote() << "add " << flags;
+}
+
+void Node::suggestFixing(InFlightDiagnostic &diagnostic, Value value) const {
+  suggest(diagnostic, importer.getFixingFlags(value));
+}
+
+void Node::suggestFixing(InFlightDiagnostic &diagnostic,
+                         ArrayRef<Extent> shape) const {
+  suggest(diagnostic, importer.getFixingFlags(shape));
+}
+
+//===----------------------------------------------------------------------===//
+// Reading inputs
+//===----------------------------------------------------------------------===//
+
+InFlightDiagnostic Node::reportUnknown(unsigned index) {
+  InFlightDiagnostic diagnostic = error(
+      "the value of {0} must be known before the model runs", inputName(index));
+  suggestFixing(diagnostic, input(index).value);
+  return diagnostic;
+}
+
+static LogicalResult expectIntegers(Node &node, unsigned index) {
+  if (!node.input(index))
+    return node.error("input {0} is missing", index + 1);
+  if (!isFloat(node.input(index).dtype))
+    return success();
+  return node.error("{0} is {1}, but must hold integers", node.inputName(index),
+                    getName(node.input(index).dtype));
+}
+
+FailureOr<Shape> Node::getExtents(unsigned index) {
+  if (failed(expectIntegers(*this, index)))
+    return failure();
+  if (std::optional<Shape> extents =
+          importer.resolveExtents(input(index).value))
+    return *extents;
+  return reportUnknown(index);
+}
+
+FailureOr<SmallVector<int64_t>> Node::getConstantInts(unsigned index) {
+  if (failed(expectIntegers(*this, index)))
+    return failure();
+  if (std::optional<Shape> extents = importer.readExtents(input(index).value))
+    if (std::optional<SmallVector<int64_t>> numbers = tryStatic(*extents))
+      return *numbers;
+  return reportUnknown(index);
+}
+
+FailureOr<SmallVector<double>> Node::getConstantFloats(unsigned index) {
+  if (!input(index))
+    return error("input {0} is missing", index + 1);
+  if (failed(expectFloat(index)))
+    return failure();
+  std::optional<ConstantView> view = ConstantView::match(input(index).value);
+  std::optional<SmallVector<int64_t>> shape = tryStatic(input(index).shape());
+  if (!view || !shape)
+    return reportUnknown(index);
+  if (llvm::product_of(*shape) > kMaxShapeElements)
+    return error("{0} has {1} elements, which is too many", inputName(index),
+                 llvm::product_of(*shape));
+  const DType stored = getHostType(view->storage.getElementType());
+  const char *data = getRawData(view->storage).data();
+  SmallVector<double> elements;
+  forEachOffset(*shape, *tryStatic(view->layout.strides),
+                view->layout.offset.getStatic(), [&](int64_t offset) {
+                  elements.push_back(loadElement(stored, data, offset).real);
+                });
+  return elements;
+}
+
+FailureOr<SmallVector<int64_t>> Node::getIntsOrInput(StringRef name,
+                                                     unsigned index) {
+  if (input(index))
+    return getConstantInts(index);
+  return getInts(name);
+}
+
+FailureOr<Shape> Node::getExtentsOrInput(StringRef name, unsigned index) {
+  if (input(index))
+    return getExtents(index);
+  return toShape(getInts(name));
+}
+
+} // namespace rnnc

@@ -1,0 +1,195 @@
+// What a node requires of types and shapes.
+
+#include "frontend/onnx/Importer.h"
+#include "frontend/onnx/reader/Reader.h"
+#include "ir/Limits.h"
+
+namespace rnnc {
+
+static bool isTooLongToWrite(const Extent &extent) {
+  return !extent.isStatic() && extent.str().size() > limits::kExtentLength;
+}
+
+/// Whether the shape passes the limit on elements at its smallest.
+static bool hasTooManyElements(ArrayRef<Extent> shape) {
+  Extent count = 1;
+  for (const Extent &extent : shape) {
+    if (extent.staticOr(0) > limits::kElements)
+      return true;
+    count *= extent == 0 ? 1 : extent;
+  }
+  const Extent least = count.substitute([](StringRef) { return Extent(1); });
+  return least.isInvalid() || least.staticOr(0) > limits::kElements;
+}
+
+static bool isImpossibleExtent(const Extent &extent) {
+  return extent.isInvalid() || extent.staticOr(0) < 0;
+}
+
+bool isPlausible(ArrayRef<Extent> shape) {
+  return shape.size() <= limits::kRank &&
+         llvm::none_of(shape, isImpossibleExtent) &&
+         llvm::none_of(shape, isTooLongToWrite) && !hasTooManyElements(shape);
+}
+
+std::string describeImplausible(ArrayRef<Extent> shape) {
+  if (shape.size() > limits::kRank)
+    return llvm::formatv("{0} axes, more than the limit of {1}", shape.size(),
+                         limits::kRank);
+  if (llvm::any_of(shape, isTooLongToWrite))
+    return llvm::formatv("an extent whose formula passes the limit of {0} "
+                         "characters; fix some axes with --dim",
+                         limits::kExtentLength);
+  std::string text = "the impossible shape " + formatShape(shape);
+  if (llvm::none_of(shape, isImpossibleExtent) && hasTooManyElements(shape))
+    text += llvm::formatv(", past the limit of 2^{0} elements",
+                          llvm::Log2_64(limits::kElements));
+  return text;
+}
+
+Value assumeShape(ArrayBuilder &b, Value array, ArrayRef<Extent> shape) {
+  if (shapeOf(array) == shape)
+    return array;
+  return b.view(array, Access::identity(shape.size()), shape);
+}
+
+LogicalResult Node::expectRank(unsigned index, unsigned rank) {
+  if (input(index).rank() == rank)
+    return success();
+  return error("{0} has the shape {1}, but must have rank {2}",
+               inputName(index), formatShape(input(index).shape()), rank);
+}
+
+LogicalResult Node::expectFloat(unsigned index) {
+  if (isFloat(input(index).dtype))
+    return success();
+  return error("{0} is {1}, but must hold floats", inputName(index),
+               getName(input(index).dtype));
+}
+
+LogicalResult Node::expectIndices(unsigned index) {
+  const DType dtype = input(index).dtype;
+  if (dtype == DType::Int32 || dtype == DType::Int64)
+    return success();
+  return error("{0} is {1}, but must be int32 or int64", inputName(index),
+               getName(dtype));
+}
+
+LogicalResult Node::expectSameType(unsigned first, unsigned end) {
+  for (unsigned index = first; index < std::min(end, getNumInputs()); ++index)
+    if (input(index) && input(index).dtype != input(first).dtype)
+      return error("{0} is {1}, but {2} is {3}", inputName(index),
+                   getName(input(index).dtype), inputName(first),
+                   getName(input(first).dtype));
+  return success();
+}
+
+bool provablyDiffer(const Extent &a, const Extent &b) {
+  return a.isInvalid() || b.isInvalid() || provablyAtMost(a + 1, b) ||
+         provablyAtMost(b + 1, a);
+}
+
+/// If the equation leaves one of the model's axes a single value, records that
+/// value. The import then starts again, and makes better code with it.
+static bool pinAxis(Importer &importer, const Extent &a, const Extent &b) {
+  // Each costs a whole import. Any further ones are checked by the call.
+  constexpr size_t kMostPinnedAxes = 64;
+  if (importer.file.pinnedAxes.size() >= kMostPinnedAxes)
+    return false;
+  const Extent difference = a - b;
+  for (const Dim &dim : importer.interface.dims) {
+    if (!difference.mentions(dim.cName))
+      continue;
+    const Extent slope = difference.slope(dim.cName);
+    const Extent rest = difference - slope * Extent::symbol(dim.cName);
+    if (!slope.isStatic() || !rest.isStatic())
+      continue;
+    const int64_t value = (-rest).exactDiv(slope).value_or(0).staticOr(0);
+    if (value < dim.min || value > dim.max)
+      continue;
+    importer.file.pinnedAxes[dim.name] = value;
+    importer.file.conditions.clear(); // The symbols may change.
+    return importer.mustRestart = true;
+  }
+  return false;
+}
+
+FailureOr<Extent> Node::requireEqual(const Extent &found,
+                                     const Extent &expected,
+                                     const Twine &what) {
+  if (found == expected)
+    return found;
+  if (provablyDiffer(found, expected))
+    return error("{0} is {1}, but must be {2}", what.str(), found, expected);
+  if (importer.isAtTopLevel() && pinAxis(importer, found, expected))
+    return failure();
+  RequireOp::create(builder, found, expected, what.str());
+  if (found.isStatic() || expected.isStatic())
+    return found.isStatic() ? found : expected;
+  // Any fixed rule will do, so long as all nodes follow the same one.
+  auto rank = [](const Extent &extent) {
+    return std::tuple(!extent.trySymbol(), extent.str().size(), extent.str());
+  };
+  return rank(found) < rank(expected) ? found : expected;
+}
+
+LogicalResult Node::requireOrder(const Extent &low, const Extent &high,
+                                 const Twine &reason) {
+  if (provablyAtMost(low, high))
+    return success();
+  if (low.isInvalid() || high.isInvalid() || provablyAtMost(high + 1, low))
+    return failure();
+  RequireOp::create(builder, low, high, reason.str(), /*at_most=*/true);
+  return success();
+}
+
+LogicalResult Node::requireAtMost(const Extent &found, const Extent &limit,
+                                  const Twine &what) {
+  if (succeeded(requireOrder(found, limit, what)))
+    return success();
+  return error("{0} is {1}, but must be at most {2}", what.str(), found, limit);
+}
+
+LogicalResult Node::requireAtLeast(const Extent &found, const Extent &limit,
+                                   const Twine &what) {
+  if (succeeded(requireOrder(limit, found, what)))
+    return success();
+  return error("{0} is {1}, but must be at least {2}", what.str(), found,
+               limit);
+}
+
+LogicalResult Node::checkShape(ArrayRef<Extent> shape) {
+  auto isPossible = [&](const Extent &extent) {
+    return succeeded(requireOrder(0, extent, "an extent of a result"));
+  };
+  if (isPlausible(shape) && llvm::all_of(shape, isPossible))
+    return success();
+  return error("the result would have {0}", describeImplausible(shape));
+}
+
+FailureOr<SmallVector<int64_t>> Node::expectStatic(ArrayRef<Extent> shape,
+                                                   const Twine &what) {
+  if (std::optional<SmallVector<int64_t>> extents = tryStatic(shape))
+    return *extents;
+  InFlightDiagnostic diagnostic =
+      error("{0} is {1}, but must be fixed", what.str(),
+            shape.size() == 1 ? shape[0].str() : formatShape(shape));
+  suggestFixing(diagnostic, shape);
+  return diagnostic;
+}
+
+FailureOr<Value> Node::conform(Value array, ArrayRef<Extent> shape,
+                               const Twine &what) {
+  const ArrayRef<Extent> found = shapeOf(array);
+  if (found.size() != shape.size() ||
+      !llvm::equal(found, shape, std::not_fn(provablyDiffer)))
+    return error("{0} has the shape {1}, but must have {2}", what.str(),
+                 formatShape(found), formatShape(shape));
+  for (auto [axis, extent] : llvm::enumerate(found))
+    if (failed(requireEqual(extent, shape[axis],
+                            "axis " + Twine(axis) + " of " + what)))
+      return failure();
+  return assumeShape(builder, array, shape);
+}
+
+} // namespace rnnc

@@ -1,0 +1,92 @@
+#include "frontend/onnx/OptionalInputs.h"
+
+#include "ir/dialect/Constant.h"
+
+namespace rnnc {
+
+bool ImportOptions::namesInput(StringRef name) const {
+  auto isIn = [&](const auto &flags) {
+    return llvm::any_of(flags,
+                        [&](const auto &flag) { return flag.input == name; });
+  };
+  return isIn(shapes) || isIn(constants) || isIn(states) || isIn(streams) ||
+         llvm::is_contained(givenInputs, name) ||
+         llvm::any_of(renames, [&](const RenameFlag &flag) {
+           return flag.tensor == name;
+         });
+}
+
+/// Fills in what the declaration leaves to the initializer.
+static void completeDeclaration(onnx::ValueInfoProto &input,
+                                const onnx::TensorProto &initializer) {
+  onnx::TypeProto::Tensor &type = *input.mutable_type()->mutable_tensor_type();
+  if (!type.elem_type())
+    type.set_elem_type(initializer.data_type());
+  if (type.has_shape())
+    return;
+  onnx::TensorShapeProto &shape = *type.mutable_shape();
+  for (const int64_t extent : initializer.dims())
+    shape.add_dim()->set_dim_value(extent);
+}
+
+void exposeNamedInputs(ModelFile &file, const ImportOptions &options) {
+  onnx::GraphProto &graph = *file.proto->mutable_graph();
+  llvm::StringMap<onnx::ValueInfoProto *> named;
+  for (onnx::ValueInfoProto &input : *graph.mutable_input())
+    if (options.namesInput(input.name()))
+      named.try_emplace(input.name(), &input);
+
+  for (int index = graph.initializer_size(); index-- > 0;) {
+    onnx::TensorProto &initializer = *graph.mutable_initializer(index);
+    const std::string name = initializer.name();
+    if (!named.contains(name))
+      continue;
+    completeDeclaration(*named[name], initializer);
+    if (llvm::any_of(options.states,
+                     [&](const auto &flag) { return flag.input == name; }))
+      file.resetValues[name] =
+          std::make_shared<onnx::TensorProto>(std::move(initializer));
+    graph.mutable_initializer()->DeleteSubrange(index, 1);
+  }
+}
+
+llvm::Expected<ElementsAttr> readResetValue(const onnx::TensorProto &proto,
+                                            StringRef file, const Port &state,
+                                            MLIRContext *context) {
+  llvm::Expected<TensorBytes> tensor = readTensor(proto, file);
+  if (!tensor)
+    return tensor.takeError();
+  const Shape stored = toShape(tensor->shape);
+  Shape strides(state.shape.size());
+  bool fits = tensor->dtype == state.dtype && stored.size() <= strides.size();
+  const Shape dense = rowMajorStrides(stored);
+  for (auto [stride, wanted, extent, step] :
+       llvm::zip(llvm::reverse(strides), llvm::reverse(state.shape),
+                 llvm::reverse(stored), llvm::reverse(dense))) {
+    fits &= extent == 1 || extent == wanted;
+    stride = extent == 1 ? 0 : step;
+  }
+  if (!fits)
+    return makeError("is {0}{1}, so it cannot start a state that is {2}{3}",
+                     getName(tensor->dtype), formatShape(stored),
+                     getName(state.dtype), formatShape(state.shape));
+  if (llvm::all_of(tensor->bytes, [](char byte) { return byte == 0; }))
+    return ElementsAttr();
+  if (!provablyAtMost(state.getBytes(), INT32_MAX))
+    return makeError("cannot start a state of more than 2 GiB");
+
+  const SmallVector<int64_t> shape = *tryStatic(state.shape);
+  const unsigned width = getBytes(state.dtype);
+  std::vector<char> bytes;
+  forEachOffset(shape, *tryStatic(strides), 0, [&](int64_t at) {
+    if (state.dtype == DType::Bool)
+      bytes.push_back(tensor->bytes[at] != 0);
+    else
+      llvm::append_range(bytes, tensor->bytes.slice(at * width, width));
+  });
+  return ElementsAttr(DenseElementsAttr::getFromRawBuffer(
+      RankedTensorType::get(shape, getStorageType(state.dtype, context)),
+      bytes));
+}
+
+} // namespace rnnc

@@ -1,0 +1,140 @@
+// If, and the table of control flow. Loop and Scan have files of their own.
+
+#include "frontend/onnx/Importer.h"
+#include "frontend/onnx/Operators.h"
+#include "frontend/onnx/control/ControlFlow.h"
+#include "frontend/onnx/control/LoopBody.h"
+#include "frontend/onnx/reader/Graph.h"
+
+#include "llvm/ADT/ScopeExit.h"
+
+namespace rnnc {
+
+FailureOr<Value> readCondition(Node &node, ArrayBuilder &b, const Edge &edge) {
+  if (!edge.tensor || edge.tensor.dtype != DType::Bool)
+    return node.error("the condition must be a boolean");
+  if (failed(node.requireEqual(product(edge.tensor.shape()), 1,
+                               "the size of the condition")))
+    return failure();
+  return b.view(edge.tensor.value, Access(0, edge.tensor.rank()), {});
+}
+
+/// Brings the outputs of both branches to one type, each in its own branch.
+static LogicalResult unifyBranches(Node &node, ArrayBuilder &b, IfOp draft,
+                                   unsigned index, Edge &first, Edge &second) {
+  const std::string what = "output " + std::to_string(index + 1);
+  if (failed(expectTensor(node, first, what)) ||
+      failed(expectTensor(node, second, what)))
+    return failure();
+  const ArrayRef<Extent> one = first.tensor.shape(),
+                         two = second.tensor.shape();
+  auto mayBeEqual = [](const Extent &x, const Extent &y) {
+    return (x - y).staticOr(0) == 0;
+  };
+  if (first.tensor.dtype != second.tensor.dtype ||
+      !llvm::equal(one, two, mayBeEqual))
+    return node.error("{0} is {1}{2} in one branch and {3}{4} in the other",
+                      what, getName(first.tensor.dtype), formatShape(one),
+                      getName(second.tensor.dtype), formatShape(two));
+
+  // A branch that has a number where the other has a symbol is usually the one
+  // for that value of the symbol.
+  Shape shape;
+  for (auto [x, y] : llvm::zip(one, two))
+    shape.push_back(x.isStatic() ? y : x);
+  for (auto [region, edge] :
+       llvm::zip(draft->getRegions(), std::array{&first, &second})) {
+    b.setInsertionPointToEnd(&region.front());
+    const FailureOr<Value> value =
+        node.conform(edge->tensor.value, shape, what);
+    if (failed(value))
+      return failure();
+    edge->tensor.value = *value;
+  }
+  return success();
+}
+
+static LogicalResult
+importBothBranches(Node &node, ArrayBuilder &b, Value condition,
+                   ArrayRef<const onnx::GraphProto *> graphs) {
+  Importer &importer = node.getImporter();
+  std::string note = "both branches of " +
+                     cast<NameLoc>(node.getLoc()).getName().str() +
+                     " are compiled, since only the run can tell its condition";
+  if (const std::string flags = importer.getFixingFlags(condition);
+      !flags.empty())
+    note += "; to settle it, add " + flags;
+  importer.branchNotes.push_back(note);
+  auto draft = IfOp::create(b, TypeRange(), condition);
+  const llvm::scope_exit leave([&] {
+    importer.branchNotes.pop_back();
+    b.setInsertionPointToEnd(draft->getBlock());
+    draft.erase();
+  });
+
+  SmallVector<SmallVector<Edge>, 2> outputs;
+  for (auto [region, graph] : llvm::zip(draft->getRegions(), graphs)) {
+    b.createBlock(&region);
+    FailureOr<SmallVector<Edge>> edges =
+        importer.importSubgraph(node, *graph, {});
+    if (failed(edges))
+      return failure();
+    outputs.push_back(std::move(*edges));
+  }
+  for (auto [index, first, second] : llvm::enumerate(outputs[0], outputs[1]))
+    if (failed(unifyBranches(node, b, draft, index, first, second)))
+      return failure();
+
+  for (auto [region, edges] : llvm::zip(draft->getRegions(), outputs)) {
+    b.setInsertionPointToEnd(&region.front());
+    YieldOp::create(b, llvm::map_to_vector(edges, [](const Edge &edge) {
+                      return edge.tensor.value;
+                    }));
+  }
+  b.setInsertionPoint(draft);
+  auto op = IfOp::create(
+      b, draft.getThenRegion().front().back().getOperandTypes(), condition);
+  op.getThenRegion().takeBody(draft.getThenRegion());
+  op.getElseRegion().takeBody(draft.getElseRegion());
+  for (auto [index, edge] : llvm::enumerate(outputs[0]))
+    node.setOutput(index, edge.tensor.with(op.getResult(index)));
+  return success();
+}
+
+static LogicalResult importIf(Node &node, ArrayBuilder &b) {
+  SmallVector<const onnx::GraphProto *, 2> graphs;
+  for (const StringRef name : {"then_branch", "else_branch"}) {
+    if (!graphs.emplace_back(node.findGraph(name)))
+      return node.missing(name);
+    if (graphs.back()->output_size() != static_cast<int>(node.getNumOutputs()))
+      return node.error("has {0} outputs, but its {1} has {2}",
+                        node.getNumOutputs(), name,
+                        graphs.back()->output_size());
+  }
+  const FailureOr<Value> condition = readCondition(node, b, node.edge(0));
+  if (failed(condition))
+    return failure();
+  const std::optional<Shape> known = node.getImporter().readExtents(*condition);
+  if (!known || !known->front().isStatic())
+    return importBothBranches(node, b, *condition, graphs);
+
+  const FailureOr<SmallVector<Edge>> outputs =
+      node.getImporter().importSubgraph(
+          node, *graphs[known->front() == 0 ? 1 : 0], {});
+  if (failed(outputs))
+    return failure();
+  for (auto [index, edge] : llvm::enumerate(*outputs))
+    node.setOutput(index, edge);
+  return success();
+}
+
+OperatorFamily getControlOperators() {
+  static constexpr Operator kOperators[] = {
+      {"If", 1, 1, importIf},
+      {"Loop", 0, kVariadic, importLoop, Takes::Sequences},
+      {"Scan", 0, kVariadic, importScan},
+  };
+  return {"Control flow", kOperators};
+}
+
+} // namespace rnnc

@@ -1,0 +1,420 @@
+// ONNX's Loop. It becomes a plain scan if its number of steps can be told in
+// advance, and a guarded one otherwise.
+
+#include "frontend/onnx/control/ControlFlow.h"
+#include "frontend/onnx/control/LoopCondition.h"
+#include "frontend/onnx/ops/Elementwise.h"
+#include "frontend/onnx/reader/Graph.h"
+#include "ir/eval/Fold.h"
+
+namespace rnnc {
+
+/// The trip count and the condition come before a Loop's carried values.
+constexpr unsigned kFirstCarried = 2;
+
+namespace {
+struct Carried {
+  enum class Kind : uint8_t {
+    /// The body passes it on as it is. Keras carries its weights in this way.
+    Invariant,
+    /// An integer that is taken to grow by `stride`, until the body disagrees.
+    Counter,
+    State,
+    /// A sequence that the body appends to.
+    List,
+  };
+  Kind kind;
+  Edge init;
+  std::string name;
+  Extent start = 0, stride = 1;
+  bool mayChangeStride = true;
+};
+using Kind = Carried::Kind;
+
+class LoopImporter {
+public:
+  LoopImporter(Node &node, ArrayBuilder &b, const onnx::GraphProto &graph)
+      : node(node), b(b), graph(graph) {}
+  LogicalResult run();
+
+private:
+  bool collectsResults();
+  LogicalResult readLimits();
+  void classifyCarried();
+  SmallVector<Edge> makeFirstArguments(const Extent &iteration);
+  SmallVector<Edge> makeArguments(LoopBody &body);
+  bool confirmCounters(LoopBody &body, ArrayRef<Edge> next);
+  bool mustPeel(ArrayRef<Edge> edges) const;
+  LogicalResult peel();
+  FailureOr<bool> settleSteps(LoopBody &body, const Edge &condition);
+  FailureOr<Value> takeAppended(unsigned index, const Edge &next);
+  LogicalResult finish(LoopBody &body, ArrayRef<Edge> edges);
+
+  Node &node;
+  ArrayBuilder &b;
+  const onnx::GraphProto &graph;
+  SmallVector<Carried, 0> carried;
+  /// The most steps, if anything bounds them.
+  std::optional<Extent> bound;
+  /// The trip count and the first condition, where only the run can tell them.
+  Value limit, firstCondition;
+  /// If the first step runs ahead of the scan, its outputs but the condition.
+  SmallVector<Edge, 0> peeled;
+};
+} // namespace
+
+bool LoopImporter::collectsResults() {
+  for (unsigned index = 0; static_cast<int>(index) + 1 < graph.output_size();
+       ++index)
+    if (index + kFirstCarried < node.getNumInputs()
+            ? !node.edge(index + kFirstCarried).tensor
+            : node.hasOutput(index))
+      return true;
+  return false;
+}
+
+LogicalResult LoopImporter::readLimits() {
+  if (node.edge(0)) {
+    const Tensor count = node.input(0);
+    if (!count || count.dtype != DType::Int64 || product(count.shape()) != 1)
+      return node.error("the trip count must be one int64");
+    // An input that becomes an extent must be at least 1, so it does so only
+    // where it has to: to size what the loop collects.
+    const std::optional<Shape> known =
+        collectsResults() ? node.getImporter().resolveExtents(count.value)
+                          : node.getImporter().readExtents(count.value);
+    if (!known || node.getImporter().variesByStep(known->front()))
+      limit = b.reshape(count.value, {});
+    else if (known->front().staticOr(0) < kMaxExtent)
+      bound = Extent::max(known->front(), 0);
+  }
+  if (node.edge(1)) {
+    const FailureOr<Value> condition = readCondition(node, b, node.edge(1));
+    if (failed(condition))
+      return failure();
+    const std::optional<Extent> known = getKnownScalar(*condition);
+    if (known == 0)
+      bound = 0;
+    else if (known != 1)
+      firstCondition = *condition;
+  }
+  return success();
+}
+
+void LoopImporter::classifyCarried() {
+  llvm::StringMap<StringRef> copies;
+  for (const onnx::NodeProto &inner : graph.node())
+    if (getOperatorName(inner) == "Identity" && inner.input_size() == 1 &&
+        inner.output_size() == 1)
+      copies[inner.output(0)] = inner.input(0);
+
+  carried.clear();
+  for (unsigned index = kFirstCarried; index < node.getNumInputs(); ++index) {
+    Carried &value = carried.emplace_back(Carried{
+        Kind::State,
+        peeled.empty() ? node.edge(index) : peeled[index - kFirstCarried],
+        node.inputName(index)});
+    StringRef source = graph.output(static_cast<int>(index) - 1).name();
+    for (size_t hops = copies.size(); hops > 0 && copies.contains(source);
+         --hops)
+      source = copies[source];
+    const Tensor init = value.init.tensor;
+    if (source == graph.input(static_cast<int>(index)).name()) {
+      value.kind = Kind::Invariant;
+    } else if (!init) {
+      value.kind = Kind::List;
+    } else if (std::optional<Extent> start = getKnownScalar(init.value);
+               start &&
+               (init.dtype == DType::Int32 || init.dtype == DType::Int64)) {
+      // A narrower type may well wrap around, which an extent does not.
+      value.kind = Kind::Counter;
+      value.start = *start;
+    }
+  }
+}
+
+/// The iteration number and the condition.
+SmallVector<Edge> LoopImporter::makeFirstArguments(const Extent &iteration) {
+  SmallVector<Edge> arguments = {
+      Tensor{b.extents(iteration, ArrayType::get({}, b.getI64Type())),
+             DType::Int64},
+      Tensor{b.splat(b.getI8IntegerAttr(1), {}), DType::Bool}};
+  // As in ONNX Runtime, a body may declare these two as vectors.
+  for (auto [argument, declared] : llvm::zip(arguments, graph.input()))
+    if (declared.type().tensor_type().shape().dim_size() == 1)
+      argument.tensor.value = b.insertAxis(argument.tensor.value, 0);
+  return arguments;
+}
+
+SmallVector<Edge> LoopImporter::makeArguments(LoopBody &body) {
+  const Extent iteration = body.getIteration();
+  SmallVector<Edge> arguments = makeFirstArguments(iteration + !peeled.empty());
+  for (auto [index, value] : llvm::enumerate(carried)) {
+    Edge &argument = arguments.emplace_back(value.init);
+    Value &array = argument.tensor.value;
+    if (value.kind == Kind::State)
+      array = body.addCarry(array);
+    else if (value.kind == Kind::Counter)
+      array = b.extents(value.start + value.stride * iteration, typeOf(array));
+    else if (value.kind == Kind::List)
+      argument = Sequence{{}, value.init.sequence->dtype, index};
+  }
+  return arguments;
+}
+
+/// Whether the counters grew as was assumed. If not, revises the assumptions.
+bool LoopImporter::confirmCounters(LoopBody &body, ArrayRef<Edge> next) {
+  bool holds = true;
+  for (auto [value, edge] : llvm::zip(carried, next)) {
+    if (value.kind != Kind::Counter)
+      continue;
+    std::optional<Extent> stride;
+    if (edge.tensor && edge.tensor.rank() == value.init.tensor.rank())
+      stride = getKnownScalar(edge.tensor.value);
+    if (stride)
+      *stride -= value.start + value.stride * body.getIteration();
+    if (stride == value.stride)
+      continue;
+    holds = false;
+    if (stride && !stride->isInvalid() && !body.variesByStep(*stride) &&
+        std::exchange(value.mayChangeStride, false))
+      value.stride = *stride;
+    else
+      value.kind = Kind::State;
+  }
+  return holds;
+}
+
+/// Whether the first step of a counted loop broadcasts a state, as in a sum
+/// that starts from a scalar 0. The state can only be carried from then on.
+bool LoopImporter::mustPeel(ArrayRef<Edge> edges) const {
+  if (!peeled.empty() || !bound || bound == 0 || limit || firstCondition ||
+      !edges[0].tensor || getKnownScalar(edges[0].tensor.value) != 1)
+    return false;
+  // A 1 that only some calls give is no reason to refuse a loop of no steps.
+  Importer &importer = node.getImporter();
+  auto broadcasts = [&](const Extent &x, const Extent &y) {
+    return x == 1 || x == y ||
+           (y != 1 && provablyAtMost(1, *bound) &&
+            importer.broadcasts.mayRepeat(x, y, importer.model));
+  };
+  for (auto [value, next] : llvm::zip(carried, edges.drop_front())) {
+    const Tensor from = value.init.tensor, to = next.tensor;
+    if (!from || !to || next.trueLength || from.rank() > to.rank() ||
+        from.shape() == to.shape())
+      continue;
+    if (llvm::equal(from.shape(), to.shape().take_back(from.rank()),
+                    broadcasts))
+      return true;
+  }
+  return false;
+}
+
+LogicalResult LoopImporter::peel() {
+  if (failed(node.requireAtLeast(*bound, 1, "the trip count")))
+    return failure();
+  SmallVector<Edge> arguments = makeFirstArguments(0);
+  for (const Carried &value : carried)
+    arguments.push_back(value.init);
+  const FailureOr<SmallVector<Edge>> edges =
+      node.getImporter().importSubgraph(node, graph, arguments);
+  if (failed(edges))
+    return failure();
+  node.warn(
+      "the first step broadcasts a state, so it is compiled apart and the "
+      "loop cannot be streamed; to avoid that, start the state with its "
+      "full shape, or fix the axis at 1, or give both axes one name");
+  peeled.assign(ArrayRef(*edges).drop_front());
+  for (const Edge &edge : peeled)
+    if (edge.trueLength)
+      return expectTensor(node, edge, "an output of a step");
+  *bound -= 1;
+  classifyCarried();
+  return success();
+}
+
+/// Tightens the bound, and tells whether the loop may stop short of it.
+FailureOr<bool> LoopImporter::settleSteps(LoopBody &body,
+                                          const Edge &condition) {
+  FailureOr<Value> next = readCondition(node, b, condition);
+  if (failed(next))
+    return failure();
+  // A loop with only a trip count ignores the condition of its body.
+  if (node.edge(0) && !node.edge(1)) {
+    if (getKnownScalar(*next) != 1)
+      node.warn("with no condition input the loop runs all of its steps, as "
+                "ONNX specifies, but ONNX Runtime stops when the body's "
+                "condition is false");
+    next = b.splat(b.getI8IntegerAttr(1), {});
+  }
+  std::optional<Extent> steps = countSteps(body, *next, bound);
+  // No extent can follow the counter of an outer loop.
+  if (steps && node.getImporter().variesByStep(*steps))
+    steps.reset();
+  if (steps == kMaxExtent && !limit)
+    return node.error("the loop never ends");
+  if (steps && steps != kMaxExtent)
+    bound = steps;
+  if (Shape margins; bound && firstCondition &&
+                     collectMargins(firstCondition, margins) &&
+                     llvm::none_of(margins, [&](const Extent &margin) {
+                       return node.getImporter().variesByStep(margin);
+                     })) {
+    // A first condition on extents leaves either all of the steps or none.
+    for (const Extent &margin : margins)
+      *bound *= Extent::min(Extent::max(margin, 0), 1);
+    firstCondition = {};
+  }
+  if (bound == 0 || (steps && !limit && !firstCondition))
+    return false;
+
+  auto andBelowLimit = [&](Value holds, const Extent &iteration) {
+    if (!limit)
+      return holds;
+    return b.map(
+        {holds, b.extents(iteration, typeOf(limit)), limit},
+        [](ImplicitLocOpBuilder &s, ValueRange x) {
+          Value isBelow =
+              arith::CmpIOp::create(s, arith::CmpIPredicate::slt, x[1], x[2]);
+          return arith::AndIOp::create(s, x[0], buildBoolean(s, isBelow));
+        });
+  };
+  next = andBelowLimit(*next, body.getIteration() + 1);
+  const OpBuilder::InsertionGuard restore(b);
+  b.setInsertionPoint(b.getInsertionBlock()->getParentOp());
+  body.guard(andBelowLimit(firstCondition ? firstCondition
+                                          : b.splat(b.getI8IntegerAttr(1), {}),
+                           0),
+             *next);
+  return true;
+}
+
+/// The elements that one step appends to a carried sequence, stacked.
+FailureOr<Value> LoopImporter::takeAppended(unsigned index, const Edge &next) {
+  const std::optional<Sequence> &list = next.sequence;
+  if (!list || list->carriedPrefix != index || list->runs.empty() ||
+      !llvm::all_equal(ValueRange(list->runs).getTypes()))
+    return node.error("the body must append tensors of one shape to the "
+                      "carried sequence {0}, and do nothing else with it",
+                      carried[index].name);
+  return b.concat(list->runs, 0);
+}
+
+LogicalResult LoopImporter::finish(LoopBody &body, ArrayRef<Edge> edges) {
+  const FailureOr<bool> isGuarded = settleSteps(body, edges.consume_front());
+  if (failed(isGuarded))
+    return failure();
+
+  // The scan's carries are the states, then any counters that it must carry.
+  SmallVector<Value> nextCarries, outputs;
+  SmallVector<unsigned> carryOwners, outputOwners;
+  for (const Kind kind : {Kind::State, Kind::Counter}) {
+    for (auto [index, value] : llvm::enumerate(carried)) {
+      if (value.kind != kind || (kind == Kind::Counter && !*isGuarded))
+        continue;
+      const FailureOr<Value> next =
+          matchCarry(node, value.init.tensor, edges[index], value.name);
+      if (failed(next))
+        return failure();
+      if (kind == Kind::Counter)
+        body.addCarry(value.init.tensor.value);
+      nextCarries.push_back(*next);
+      carryOwners.push_back(index);
+    }
+  }
+  for (auto [index, edge] : llvm::enumerate(edges)) {
+    const bool isCarried = index < carried.size();
+    if (!node.hasOutput(index) ||
+        (isCarried && carried[index].kind != Kind::List))
+      continue;
+    if (*isGuarded && (isCarried || !bound || !peeled.empty()))
+      return node.error("only the run can tell how many results the loop "
+                        "collects; give it a trip count as a bound, and "
+                        "collect them in a scan output");
+    FailureOr<Value> output = edge.tensor.value;
+    if (isCarried ? failed(output = takeAppended(index, edge))
+                  : failed(expectTensor(node, edge, "an output of a step")))
+      return failure();
+    outputs.push_back(*output);
+    outputOwners.push_back(index);
+  }
+
+  const Extent steps = bound.value_or(kMaxExtent);
+  const FailureOr<LoopBody::Results> results =
+      body.finish(steps, nextCarries, outputs);
+  if (failed(results))
+    return failure();
+
+  for (auto [index, value] : llvm::enumerate(carried)) {
+    Edge last = value.init;
+    if (value.kind == Kind::Counter)
+      last.tensor.value = b.extents(value.start + value.stride * steps,
+                                    typeOf(last.tensor.value));
+    node.setOutput(index, last);
+  }
+  for (auto [index, value] : llvm::zip(carryOwners, results->finals))
+    node.setOutput(index, carried[index].init.tensor.with(value));
+  for (auto [index, value] : llvm::zip(outputOwners, results->stacked)) {
+    Edge stacked = edges[index].tensor.with(value);
+    stacked.trueLength = results->count;
+    if (index < carried.size()) {
+      Shape shape(shapeOf(value).drop_front());
+      shape[0] *= steps;
+      stacked = carried[index].init;
+      stacked.sequence->runs.push_back(b.reshape(value, shape));
+      stacked.sequence->dtype = edges[index].sequence->dtype;
+    } else if (!peeled.empty()) {
+      const FailureOr<Tensor> tensor =
+          expectTensor(node, peeled[index], "an output of a step");
+      FailureOr<Value> first;
+      if (failed(tensor) ||
+          failed(first =
+                     node.conform(tensor->value, shapeOf(value).drop_front(),
+                                  "an output of the first step")))
+        return failure();
+      stacked.tensor.value = b.concat({b.insertAxis(*first, 0), value}, 0);
+    }
+    node.setOutput(index, stacked);
+  }
+  return success();
+}
+
+LogicalResult LoopImporter::run() {
+  const int numInputs =
+      static_cast<int>(std::max(node.getNumInputs(), kFirstCarried));
+  if (graph.input_size() < numInputs || graph.output_size() < numInputs - 1)
+    return node.error("the body has {0} inputs and {1} outputs, which is too "
+                      "few for {2} carried values",
+                      graph.input_size(), graph.output_size(),
+                      numInputs - kFirstCarried);
+  for (unsigned index = kFirstCarried; index < node.getNumInputs(); ++index)
+    if (!node.edge(index))
+      return node.error("input {0} is missing", index + 1);
+  if (failed(readLimits()))
+    return failure();
+  classifyCarried();
+
+  // Each counter can send the import round again at most twice, before and
+  // after the one peeling.
+  for (bool peels = false;;) {
+    if (std::exchange(peels, false) && failed(peel()))
+      return failure();
+    LoopBody body(node);
+    const FailureOr<SmallVector<Edge>> edges =
+        node.getImporter().importSubgraph(node, graph, makeArguments(body));
+    if (failed(edges))
+      return failure();
+    if (!confirmCounters(body, ArrayRef(*edges).drop_front()))
+      continue;
+    peels = mustPeel(*edges);
+    if (!peels)
+      return finish(body, *edges);
+  }
+}
+
+LogicalResult importLoop(Node &node, ArrayBuilder &b) {
+  const onnx::GraphProto *graph = node.findGraph("body");
+  return graph ? LoopImporter(node, b, *graph).run() : node.missing("body");
+}
+
+} // namespace rnnc

@@ -1,0 +1,239 @@
+#include "frontend/onnx/control/LoopBody.h"
+
+#include "frontend/Tidy.h"
+#include "ir/dialect/Scans.h"
+#include "ir/eval/Fold.h"
+
+namespace rnnc {
+
+FailureOr<Tensor> expectTensor(Node &node, const Edge &edge,
+                               const Twine &what) {
+  if (edge.tensor && !edge.trueLength)
+    return edge.tensor;
+  return node.error("{0} must be a tensor whose shape is known in advance",
+                    what.str());
+}
+
+FailureOr<Value> matchCarry(Node &node, Tensor init, const Edge &next,
+                            const Twine &name) {
+  const std::string what = ("the next value of the carried " + name).str();
+  const FailureOr<Tensor> tensor = expectTensor(node, next, what);
+  if (failed(tensor))
+    return failure();
+  if (tensor->dtype != init.dtype)
+    return node.error("{0} is {1}, but must be {2}", what,
+                      getName(tensor->dtype), getName(init.dtype));
+  return node.conform(tensor->value, init.shape(), what);
+}
+
+LoopBody::LoopBody(Node &node) : node(node), b(node.getImporter().builder) {
+  // No C name, and so no other symbol, has two underscores in a row.
+  SmallVector<std::string> &counters = node.getImporter().counters;
+  counter = counters.emplace_back("step__" + std::to_string(counters.size()));
+  draft = ScanOp::create(b, TypeRange(), ValueRange(), ValueRange(), Value(),
+                         Extent());
+  b.createBlock(&draft.getRegion());
+}
+
+LoopBody::~LoopBody() {
+  node.getImporter().counters.pop_back();
+  b.setInsertionPointToEnd(draft->getBlock());
+  draft.erase();
+}
+
+Value LoopBody::addCarry(Value init) {
+  inits.push_back(init);
+  return getBlock()->insertArgument(inits.size() - 1, init.getType(),
+                                    node.getLoc());
+}
+
+Value LoopBody::addSlice(Value array) {
+  sliced.push_back(array);
+  return getBlock()->addArgument(getSliceType(array.getType()), node.getLoc());
+}
+
+void LoopBody::guard(Value init, Value next) {
+  firstGuard = init;
+  nextGuard = next;
+}
+
+bool LoopBody::variesByStep(Operation *op) const {
+  bool varies = false;
+  auto check = [&](ArrayRef<Extent> extents) {
+    for (const Extent &extent : extents)
+      varies |= variesByStep(extent);
+  };
+  for (Type type : op->getResultTypes())
+    if (auto array = dyn_cast<ArrayType>(type))
+      check(array.getShape());
+  op->getAttrDictionary().walk(
+      [&](ExtentAttr attr) { check(attr.getValue()); },
+      [&](ExtentsAttr attr) { check(attr.getValue()); });
+  return varies;
+}
+
+void LoopBody::hoistInvariants(const Extent &steps) {
+  const bool allMayMove =
+      !hasConditionalRequirements(*getBlock(), steps, nextGuard != nullptr);
+  auto mayMove = [&](Operation &op) {
+    return allMayMove ? isPure(&op) || isa<RequireOp>(op)
+                      : isa<ConstantOp, ViewOp>(op);
+  };
+  auto isOutside = [&](Value value) { return draft.isDefinedOutside(value); };
+  for (Operation &op :
+       llvm::make_early_inc_range(getBlock()->without_terminator()))
+    if (mayMove(op) && !variesByStep(&op) &&
+        llvm::all_of(op.getOperands(), isOutside))
+      op.moveBefore(draft);
+}
+
+LogicalResult LoopBody::sliceInsteadOfGathering(GatherOp gather,
+                                                const Extent &steps) {
+  Value table = gather.getTable();
+  const std::optional<Shape> index = getKnownExtents(gather.getIndices()[0]);
+  if (gather.getIndices().size() != 1 || !index || index->size() != 1 ||
+      !draft.isDefinedOutside(table) || steps == 0)
+    return success();
+  Extent first = at(index->front(), 0);
+  const Extent step = at(index->front(), 1) - first;
+  if (!step.isStatic() || index->front() != first + step * getIteration() ||
+      node.getImporter().variesByStep(first))
+    return success();
+
+  // A negative index counts from the end, so all must have the same sign.
+  const Extent extent = shapeOf(table)[0], span = step * (steps - 1);
+  const bool ascends = step.getStatic() >= 0;
+  if (provablyAtMost(ascends ? first + span : first, -1))
+    first += extent;
+  const Extent lowest = ascends ? first : first + span;
+  const Extent highest = ascends ? first + span : first;
+  // A guarded scan may stop before it would leave the table.
+  if (!provablyAtMost(0, lowest) ||
+      (nextGuard && !provablyAtMost(highest + 1, extent)))
+    return success();
+
+  const OpBuilder::InsertionGuard restore(b);
+  b.setInsertionPoint(draft);
+  if (failed(node.requireAtMost((highest + 1) * Extent::min(steps, 1), extent,
+                                "the number of frames that the loop reads")))
+    return failure();
+  if (const auto known = tryStatic({lowest, highest, extent});
+      known && !coversAxis((*known)[0], (*known)[1], std::abs(step.getStatic()),
+                           (*known)[2]))
+    table = node.getImporter().fixedLength.markCut(b, table, 0,
+                                                   highest - lowest + 1);
+  Value slice = addSlice(b.slice(table, 0, first, steps, step.getStatic()));
+  b.setInsertionPoint(gather);
+  gather.replaceAllUsesWith(b.reshape(slice, shapeOf(gather)));
+  gather.erase();
+  return success();
+}
+
+/// The extent as an `i64` scalar.
+Value LoopBody::evaluate(const Extent &extent, Value iteration) {
+  if (!variesByStep(extent))
+    return b.extents(extent, typeOf(iteration));
+  if (extent == getIteration())
+    return iteration;
+  auto evaluateAtom = [&](const std::shared_ptr<const Extent::Atom> &atom) {
+    using Kind = Extent::Atom::Kind;
+    if (atom->text == counter)
+      return b.apply<arith::AddIOp>({iteration, evaluate(1, iteration)});
+    if (const Extent whole = Extent::fromTerm({1, {atom}});
+        !variesByStep(whole))
+      return evaluate(whole, iteration);
+    const SmallVector<Value, 2> sides = {evaluate(atom->lhs, iteration),
+                                         evaluate(atom->rhs, iteration)};
+    if (atom->kind == Kind::Div)
+      return b.apply<arith::FloorDivSIOp>(sides);
+    return atom->kind == Kind::Min ? b.apply<arith::MinSIOp>(sides)
+                                   : b.apply<arith::MaxSIOp>(sides);
+  };
+  Value sum = evaluate(extent.getConstantTerm(), iteration);
+  for (const Extent::Term &term : extent.getTerms()) {
+    Value value = evaluate(term.coefficient, iteration);
+    for (const auto &factor : term.factors)
+      value = b.apply<arith::MulIOp>({value, evaluateAtom(factor)});
+    sum = b.apply<arith::AddIOp>({sum, value});
+  }
+  return sum;
+}
+
+LogicalResult LoopBody::replaceCounter(function_ref<Value()> makeIteration) {
+  SmallVector<Operation *> varying;
+  getBlock()->walk([&](Operation *op) {
+    if (variesByStep(op))
+      varying.push_back(op);
+  });
+  const OpBuilder::InsertionGuard restore(b);
+  Value iteration;
+  for (Operation *op : varying) {
+    auto extents = dyn_cast<ExtentsOp>(op);
+    if (!extents)
+      return node.getImporter().error(
+          op->getLoc(), "a shape changes from one step of the loop to the "
+                        "next, which is not supported");
+    if (!iteration)
+      iteration = makeIteration();
+    b.setInsertionPoint(op);
+    SmallVector<Value> elements;
+    for (const Extent &extent : extents.getValues())
+      elements.push_back(b.insertAxis(evaluate(extent, iteration), 0));
+    Value wide = b.reshape(b.concat(elements, 0), shapeOf(extents));
+    extents.replaceAllUsesWith(b.map(wide, [&](ImplicitLocOpBuilder &s,
+                                               ValueRange x) {
+      const Type type = elementTypeOf(extents);
+      return type.isInteger(64) ? x[0] : arith::TruncIOp::create(s, type, x[0]);
+    }));
+    op->erase();
+  }
+  return success();
+}
+
+FailureOr<LoopBody::Results> LoopBody::finish(const Extent &steps,
+                                              ValueRange nextCarries,
+                                              ValueRange outputs) {
+  const Type i64 = b.getI64Type();
+  const size_t numCarries = inits.size();
+  SmallVector<Value> yielded(nextCarries);
+  // A guarded scan may have a huge bound, so it carries its iteration number.
+  Value carriedIteration;
+  if (nextGuard) {
+    const ArrayType scalar = ArrayType::get({}, i64);
+    carriedIteration = addCarry(b.extents(Extent(0), scalar));
+    inits.back().getDefiningOp()->moveBefore(draft);
+    yielded.push_back(b.apply<arith::AddIOp>(
+        {carriedIteration, b.extents(Extent(1), scalar)}));
+    inits.insert(inits.begin(), firstGuard);
+    yielded.insert(yielded.begin(), nextGuard);
+    getBlock()->insertArgument(0U, firstGuard.getType(), node.getLoc());
+  }
+  llvm::append_range(yielded, outputs);
+  YieldOp yield = YieldOp::create(b, yielded);
+
+  removeDeadCode(*getBlock());
+  hoistInvariants(steps);
+  for (GatherOp gather : llvm::to_vector(getBlock()->getOps<GatherOp>()))
+    if (failed(sliceInsteadOfGathering(gather, steps)))
+      return failure();
+  removeDeadCode(*getBlock());
+  if (failed(replaceCounter([&] {
+        b.setInsertionPoint(draft);
+        return nextGuard ? carriedIteration : addSlice(b.iota(steps, i64));
+      })))
+    return failure();
+
+  const SmallVector<Type> types =
+      getScanResultTypes(yield.getValues(), inits.size(), steps);
+  b.setInsertionPoint(draft);
+  auto op = ScanOp::create(b, types, inits, sliced, Value(), steps,
+                           /*reverse=*/false, nextGuard != nullptr);
+  op.getRegion().takeBody(draft.getRegion());
+  return Results{op,
+                 llvm::to_vector_of<Value>(
+                     op.getFinals().slice(nextGuard ? 1 : 0, numCarries)),
+                 llvm::to_vector_of<Value>(op.getStacked()),
+                 nextGuard ? op.getFinals().back() : Value()};
+}
+
+} // namespace rnnc

@@ -1,0 +1,79 @@
+// Builds the `rnn.scan` that an ONNX Loop or Scan becomes.
+
+#ifndef RNNC_FRONTEND_ONNX_CONTROL_LOOPBODY_H
+#define RNNC_FRONTEND_ONNX_CONTROL_LOOPBODY_H
+
+#include "frontend/onnx/Importer.h"
+
+namespace rnnc {
+
+/// The body of a scan whose number of steps is not settled yet. While it lives,
+/// the importer builds inside it. If it is not finished, it leaves nothing.
+///
+/// The iteration number is a symbolic extent, so arithmetic on it folds like
+/// any on shapes. That shows which carried values only count, when a condition
+/// turns false, and which gathers walk along an array:
+///
+///   loop(t) { gather(x, T - 1 - t) }   =>   scan slice(reversed x) { ... }
+///
+/// `finish` turns what is left of the symbol into a value.
+class LoopBody {
+public:
+  explicit LoopBody(Node &node);
+  LoopBody(const LoopBody &) = delete;
+  LoopBody &operator=(const LoopBody &) = delete;
+  ~LoopBody();
+
+  /// Counts from 0.
+  Extent getIteration() const { return Extent::symbol(counter) - 1; }
+  bool variesByStep(const Extent &extent) const {
+    return extent.mentions(counter);
+  }
+  /// The value of an extent in the given iteration.
+  Extent at(const Extent &extent, const Extent &iteration) const {
+    return extent.substitute(counter, iteration + 1);
+  }
+
+  /// Each gives the value that the body sees.
+  Value addCarry(Value init);
+  Value addSlice(Value array);
+
+  /// Makes the scan stop once `next` is false, or never start if `init` is.
+  void guard(Value init, Value next);
+
+  struct Results {
+    ScanOp op;
+    /// For each added carry, and for each output of a step.
+    SmallVector<Value> finals, stacked;
+    /// For a guarded scan, the number of steps that ran.
+    Value count;
+  };
+  FailureOr<Results> finish(const Extent &steps, ValueRange nextCarries,
+                            ValueRange outputs);
+
+private:
+  Block *getBlock() { return &draft.getRegion().front(); }
+  bool variesByStep(Operation *op) const;
+  void hoistInvariants(const Extent &steps);
+  LogicalResult sliceInsteadOfGathering(GatherOp gather, const Extent &steps);
+  Value evaluate(const Extent &extent, Value iteration);
+  LogicalResult replaceCounter(function_ref<Value()> makeIteration);
+
+  Node &node;
+  ArrayBuilder &b;
+  ScanOp draft;
+  std::string counter;
+  SmallVector<Value> inits, sliced;
+  Value firstGuard, nextGuard;
+};
+
+/// The value of a subgraph's output that must be a tensor of a known shape.
+FailureOr<Tensor> expectTensor(Node &node, const Edge &edge, const Twine &what);
+
+/// The next value of a carried tensor, which must keep its type and its shape.
+FailureOr<Value> matchCarry(Node &node, Tensor init, const Edge &next,
+                            const Twine &name);
+
+} // namespace rnnc
+
+#endif // RNNC_FRONTEND_ONNX_CONTROL_LOOPBODY_H

@@ -1,0 +1,104 @@
+#include "frontend/onnx/control/LoopCondition.h"
+
+#include "ir/dialect/Constant.h"
+#include "ir/eval/Fold.h"
+
+#include "llvm/ADT/SetVector.h"
+
+namespace rnnc {
+
+std::optional<Extent> getKnownScalar(Value array) {
+  if (typeOf(array).getNumElements() != 1)
+    return std::nullopt;
+  const std::optional<Shape> known = getKnownExtents(array);
+  return known ? std::optional(known->front()) : std::nullopt;
+}
+
+/// The map that computes a scalar, and its last operation but for the widening
+/// of a comparison to a boolean.
+static std::pair<MapOp, Operation *> getScalarSource(Value scalar) {
+  while (isa_and_nonnull<ViewOp, ReshapeOp>(scalar.getDefiningOp()))
+    scalar = scalar.getDefiningOp()->getOperand(0);
+  auto map = scalar.getDefiningOp<MapOp>();
+  if (!map || typeOf(map).getNumElements() != 1)
+    return {};
+  Operation *op = map.getYielded().getDefiningOp();
+  if (auto widening = dyn_cast_or_null<arith::ExtUIOp>(op))
+    op = widening.getIn().getDefiningOp();
+  if (!op || !llvm::equal(op->getOperands(), map.getBody()->getArguments()))
+    return {};
+  return {map, op};
+}
+
+/// An integer that is compared. tf2onnx converts it to a float for that.
+static std::optional<Extent> getCompared(Value scalar) {
+  if (auto [map, op] = getScalarSource(scalar);
+      isa_and_nonnull<arith::SIToFPOp>(op))
+    return getKnownScalar(map.getInputs()[0]);
+  if (auto number = dyn_cast_or_null<FloatAttr>(matchSplat(scalar))) {
+    const double value = number.getValueAsDouble();
+    if (value == std::floor(value) && std::abs(value) < 0x1p62)
+      return static_cast<int64_t>(value);
+  }
+  return getKnownScalar(scalar);
+}
+
+/// The margin of a comparison of extents.
+static std::optional<Extent> getMargin(MapOp map, Operation *op) {
+  StringRef predicate;
+  if (auto compare = dyn_cast_or_null<arith::CmpIOp>(op))
+    predicate = stringifyEnum(compare.getPredicate());
+  else if (auto compare = dyn_cast_or_null<arith::CmpFOp>(op))
+    predicate = stringifyEnum(compare.getPredicate());
+  const bool isLess =
+      llvm::is_contained({"slt", "sle", "olt", "ole"}, predicate);
+  if (!isLess && !llvm::is_contained({"sgt", "sge", "ogt", "oge"}, predicate))
+    return std::nullopt;
+  const std::optional<Extent> low = getCompared(map.getInputs()[!isLess]);
+  const std::optional<Extent> high = getCompared(map.getInputs()[isLess]);
+  if (!low || !high)
+    return std::nullopt;
+  return *high - *low + (predicate.ends_with("e") ? 1 : 0);
+}
+
+bool collectMargins(Value condition, Shape &margins) {
+  llvm::SmallSetVector<Value, 4> terms;
+  terms.insert(condition);
+  for (size_t next = 0; next < terms.size(); ++next) {
+    std::optional<Extent> margin = getKnownScalar(terms[next]);
+    auto [map, op] = getScalarSource(terms[next]);
+    if (!margin && isa_and_nonnull<arith::AndIOp>(op)) {
+      terms.insert_range(map.getInputs());
+      continue;
+    }
+    if (!margin)
+      margin = getMargin(map, op);
+    if (!margin || margin->isInvalid())
+      return false;
+    margins.push_back(*margin);
+  }
+  return true;
+}
+
+std::optional<Extent> countSteps(const LoopBody &body, Value condition,
+                                 std::optional<Extent> steps) {
+  Shape margins;
+  if (!collectMargins(condition, margins))
+    return std::nullopt;
+  for (const Extent &margin : margins) {
+    const Extent first = body.at(margin, 0), fall = first - body.at(margin, 1);
+    if (provablyAtMost(1, margin))
+      continue;
+    const bool failsAtOnce = provablyAtMost(first, 0);
+    if (!failsAtOnce &&
+        (fall.staticOr(0) <= 0 || margin != first - fall * body.getIteration()))
+      return std::nullopt;
+    const Extent count =
+        failsAtOnce ? 1 : Extent::max(first.ceilDiv(fall), 0) + 1;
+    if (count.staticOr(0) < kMaxExtent)
+      steps = steps ? Extent::min(*steps, count) : count;
+  }
+  return steps.value_or(kMaxExtent);
+}
+
+} // namespace rnnc

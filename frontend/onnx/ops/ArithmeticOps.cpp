@@ -1,0 +1,366 @@
+// Elementwise arithmetic on floats and integers.
+
+#include "frontend/onnx/Operators.h"
+#include "frontend/onnx/ops/Elementwise.h"
+#include "ir/dialect/Constant.h"
+#include "ir/dialect/Scalar.h"
+
+#include <cmath>
+
+namespace rnnc {
+
+using arith::CmpIPredicate;
+using Scalars = ImplicitLocOpBuilder;
+
+/// As `importMap`, but very many inputs are first reduced by `combine`, a few
+/// at a time and from the left, so that no kernel grows without bound.
+static LogicalResult importLeftFold(Node &node, ArrayBuilder &b,
+                                    ArrayBuilder::ScalarBody combine,
+                                    ArrayBuilder::ScalarBody finish) {
+  constexpr size_t kMostOperands = 64;
+  const DType dtype = node.input(0).dtype;
+  if (node.getNumInputs() <= kMostOperands)
+    return importMap(node, b, dtype, finish);
+  SmallVector<Value> inputs;
+  for (unsigned index = 0; index < node.getNumInputs(); ++index)
+    inputs.push_back(node.input(index).value);
+  if (failed(node.broadcast(inputs)))
+    return failure();
+  MutableArrayRef<Value> rest = inputs;
+  for (; rest.size() > kMostOperands; rest = rest.drop_front(kMostOperands - 1))
+    rest[kMostOperands - 1] = b.map(rest.take_front(kMostOperands), combine);
+  return node.result(b.map(rest, finish), dtype);
+}
+
+/// Combines all inputs from left to right, with the operation for their type.
+template <typename FloatOp, typename SignedOp, typename UnsignedOp = SignedOp>
+static LogicalResult importChain(Node &node, ArrayBuilder &b) {
+  const DType dtype = node.input(0).dtype;
+  if (failed(node.expectSameType()))
+    return failure();
+  if (dtype == DType::Bool)
+    return node.error("cannot compute on booleans");
+  auto combine = [&](Scalars &s, ValueRange x) {
+    Value result = x[0];
+    for (Value next : x.drop_front()) {
+      if (isFloat(dtype))
+        result = FloatOp::create(s, result, next);
+      else if (isSignedInteger(dtype))
+        result = SignedOp::create(s, result, next);
+      else
+        result = UnsignedOp::create(s, result, next);
+    }
+    return result;
+  };
+  return importLeftFold(node, b, combine, combine);
+}
+
+static LogicalResult importMean(Node &node, ArrayBuilder &b) {
+  if (failed(node.expectSameType()))
+    return failure();
+  auto add = [](Scalars &s, ValueRange x) {
+    Real sum(s, x[0]);
+    for (Value next : x.drop_front())
+      sum = sum + Real(s, next);
+    return sum;
+  };
+  return importLeftFold(node, b, add, [&](Scalars &s, ValueRange x) {
+    return add(s, x) / static_cast<double>(node.getNumInputs());
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// Division
+//===----------------------------------------------------------------------===//
+
+static Value compare(Scalars &s, Value x, CmpIPredicate predicate, int64_t y) {
+  return arith::CmpIOp::create(s, predicate, x, buildInteger(s, x, y));
+}
+
+/// The quotient, rounded towards zero. Nothing traps: `x / 0` is 0, and the
+/// lowest integer over -1 wraps around.
+static Value divideIntegers(Scalars &s, Value x, Value y, bool isSigned) {
+  Value isZero = compare(s, y, CmpIPredicate::eq, 0);
+  Value one = buildInteger(s, y, 1);
+  if (!isSigned)
+    return arith::SelectOp::create(
+        s, isZero, y,
+        arith::DivUIOp::create(s, x,
+                               arith::SelectOp::create(s, isZero, one, y)));
+  // For both of these divisors the answer is the product.
+  Value isSpecial =
+      arith::OrIOp::create(s, isZero, compare(s, y, CmpIPredicate::eq, -1));
+  Value quotient = arith::DivSIOp::create(
+      s, x, arith::SelectOp::create(s, isSpecial, one, y));
+  return arith::SelectOp::create(s, isSpecial, arith::MulIOp::create(s, x, y),
+                                 quotient);
+}
+
+static LogicalResult importDiv(Node &node, ArrayBuilder &b) {
+  const DType dtype = node.input(0).dtype;
+  if (failed(node.expectSameType()))
+    return failure();
+  return importMap(node, b, dtype, [&](Scalars &s, ValueRange x) -> Value {
+    if (isFloat(dtype))
+      return arith::DivFOp::create(s, x[0], x[1]);
+    return divideIntegers(s, x[0], x[1], isSignedInteger(dtype));
+  });
+}
+
+/// What is left of `size` after whole `step`s, whose count has at least one
+/// digit less than a float holds.
+static Real takeSteps(Real size, Real step) {
+  const Real count = (size / step).apply<math::FloorOp>();
+  // The halves multiply exactly, where count * step would round.
+  const Real countHigh = count.getHead(), countLow = count - countHigh;
+  const Real stepHigh = step.getHead(), stepLow = step - stepHigh;
+  Real rest = size - countHigh * stepHigh - countHigh * stepLow -
+              countLow * stepHigh - countLow * stepLow;
+  rest = (rest + step).when(rest < 0, rest);
+  return size.when(size < step, rest);
+}
+
+/// C's fmod, by long division. `least` is a lower bound on the size of `y`.
+static Real remainder(Real x, Real y, double least) {
+  const int fractionBits = x.getPrecision() - 1, digitBits = fractionBits - 1;
+  const int64_t doubling = int64_t{1} << fractionBits;
+  Scalars &s = x.getBuilder();
+  // A subnormal divisor has no exponent to raise, so a multiple goes first.
+  const bool mayBeSubnormal = least < x.getSmallest();
+  const Real size = y.apply<math::AbsFOp>();
+  auto lift = [&](int bits) {
+    const Real multiple = size * std::ldexp(1, bits);
+    return multiple.when(size < x.getSmallest(), size);
+  };
+  const Real step = mayBeSubnormal ? lift(fractionBits) : size;
+  Real rest = x.apply<math::AbsFOp>();
+  for (int gap = std::ilogb(x.getLargest()) + 1 -
+                 std::ilogb(std::max(least, x.getSmallest()));
+       gap > digitBits; gap -= digitBits) {
+    // The step times a power of two that leaves one digit of the quotient.
+    Value ratio = arith::SubIOp::create(s, rest.getBits(), step.getBits());
+    Value digit = buildInteger(s, ratio, digitBits * doubling);
+    Value excess = arith::SubIOp::create(
+        s, arith::MaxSIOp::create(s, ratio, digit), digit);
+    Value power =
+        arith::AndIOp::create(s, excess, buildInteger(s, excess, -doubling));
+    rest = takeSteps(
+        rest, step.withBits(arith::AddIOp::create(s, step.getBits(), power)));
+  }
+  if (mayBeSubnormal)
+    rest = takeSteps(takeSteps(rest, step), lift(fractionBits / 2));
+  return takeSteps(rest, size).apply<math::CopySignOp>(x);
+}
+
+/// Gives a remainder the sign of the divisor.
+static Real followDivisor(Real rest, Real y) {
+  const Real sign = y.number(1).apply<math::CopySignOp>(y);
+  return (rest + y).when(rest * sign < 0, rest.apply<math::CopySignOp>(y));
+}
+
+static LogicalResult importMod(Node &node, ArrayBuilder &b) {
+  const DType dtype = node.input(0).dtype;
+  const bool followsDividend = node.getFlag("fmod");
+  if (failed(node.expectSameType()))
+    return failure();
+  double least = 0;
+  if (auto known = dyn_cast_or_null<FloatAttr>(matchSplat(node.input(1).value));
+      known && known.getValue().isNormal())
+    least = std::abs(known.getValueAsDouble());
+  return importMap(node, b, dtype, [&](Scalars &s, ValueRange x) -> Value {
+    if (isFloat(dtype)) {
+      const Real rest = remainder({s, x[0]}, {s, x[1]}, least);
+      return followsDividend ? rest : followDivisor(rest, {s, x[1]});
+    }
+    Value quotient = divideIntegers(s, x[0], x[1], isSignedInteger(dtype));
+    Value rest = arith::SubIOp::create(
+        s, x[0], arith::MulIOp::create(s, quotient, x[1]));
+    if (followsDividend || !isSignedInteger(dtype))
+      return rest;
+    Value signsDiffer =
+        arith::XOrIOp::create(s, compare(s, rest, CmpIPredicate::slt, 0),
+                              compare(s, x[1], CmpIPredicate::slt, 0));
+    Value wraps = arith::AndIOp::create(s, signsDiffer, buildIsTrue(s, rest));
+    return arith::SelectOp::create(s, wraps,
+                                   arith::AddIOp::create(s, rest, x[1]), rest);
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// Powers
+//===----------------------------------------------------------------------===//
+
+template <typename MulOp>
+static Value multiplyOut(Scalars &s, Value base, unsigned exponent) {
+  if (exponent == 1)
+    return base;
+  Value half = multiplyOut<MulOp>(s, base, exponent / 2);
+  Value square = MulOp::create(s, half, half);
+  return exponent % 2 ? MulOp::create(s, square, base) : square;
+}
+
+/// Squares and multiplies. A larger exponent overflows any base but 0 and ±1.
+static Value powerOfIntegers(Scalars &s, Value base, Value exponent) {
+  constexpr int kExponentBits = 7;
+  Value one = buildInteger(s, base, 1), zero = buildInteger(s, base, 0);
+  Value result = one, square = base;
+  for (int bit = 0; bit < kExponentBits; ++bit) {
+    // The last round stands for all higher bits.
+    const int64_t mask = bit + 1 < kExponentBits ? 1 << bit : -(1 << bit);
+    Value isSet = buildIsTrue(
+        s, arith::AndIOp::create(s, exponent, buildInteger(s, exponent, mask)));
+    result = arith::MulIOp::create(
+        s, result, arith::SelectOp::create(s, isSet, square, one));
+    square = arith::MulIOp::create(s, square, square);
+  }
+  Value vanishes = arith::AndIOp::create(
+      s, compare(s, exponent, CmpIPredicate::slt, 0),
+      compare(s, math::AbsIOp::create(s, base), CmpIPredicate::ne, 1));
+  return arith::SelectOp::create(s, vanishes, zero, result);
+}
+
+/// A float to an integer power. A float may round an odd exponent to an even
+/// one, so the sign comes from the integer.
+static Real raiseToInteger(Real base, Value exponent, Value asFloat) {
+  Scalars &s = base.getBuilder();
+  const Real size = base.apply<math::AbsFOp>().apply<math::PowFOp>(asFloat);
+  Value isOdd = buildIsTrue(
+      s, arith::AndIOp::create(s, exponent, buildInteger(s, exponent, 1)));
+  return size.apply<math::CopySignOp>(base).when(isOdd, size);
+}
+
+static LogicalResult importPow(Node &node, ArrayBuilder &b) {
+  constexpr double kMaxMultiplied = 8;
+  const DType dtype = node.input(0).dtype, power = node.input(1).dtype;
+  const auto known = dyn_cast_or_null<FloatAttr>(
+      matchSplat(castTensor(b, node.input(1), DType::Float64).value));
+  const double exponent = known ? known.getValueAsDouble() : 0;
+  const bool isSmall = exponent >= 1 && exponent <= kMaxMultiplied &&
+                       exponent == std::floor(exponent);
+  // The type in which to raise, where multiplying will not do.
+  const DType real =
+      !isFloat(dtype) || dtype == DType::Float64 || power == DType::Float64
+          ? DType::Float64
+          : DType::Float32;
+  return importMap(node, b, dtype, [&](Scalars &s, ValueRange x) -> Value {
+    if (isSmall)
+      return (
+          isFloat(dtype)
+              ? multiplyOut<arith::MulFOp>
+              : multiplyOut<arith::MulIOp>)(s, x[0],
+                                            static_cast<unsigned>(exponent));
+    if (!isFloat(dtype) && !isFloat(power))
+      return powerOfIntegers(s, x[0], buildCast(s, x[1], power, DType::Int64));
+    const Real base(s, buildCast(s, x[0], dtype, real));
+    const Real y(s, buildCast(s, x[1], power, real));
+    if (!isFloat(power))
+      return raiseToInteger(base, x[1], y);
+    const Real result = exponent == 0.5 ? base.apply<math::SqrtOp>()
+                                        : base.apply<math::PowFOp>(y);
+    if (isFloat(dtype))
+      return result;
+    // A whole power can have more digits than a float holds.
+    Value truncated = buildCast(s, result, real, dtype);
+    Value whole = buildCast(s, y, real, DType::Int64);
+    Value isWhole = y.equals({s, buildCast(s, whole, DType::Int64, real)});
+    return arith::SelectOp::create(s, isWhole, powerOfIntegers(s, x[0], whole),
+                                   truncated);
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// Signs and bounds
+//===----------------------------------------------------------------------===//
+
+static LogicalResult importNeg(Node &node, ArrayBuilder &b) {
+  const DType dtype = node.input(0).dtype;
+  return importMap(node, b, dtype, [&](Scalars &s, ValueRange x) -> Value {
+    if (isFloat(dtype))
+      return arith::NegFOp::create(s, x[0]);
+    return arith::SubIOp::create(s, buildInteger(s, x[0], 0), x[0]);
+  });
+}
+
+static LogicalResult importAbs(Node &node, ArrayBuilder &b) {
+  const DType dtype = node.input(0).dtype;
+  return importMap(node, b, dtype, [&](Scalars &s, ValueRange x) -> Value {
+    if (isFloat(dtype))
+      return math::AbsFOp::create(s, x[0]);
+    return isSignedInteger(dtype) ? math::AbsIOp::create(s, x[0]) : x[0];
+  });
+}
+
+static LogicalResult importSign(Node &node, ArrayBuilder &b) {
+  const DType dtype = node.input(0).dtype;
+  return importMap(node, b, dtype, [&](Scalars &s, ValueRange x) -> Value {
+    if (isFloat(dtype)) {
+      const Real v(s, x[0]), raised = v.number(1).when(v > 0, v);
+      return v.number(-1).when(v < 0, raised);
+    }
+    Value one = buildInteger(s, x[0], 1);
+    if (!isSignedInteger(dtype))
+      return arith::MinUIOp::create(s, x[0], one);
+    Value lowered = arith::MinSIOp::create(s, x[0], one);
+    return arith::MaxSIOp::create(s, lowered, buildInteger(s, x[0], -1));
+  });
+}
+
+static LogicalResult importClip(Node &node, ArrayBuilder &b) {
+  const DType dtype = node.input(0).dtype;
+  if (failed(node.expectSameType()))
+    return failure();
+  for (const unsigned index : {1, 2})
+    if (const Tensor bound = node.input(index);
+        bound && product(bound.shape()) == 1)
+      node.setInput(index, bound.with(b.reshape(bound.value, {})));
+  // A bound that is left out is the largest finite number. Until opset 11 the
+  // bounds were attributes.
+  return importMap(node, b, dtype, [&](Scalars &s, ValueRange x) {
+    Value low = node.input(1) ? x[1] : Value();
+    Value high = node.input(2) ? x.back() : Value();
+    Value result = x[0];
+    if (isFloat(dtype)) {
+      const double most =
+          dtype == DType::Float16 ? 65504 : Real(s, result).getLargest();
+      auto bound = [&](StringRef name, double otherwise) {
+        const std::optional<float> given = node.findFloat(name);
+        return buildFloat(s, result, given ? *given : otherwise);
+      };
+      low = low ? low : bound("min", -most);
+      high = high ? high : bound("max", most);
+      return buildClamp(s, result, low, high);
+    }
+    if (low && isSignedInteger(dtype))
+      result = arith::MaxSIOp::create(s, result, low);
+    else if (low)
+      result = arith::MaxUIOp::create(s, result, low);
+    if (high && isSignedInteger(dtype))
+      result = arith::MinSIOp::create(s, result, high);
+    else if (high)
+      result = arith::MinUIOp::create(s, result, high);
+    return result;
+  });
+}
+
+OperatorFamily getArithmeticOperators() {
+  using namespace arith;
+  static constexpr Operator kOperators[] = {
+      {"Abs", 1, 1, importAbs},
+      {"Add", 2, 2, importChain<AddFOp, AddIOp>},
+      {"Clip", 1, 3, importClip},
+      {"Div", 2, 2, importDiv},
+      {"Max", 1, kVariadic, importChain<MaximumFOp, MaxSIOp, MaxUIOp>},
+      {"Mean", 1, kVariadic, importMean, Takes::Floats},
+      {"Min", 1, kVariadic, importChain<MinimumFOp, MinSIOp, MinUIOp>},
+      {"Mod", 2, 2, importMod},
+      {"Mul", 2, 2, importChain<MulFOp, MulIOp>},
+      {"Neg", 1, 1, importNeg},
+      {"Pow", 2, 2, importPow},
+      {"Sign", 1, 1, importSign},
+      {"Sub", 2, 2, importChain<SubFOp, SubIOp>},
+      {"Sum", 1, kVariadic, importChain<AddFOp, AddIOp>},
+  };
+  return {"Arithmetic", kOperators};
+}
+
+} // namespace rnnc

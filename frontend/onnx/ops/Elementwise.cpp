@@ -1,0 +1,106 @@
+#include "frontend/onnx/ops/Elementwise.h"
+
+#include "frontend/onnx/ops/Axes.h"
+
+namespace rnnc {
+
+using arith::CmpFPredicate;
+
+Value buildIsTrue(ImplicitLocOpBuilder &b, Value boolean) {
+  return arith::CmpIOp::create(b, arith::CmpIPredicate::ne, boolean,
+                               buildInteger(b, boolean, 0));
+}
+
+Value buildBoolean(ImplicitLocOpBuilder &b, Value condition) {
+  return arith::ExtUIOp::create(b, b.getI8Type(), condition);
+}
+
+static Value resize(ImplicitLocOpBuilder &b, Value x, bool isSigned, Type to) {
+  if (x.getType() == to)
+    return x;
+  if (x.getType().getIntOrFloatBitWidth() > to.getIntOrFloatBitWidth())
+    return arith::TruncIOp::create(b, to, x);
+  if (isSigned)
+    return arith::ExtSIOp::create(b, to, x);
+  return arith::ExtUIOp::create(b, to, x);
+}
+
+/// LLVM leaves a conversion that overflows undefined. It gives the lowest
+/// integer here, as it does on x86; narrow types then wrap around.
+static Value truncateToInteger(ImplicitLocOpBuilder &b, Real x, DType to) {
+  if (to == DType::UInt64) {
+    Value fits = arith::AndIOp::create(b, x > -1, x < 0x1p64);
+    return arith::FPToUIOp::create(b, b.getI64Type(),
+                                   Value(x.when(fits, x.number(0))));
+  }
+  const int bits = to == DType::Int64 || to == DType::UInt32 ? 64 : 32;
+  const double limit = std::ldexp(1.0, bits - 1);
+  Value fits = x.apply<math::AbsFOp>() < limit;
+  Value wide = arith::FPToSIOp::create(b, b.getIntegerType(bits),
+                                       Value(x.when(fits, x.number(-limit))));
+  return resize(b, wide, true, getComputeType(to, b.getContext()));
+}
+
+Value buildCast(ImplicitLocOpBuilder &b, Value x, DType from, DType to) {
+  const Type type = getComputeType(to, b.getContext());
+  if (from == to)
+    return x;
+  if (to == DType::Bool)
+    return buildBoolean(b, isFloat(from)
+                               ? arith::CmpFOp::create(b, CmpFPredicate::UNE, x,
+                                                       buildFloat(b, x, 0))
+                               : buildIsTrue(b, x));
+  if (!isFloat(to))
+    return isFloat(from) ? truncateToInteger(b, {b, x}, to)
+                         : resize(b, x, isSignedInteger(from), type);
+  if (isSignedInteger(from))
+    x = arith::SIToFPOp::create(b, type, x);
+  else if (!isFloat(from))
+    x = arith::UIToFPOp::create(b, type, x);
+  else
+    x = buildFloatCast(b, x, type);
+  if (to != DType::Float16)
+    return x;
+  Value half = arith::TruncFOp::create(b, b.getF16Type(), x);
+  return arith::ExtFOp::create(b, type, half);
+}
+
+Tensor castTensor(ArrayBuilder &b, Tensor tensor, DType to) {
+  return {b.map(tensor.value,
+                [&](ImplicitLocOpBuilder &s, ValueRange x) {
+                  return buildCast(s, x[0], tensor.dtype, to);
+                }),
+          to};
+}
+
+LogicalResult importMap(Node &node, ArrayBuilder &b, DType result,
+                        ArrayBuilder::ScalarBody body) {
+  SmallVector<Value> inputs;
+  for (unsigned index = 0; index < node.getNumInputs(); ++index)
+    if (Tensor input = node.input(index))
+      inputs.push_back(input.value);
+  // Before opset 7, an attribute placed the second operand among the axes of
+  // the first.
+  if (node.getOpset() < 7 && inputs.size() == 2 && node.getFlag("broadcast") &&
+      node.findInt("axis")) {
+    const FailureOr<unsigned> axis = node.getAxis("axis", 0, rankOf(inputs[0]));
+    if (failed(axis))
+      return failure();
+    inputs[1] = alignAt(b, inputs[1], *axis, rankOf(inputs[0]));
+  }
+  if (failed(node.broadcast(inputs)))
+    return failure();
+  return node.result(b.map(inputs, body), result);
+}
+
+LogicalResult importFormula(Node &node, ArrayBuilder &b,
+                            function_ref<Real(Real)> formula) {
+  if (failed(node.expectFloat(0)))
+    return failure();
+  return importMap(node, b, node.input(0).dtype,
+                   [&](ImplicitLocOpBuilder &s, ValueRange x) -> Value {
+                     return formula({s, x[0]});
+                   });
+}
+
+} // namespace rnnc

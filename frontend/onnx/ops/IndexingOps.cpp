@@ -1,0 +1,290 @@
+// Operators that read or write where an array of indices says.
+
+#include "frontend/onnx/Operators.h"
+#include "frontend/onnx/ops/Axes.h"
+#include "frontend/onnx/ops/Elementwise.h"
+#include "ir/dialect/Constant.h"
+#include "ir/eval/Fold.h"
+#include "ir/eval/HostArray.h"
+
+namespace rnnc {
+
+static LogicalResult importGatherElements(Node &node, ArrayBuilder &b) {
+  const Tensor x = node.input(0);
+  const FailureOr<unsigned> axis = node.getAxis("axis", 0, x.rank());
+  if (failed(axis) || failed(node.expectIndices(1)) ||
+      failed(node.expectRank(1, x.rank())))
+    return failure();
+  return node.result(
+      x.with(gatherElements(b, x.value, node.input(1).value, *axis)));
+}
+
+/// Splits the tuples along the last axis of the second input into one array for
+/// each axis that they index. Positions along `batchRank` axes come first.
+static FailureOr<SmallVector<Value>> splitTuples(Node &node, ArrayBuilder &b,
+                                                 int64_t batchRank) {
+  const Tensor x = node.input(0), tuples = node.input(1);
+  if (failed(node.expectIndices(1)))
+    return failure();
+  const int64_t size = tuples.rank() ? tuples.shape().back().staticOr(0) : 0;
+  if (batchRank < 0 || batchRank >= tuples.rank() || size < 1 ||
+      batchRank + size > x.rank())
+    return node.error("indices of shape {0} do not fit data of shape {1}",
+                      formatShape(tuples.shape()), formatShape(x.shape()));
+  SmallVector<Value> indices;
+  for (unsigned axis = 0; axis < batchRank; ++axis) {
+    if (failed(node.requireEqual(tuples.shape()[axis], x.shape()[axis],
+                                 "a batch axis of the indices")))
+      return failure();
+    indices.push_back(buildPositions(b, tuples.shape().drop_back(), axis,
+                                     elementTypeOf(tuples.value)));
+  }
+  for (int64_t member = 0; member < size; ++member)
+    indices.push_back(b.take(tuples.value, tuples.rank() - 1, member));
+  return indices;
+}
+
+static LogicalResult importGatherND(Node &node, ArrayBuilder &b) {
+  const FailureOr<SmallVector<Value>> indices =
+      splitTuples(node, b, node.getInt("batch_dims", 0));
+  if (failed(indices))
+    return failure();
+  const Tensor x = node.input(0);
+  return node.result(x.with(b.gather(x.value, *indices)));
+}
+
+//===----------------------------------------------------------------------===//
+// Scatter
+//===----------------------------------------------------------------------===//
+
+namespace {
+struct Span {
+  int64_t start, count;
+};
+} // namespace
+
+/// The box of `shape` that constant indices walk in row-major order, if they
+/// do.
+static std::optional<SmallVector<Span>> matchBox(ValueRange indices,
+                                                 ArrayRef<Extent> shape) {
+  const int64_t total = typeOf(indices[0]).getNumElements().staticOr(0);
+  if (total == 0)
+    return std::nullopt;
+  SmallVector<Span> box;
+  int64_t repeats = total;
+  for (auto [array, extent] : llvm::zip(indices, shape)) {
+    const std::optional<HostArray> known = HostArray::matchConstant(array);
+    if (!known || !extent.isStatic())
+      return std::nullopt;
+    std::vector<int64_t> values(total);
+    Cursor cursor(*known);
+    for (int64_t &value : values)
+      if ((value = cursor.next().integer) < 0)
+        value += extent.getStatic();
+    if (values.front() < 0 || values.back() < values.front() ||
+        values.back() >= extent.getStatic())
+      return std::nullopt;
+    const Span range{values.front(), values.back() - values.front() + 1};
+    if (repeats % range.count != 0)
+      return std::nullopt;
+    repeats /= range.count;
+    for (int64_t at = 0; at < total; ++at)
+      if (values[at] != range.start + at / repeats % range.count)
+        return std::nullopt;
+    box.push_back(range);
+  }
+  return repeats == 1 ? std::optional(box) : std::nullopt;
+}
+
+/// Joins the updates to the slices of the table around them.
+static Value replaceBox(ArrayBuilder &b, Value table, Value updates,
+                        ArrayRef<Span> box, unsigned axis = 0) {
+  if (axis == box.size())
+    return b.reshape(updates, shapeOf(table));
+  const auto [start, count] = box[axis];
+  const Value middle =
+      replaceBox(b, b.slice(table, axis, start, count), updates, box, axis + 1);
+  const int64_t end = start + count;
+  return b.concat({b.slice(table, axis, 0, start), middle,
+                   b.slice(table, axis, end, shapeOf(table)[axis] - end)},
+                  axis);
+}
+
+static LogicalResult finishScatter(Node &node, ArrayBuilder &b,
+                                   ValueRange indices) {
+  const Tensor x = node.input(0);
+  if (node.input(2).dtype != x.dtype)
+    return node.error("the updates are {0}, but the data is {1}",
+                      getName(node.input(2).dtype), getName(x.dtype));
+  Shape shape(shapeOf(indices[0]));
+  llvm::append_range(shape, x.shape().drop_front(indices.size()));
+  const FailureOr<Value> updates =
+      node.conform(node.input(2).value, shape, node.inputName(2));
+  const FailureOr<StringRef> reduction =
+      node.getChoice("reduction", {"none", "add", "mul", "max", "min"});
+  if (failed(updates) || failed(reduction))
+    return failure();
+
+  std::optional<Combiner> combiner = symbolizeCombiner(*reduction);
+  if (!combiner)
+    if (const auto box = matchBox(indices, x.shape()))
+      return node.result(x.with(replaceBox(b, x.value, *updates, *box)));
+  if (x.dtype == DType::Bool && combiner == Combiner::Add)
+    combiner = Combiner::Max;
+  auto ordered = [&](Value array) {
+    return combiner == Combiner::Max || combiner == Combiner::Min
+               ? flipIfUnsigned(b, x.with(array))
+               : array;
+  };
+  const Value table = ordered(x.value);
+  return node.result(
+      x.with(ordered(b.scatter(table, ordered(*updates), indices, combiner))));
+}
+
+static LogicalResult importScatterND(Node &node, ArrayBuilder &b) {
+  const FailureOr<SmallVector<Value>> indices = splitTuples(node, b, 0);
+  return failed(indices) ? failure() : finishScatter(node, b, *indices);
+}
+
+static LogicalResult importScatterElements(Node &node, ArrayBuilder &b) {
+  const unsigned rank = node.input(0).rank();
+  const FailureOr<unsigned> axis = node.getAxis("axis", 0, rank);
+  if (failed(axis) || failed(node.expectIndices(1)) ||
+      failed(node.expectRank(1, rank)))
+    return failure();
+  return finishScatter(node, b, indexElements(b, node.input(1).value, *axis));
+}
+
+//===----------------------------------------------------------------------===//
+// Indices that are computed
+//===----------------------------------------------------------------------===//
+
+static FailureOr<Extent> getDepth(Node &node, ArrayBuilder &b) {
+  if (product(node.input(1).shape()) != 1)
+    return node.error("the depth must be one number");
+  if (!isFloat(node.input(1).dtype)) {
+    node.setInput(1, castTensor(b, node.input(1), DType::Int64));
+    const FailureOr<Shape> depth = node.getExtents(1);
+    return failed(depth) ? FailureOr<Extent>() : depth->front();
+  }
+  const FailureOr<SmallVector<double>> depth = node.getConstantFloats(1);
+  if (failed(depth))
+    return failure();
+  if (!(depth->front() >= 0 && depth->front() <= double{kMaxExtent}))
+    return node.error("the depth cannot be {0}", depth->front());
+  return Extent(static_cast<int64_t>(depth->front()));
+}
+
+static LogicalResult importOneHot(Node &node, ArrayBuilder &b) {
+  const Tensor indices = node.input(0);
+  const FailureOr<unsigned> axis = node.getAxis("axis", -1, indices.rank() + 1);
+  const FailureOr<Extent> depth = getDepth(node, b);
+  const FailureOr<Value> values =
+      node.conform(node.input(2).value, Extent(2), node.inputName(2));
+  if (failed(axis) || failed(depth) || failed(values))
+    return failure();
+  Shape shape(indices.shape());
+  shape.insert(shape.begin() + *axis, *depth);
+  if (failed(node.checkShape(shape)))
+    return failure();
+
+  const Type i64 = b.getI64Type();
+  const SmallVector<Value> operands = {
+      b.insertAxis(castTensor(b, indices, DType::Int64).value, *axis, *depth),
+      b.broadcast(b.extents(*depth, ArrayType::get({}, i64)), shape),
+      buildPositions(b, shape, *axis, i64),
+      b.broadcast(b.take(*values, 0, 1), shape),
+      b.broadcast(b.take(*values, 0, 0), shape)};
+  auto choose = [](ImplicitLocOpBuilder &b, ValueRange in) {
+    auto isHere = [&](Value index) {
+      return arith::CmpIOp::create(b, arith::CmpIPredicate::eq, index, in[2]);
+    };
+    const Value fromEnd = isHere(arith::AddIOp::create(b, in[0], in[1]));
+    return arith::SelectOp::create(
+        b, arith::OrIOp::create(b, isHere(in[0]), fromEnd), in[3], in[4]);
+  };
+  return node.result(node.input(2).with(b.map(operands, choose)));
+}
+
+/// The shape of the result depends on the elements, so they must be known.
+static LogicalResult importNonZero(Node &node, ArrayBuilder &b) {
+  const Tensor marks = castTensor(b, node.input(0), DType::Bool);
+  const ArrayRef<Extent> shape = marks.shape();
+  if (shape.empty())
+    return node.expectRank(0, 1);
+  const Type i64 = b.getI64Type();
+  // Before opset 11 had Range, PyTorch counted a vector of ones in this way.
+  if (shape.size() == 1 && matchSplat(marks.value) == b.getI8IntegerAttr(1))
+    return node.result(b.insertAxis(b.iota(shape[0], i64), 0), DType::Int64);
+
+  const std::optional<Shape> known = getKnownExtents(marks.value);
+  if (!known || !tryStatic(*known)) {
+    InFlightDiagnostic error = node.error(
+        "the elements of {0} decide the shape of the result, so they must be "
+        "known before the model runs; use a mask instead",
+        node.inputName(0));
+    node.suggestFixing(error, marks.value);
+    return error;
+  }
+  Shape coordinates;
+  for (auto [extent, stride] : llvm::zip(shape, rowMajorStrides(shape)))
+    for (auto [position, mark] : llvm::enumerate(*known))
+      if (mark != 0)
+        coordinates.push_back(Extent(static_cast<int64_t>(position))
+                                  .floorDiv(stride)
+                                  .mod(extent));
+  const int64_t rank = marks.rank(), count = llvm::count(*known, 1);
+  return node.result(b.extents(coordinates, ArrayType::get({rank, count}, i64)),
+                     DType::Int64);
+}
+
+static LogicalResult importReverseSequence(Node &node, ArrayBuilder &b) {
+  const Tensor x = node.input(0);
+  const int64_t time = node.getInt("time_axis", 0);
+  const int64_t batch = node.getInt("batch_axis", 1);
+  if (x.rank() < 2)
+    return node.expectRank(0, 2);
+  if ((time != 0 && time != 1) || batch != 1 - time)
+    return node.error("time_axis and batch_axis must be 0 and 1, in any order");
+  const FailureOr<Value> lengths =
+      node.conform(node.input(1).value, x.shape()[batch], node.inputName(1));
+  if (failed(node.expectIndices(1)) || failed(lengths))
+    return failure();
+
+  const Type type = elementTypeOf(*lengths);
+  const ArrayRef<Extent> shape = x.shape().take_front(2);
+  SmallVector<Value> indices = {buildPositions(b, shape, 0, type),
+                                buildPositions(b, shape, 1, type)};
+  // A length that is too large gives an index that the gather reports. So does
+  // a negative one, through the unsigned minimum.
+  auto mirror = [&](ImplicitLocOpBuilder &b, ValueRange in) {
+    auto constant = [&](int64_t value) {
+      return arith::ConstantIntOp::create(b, type, value);
+    };
+    const Value length = arith::MinUIOp::create(b, in[1], constant(INT32_MAX));
+    const Value mirrored = arith::SubIOp::create(
+        b, arith::SubIOp::create(b, length, constant(1)), in[0]);
+    return arith::SelectOp::create(
+        b, arith::CmpIOp::create(b, arith::CmpIPredicate::slt, in[0], length),
+        mirrored, in[0]);
+  };
+  indices[time] =
+      b.map({indices[time], spreadAlong(b, *lengths, batch, shape)}, mirror);
+  return node.result(x.with(b.gather(x.value, indices)));
+}
+
+OperatorFamily getIndexingOperators() {
+  static constexpr Operator kOperators[] = {
+      {"GatherElements", 2, 2, importGatherElements},
+      {"GatherND", 2, 2, importGatherND},
+      {"NonZero", 1, 1, importNonZero},
+      {"OneHot", 3, 3, importOneHot},
+      {"ReverseSequence", 2, 2, importReverseSequence},
+      {"Scatter", 3, 3, importScatterElements},
+      {"ScatterElements", 3, 3, importScatterElements},
+      {"ScatterND", 3, 3, importScatterND},
+  };
+  return {"Indexing", kOperators};
+}
+
+} // namespace rnnc

@@ -1,0 +1,198 @@
+// Operators that pad, mask or regroup by position.
+
+#include "frontend/onnx/Importer.h"
+#include "frontend/onnx/Operators.h"
+#include "frontend/onnx/ops/Axes.h"
+#include "frontend/onnx/ops/Elementwise.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+namespace rnnc {
+
+/// The scalar that the constant mode pads with.
+static FailureOr<Value> getPadValue(Node &node, ArrayBuilder &b) {
+  const ArrayType scalar = typeOf(node.input(0).value).withShape({});
+  const Tensor given = node.input(2);
+  if (!given || product(given.shape()) == 0)
+    return buildFilled(b, node.getFloat("value", 0), scalar);
+  if (given.dtype != node.input(0).dtype || product(given.shape()) != 1)
+    return node.error("{0} must be one {1}", node.inputName(2),
+                      getName(node.input(0).dtype));
+  return b.reshape(given.value, {});
+}
+
+/// Pads an axis with its own elements.
+static FailureOr<Value> padFromInside(Node &node, ArrayBuilder &b,
+                                      StringRef mode, Value x, unsigned axis,
+                                      const Extent &before,
+                                      const Extent &after) {
+  const Extent size = shapeOf(x)[axis], most = Extent::max(before, after);
+  const Extent least = mode == "edge" ? 1 : most + (mode == "reflect" ? 1 : 0);
+  if (failed(node.requireAtLeast(size, least,
+                                 "the axis to pad in " + mode + " mode")))
+    return failure();
+  if (mode == "wrap")
+    return b.concat({b.slice(x, axis, size - before, before), x,
+                     b.slice(x, axis, 0, after)},
+                    axis);
+  if (mode == "edge")
+    return b.concat({b.slice(x, axis, 0, before, 0), x,
+                     b.slice(x, axis, size - 1, after, 0)},
+                    axis);
+  return b.concat({b.slice(x, axis, before, before, -1), x,
+                   b.slice(x, axis, size - 2, after, -1)},
+                  axis);
+}
+
+/// The amounts may depend on extents, but not on inputs of the model: a symbol
+/// for an input could not be zero, as most amounts are.
+static FailureOr<Shape> getPads(Node &node) {
+  if (node.input(1))
+    if (std::optional<Shape> known =
+            node.getImporter().readExtents(node.input(1).value))
+      return *known;
+  const FailureOr<SmallVector<int64_t>> pads = node.getIntsOrInput("pads", 1);
+  if (failed(pads))
+    return failure();
+  return toShape(*pads);
+}
+
+static LogicalResult importPad(Node &node, ArrayBuilder &b) {
+  Tensor x = node.input(0);
+  const FailureOr<StringRef> mode =
+      node.getChoice("mode", {"constant", "reflect", "edge", "wrap"});
+  const FailureOr<Shape> pads = getPads(node);
+  const FailureOr<Value> fill = getPadValue(node, b);
+  FailureOr<SmallVector<unsigned>> axes = axisRange(0, x.rank());
+  if (node.input(3)) {
+    const FailureOr<SmallVector<int64_t>> given = node.getConstantInts(3);
+    if (failed(given))
+      return failure();
+    axes = node.toAxes(*given, x.rank());
+  }
+  if (failed(mode) || failed(pads) || failed(fill) || failed(axes))
+    return failure();
+  if (pads->size() != 2 * axes->size())
+    return node.error("pads has {0} elements, but must have {1}", pads->size(),
+                      2 * axes->size());
+
+  for (auto [index, axis] : llvm::enumerate(*axes)) {
+    const Extent front = (*pads)[index], back = (*pads)[index + axes->size()];
+    // A negative amount crops.
+    const Extent before = Extent::max(front, 0), after = Extent::max(back, 0);
+    const Extent kept = x.shape()[axis] + (front - before) + (back - after);
+    Shape shape(x.shape());
+    shape[axis] += front + back;
+    if (failed(node.checkShape(shape)))
+      return failure();
+    if (*mode == "constant" && provablyAtMost(kept, 0)) {
+      x.value = b.broadcast(*fill, shape);
+      continue;
+    }
+    if (failed(node.requireAtLeast(kept, 0, "what is left of a cropped axis")))
+      return failure();
+    if (node.edge(1).measure == Measure::Length && (front != 0 || back != 0))
+      x.value = node.getImporter().fixedLength.mark(
+          b, x.value, {AxisMark::Kind::Padding, axis});
+    x.value = b.slice(x.value, axis, before - front, kept);
+    const FailureOr<Value> padded =
+        *mode == "constant" || (before == 0 && after == 0)
+            ? padWith(b, x.value, axis, before, after, *fill)
+            : padFromInside(node, b, *mode, x.value, axis, before, after);
+    if (failed(padded))
+      return failure();
+    x.value = *padded;
+  }
+  return node.result(x);
+}
+
+static LogicalResult importTrilu(Node &node, ArrayBuilder &b) {
+  const Tensor x = node.input(0), k = node.input(1);
+  if (x.rank() < 2)
+    return node.expectRank(0, 2);
+  if (k && (k.dtype != DType::Int64 || product(k.shape()) != 1))
+    return node.error("{0} must be one int64", node.inputName(1));
+  const Type i64 = b.getI64Type();
+  const Value diagonal =
+      k ? b.reshape(k.value, {}) : b.zeros(ArrayType::get({}, i64));
+  const auto predicate = node.getFlag("upper", true)
+                             ? arith::CmpIPredicate::sge
+                             : arith::CmpIPredicate::sle;
+  const SmallVector<Value> operands = {
+      buildPositions(b, x.shape(), x.rank() - 1, i64),
+      buildPositions(b, x.shape(), x.rank() - 2, i64),
+      b.broadcast(diagonal, x.shape()), x.value, b.zeros(typeOf(x.value))};
+  return node.result(
+      x.with(b.map(operands, [&](ImplicitLocOpBuilder &b, ValueRange in) {
+        const Value isKept = arith::CmpIOp::create(
+            b, predicate, arith::SubIOp::create(b, in[0], in[1]), in[2]);
+        return arith::SelectOp::create(b, isKept, in[3], in[4]);
+      })));
+}
+
+static LogicalResult importEyeLike(Node &node, ArrayBuilder &b) {
+  if (failed(node.expectRank(0, 2)))
+    return failure();
+  const Tensor like = node.input(0);
+  const DType dtype = node.findDType("dtype").value_or(like.dtype);
+  const int64_t diagonal = node.getInt("k", 0);
+  const Value rows = buildPositions(b, like.shape(), 0, b.getI64Type());
+  const Value columns = buildPositions(b, like.shape(), 1, b.getI64Type());
+  auto mark = [&](ImplicitLocOpBuilder &s, ValueRange in) {
+    const Value offset = arith::SubIOp::create(s, in[1], in[0]);
+    const Value isOne = arith::CmpIOp::create(
+        s, arith::CmpIPredicate::eq, offset, buildInteger(s, offset, diagonal));
+    return buildCast(s, buildBoolean(s, isOne), DType::Bool, dtype);
+  };
+  return node.result(b.map({rows, columns}, mark), dtype);
+}
+
+template <bool kToSpace>
+static LogicalResult importBlockMove(Node &node, ArrayBuilder &b) {
+  const Tensor x = node.input(0);
+  const FailureOr<StringRef> mode = node.getChoice("mode", {"DCR", "CRD"});
+  const int64_t block = node.getInt("blocksize", 0);
+  if (failed(mode) || failed(node.expectRank(0, 4)))
+    return failure();
+  if (block < 1 || block > kMaxExtent)
+    return node.error("blocksize is {0}, but must be positive", block);
+  const Extent n = x.shape()[0];
+  const Extent c = x.shape()[1].floorDiv(kToSpace ? block * block : 1);
+  const Extent h = x.shape()[2].floorDiv(kToSpace ? 1 : block);
+  const Extent w = x.shape()[3].floorDiv(kToSpace ? 1 : block);
+  const Shape deep = {n, c * block * block, h, w};
+  const Shape wide = {n, c, h * block, w * block};
+  if (failed(node.checkShape(kToSpace ? wide : deep)))
+    return failure();
+  const FailureOr<Value> source = node.conform(x.value, kToSpace ? deep : wide,
+                                               "the input, in whole blocks,");
+  if (failed(source))
+    return failure();
+
+  // The axes of the deep tensor, in the order of [n, c, h, block, w, block].
+  SmallVector<int64_t> order = {0, 3, 4, 1, 5, 2};
+  Shape split = {n, block, block, c, h, w};
+  if (*mode == "CRD") {
+    order = {0, 1, 4, 2, 5, 3};
+    std::swap(split[1], split[3]);
+  }
+  if (!kToSpace) {
+    order = invertPermutationVector(order);
+    split = {n, c, h, block, w, block};
+  }
+  return node.result(x.with(b.reshape(
+      b.transpose(b.reshape(*source, split), order), kToSpace ? wide : deep)));
+}
+
+OperatorFamily getPaddingOperators() {
+  static constexpr Operator kOperators[] = {
+      {"DepthToSpace", 1, 1, importBlockMove<true>},
+      {"EyeLike", 1, 1, importEyeLike},
+      {"Pad", 1, 4, importPad},
+      {"SpaceToDepth", 1, 1, importBlockMove<false>},
+      {"Trilu", 1, 2, importTrilu},
+  };
+  return {"Padding and blocks", kOperators};
+}
+
+} // namespace rnnc

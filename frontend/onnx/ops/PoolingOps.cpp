@@ -1,0 +1,178 @@
+// Pooling, as reductions of sliding windows. Like convolutions, they work with
+// the channel last.
+
+#include "frontend/onnx/Operators.h"
+#include "frontend/onnx/ops/Axes.h"
+#include "frontend/onnx/ops/Window.h"
+#include "ir/dialect/Scalar.h"
+
+namespace rnnc {
+
+namespace {
+
+class Pool {
+public:
+  /// A global pool has one window, over all spatial axes.
+  static FailureOr<Pool> read(Node &node, ArrayBuilder &b);
+
+  /// Combines each window of `source`, which has the channel last.
+  Value reduce(Combiner combiner, Value source) const;
+  Value toChannelsFirst(Value y) const {
+    return b.moveAxis(y, rankOf(y) - 1, 1);
+  }
+
+  ArrayBuilder &b;
+  /// The input, with the channel last.
+  Value x;
+  std::optional<Window> window;
+};
+
+} // namespace
+
+FailureOr<Pool> Pool::read(Node &node, ArrayBuilder &b) {
+  const Tensor x = node.input(0);
+  if (x.rank() < 3)
+    return node.expectRank(0, 3);
+  Pool pool{b, b.moveAxis(x.value, 1, x.rank() - 1), std::nullopt};
+  if (node.getOpType().starts_with("Global"))
+    return pool;
+  const SmallVector<int64_t> kernel = node.getInts("kernel_shape");
+  if (kernel.empty())
+    return node.missing("kernel_shape");
+  pool.window = Window::read(node, kernel);
+  if (!pool.window || failed(pool.window->fit(node, node.getFlag("ceil_mode"))))
+    return failure();
+  return pool;
+}
+
+static Reducer overSpace(ArrayBuilder &b, Value x) {
+  return {b, shapeOf(x), axisRange(1, rankOf(x) - 1)};
+}
+
+Value Pool::reduce(Combiner combiner, Value source) const {
+  if (!window) {
+    const Reducer reducer = overSpace(b, source);
+    return reducer.keepAxes(reducer.reduce(combiner, source));
+  }
+  const Value neutral =
+      b.splat(getNeutralElement(combiner, elementTypeOf(source)), {});
+  return b.reduce(combiner, window->slide(b, source, neutral),
+                  window->axes.size());
+}
+
+/// For each window, the flat position in the input of its first maximum.
+static Value locateMaxima(const Pool &pool, Value keys, bool isColumnMajor) {
+  ArrayBuilder &b = pool.b;
+  Shape shape(shapeOf(pool.toChannelsFirst(pool.x)));
+  const unsigned rank = shape.size();
+  const Value count = b.iota(product(shape), b.getI64Type());
+  auto slide = [&](Value source, Combiner combiner) {
+    return pool.window->slide(
+        b, source,
+        b.splat(getNeutralElement(combiner, elementTypeOf(source)), {}));
+  };
+  const Value taps = slide(keys, Combiner::Max);
+  const Value positions =
+      slide(b.moveAxis(b.reshape(count, shape), 1, rank - 1), Combiner::Min);
+  const Value found = Reducer(b, shapeOf(taps), axisRange(rank, rankOf(taps)))
+                          .pickLabel(Combiner::Max, taps, positions);
+  if (!isColumnMajor)
+    return found;
+  auto order = llvm::to_vector(llvm::seq<int64_t>(rank));
+  std::reverse(shape.begin() + 2, shape.end());
+  std::reverse(order.begin() + 2, order.end());
+  return b.gather(
+      b.reshape(b.transpose(b.reshape(count, shape), order), product(shape)),
+      found);
+}
+
+static LogicalResult importMaxPool(Node &node, ArrayBuilder &b) {
+  const FailureOr<Pool> pool = Pool::read(node, b);
+  if (failed(pool))
+    return failure();
+  const Tensor x = node.input(0).with(pool->x);
+  if (x.dtype == DType::Bool)
+    return node.expectFloat(0);
+  const Value keys = flipIfUnsigned(b, x);
+  const bool isColumnMajor = node.getFlag("storage_order");
+  if (node.hasOutput(1) && pool->window)
+    node.setOutput(1, Tensor{pool->toChannelsFirst(
+                                 locateMaxima(*pool, keys, isColumnMajor)),
+                             DType::Int64});
+  return node.result(x.with(pool->toChannelsFirst(
+      flipIfUnsigned(b, x.with(pool->reduce(Combiner::Max, keys))))));
+}
+
+/// How many elements count towards the average of each window.
+static Value countTaps(Pool pool, bool includesPadding) {
+  ArrayBuilder &b = pool.b;
+  Shape shape(shapeOf(pool.x));
+  shape.front() = shape.back() = 1;
+  bool areAllFull = true;
+  double taps = 1;
+  for (auto [axis, extent] :
+       llvm::zip(pool.window->axes, llvm::drop_begin(shape))) {
+    if (includesPadding)
+      extent += std::exchange(axis.before, 0) + std::exchange(axis.after, 0);
+    areAllFull &=
+        axis.before == 0 &&
+        provablyAtMost((axis.count - 1) * axis.stride + axis.getSpan(), extent);
+    taps *= static_cast<double>(axis.taps);
+  }
+  if (areAllFull)
+    return buildFilled(b, taps, typeOf(pool.x).withShape({}));
+  return pool.reduce(Combiner::Add,
+                     buildFilled(b, 1, typeOf(pool.x).withShape(shape)));
+}
+
+static LogicalResult importAveragePool(Node &node, ArrayBuilder &b) {
+  const FailureOr<Pool> pool = Pool::read(node, b);
+  if (failed(pool))
+    return failure();
+  Value mean;
+  if (pool->window) {
+    const Value sum = pool->reduce(Combiner::Add, pool->x);
+    const Value count = countTaps(*pool, node.getFlag("count_include_pad"));
+    mean = b.apply<arith::DivFOp>({sum, b.broadcast(count, shapeOf(sum))});
+  } else {
+    const Reducer reducer = overSpace(b, pool->x);
+    mean = reducer.keepAxes(reducer.mean(pool->x));
+  }
+  return node.result(node.input(0).with(pool->toChannelsFirst(mean)));
+}
+
+static LogicalResult importLpPool(Node &node, ArrayBuilder &b) {
+  const FailureOr<Pool> pool = Pool::read(node, b);
+  if (failed(pool))
+    return failure();
+  const double p = node.getFloat("p", 2);
+  if (!(p > 0))
+    return node.error("p is {0}, but must be positive", p);
+  auto raise = [&](Value x, double power) -> Value {
+    if (power == 2)
+      return b.apply<arith::MulFOp>({x, x});
+    if (power == 0.5)
+      return b.apply<math::SqrtOp>(x);
+    return power == 1
+               ? x
+               : b.apply<math::PowFOp>({x, buildFilled(b, power, typeOf(x))});
+  };
+  const Value sum =
+      pool->reduce(Combiner::Add, raise(b.apply<math::AbsFOp>(pool->x), p));
+  return node.result(
+      node.input(0).with(pool->toChannelsFirst(raise(sum, 1 / p))));
+}
+
+OperatorFamily getPoolingOperators() {
+  static constexpr Operator kOperators[] = {
+      {"AveragePool", 1, 1, importAveragePool, Takes::Floats},
+      {"GlobalAveragePool", 1, 1, importAveragePool, Takes::Floats},
+      {"GlobalLpPool", 1, 1, importLpPool, Takes::Floats},
+      {"GlobalMaxPool", 1, 1, importMaxPool, Takes::Floats},
+      {"LpPool", 1, 1, importLpPool, Takes::Floats},
+      {"MaxPool", 1, 1, importMaxPool},
+  };
+  return {"Pooling", kOperators};
+}
+
+} // namespace rnnc

@@ -1,0 +1,240 @@
+// Fourier transforms and their windows. A transform of a fixed length is a
+// product with a table, so it is scheduled and streamed like a dense layer.
+
+#include "frontend/onnx/Operators.h"
+#include "frontend/onnx/ops/Axes.h"
+#include "frontend/onnx/ops/Elementwise.h"
+#include "ir/dialect/Constant.h"
+#include "ir/eval/Element.h"
+#include "ir/eval/HostTensor.h"
+
+#include <cmath>
+
+namespace rnnc {
+
+/// The longest transform. Its table grows with the square of this.
+constexpr int64_t kMaxTransformLength = 4096;
+/// The longest window.
+constexpr int64_t kMaxWindowLength = 1 << 20;
+
+namespace {
+struct Transform {
+  int64_t length;
+  bool isInverse, isOneSided;
+
+  int64_t getNumBins() const { return isOneSided ? length / 2 + 1 : length; }
+  int64_t getNumInputs() const { return isInverse ? getNumBins() : length; }
+  int64_t getNumOutputs() const { return isInverse ? length : getNumBins(); }
+  /// Half of a spectrum stands for that of a real signal.
+  int64_t getNumOutputParts() const { return isInverse && isOneSided ? 1 : 2; }
+};
+} // namespace
+
+static FailureOr<int64_t> getConstantScalar(Node &node, unsigned index) {
+  const FailureOr<SmallVector<int64_t>> numbers = node.getConstantInts(index);
+  if (failed(numbers))
+    return failure();
+  if (numbers->size() != 1)
+    return node.error("{0} must be one number", node.inputName(index));
+  return numbers->front();
+}
+
+/// The input that gives a length, or `otherwise` if the node lacks it.
+static FailureOr<int64_t> getSignalLength(Node &node, unsigned index,
+                                          const Extent &otherwise,
+                                          int64_t most) {
+  if (!node.input(index) && failed(node.expectStatic(otherwise, "the length")))
+    return failure();
+  const FailureOr<int64_t> length = node.input(index)
+                                        ? getConstantScalar(node, index)
+                                        : otherwise.getStatic();
+  if (succeeded(length) && (*length < 1 || *length > most))
+    return node.error("the length is {0}, but must lie between 1 and {1}",
+                      *length, most);
+  return length;
+}
+
+/// `[output, its part, input, its part]`, where the parts of a number are the
+/// real and the imaginary one. Inputs from `count` on are taken as zeros.
+static Value buildTable(ArrayBuilder &b, const Transform &transform,
+                        int64_t count, int64_t parts, Type element) {
+  const int64_t length = transform.length;
+  const double step = (transform.isInverse ? 2 : -2) * llvm::numbers::pi /
+                      static_cast<double>(length);
+  // Quarter turns are exact, so that a real bin has no imaginary noise.
+  SmallVector<std::array<double, 2>> roots;
+  for (int64_t turn = 0; turn < length; ++turn) {
+    const double angle = step * static_cast<double>(turn);
+    roots.push_back({std::cos(angle), std::sin(angle)});
+    if (4 * turn % length == 0)
+      roots.back() = {std::round(roots.back()[0]), std::round(roots.back()[1])};
+  }
+  auto weigh = [&](int64_t input) {
+    if (!transform.isInverse)
+      return 1.0;
+    const bool hasMirror = transform.isOneSided && 2 * input % length != 0;
+    return (hasMirror ? 2 : 1) / static_cast<double>(length);
+  };
+
+  const std::array shape = {transform.getNumOutputs(),
+                            transform.getNumOutputParts(), count, parts};
+  HostTensor table = HostTensor::zeros(getHostType(element), shape);
+  int64_t next = 0;
+  for (int64_t output = 0; output < shape[0]; ++output)
+    for (int64_t to = 0; to < shape[1]; ++to)
+      for (int64_t input = 0; input < count; ++input)
+        for (int64_t from = 0; from < parts; ++from)
+          table.setDouble(next++, roots[output * input % length][to != from] *
+                                      (from > to ? -1 : 1) * weigh(input));
+  return b.constant(shape, element, table.bytes);
+}
+
+/// Transforms `x[..., input, part]`, weighted by `window` unless that is null.
+static FailureOr<Value> buildTransform(Node &node, ArrayBuilder &b,
+                                       const Transform &transform, Value x,
+                                       Value window = {}) {
+  const unsigned axis = rankOf(x) - 2;
+  const Extent parts = shapeOf(x).back();
+  if (parts != 1 && parts != 2)
+    return node.error("{0} has the shape {1}, but its last axis must be 1 for "
+                      "real numbers or 2 for complex ones",
+                      node.inputName(0), formatShape(node.input(0).shape()));
+  const Extent count = transform.getNumInputs();
+  const Extent given = Extent::min(shapeOf(x)[axis], count);
+  x = b.slice(x, axis, 0, given);
+  if (!given.isStatic())
+    x = padWith(b, x, axis, 0, count - given, b.zeros(typeOf(x).withShape({})));
+
+  Shape shape(shapeOf(x));
+  Value table = buildTable(b, transform, shape[axis].getStatic(),
+                           parts.getStatic(), elementTypeOf(x));
+  if (window) {
+    window = b.convertFloats(window, elementTypeOf(x));
+    Value &scaled = ConstantView::match(window) ? table : x;
+    scaled = b.apply<arith::MulFOp>(
+        {scaled, spreadAlong(b, window, rankOf(scaled) - 2, shapeOf(scaled))});
+  }
+  const ArrayRef<Extent> outputs = shapeOf(table).take_front(2);
+  shape.pop_back();
+  shape[axis] *= parts;
+  const Value sums = b.linear(
+      b.reshape(x, shape), b.reshape(table, {product(outputs), shape[axis]}));
+  shape.pop_back();
+  llvm::append_range(shape, outputs);
+  return b.reshape(sums, shape);
+}
+
+static LogicalResult importDFT(Node &node, ArrayBuilder &b) {
+  const Tensor x = node.input(0);
+  if (failed(node.expectFloat(0)))
+    return failure();
+  const FailureOr<int64_t> given =
+      node.input(2) ? getConstantScalar(node, 2)
+                    : node.getInt("axis", node.getOpset() < 20 ? 1 : -2);
+  FailureOr<unsigned> axis;
+  if (failed(given) || failed(axis = node.toAxis(*given, x.rank())))
+    return failure();
+  if (*axis == x.rank() - 1)
+    return node.error(
+        "the last axis holds the parts of a number, and cannot be transformed");
+
+  const bool isInverse = node.getFlag("inverse");
+  const bool isOneSided = node.getFlag("onesided");
+  const Extent extent = x.shape()[*axis];
+  const FailureOr<int64_t> length = getSignalLength(
+      node, 1, isInverse && isOneSided ? (extent - 1) * 2 : extent,
+      kMaxTransformLength);
+  const unsigned last = x.rank() - 2;
+  FailureOr<Value> y;
+  if (failed(length) ||
+      failed(y = buildTransform(node, b, {*length, isInverse, isOneSided},
+                                b.moveAxis(x.value, *axis, last))))
+    return failure();
+  return node.result(x.with(b.moveAxis(*y, last, *axis)));
+}
+
+static LogicalResult importSTFT(Node &node, ArrayBuilder &b) {
+  const Tensor x = node.input(0), window = node.input(2);
+  // PyTorch leaves out the axis of the parts.
+  if (failed(node.expectFloat(0)) ||
+      (x.rank() != 2 && failed(node.expectRank(0, 3))) ||
+      (window &&
+       (failed(node.expectFloat(2)) || failed(node.expectRank(2, 1)))))
+    return failure();
+  const Value signal = x.rank() == 2 ? b.insertAxis(x.value, 2) : x.value;
+  const Extent samples = x.shape()[1];
+  FailureOr<int64_t> hop, length;
+  FailureOr<Value> weights = Value();
+  if (failed(hop = getSignalLength(node, 1, 0, kMaxExtent)) ||
+      failed(length =
+                 getSignalLength(node, 3, window ? window.shape()[0] : samples,
+                                 kMaxTransformLength)) ||
+      (window && failed(weights = node.conform(window.value, Extent(*length),
+                                               "the window"))) ||
+      failed(node.requireAtLeast(samples, *length, "the length of the signal")))
+    return failure();
+
+  const Shape indices = {Access::index(0),
+                         Access::index(1) * *hop + Access::index(2),
+                         Access::index(3)};
+  const Shape frames = {x.shape()[0], (samples - *length).floorDiv(*hop) + 1,
+                        *length, shapeOf(signal)[2]};
+  FailureOr<Value> y;
+  if (failed(node.checkShape(frames)) ||
+      failed(y = buildTransform(
+                 node, b, {*length, false, node.getFlag("onesided", true)},
+                 b.view(signal, Access::fromIndices(indices, 4), frames),
+                 *weights)))
+    return failure();
+  return node.result(x.with(*y));
+}
+
+/// A window that is the sum of `terms[k] * cos(k * angle)`.
+static LogicalResult importCosineWindow(Node &node, ArrayBuilder &b,
+                                        ArrayRef<double> terms) {
+  const FailureOr<int64_t> size = getSignalLength(node, 0, 0, kMaxWindowLength);
+  if (failed(size))
+    return failure();
+  const auto period =
+      static_cast<double>(*size - !node.getFlag("periodic", true));
+  HostTensor window = HostTensor::zeros(DType::Float64, *size);
+  for (int64_t position = 0; position < *size; ++position) {
+    const double angle =
+        2 * llvm::numbers::pi * static_cast<double>(position) / period;
+    double sum = 0;
+    for (auto [k, term] : llvm::enumerate(terms))
+      sum += term * std::cos(static_cast<double>(k) * angle);
+    window.setDouble(position, sum);
+  }
+  return node.result(castTensor(
+      b, {b.constant(*size, b.getF64Type(), window.bytes), DType::Float64},
+      node.findDType("output_datatype").value_or(DType::Float32)));
+}
+
+static LogicalResult importBlackmanWindow(Node &node, ArrayBuilder &b) {
+  return importCosineWindow(node, b, {0.42, -0.5, 0.08});
+}
+
+static LogicalResult importHammingWindow(Node &node, ArrayBuilder &b) {
+  if (node.getOpset() < 29)
+    return importCosineWindow(node, b, {25.0 / 46, -21.0 / 46});
+  return importCosineWindow(
+      node, b, {node.getFloat("alpha", 0.54F), -node.getFloat("beta", 0.46F)});
+}
+
+static LogicalResult importHannWindow(Node &node, ArrayBuilder &b) {
+  return importCosineWindow(node, b, {0.5, -0.5});
+}
+
+OperatorFamily getSignalOperators() {
+  static constexpr Operator kOperators[] = {
+      {"BlackmanWindow", 1, 1, importBlackmanWindow},
+      {"DFT", 1, 3, importDFT},
+      {"HammingWindow", 1, 1, importHammingWindow},
+      {"HannWindow", 1, 1, importHannWindow},
+      {"STFT", 2, 4, importSTFT},
+  };
+  return {"Signals", kOperators};
+}
+
+} // namespace rnnc

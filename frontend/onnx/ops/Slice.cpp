@@ -1,0 +1,245 @@
+// ONNX's Slice. It is a view if its start is known, and a gather otherwise.
+
+#include "frontend/onnx/Importer.h"
+#include "frontend/onnx/ops/Elementwise.h"
+#include "frontend/onnx/ops/Slices.h"
+#include "ir/eval/Fold.h"
+
+namespace rnnc {
+
+namespace {
+/// What a Slice takes along one axis.
+struct SliceRange {
+  unsigned axis;
+  Extent start, end;
+  int64_t step;
+
+  int64_t getSign() const { return step < 0 ? -1 : 1; }
+  /// How many elements lie from one position up to another.
+  Extent count(const Extent &from, const Extent &to) const {
+    return ((to - from) * getSign()).ceilDiv(step * getSign());
+  }
+};
+} // namespace
+
+/// Where a bound of a Slice lies, from `low` up to `extent + high`.
+static FailureOr<Extent> placeBound(Node &node, const Extent &bound,
+                                    const Extent &extent, int64_t low,
+                                    int64_t high) {
+  if (bound == 0 && high == 0)
+    return bound;
+  if (bound.isStatic() && !extent.isStatic()) {
+    if (bound.getStatic() >= kMaxExtent)
+      return extent + high;
+    if (bound.getStatic() <= -kMaxExtent)
+      return Extent(low);
+  }
+  // A bound that could have either sign must keep the one that it has for long
+  // inputs, as in `x[:, time - 4:]`.
+  const bool isNegative =
+      bound.isStatic()
+          ? bound.getStatic() < 0
+          : !provablyAtMost(0, bound) && bound.substitute([](StringRef) {
+                                                return Extent(1 << 14);
+                                              }).staticOr(0) < 0;
+  if (failed(isNegative ? node.requireAtMost(bound, -1, "a bound of a slice")
+                        : node.requireAtLeast(bound, 0, "a bound of a slice")))
+    return failure();
+  const Extent position = isNegative ? Extent::max(bound + extent, low) : bound;
+  return Extent::min(position, extent + high);
+}
+
+/// How many elements stay when fixed margins are cut off an axis that was cut
+/// before. The general formula names the extent twice, so over a stack of such
+/// slices its length would double with each.
+static std::optional<Extent> countAfterCrop(const SliceRange &range,
+                                            Extent extent) {
+  using Kind = Extent::Atom::Kind;
+  const int64_t start = range.start.staticOr(-1), end = range.end.staticOr(0);
+  if (range.step < 0 || start < 0 || start >= kMaxExtent ||
+      end <= -kMaxExtent || (end >= 0 && end < kMaxExtent))
+    return std::nullopt;
+  const auto *cut =
+      llvm::find_if(extent.getTerms(), [](const Extent::Term &term) {
+        return llvm::is_contained({Kind::Min, Kind::Max},
+                                  term.factors[0]->kind);
+      });
+  const int64_t margins = start - std::min<int64_t>(end, 0);
+  if (cut == extent.getTerms().end() || margins == 0)
+    return std::nullopt;
+  // max(max(n, 0) - k, 0) = max(n - k, 0)
+  if (const Extent::Atom atom = *cut->factors[0];
+      atom.lhs == 0 && extent == Extent::max(atom.rhs, 0))
+    extent = atom.rhs;
+  else if (atom.rhs == 0 && extent == Extent::max(atom.lhs, 0))
+    extent = atom.lhs;
+  return range.count(margins, extent);
+}
+
+/// Whether a slice would take all the elements that a longer axis adds, as
+/// `x[2:]`, `x[:-4]` and `x[::-1]` do. A bound that the model works out from a
+/// shape may count from either end, unless it is the end itself.
+static bool growsWithAxis(Node &node, const SliceRange &range,
+                          const Extent &extent) {
+  const int64_t start = range.start.staticOr(0), end = range.end.staticOr(0);
+  if (range.step < 0)
+    return (start < 0 || start >= kMaxExtent) &&
+           (end >= 0 || end <= -kMaxExtent);
+  if (start != 0 && start > -kMaxExtent &&
+      (start < 0 || node.edge(1).measure != Measure::None))
+    return false;
+  if (node.edge(2).measure != Measure::None)
+    return range.end == extent || end >= kMaxExtent;
+  return end < 0 || end >= kMaxExtent;
+}
+
+static FailureOr<Value> viewRange(Node &node, ArrayBuilder &b, Value array,
+                                  const SliceRange &range) {
+  const Extent extent = shapeOf(array)[range.axis];
+  if (extent == 0)
+    return array;
+  const int64_t shift = range.step < 0 ? -1 : 0;
+  FailureOr<Extent> first, last;
+  if (failed(first = placeBound(node, range.start, extent, 0, shift)) ||
+      failed(last = placeBound(node, range.end, extent, shift, shift)))
+    return failure();
+  Extent count =
+      countAfterCrop(range, extent).value_or(range.count(*first, *last));
+  // An extent is never negative, even where that cannot be proved.
+  if (count != range.count(0, extent * range.getSign())) {
+    count = Extent::max(count, 0);
+    if (failed(node.checkShape(count)))
+      return failure();
+  }
+  if (count == 1 || !growsWithAxis(node, range, extent))
+    array = node.getImporter().fixedLength.markCut(
+        b, array, range.axis,
+        count == 1 ? count
+                   : Extent::max((*last - *first) * range.getSign(), 0));
+  return b.slice(array, range.axis, count == 0 ? 0 : *first, count, range.step);
+}
+
+/// A window of a known length at a position that only the run can tell. ONNX
+/// would cut it short at the ends of the axis, which is an error status here.
+static FailureOr<Value> gatherRange(Node &node, ArrayBuilder &b, Value array,
+                                    const SliceRange &range, Value start) {
+  const Extent count = Extent::max(range.count(range.start, range.end), 0);
+  // Bounds of different signs count from different ends of the axis, so their
+  // distance is no length.
+  const auto [low, high] = range.step > 0 ? std::pair(range.start, range.end)
+                                          : std::pair(range.end, range.start);
+  const bool sharesSign = (provablyAtMost(0, low) && provablyAtMost(0, high)) ||
+                          (provablyAtMost(low, -1) && provablyAtMost(high, -1));
+  if (Importer::isOpaque(count) || (count == 0 && !sharesSign && low != high)) {
+    InFlightDiagnostic error = node.error(
+        "the length of the slice must be known before the model runs");
+    if (const std::string flags = node.getImporter().getFixingFlags(
+            ValueRange{node.input(1).value, node.input(2).value});
+        !flags.empty())
+      error.attachNote() << "add " << flags;
+    return error;
+  }
+  if (node.getImporter().variesByStep(count))
+    return node.error("the length of the slice changes from one step of the "
+                      "loop to the next, which is not supported");
+  // Otherwise the signs are checked as the elements are read.
+  if (failed(node.checkShape(count)) ||
+      (!sharesSign && low != high &&
+       failed(node.requireAtLeast(count, 1, "the length of the slice"))))
+    return failure();
+  if (count == 1 && sharesSign)
+    return gatherAlong(b, array, range.axis, start);
+
+  const ArrayType positions = ArrayType::get({count}, b.getI64Type());
+  Value span = b.extents(range.end - range.start, positions.withShape({}));
+  Value indices = b.map(
+      {b.iota(count, b.getI64Type()), b.broadcast(start, count),
+       b.broadcast(span, count)},
+      [&](ImplicitLocOpBuilder &s, ValueRange x) {
+        Value offset =
+            arith::MulIOp::create(s, x[0], buildInteger(s, x[0], range.step));
+        Value index = arith::AddIOp::create(s, x[1], offset);
+        Value signs = arith::XOrIOp::create(
+            s, x[1], arith::AddIOp::create(s, x[1], x[2]));
+        Value wraps = arith::CmpIOp::create(s, arith::CmpIPredicate::slt, signs,
+                                            buildInteger(s, signs, 0));
+        return arith::SelectOp::create(
+            s, wraps,
+            buildInteger(s, index, std::numeric_limits<int64_t>::max()), index);
+      });
+  return gatherAlong(b, array, range.axis, indices);
+}
+
+/// The starts and the ends.
+static FailureOr<std::pair<Shape, Shape>> readBounds(Node &node) {
+  if (!node.input(1) && !node.findInts("starts"))
+    return node.missing("starts");
+  if (bool(node.input(1)) != bool(node.input(2)))
+    return node.error("starts and ends must both be inputs");
+  if (node.input(1) &&
+      (failed(node.expectIndices(1)) || failed(node.expectIndices(2))))
+    return failure();
+  // An input of the model can give an end as a symbol, but not a start: that
+  // may be 0.
+  if (node.input(1) && !getKnownExtents(node.input(1).value)) {
+    if (auto related = node.getImporter().relateExtents(node.input(1).value,
+                                                        node.input(2).value))
+      return *related;
+    return LogicalResult(node.getConstantInts(1));
+  }
+  FailureOr<Shape> starts, ends;
+  if (failed(starts = node.getExtentsOrInput("starts", 1)) ||
+      failed(ends = node.getExtentsOrInput("ends", 2)))
+    return failure();
+  return std::pair(*starts, *ends);
+}
+
+LogicalResult importSlice(Node &node, ArrayBuilder &b) {
+  const Tensor data = node.input(0);
+  FailureOr<std::pair<Shape, Shape>> bounds;
+  FailureOr<SmallVector<int64_t>> given, steps = SmallVector<int64_t>();
+  if (failed(bounds = readBounds(node)) ||
+      failed(given = node.getIntsOrInput("axes", 3)) ||
+      (node.input(4) && failed(steps = node.getConstantInts(4))))
+    return failure();
+  const auto &[starts, ends] = *bounds;
+  const size_t count = starts.size();
+  if (given->empty())
+    given = llvm::to_vector(llvm::seq(static_cast<int64_t>(count)));
+  if (steps->empty())
+    steps->assign(count, 1);
+  if (!llvm::all_equal({count, ends.size(), given->size(), steps->size()}))
+    return node.error("starts, ends, axes and steps differ in length");
+  if (llvm::is_contained(*steps, 0))
+    return node.error("a step is 0");
+  const FailureOr<SmallVector<unsigned>> axes =
+      node.toAxes(*given, data.rank());
+  if (failed(axes))
+    return failure();
+
+  auto isFixed = [&](const Extent &bound) {
+    return !Importer::isOpaque(bound) &&
+           !node.getImporter().variesByStep(bound);
+  };
+  FailureOr<Value> result = data.value;
+  for (auto [index, axis, start, end, step] :
+       llvm::enumerate(*axes, starts, ends, *steps)) {
+    // As in ONNX Runtime, the largest end means "all the way" backwards too.
+    const bool runsOut = step < 0 && (end == INT32_MAX || end == INT64_MAX);
+    const SliceRange range{axis, start, runsOut ? -end : end,
+                           std::clamp(step, -kMaxExtent, kMaxExtent)};
+    if (isFixed(start) && isFixed(end)) {
+      result = viewRange(node, b, *result, range);
+    } else {
+      Value all = b.reshape(castTensor(b, node.input(1), DType::Int64).value,
+                            Extent(static_cast<int64_t>(count)));
+      result = gatherRange(node, b, *result, range,
+                           b.slice(all, 0, static_cast<int64_t>(index), 1));
+    }
+    if (failed(result))
+      return failure();
+  }
+  return node.result(data.with(*result));
+}
+
+} // namespace rnnc

@@ -1,0 +1,45 @@
+// The structure of ONNX graphs, apart from what their operators mean.
+
+#ifndef RNNC_FRONTEND_ONNX_READER_GRAPH_H
+#define RNNC_FRONTEND_ONNX_READER_GRAPH_H
+
+#include "frontend/onnx/reader/Reader.h"
+
+#include "llvm/ADT/StringSet.h"
+
+namespace rnnc {
+
+using NodeList = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
+using OpsetList = google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>;
+
+/// An operator's name with its domain, unless that is ONNX's own.
+std::string getOperatorName(StringRef domain, StringRef opType);
+std::string getOperatorName(const onnx::NodeProto &node);
+
+/// The node as the user knows it: "LSTM 'encoder'", or "LSTM for 'y'".
+std::string describeNode(const onnx::NodeProto &node);
+
+/// The version of ONNX's own operators.
+std::optional<int64_t> getOpset(const OpsetList &opsets);
+
+SmallVector<StringRef> getOutputNames(const onnx::GraphProto &graph);
+/// The inputs of a model's graph that are not weights.
+SmallVector<const onnx::ValueInfoProto *>
+getTrueInputs(const onnx::GraphProto &graph);
+std::optional<std::vector<DeclaredAxis>>
+getDeclaredShape(const onnx::ValueInfoProto &value);
+
+/// The nodes that some outputs need, each after those that it reads from.
+struct NodeOrder {
+  std::vector<const onnx::NodeProto *> nodes;
+  /// The names that they read and do not define.
+  llvm::StringSet<> freeNames;
+};
+
+/// Keeps the order of the file wherever that is valid.
+llvm::Expected<NodeOrder> schedule(const NodeList &nodes,
+                                   ArrayRef<StringRef> outputs);
+
+} // namespace rnnc
+
+#endif // RNNC_FRONTEND_ONNX_READER_GRAPH_H

@@ -1,0 +1,33 @@
+// Tells the weights of an ONNX model from its structure.
+
+#ifndef RNNC_FRONTEND_ONNX_WEIGHTS_STRUCTURE_H
+#define RNNC_FRONTEND_ONNX_WEIGHTS_STRUCTURE_H
+
+#include "frontend/onnx/Importer.h"
+#include "frontend/onnx/reader/Graph.h"
+#include "frontend/onnx/weights/ExternalWeights.h"
+
+namespace rnnc {
+
+/// Undoes what exporters do to weights that happen to be zero or equal, so that
+/// all trainings of a network have one graph: a missing bias becomes zeros, a
+/// tensor that stands for two becomes two, and copies of a matrix become one.
+void separateWeights(ModelFile &file);
+
+/// Whether all elements have the same bits.
+bool isUniform(const TensorBytes &tensor);
+
+/// Returns the tensor of each of `structure.weights`. What is wrong with the
+/// model is left for the import to report.
+std::vector<const onnx::TensorProto *> findStructure(const ModelFile &file,
+                                                     ModelStructure &structure);
+
+/// As the `importModel` of Import.h. `prepare` sees the file first, and reports
+/// its own failure.
+ImportResult importModel(StringRef path, const ImportOptions &options,
+                         MLIRContext &context,
+                         function_ref<LogicalResult(ModelFile &)> prepare);
+
+} // namespace rnnc
+
+#endif // RNNC_FRONTEND_ONNX_WEIGHTS_STRUCTURE_H

@@ -1,0 +1,39 @@
+#include "ir/dialect/AxisMark.h"
+
+#include "ir/dialect/Constant.h"
+
+namespace rnnc {
+
+constexpr StringLiteral kAxisMarkAttr = "rnn.axis_mark";
+
+Value AxisMark::addTo(ArrayBuilder &b, Value array) const {
+  if (ConstantView::match(array))
+    return array;
+  // ArrayBuilder::map would see that nothing changes, and build nothing.
+  auto map = MapOp::create(b, typeOf(array), ValueRange(array));
+  map->setDiscardableAttr(
+      kAxisMarkAttr,
+      b.getDenseI64ArrayAttr({llvm::to_underlying(kind), axis, count, size}));
+  const OpBuilder::InsertionGuard guard(b);
+  Block *body =
+      b.createBlock(&map.getRegion(), {}, elementTypeOf(array), b.getLoc());
+  YieldOp::create(b, Value(body->getArgument(0)));
+  return map;
+}
+
+std::optional<AxisMark> AxisMark::find(Operation *op) {
+  auto attr = isa_and_present<MapOp>(op)
+                  ? op->getAttrOfType<DenseI64ArrayAttr>(kAxisMarkAttr)
+                  : nullptr;
+  if (!attr || attr.size() != 4)
+    return std::nullopt;
+  return AxisMark{static_cast<Kind>(attr[0]), static_cast<unsigned>(attr[1]),
+                  attr[2], attr[3]};
+}
+
+void AxisMark::remove(Operation *op) {
+  op->getResult(0).replaceAllUsesWith(op->getOperand(0));
+  op->erase();
+}
+
+} // namespace rnnc

@@ -1,0 +1,104 @@
+// What a model takes and gives, as its users see it.
+
+#ifndef RNNC_IR_DIALECT_INTERFACE_H
+#define RNNC_IR_DIALECT_INTERFACE_H
+
+#include "ir/dialect/Ops.h"
+
+namespace rnnc {
+
+/// The most axes that an input or output may have; see `rnnc_shape`.
+constexpr unsigned kMaxInterfaceRank = 8;
+
+/// An element type of the interface. Unlike the IR, it knows signs.
+enum class DType : uint8_t {
+  Float32,
+  Float16,
+  Float64,
+  Bool,
+  Int8,
+  Int16,
+  Int32,
+  Int64,
+  UInt8,
+  UInt16,
+  UInt32,
+  UInt64,
+};
+
+/// NumPy's spelling, such as "float32".
+StringRef getName(DType dtype);
+std::optional<DType> parseDType(StringRef name);
+unsigned getBytes(DType dtype);
+bool isFloat(DType dtype);
+bool isSignedInteger(DType dtype);
+/// The IR type that stores it.
+Type getStorageType(DType dtype, MLIRContext *context);
+
+/// An input or an output.
+struct Port {
+  std::string name;  ///< As in the model: any text.
+  std::string cName; ///< Its field in the generated structs.
+  DType dtype;
+  Shape shape;
+  /// Its position among the function's arguments, or among its results.
+  unsigned index;
+  /// For an output that rnnc added: the result whose rows or frames in use it
+  /// counts, since that result's shape is only a bound.
+  std::optional<unsigned> lengthOf = std::nullopt;
+
+  Extent getBytes() const { return product(shape) * rnnc::getBytes(dtype); }
+};
+
+/// An axis that the caller chooses at run time. Its symbol is its C name.
+struct Dim {
+  std::string name;
+  std::string cName;
+  int64_t min = 1;
+  int64_t max = kMaxExtent;
+
+  bool isBounded() const { return max < kMaxExtent; }
+};
+
+/// An output that is fed back as an input, and so lives in `NAME_state`. The
+/// field takes the input's C name. State that rnnc found has no `name`.
+struct State {
+  Port input, output;
+  /// What `NAME_reset` stores; null for zeros.
+  ElementsAttr initial;
+};
+
+/// A module holds one model, the function `@model`. Its attributes say what its
+/// arguments and results mean:
+///
+///   func.func @model(%x: ... {rnn.name = "x:0", rnn.c_name = "x_0"},
+///                    %h: ... {rnn.name = "h", rnn.state = 1})
+///       -> (... {rnn.name = "y", rnn.dtype = "uint8"}, ... {rnn.name = "hn"})
+///       attributes {rnn.dims = [{name = "time", c_name = "time", max = 100}]}
+///
+/// Missing attributes take defaults, so hand-written IR needs none.
+struct Interface {
+  /// In graph order, without the state.
+  SmallVector<Port, 2> inputs, outputs;
+  SmallVector<State, 0> states;
+  SmallVector<Dim, 2> dims;
+
+  static Interface read(func::FuncOp model);
+  void write(func::FuncOp model) const;
+
+  /// Adds result `index` as the length of the output `of`, under names that no
+  /// other port has: `y_length` for `y`, or else `y_length_2` and so on.
+  const Port &addLength(Port of, unsigned index);
+  /// The output that was so added for `of`, or null.
+  const Port *findLength(const Port &of) const;
+
+  /// The byte offset of each field of `NAME_state`, then the struct's size.
+  SmallVector<int64_t> getStateOffsets() const;
+};
+
+/// The module's model, or null.
+func::FuncOp getModel(ModuleOp module);
+
+} // namespace rnnc
+
+#endif // RNNC_IR_DIALECT_INTERFACE_H

@@ -1,0 +1,20 @@
+// Rules about `rnn.scan` that the importer and the passes share.
+
+#ifndef RNNC_IR_DIALECT_SCANS_H
+#define RNNC_IR_DIALECT_SCANS_H
+
+#include "ir/dialect/Ops.h"
+
+namespace rnnc {
+
+/// The results of a scan whose body yields these values, the next state first.
+SmallVector<Type> getScanResultTypes(ValueRange yielded, size_t numCarries,
+                                     const Extent &steps);
+
+/// Whether the body holds conditions on extents, and may never run. They need
+/// not hold then, so neither they nor whatever relies on them may move out.
+bool hasConditionalRequirements(Block &body, const Extent &steps, bool guarded);
+
+} // namespace rnnc
+
+#endif // RNNC_IR_DIALECT_SCANS_H

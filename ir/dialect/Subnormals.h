@@ -1,0 +1,27 @@
+// Which operations must compute with subnormal numbers, those below 1.2e-38.
+//
+// Many x86 cores take a hundred times as long over them, and the vector units
+// of 32-bit Arm do not have them. So an operation may take one for 0, and give
+// 0 for one, unless the pass `mark-subnormals` has said otherwise.
+
+#ifndef RNNC_IR_DIALECT_SUBNORMALS_H
+#define RNNC_IR_DIALECT_SUBNORMALS_H
+
+#include "mlir/IR/Builders.h"
+
+namespace rnnc {
+
+constexpr llvm::StringLiteral kSubnormalsMark = "rnn.subnormals";
+
+inline bool keepsSubnormals(mlir::Operation *op) {
+  return op->hasAttrOfType<mlir::UnitAttr>(kSubnormalsMark);
+}
+
+inline void keepSubnormals(mlir::Operation *op) {
+  op->setDiscardableAttr(kSubnormalsMark,
+                         mlir::UnitAttr::get(op->getContext()));
+}
+
+} // namespace rnnc
+
+#endif // RNNC_IR_DIALECT_SUBNORMALS_H

@@ -1,0 +1,26 @@
+// Parsers and printers that the dialect's type, attributes and operations
+// share.
+
+#ifndef RNNC_IR_DIALECT_SYNTAX_H
+#define RNNC_IR_DIALECT_SYNTAX_H
+
+#include "ir/dialect/Ops.h"
+
+namespace rnnc {
+
+ParseResult parseExtent(AsmParser &parser, Extent &extent);
+ParseResult parseShape(AsmParser &parser, Shape &shape);
+
+// The custom directives of the assembly formats.
+ParseResult parseExtent(AsmParser &parser, ExtentAttr &attr);
+void printExtent(AsmPrinter &printer, Operation *op, ExtentAttr attr);
+ParseResult parseExtents(AsmParser &parser, ExtentsAttr &attr);
+void printExtents(AsmPrinter &printer, Operation *op, ExtentsAttr attr);
+ParseResult parseConstantValue(AsmParser &parser, ElementsAttr &value,
+                               Type &type);
+void printConstantValue(AsmPrinter &printer, Operation *op, ElementsAttr value,
+                        Type type);
+
+} // namespace rnnc
+
+#endif // RNNC_IR_DIALECT_SYNTAX_H

@@ -1,0 +1,63 @@
+#include "ir/dialect/Trained.h"
+
+#include "ir/dialect/Constant.h"
+#include "ir/dialect/External.h"
+
+#include <cmath>
+
+namespace rnnc {
+
+constexpr StringLiteral kTrainedMark = "rnn.trained";
+
+static ConstantOp findViewedConstant(Value array) {
+  while (isa_and_nonnull<ViewOp, ReshapeOp>(array.getDefiningOp()))
+    array = array.getDefiningOp()->getOperand(0);
+  return array.getDefiningOp<ConstantOp>();
+}
+
+void markTrained(Value array) {
+  // Without a mark, equal literals merge wherever they come from.
+  if (ConstantOp constant = findViewedConstant(array);
+      constant && !isa<SplatElementsAttr>(constant.getValue()))
+    constant->setDiscardableAttr(kTrainedMark,
+                                 UnitAttr::get(array.getContext()));
+}
+
+Value keepExact(OpBuilder &builder, Value array) {
+  if (!hasTrainedMark(array))
+    return array;
+  Operation *op = array.getDefiningOp();
+  const Value source =
+      isa<ConstantOp>(op) ? Value() : keepExact(builder, op->getOperand(0));
+  Operation *copy = builder.clone(*op);
+  if (source)
+    copy->setOperand(0, source);
+  else
+    copy->removeDiscardableAttr(kTrainedMark);
+  return copy->getResult(0);
+}
+
+bool hasTrainedMark(Value array) {
+  ConstantOp constant = findViewedConstant(array);
+  return constant && constant->getDiscardableAttr(kTrainedMark);
+}
+
+bool holdsTrainedWeights(Value array) {
+  if (!hasTrainedMark(array) || !elementTypeOf(array).isF32())
+    return false;
+  const ElementsAttr values = findViewedConstant(array).getValue();
+  if (getExternalOrigin(values))
+    return true;
+  const ArrayRef<char> data = getRawData(values);
+  bool areSigns = true;
+  for (size_t at = 0; at < data.size(); at += sizeof(float)) {
+    float value = 0;
+    std::memcpy(&value, &data[at], sizeof(float));
+    if (value != std::trunc(value))
+      return true;
+    areSigns &= std::abs(value) <= 1;
+  }
+  return areSigns;
+}
+
+} // namespace rnnc

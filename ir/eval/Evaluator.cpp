@@ -1,0 +1,331 @@
+#include "ir/eval/Evaluator.h"
+
+#include "ir/eval/HostKernels.h"
+
+#include "llvm/ADT/StringMap.h"
+
+namespace rnnc {
+
+using llvm::createStringError;
+using llvm::Error;
+
+namespace {
+
+class Evaluator {
+public:
+  explicit Evaluator(uint64_t seed) : seed(seed) {}
+
+  Error bindArguments(func::FuncOp model, ArrayRef<HostTensor> arguments);
+  Error run(Block &block);
+  HostArray lookup(Value value) const { return arrays.at(value); }
+
+private:
+  Extent resolve(const Extent &extent) const;
+  /// Valid for the results of an operation that `checkExtents` has passed.
+  SmallVector<int64_t> resolveShape(Value array) const;
+  HostTensor allocate(Value array) const;
+  bool isTrue(Value scalar) const {
+    return Cursor(lookup(scalar)).next().integer != 0;
+  }
+  Error checkExtents(Operation *op) const;
+  Error checkLengths(Value lengths, int64_t steps) const;
+  Error define(Value value, HostArray array);
+  Error define(Value value, HostTensor tensor) {
+    return define(value, HostArray::own(std::move(tensor)));
+  }
+
+  Error run(Operation *op);
+  Error runRegion(Region &region);
+  Error runRequire(RequireOp op);
+  Error runBind(BindOp op);
+  Error runExtents(ExtentsOp op);
+  Error runView(ViewOp op);
+  Error runScan(ScanOp op);
+  Error runRecurrent(Operation *op, Value lengths);
+
+  uint64_t seed;
+  llvm::StringMap<int64_t> symbols;
+  DenseMap<Value, HostArray> arrays;
+};
+
+} // namespace
+
+Extent Evaluator::resolve(const Extent &extent) const {
+  return extent.substitute([&](StringRef name) -> std::optional<Extent> {
+    auto found = symbols.find(name);
+    if (found == symbols.end())
+      return std::nullopt;
+    return found->second;
+  });
+}
+
+SmallVector<int64_t> Evaluator::resolveShape(Value array) const {
+  return llvm::map_to_vector(shapeOf(array), [&](const Extent &extent) {
+    return resolve(extent).staticOr(-1);
+  });
+}
+
+HostTensor Evaluator::allocate(Value array) const {
+  return HostTensor::zeros(getHostType(elementTypeOf(array), Precision::Double),
+                           resolveShape(array));
+}
+
+Error Evaluator::define(Value value, HostArray array) {
+  arrays[value] = std::move(array);
+  return Error::success();
+}
+
+Error Evaluator::bindArguments(func::FuncOp model,
+                               ArrayRef<HostTensor> arguments) {
+  if (arguments.size() != model.getNumArguments())
+    return createStringError("the model takes " +
+                             Twine(model.getNumArguments()) +
+                             " tensors, but got " + Twine(arguments.size()));
+  for (auto [value, tensor] : llvm::zip(model.getArguments(), arguments))
+    for (auto [extent, size] : llvm::zip(shapeOf(value), tensor.shape))
+      if (std::optional<StringRef> name = extent.trySymbol())
+        symbols.try_emplace(*name, size);
+
+  const Interface interface = Interface::read(model);
+  for (const Dim &dim : interface.dims)
+    if (auto found = symbols.find(dim.cName);
+        found != symbols.end() &&
+        (found->second < dim.min || found->second > dim.max))
+      return createStringError("extent '" + dim.name + "' is " +
+                               Twine(found->second) + ", outside " +
+                               Twine(dim.min) + ".." + Twine(dim.max));
+
+  SmallVector<Port, 2> ports = interface.inputs;
+  for (const State &state : interface.states)
+    ports.push_back(state.input);
+  for (const Port &port : ports) {
+    const HostTensor &tensor = arguments[port.index];
+    const Value value = model.getArgument(port.index);
+    if (tensor.shape != resolveShape(value))
+      return createStringError("input '" + port.name + "' has shape " +
+                               formatShape(toShape(tensor.shape)) +
+                               ", but should have " + formatShape(port.shape));
+    // Any float type will do, so that a float64 result can be fed back.
+    HostArray array = HostArray::borrow(tensor);
+    if (!isFloat(tensor.dtype) || !isFloat(port.dtype)) {
+      if (tensor.dtype != port.dtype)
+        return createStringError("input '" + port.name + "' is " +
+                                 getName(tensor.dtype) + ", but should be " +
+                                 getName(port.dtype));
+      array.dtype = getHostType(elementTypeOf(value));
+    }
+    arrays[value] = array;
+  }
+  return Error::success();
+}
+
+Error Evaluator::checkExtents(Operation *op) const {
+  for (Value result : op->getResults())
+    for (const Extent &extent : shapeOf(result))
+      if (resolve(extent).staticOr(-1) < 0)
+        return createStringError("extent " + extent.str() + " comes to " +
+                                 resolve(extent).str());
+  return Error::success();
+}
+
+Error Evaluator::checkLengths(Value lengths, int64_t steps) const {
+  if (!lengths)
+    return Error::success();
+  const HostArray array = lookup(lengths);
+  Cursor cursor(array);
+  for (int64_t count = array.getNumElements(); count > 0; --count)
+    if (const int64_t length = cursor.next().integer;
+        length < 0 || length > steps)
+      return createStringError("sequence length " + Twine(length) +
+                               " is outside 0.." + Twine(steps));
+  return Error::success();
+}
+
+Error Evaluator::runRequire(RequireOp op) {
+  const Extent lhs = resolve(op.getLhs()), rhs = resolve(op.getRhs());
+  if (lhs.isStatic() && rhs.isStatic() &&
+      (op.getAtMost() ? provablyAtMost(lhs, rhs) : lhs == rhs))
+    return Error::success();
+  return createStringError("an extent does not fit the model: " +
+                           op.getReason());
+}
+
+Error Evaluator::runBind(BindOp op) {
+  const int64_t value = lookup(op.getSource())
+                            .load(static_cast<int64_t>(op.getElement()))
+                            .integer;
+  if (value < 1 || value > kMaxExtent)
+    return createStringError("extent '" + op.getSymbol() + "' cannot be " +
+                             Twine(value));
+  symbols[op.getSymbol()] = value;
+  return Error::success();
+}
+
+Error Evaluator::runExtents(ExtentsOp op) {
+  HostTensor result = allocate(op);
+  for (auto [index, extent] : llvm::enumerate(op.getValues())) {
+    const std::optional<int64_t> value = resolve(extent).tryStatic();
+    if (!value)
+      return createStringError("extent " + extent.str() + " has no value");
+    const auto at = static_cast<int64_t>(index);
+    if (isFloat(result.dtype))
+      result.setDouble(at, static_cast<double>(*value));
+    else
+      result.setInt(at, *value);
+  }
+  return define(op, std::move(result));
+}
+
+Error Evaluator::runView(ViewOp op) {
+  const Shape indices = llvm::map_to_vector<4>(
+      op.getIndices(), [&](const Extent &index) { return resolve(index); });
+  std::optional<HostArray> view =
+      lookup(op.getSource())
+          .view(Access::fromIndices(indices, rankOf(op)), resolveShape(op));
+  if (!view)
+    return createStringError("an extent puts a view outside its source");
+  return define(op, *view);
+}
+
+Error Evaluator::runScan(ScanOp op) {
+  const int64_t steps = resolve(op.getSteps()).staticOr(-1);
+  if (steps < 0)
+    return createStringError("a loop cannot take " +
+                             resolve(op.getSteps()).str() + " steps");
+  if (Error error = checkLengths(op.getLengths(), steps))
+    return error;
+  // Copies the rows of the sequences that have a step at this position.
+  auto copyActive = [&](int64_t position, Value value, HostTensor &target,
+                        int64_t first) {
+    const HostArray source = lookup(value);
+    if (!op.getLengths())
+      return source.copyTo(target, first);
+    Cursor lengths(lookup(op.getLengths()));
+    for (int64_t row = 0; row < source.shape[0]; ++row)
+      if (position < lengths.next().integer)
+        source[row].copyTo(target, first + row * source[row].getNumElements());
+  };
+
+  SmallVector<HostTensor> results = llvm::map_to_vector(
+      op.getResults(), [&](Value result) { return allocate(result); });
+  for (auto [init, state] : llvm::zip(op.getInits(), results))
+    lookup(init).copyTo(state, 0);
+  for (int64_t count = 0; count < steps; ++count) {
+    if (op.getGuarded() && results[0].getInt(0) == 0)
+      break;
+    const int64_t position = op.getReverse() ? steps - 1 - count : count;
+    for (auto [carry, state] : llvm::zip(op.getCarries(), results))
+      arrays[carry] = HostArray::own(state);
+    for (auto [slice, array] : llvm::zip(op.getSlices(), op.getSliced()))
+      arrays.insert_or_assign(slice, lookup(array)[position]);
+    if (Error error = run(*op.getBody()))
+      return error;
+    for (auto [next, state] : llvm::zip(op.getNextCarries(), results))
+      copyActive(position, next, state, 0);
+    for (auto [output, stack] :
+         llvm::zip(op.getStepOutputs(),
+                   llvm::drop_begin(results, op.getNumCarries())))
+      copyActive(position, output, stack,
+                 position * (stack.getNumElements() / steps));
+  }
+  for (auto [value, tensor] : llvm::zip(op.getResults(), results))
+    arrays[value] = HostArray::own(std::move(tensor));
+  return Error::success();
+}
+
+Error Evaluator::runRecurrent(Operation *op, Value lengths) {
+  if (Error error = checkLengths(lengths, lookup(op->getOperand(0)).shape[0]))
+    return error;
+  SmallVector<HostTensor> results =
+      runLayer(op, [&](Value value) { return lookup(value); });
+  for (auto [value, tensor] : llvm::zip(op->getResults(), results))
+    arrays[value] = HostArray::own(std::move(tensor));
+  return Error::success();
+}
+
+/// Gives the results of the region's operation what the region yields.
+Error Evaluator::runRegion(Region &region) {
+  if (Error error = run(region.front()))
+    return error;
+  for (auto [result, yielded] : llvm::zip(region.getParentOp()->getResults(),
+                                          region.front().back().getOperands()))
+    arrays.insert_or_assign(result, lookup(yielded));
+  return Error::success();
+}
+
+Error Evaluator::run(Operation *op) {
+  if (Error error = checkExtents(op))
+    return error;
+  if (auto constant = dyn_cast<ConstantOp>(op))
+    return define(constant, HostArray::borrow(constant.getValue()));
+  if (auto extents = dyn_cast<ExtentsOp>(op))
+    return runExtents(extents);
+  if (auto iota = dyn_cast<IotaOp>(op))
+    return define(iota, HostArray::iota(resolveShape(iota)[0]));
+  if (auto seedOp = dyn_cast<SeedOp>(op))
+    return define(seedOp, HostArray::iota(1, static_cast<int64_t>(seed))[0]);
+  if (auto view = dyn_cast<ViewOp>(op))
+    return runView(view);
+  if (auto reshape = dyn_cast<ReshapeOp>(op)) {
+    const HostArray source = lookup(reshape.getSource());
+    HostTensor result = source.copy(source.dtype);
+    result.shape = resolveShape(reshape);
+    if (llvm::product_of(result.shape) != source.getNumElements())
+      return createStringError("an extent makes a reshape change the size");
+    return define(reshape, std::move(result));
+  }
+  if (auto require = dyn_cast<RequireOp>(op))
+    return runRequire(require);
+  if (auto bind = dyn_cast<BindOp>(op))
+    return runBind(bind);
+  if (auto scan = dyn_cast<ScanOp>(op))
+    return runScan(scan);
+  if (auto stage = dyn_cast<StageOp>(op))
+    return runRegion(stage.getRegion());
+  if (auto branch = dyn_cast<IfOp>(op))
+    return runRegion(isTrue(branch.getCondition()) ? branch.getThenRegion()
+                                                   : branch.getElseRegion());
+  if (auto lstm = dyn_cast<LstmOp>(op))
+    return runRecurrent(op, lstm.getLengths());
+  if (auto gru = dyn_cast<GruOp>(op))
+    return runRecurrent(op, gru.getLengths());
+  if (auto simple = dyn_cast<SimpleOp>(op))
+    return runRecurrent(op, simple.getLengths());
+
+  const SmallVector<HostArray, 3> operands = llvm::map_to_vector<3>(
+      op->getOperands(), [&](Value value) { return lookup(value); });
+  llvm::Expected<HostTensor> result =
+      runKernel(op, operands, Precision::Double);
+  if (!result)
+    return result.takeError();
+  return define(op->getResult(0), std::move(*result));
+}
+
+Error Evaluator::run(Block &block) {
+  for (Operation &op : block.without_terminator())
+    if (Error error = run(&op))
+      return error;
+  return Error::success();
+}
+
+llvm::Expected<std::vector<HostTensor>>
+evaluate(func::FuncOp model, ArrayRef<HostTensor> arguments, uint64_t seed) {
+  Evaluator evaluator(seed);
+  if (Error error = evaluator.bindArguments(model, arguments))
+    return std::move(error);
+  if (Error error = evaluator.run(model.front()))
+    return std::move(error);
+
+  const Interface interface = Interface::read(model);
+  SmallVector<Port, 2> ports = interface.outputs;
+  for (const State &state : interface.states)
+    ports.push_back(state.output);
+  std::vector<HostTensor> results(model.getNumResults());
+  for (const Port &port : ports)
+    results[port.index] =
+        evaluator.lookup(model.front().back().getOperand(port.index))
+            .copy(isFloat(port.dtype) ? DType::Float64 : port.dtype);
+  return results;
+}
+
+} // namespace rnnc

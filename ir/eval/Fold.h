@@ -1,0 +1,28 @@
+// Computes what is known before the model runs: constants, and extents.
+
+#ifndef RNNC_IR_EVAL_FOLD_H
+#define RNNC_IR_EVAL_FOLD_H
+
+#include "ir/dialect/ArrayBuilder.h"
+
+namespace rnnc {
+
+/// A constant, an `rnn.extents`, or a view of either, that equals the result of
+/// `op`; or null. It is built at the insertion point, and `op` is left as it
+/// is. ArrayBuilder tries this on everything that it builds.
+Value foldOperation(ArrayBuilder &builder, Operation *op);
+
+/// About how many elements `foldOperation` reads to make a constant of `op`, or
+/// 0 if it makes none.
+int64_t countFoldingSteps(Operation *op);
+
+/// The elements, in row-major order, of a small integer or boolean array that
+/// is constant or symbolic. Integers are read as signed. Unlike folding, this
+/// takes it that arithmetic on the sizes of tensors neither wraps nor rounds.
+std::optional<Shape> getKnownExtents(Value array);
+/// The same, and adds each value that it took to fit in an int32.
+std::optional<Shape> getKnownExtents(Value array, Shape &unwrapped);
+
+} // namespace rnnc
+
+#endif // RNNC_IR_EVAL_FOLD_H
