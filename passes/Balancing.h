@@ -1,12 +1,12 @@
 // Finds the columns of weights that rounding would lose.
 //
-// An input in large units, such as pascals, gets small weights in training.
-// They would round to zero, and the input would drown the rest of its frame.
-// So such a column is doubled `shift` times, and its operand is halved as
-// often. Both are exact, and each operand is then as large as its effect.
+// An input in large units, such as pascals, gets small weights in training. In
+// int8 they would round to zero, and so would the other inputs beside the large
+// one. So such a column is multiplied by 2^shift, and its input is divided by
+// the same. Both steps are exact and leave the product as it was.
 //
-// Nothing is assumed about the inputs. If the column is only a dead feature of
-// ordinary size, its operand becomes as negligible as its product was.
+// This assumes nothing about the inputs. If a column is small because its input
+// hardly matters, the scaled input is simply as negligible as its product was.
 
 #ifndef RNNC_PASSES_BALANCING_H
 #define RNNC_PASSES_BALANCING_H
@@ -18,10 +18,10 @@
 namespace rnnc {
 
 struct Balance {
-  /// One for each column, or none if the columns are even.
+  /// One for each column. Empty if no column needs a shift.
   std::vector<char> shifts;
-  /// A column that is too small to have come about by chance, and that would
-  /// cost more than the type's tolerance without its shift.
+  /// A column that needs its shift: without it, rounding would cause a larger
+  /// error than the type's tolerance.
   std::optional<int64_t> lostColumn;
 
   /// For each column, the float that its operand is multiplied by.

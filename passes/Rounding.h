@@ -12,8 +12,8 @@ namespace rnnc {
 /// symmetric, so that they need no zero point.
 constexpr int64_t kInt8Limit = 127;
 
-/// The bits of the factor 2^-shift are `(kVoidShift - shift) << 23`. So this
-/// shift gives the factor 0, for a column that has no effect.
+/// A special shift for a column of zeros: its input is multiplied by 0. The
+/// float 2^-shift has the bits `(kVoidShift - shift) << 23`, which gives that.
 constexpr char kVoidShift = 127;
 
 /// The floats that `layout` finds in `data`. A row is the last axis.
@@ -31,8 +31,8 @@ struct WeightRows {
   void forEach(function_ref<void(ArrayRef<float>, int64_t)> visit) const;
 };
 
-/// Sorts the largest magnitudes of some rows, largest first, and gives one that
-/// neither dead units nor a few outliers decide.
+/// Takes the largest weight of each row, sorts them from large to small, and
+/// returns their upper quartile, which ignores both dead units and outliers.
 float findTypicalRow(MutableArrayRef<float> sizes);
 
 /// Both are dense and row-major. Halves have no scales.
@@ -40,9 +40,9 @@ struct RoundedRows {
   std::vector<char> elements, scales;
 };
 
-/// Doubles each column as often as `shifts` says, unless that is empty, pads
-/// each row with zeros to `rowLength`, and rounds it. Gives nothing if the type
-/// cannot hold one of the weights beside the others.
+/// Multiplies each column by 2^shift, unless `shifts` is empty, pads each row
+/// with zeros to `rowLength`, and rounds it. Gives nothing if a weight is too
+/// large for the type, or so large that the rest of its row would round to 0.
 std::optional<RoundedRows> roundRows(const WeightRows &weights,
                                      ArrayRef<char> shifts, int64_t rowLength,
                                      WeightType type);

@@ -37,7 +37,7 @@ struct Access {
   std::pair<Extent, Extent> getReach(ArrayRef<Extent> shape,
                                      unsigned source) const;
 
-  /// The access of a view, by `outer`, of this view.
+  /// Composes: if `outer` is a view of this view, how it reads our source.
   Access then(const Access &outer) const;
   /// The same access, with `count` more axes passed through at the end.
   Access withTrailingAxes(unsigned count) const;
@@ -54,15 +54,14 @@ struct Access {
   }
 };
 
-/// A view as two: the part of its source that it reads, and a broadcast of
-/// that.
+/// Splits a view into a view that repeats nothing, followed by a broadcast.
 struct ViewedPart {
   ViewedPart(const Access &view, ArrayRef<Extent> viewShape);
 
-  /// Axes of extent 1 stay, so that readers see the shape that they expect.
+  /// The first view. It keeps axes of extent 1, which its readers expect.
   Access access;
   Shape shape;
-  /// From the part to the view.
+  /// How the original view reads the first one.
   Access broadcast;
 };
 

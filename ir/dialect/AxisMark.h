@@ -1,6 +1,6 @@
 // In a model of 24 frames, `x[:20]` and `x[:-4]` import to the same view, yet
-// they differ on a longer stream. A mark keeps what the view has lost, from the
-// import to the streamer, which removes it.
+// they differ on a longer stream. With `--stream`, the importer puts a mark on
+// the `x` of `x[:20]`, so that the stream pass can tell them apart.
 
 #ifndef RNNC_IR_DIALECT_AXISMARK_H
 #define RNNC_IR_DIALECT_AXISMARK_H
@@ -9,21 +9,21 @@
 
 namespace rnnc {
 
-/// What the reader of an array takes for granted about one of its axes, which
-/// may turn out to be time. In the IR it is a map that changes nothing, so all
-/// passes understand it, and no view is composed across it.
+/// Says that the operation which reads an array relies on the exact extent of
+/// one axis, which may turn out to be time. In the IR it is a map that changes
+/// nothing, so all passes understand it, and no view is composed across it.
 struct AxisMark {
   enum class Kind : uint8_t {
-    /// Nothing: the mark only keeps two views apart.
+    /// The mark only keeps two views from being composed.
     Boundary,
-    /// It reads `count` positions, which stay as many if the axis grows.
+    /// The reader takes `count` positions, even of a longer axis.
     Cut,
-    /// It divides the axis into `count` pieces. If the axis grows, so does an
-    /// extent of each piece that is now `size`.
+    /// The reader divides the axis into `count` pieces. A longer axis would
+    /// give larger pieces: their extent that is now `size` would grow.
     Pieces,
-    /// It resizes the axis to `count` positions, whatever its extent.
+    /// The reader resizes the axis to `count` positions, whatever its extent.
     Resize,
-    /// How much padding it puts in front depends on the extent.
+    /// The padding that the reader puts in front depends on the extent.
     Padding,
     /// The array was repeated along the axis, as often as there are frames.
     Repeats,
@@ -34,9 +34,9 @@ struct AxisMark {
 
   /// The array with this mark on it. A constant needs none, and gets none.
   Value addTo(ArrayBuilder &b, Value array) const;
-  /// The mark that the operation, which may be null, stands for.
+  /// The mark, if `op` is one. `op` may be null.
   static std::optional<AxisMark> find(Operation *op);
-  /// Lets the readers of the operation read what it marks, and erases it.
+  /// Replaces a mark by the array that it marks.
   static void remove(Operation *op);
 };
 

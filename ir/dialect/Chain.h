@@ -7,15 +7,16 @@
 
 namespace rnnc {
 
-/// Contractions that add up into one value, each the only reader of the last.
+/// A sum such as `b + W x + R h`. Each contraction in it takes the one before
+/// as its `init`, and nothing else reads that one.
 struct Chain {
-  /// Innermost first. Empty if `value` is no contraction.
+  /// In the order in which they are added. Empty if `value` is no contraction.
   SmallVector<ContractOp, 2> links;
   /// What the sum starts from; may be null.
   Value init;
 
   explicit Chain(Value value);
-  /// Whether the contraction only passes its sum on to the next one.
+  /// Whether the contraction's only use is as the `init` of another.
   static bool continuesAfter(ContractOp link);
 };
 

@@ -13,14 +13,15 @@
 
 namespace rnnc {
 
-/// In a model that is to be streamed, this attribute is on the hash of a loop's
-/// step, and says how many other loops are around that loop.
+/// With `--stream`, this attribute marks the hash of a loop's step number. Its
+/// value is the loop's nesting depth.
 constexpr StringLiteral kDrawStepAttr = "rnn.draw_step";
-/// This one is on the hash of the positions. A third operand, which it does not
-/// read, is the array whose shape the draw takes.
+/// With `--stream`, this marks the last hash of a draw. For RandomUniformLike
+/// and the like, an unread third operand is the array that gives the shape.
 constexpr StringLiteral kDrawBitsAttr = "rnn.draw_bits";
 
-/// The C name of each state that counts how far draws have come starts so.
+/// The prefix of the state fields that count a stream's frames or calls, so
+/// that each call draws new numbers.
 constexpr StringLiteral kDrawCounterStem = "draws_";
 
 inline bool isDrawCounter(const Port &port) {

@@ -1,8 +1,8 @@
-// Constants whose values may change after the model has been compiled.
+// The weights of `--external-weights`, whose values are loaded at run time.
 //
-// They fold and are packed as any other, but no decision may rest on what a
-// training could change: none is zero, none is a splat, and two are equal only
-// if they also have the same origin.
+// They are folded and packed like other constants, but the code must suit any
+// values. So none counts as zero or as a splat, and two count as equal only if
+// they have the same origin: a number that says which weight they come from.
 
 #ifndef RNNC_IR_DIALECT_EXTERNAL_H
 #define RNNC_IR_DIALECT_EXTERNAL_H
@@ -13,8 +13,7 @@
 
 namespace rnnc {
 
-/// `origin` is not 0, and tells which weight this is, or how it was computed
-/// from weights.
+/// `origin` must not be 0.
 ElementsAttr getExternalConstant(ShapedType type, uint64_t origin,
                                  AsmResourceBlob bytes);
 

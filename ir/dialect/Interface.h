@@ -43,8 +43,8 @@ struct Port {
   Shape shape;
   /// Its position among the function's arguments, or among its results.
   unsigned index;
-  /// For an output that rnnc added: the result whose rows or frames in use it
-  /// counts, since that result's shape is only a bound.
+  /// Set on an output that rnnc added to count the rows or frames in use of
+  /// another, whose shape is only an upper bound. It is that output's `index`.
   std::optional<unsigned> lengthOf = std::nullopt;
 
   Extent getBytes() const { return product(shape) * rnnc::getBytes(dtype); }
@@ -89,7 +89,7 @@ struct Interface {
   /// Adds result `index` as the length of the output `of`, under names that no
   /// other port has: `y_length` for `y`, or else `y_length_2` and so on.
   const Port &addLength(Port of, unsigned index);
-  /// The output that was so added for `of`, or null.
+  /// The output that `addLength` added for `of`, or null.
   const Port *findLength(const Port &of) const;
 
   /// The byte offset of each field of `NAME_state`, then the struct's size.

@@ -36,7 +36,8 @@ public:
   /// Its bits as an integer, and the float of its type that has the given ones.
   Value getBits() const;
   Real withBits(Value bits) const;
-  /// The leading half of its digits. Two such numbers multiply exactly.
+  /// The number with the low half of its significand cleared. The product of
+  /// two such numbers is exact.
   Real getHead() const;
 
   Real operator-() const { return apply<arith::NegFOp>(); }

@@ -24,7 +24,7 @@ Value buildActivation(ImplicitLocOpBuilder &b, ActivationAttr activation,
 Value buildCombiner(ImplicitLocOpBuilder &b, Combiner combiner, Value x,
                     Value y);
 
-/// The element that `combiner` leaves any other unchanged with.
+/// The identity of `combiner`: 0 for a sum, 1 for a product, and so on.
 TypedAttr getNeutralElement(Combiner combiner, Type type);
 
 } // namespace rnnc

@@ -11,8 +11,8 @@ namespace rnnc {
 SmallVector<Type> getScanResultTypes(ValueRange yielded, size_t numCarries,
                                      const Extent &steps);
 
-/// Whether the body holds conditions on extents, and may never run. They need
-/// not hold then, so neither they nor whatever relies on them may move out.
+/// Whether the body has an `rnn.require` and may run zero times. Nothing that
+/// computes may then move out of it, since the condition need not hold outside.
 bool hasConditionalRequirements(Block &body, const Extent &steps, bool guarded);
 
 } // namespace rnnc

@@ -1,8 +1,8 @@
 // Which operations must compute with subnormal numbers, those below 1.2e-38.
 //
 // Many x86 cores take a hundred times as long over them, and the vector units
-// of 32-bit Arm do not have them. So an operation may take one for 0, and give
-// 0 for one, unless the pass `mark-subnormals` has said otherwise.
+// of 32-bit Arm do not have them. So an operation may flush them to 0, in its
+// operands and results, unless the pass `mark-subnormals` has marked it.
 
 #ifndef RNNC_IR_DIALECT_SUBNORMALS_H
 #define RNNC_IR_DIALECT_SUBNORMALS_H

@@ -14,15 +14,15 @@ namespace rnnc {
 /// Marks the constant under any views. Any other array is left as it is.
 void markTrained(Value array);
 
-/// The same array, as one that is never narrowed. Its other readers keep the
-/// mark.
+/// A copy of the constant without the mark, so that it is never narrowed. Other
+/// readers of the constant are not affected.
 Value keepExact(OpBuilder &builder, Value array);
 
 /// Whether the array is a marked constant or a view of one.
 bool hasTrainedMark(Value array);
 
-/// Whether it has the mark and holds floats that can be weights. Whole numbers
-/// beyond 1 are codes or counts, which rounding would turn into others.
+/// Whether it is marked, float32, and safe to round. An array of whole numbers,
+/// some larger than 1, is not: it likely holds codes or counts.
 bool holdsTrainedWeights(Value array);
 
 } // namespace rnnc

@@ -28,7 +28,7 @@ struct HostArray {
 
   int64_t getNumElements() const { return llvm::product_of(shape); }
   Element load(int64_t at) const { return loadElement(dtype, data, at); }
-  /// Where each element lies, in row-major order, from the first.
+  /// The offset of each element from the first, in row-major order.
   std::vector<int64_t> getOffsets() const;
 
   /// Fails if the access is symbolic or reads outside this array.
@@ -36,7 +36,7 @@ struct HostArray {
                                 ArrayRef<int64_t> viewShape) const;
   /// One position along the first axis.
   HostArray operator[](int64_t position) const;
-  /// The first `rank` axes, at position 0 of the others; and the converse.
+  /// These keep or drop the first `rank` axes. Axes that go are read at 0.
   HostArray takeAxes(size_t rank) const;
   HostArray dropAxes(size_t rank) const;
 

@@ -21,11 +21,12 @@ struct Condition {
 };
 using Conditions = SmallVector<Condition, 0>;
 
-/// Whether some values of the symbols meet `question` along with what is
-/// `known`. False is a proof that none do; true only says that there is none.
+/// Whether some values of the symbols may meet `question` along with what is
+/// `known`. False proves that none do. True only says that no proof was found.
 bool mayHold(ArrayRef<Condition> question, ArrayRef<Condition> known);
 
-/// The extents, with each symbol replaced that an equation can be solved for.
+/// Solves the known equations for as many symbols as it can, and substitutes
+/// the solutions into `extents`.
 Shape applyEquations(ArrayRef<Extent> extents, ArrayRef<Condition> known);
 
 } // namespace rnnc

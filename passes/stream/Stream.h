@@ -35,8 +35,8 @@ LogicalResult rollForStreaming(func::FuncOp model,
 /// be streamed, the function is left half rewritten.
 LogicalResult streamModel(func::FuncOp model, const StreamRequest &request);
 
-/// The function that `streamModel` adds beside a model with outputs that an
-/// empty chunk must write, or null.
+/// The function to call in place of `@model` for a chunk of no frames. Null if
+/// every output has a time axis, so that such a call has nothing to write.
 func::FuncOp getEmptyChunk(ModuleOp module);
 
 bool drawsRandomNumbers(func::FuncOp model);
