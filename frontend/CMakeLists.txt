@@ -17,12 +17,13 @@ target_link_libraries(RnncOnnxSchema PUBLIC protobuf::libprotobuf-lite)
 rnnc_library(RnncFrontend
   CName.cpp
   ForeignFiles.cpp
-  Import.cpp
+  ModelDraft.cpp
   Signature.cpp
-  Tidy.cpp
+  Tensor.cpp
   onnx/Broadcasts.cpp
   onnx/Budget.cpp
   onnx/FixedLength.cpp
+  onnx/Import.cpp
   onnx/Importer.cpp
   onnx/KnownValues.cpp
   onnx/LostConstants.cpp
@@ -30,6 +31,7 @@ rnnc_library(RnncFrontend
   onnx/NodeChecks.cpp
   onnx/Operators.cpp
   onnx/OptionalInputs.cpp
+  onnx/Tidy.cpp
   onnx/control/ControlOps.cpp
   onnx/control/Loop.cpp
   onnx/control/LoopBody.cpp

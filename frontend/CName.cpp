@@ -74,13 +74,4 @@ void assignCNames(ArrayRef<std::string> names, ArrayRef<StringRef> prefixes,
   }
 }
 
-std::string spellArgument(StringRef text) {
-  auto isPlain = [](char c) {
-    return llvm::isAlnum(c) || StringRef("_-.,:/=").contains(c);
-  };
-  if (llvm::all_of(text, isPlain))
-    return text.str();
-  return "'" + llvm::join(llvm::split(text, '\''), "'\\''") + "'";
-}
-
 } // namespace rnnc

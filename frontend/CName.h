@@ -32,9 +32,6 @@ bool isUsableCName(StringRef name);
 void assignCNames(ArrayRef<std::string> names, ArrayRef<StringRef> prefixes,
                   MutableArrayRef<std::string> cNames);
 
-/// The argument of a flag as a shell needs it: in quotes, unless it is plain.
-std::string spellArgument(StringRef text);
-
 } // namespace rnnc
 
 #endif // RNNC_FRONTEND_CNAME_H

@@ -1,4 +1,5 @@
-// Reads ONNX files. Nothing outside this folder sees protobuf.
+// Reads a model into memory, and imports it into the rnn dialect. Only the code
+// under onnx/ sees protobuf.
 
 #ifndef RNNC_FRONTEND_IMPORT_H
 #define RNNC_FRONTEND_IMPORT_H
@@ -7,7 +8,29 @@
 
 #include "llvm/Support/Error.h"
 
+#include <set>
+
+namespace onnx {
+class ModelProto;
+} // namespace onnx
+
 namespace rnnc {
+
+/// A model in memory. A reader of another format builds an ONNX graph too, so
+/// that each operator's meaning is written once.
+struct SourceModel {
+  std::shared_ptr<onnx::ModelProto> proto;
+  /// The file that it was read from, if any. External data lies beside that.
+  std::string path;
+};
+
+/// If the file is no model, the error says what it is. Like all errors here, it
+/// does not repeat the path.
+llvm::Expected<SourceModel> readModel(StringRef path);
+
+/// The absolute paths of a model's file, and of the external data that it names
+/// and that exists.
+std::set<std::string> listModelFiles(const SourceModel &model);
 
 /// One axis of a declared shape: fixed, named, or (with neither) nameless.
 struct DeclaredAxis {
@@ -68,12 +91,13 @@ struct ImportResult {
   bool flagIsWrong = false;
 };
 
-/// Imports a model as the function `@model`; see `Interface`.
+/// Imports a model as the function `@model`; see `Interface`. The import
+/// rewrites the graph, so each needs a model of its own.
 ///
 /// Errors, their notes and warnings are diagnostics of `context`. Those about a
 /// node have a `NameLoc` such as "LSTM 'encoder'", and the others an unknown
-/// location. None repeats the path.
-ImportResult importModel(StringRef path, const ImportOptions &options,
+/// location.
+ImportResult importModel(SourceModel model, const ImportOptions &options,
                          MLIRContext &context);
 
 /// A tensor as a file stores it.
@@ -85,7 +109,7 @@ struct TensorData {
   std::vector<char> bytes;
 };
 
-/// Reads a `.pb` file of test data. The error does not repeat the path.
+/// Reads a `.pb` file of test data.
 llvm::Expected<TensorData> readTensorProto(StringRef path);
 
 /// What a model file says about itself, whether or not it can be imported.
@@ -116,8 +140,7 @@ struct ModelDescription {
   int64_t parameters = 0;
 };
 
-/// The error does not repeat the path.
-llvm::Expected<ModelDescription> describeModel(StringRef path);
+llvm::Expected<ModelDescription> describeModel(const SourceModel &model);
 
 struct SupportedOperator {
   /// With its domain, unless that is ONNX's own.

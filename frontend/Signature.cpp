@@ -1,8 +1,10 @@
 #include "frontend/Signature.h"
 
 #include "frontend/CName.h"
-#include "frontend/onnx/OptionalInputs.h"
-#include "ir/Spelling.h"
+#include "ir/Limits.h"
+
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/StringSet.h"
 
 namespace rnnc {
 
@@ -15,17 +17,21 @@ static std::string formatAxes(ArrayRef<DeclaredAxis> axes) {
   return "[" + llvm::join(llvm::map_range(axes, spell), ", ") + "]";
 }
 
-Signature::Signature(Importer &importer, const ImportOptions &options)
-    : importer(importer), b(importer.builder), interface(importer.interface),
-      options(options), graph(importer.file.proto->graph()) {}
+bool ImportOptions::namesInput(StringRef name) const {
+  auto isIn = [&](const auto &flags) {
+    return llvm::any_of(flags,
+                        [&](const auto &flag) { return flag.input == name; });
+  };
+  return isIn(shapes) || isIn(constants) || isIn(states) || isIn(streams) ||
+         llvm::is_contained(givenInputs, name) ||
+         llvm::any_of(renames, [&](const RenameFlag &flag) {
+           return flag.tensor == name;
+         });
+}
 
-LogicalResult Signature::checkNames() {
-  SmallVector<StringRef> inputNames, outputNames = getOutputNames(graph);
-  for (const onnx::ValueInfoProto *input : getTrueInputs(graph))
-    inputNames.push_back(input->name());
-  const auto allNames =
-      llvm::to_vector(llvm::concat<StringRef>(inputNames, outputNames));
-
+LogicalResult Signature::checkNames(ArrayRef<StringRef> inputNames, ArrayRef<StringRef> outputNames) {
+  SmallVector<StringRef> allNames(inputNames);
+  llvm::append_range(allNames, outputNames);
   llvm::StringSet<> seen;
   auto isKnown = [&](StringRef flag, StringRef name, StringRef kind,
                      ArrayRef<StringRef> known) {
@@ -79,17 +85,14 @@ LogicalResult Signature::fitConstant(Input &input) {
   return success();
 }
 
-LogicalResult Signature::readInput(const onnx::ValueInfoProto &declared) {
-  const std::string &name = declared.name();
-  if (!declared.type().has_tensor_type())
-    return error("the input {0} is not a tensor", quote(name));
-  const int type = declared.type().tensor_type().elem_type();
-  if (!toDType(type))
+LogicalResult Signature::readInput(const ModelDescription::Tensor &declared) {
+  const std::string &name = declared.name;
+  const std::optional<DType> dtype = parseDType(declared.type);
+  if (!dtype)
     return error("the input {0} has the element type {1}, which is not "
-                 "supported",
-                 quote(name), getTypeName(type));
+                 "supported", quote(name), declared.type);
 
-  std::optional<std::vector<DeclaredAxis>> axes = getDeclaredShape(declared);
+  std::optional<std::vector<DeclaredAxis>> axes = declared.shape;
   for (const auto &flag : options.shapes) {
     if (flag.input != name)
       continue;
@@ -107,21 +110,20 @@ LogicalResult Signature::readInput(const onnx::ValueInfoProto &declared) {
   if (!axes && constant)
     axes.emplace(constant->values.size() == 1 ? 0 : 1);
   if (!axes)
-    return error("the input {0} has no declared shape; add --shape {1}",
-                 quote(name), spellArgument(name + "=N,N,..."));
+    return error("the input {0} has no declared shape; add {1}", quote(name), spellFlag("--shape", name, "N,N,..."));
   if (axes->size() > kMaxInterfaceRank)
     return error("the input {0} has {1} axes, but at most {2} are supported",
                  quote(name), axes->size(), kMaxInterfaceRank);
 
   Input &input =
-      inputs.emplace_back(Input{name, *toDType(type), *axes, constant});
+      inputs.emplace_back(Input{name, *dtype, *axes, constant});
   for (auto [index, axis] : llvm::enumerate(input.axes))
     if (!axis.size && axis.name.empty())
       axis.name = name + "_dim" + std::to_string(index);
   return constant ? fitConstant(input) : success();
 }
 
-LogicalResult Signature::defineDims() {
+LogicalResult Signature::defineDims(const llvm::StringMap<int64_t> &pinnedAxes) {
   llvm::SetVector<StringRef> names;
   for (const Input &input : inputs)
     for (const DeclaredAxis &axis : input.axes)
@@ -146,9 +148,9 @@ LogicalResult Signature::defineDims() {
     const ImportOptions::DimFlag *flag = flags.lookup(name);
     if (flag && !flag->isBound) {
       namedAxes[name] = flag->value;
-    } else if (const int64_t value = importer.file.pinnedAxes.lookup(name)) {
+    } else if (const int64_t value = pinnedAxes.lookup(name)) {
       namedAxes[name] = value;
-      importer.warn(b.getUnknownLoc(),
+      draft.warn(b.getUnknownLoc(),
                     "the axis " + quote(name) + " is fixed at " + Twine(value) +
                         ", since no other value fits the model's other shapes");
     } else {
@@ -224,15 +226,22 @@ void Signature::nameTensors() {
     port.cName = cName;
 }
 
-LogicalResult Signature::defineInputs(Scope &scope) {
-  if (failed(checkNames()))
+FailureOr<SmallVector<Tensor>>
+Signature::defineInputs(ArrayRef<ModelDescription::Tensor> declared,
+                        ArrayRef<StringRef> outputNames,
+                        const llvm::StringMap<int64_t> &pinnedAxes) {
+  if (declared.size() + outputNames.size() > limits::kPorts)
+    return error("the model has more than the limit of {0} inputs and outputs", limits::kPorts);
+  const auto inputNames = llvm::map_to_vector(declared, [](const auto &input) { return StringRef(input.name); });
+  if (failed(checkNames(inputNames, outputNames)))
     return failure();
-  for (const onnx::ValueInfoProto *declared : getTrueInputs(graph))
-    if (failed(readInput(*declared)))
+  for (const ModelDescription::Tensor &input : declared)
+    if (failed(readInput(input)))
       return failure();
-  if (failed(defineDims()))
+  if (failed(defineDims(pinnedAxes)))
     return failure();
 
+  SmallVector<Tensor> tensors;
   for (const Input &input : inputs) {
     Shape shape;
     for (const DeclaredAxis &axis : input.axes)
@@ -240,18 +249,12 @@ LogicalResult Signature::defineInputs(Scope &scope) {
     if (!isPlausible(shape))
       return error("the input {0} has {1}", quote(input.name),
                    describeImplausible(shape));
-    for (const auto &[streamed, axis] : options.streams)
-      if (streamed == input.name && !shape.empty())
-        if (const std::optional<StringRef> symbol =
-                shape[llvm::mod(axis, static_cast<int64_t>(shape.size()))]
-                    .trySymbol())
-          importer.broadcasts.streamedSymbols.push_back(symbol->str());
     FailureOr<Value> value;
     if (input.constant) {
       if (failed(value = buildConstant(input, shape)))
         return failure();
     } else {
-      BlockArgument argument = importer.model.front().addArgument(
+      BlockArgument argument = draft.model.front().addArgument(
           ArrayType::get(shape, getStorageType(input.dtype, b.getContext())),
           b.getUnknownLoc());
       interface.inputs.push_back(
@@ -259,27 +262,23 @@ LogicalResult Signature::defineInputs(Scope &scope) {
       value = b.convertFloats(argument,
                               getComputeType(input.dtype, b.getContext()));
     }
-    scope.define(input.name, Tensor{*value, input.dtype});
-    for (const ImportOptions::StreamFlag &flag : options.streams)
-      if (flag.input == input.name)
-        importer.fixedLength.addInput(*value, flag.axis);
+    tensors.push_back({*value, input.dtype});
   }
-  importer.willStream = !options.streams.empty();
 
   // The outputs are named now, since they compete with the inputs for names.
-  for (auto [index, name] : llvm::enumerate(getOutputNames(graph)))
+  for (auto [index, name] : llvm::enumerate(outputNames))
     interface.outputs.push_back(
         {name.str(), "", DType::Float32, {}, static_cast<unsigned>(index)});
   nameTensors();
-  return success();
+return tensors;
 }
 
 //===----------------------------------------------------------------------===//
 // Outputs
 //===----------------------------------------------------------------------===//
 
-LogicalResult Signature::pairState(const ImportOptions::StateFlag &flag) {
-  auto find = [](SmallVectorImpl<Port> &ports, StringRef name) {
+LogicalResult Signature::pairState(const ImportOptions::StateFlag &flag, GetInitial getInitial) {
+auto find = [](SmallVectorImpl<Port> &ports, StringRef name) {
     return llvm::find_if(ports,
                          [&](const Port &port) { return port.name == name; });
   };
@@ -297,17 +296,12 @@ LogicalResult Signature::pairState(const ImportOptions::StateFlag &flag) {
       llvm::to_vector(llvm::concat<Extent>(input->shape, output->shape));
   if (!tryStatic(extents))
     return error("{0}, but a state needs fixed extents; add {1}", both,
-                 importer.getFixingFlags(extents));
+                 draft.getFixingFlags(extents));
   if (input->dtype != output->dtype ||
       product(input->shape) != product(output->shape))
     return error("{0}, so one cannot be fed back as the other", both);
   ElementsAttr initial;
-  const ModelFile &file = importer.file;
-  if (const auto found = file.resetValues.find(flag.input);
-      found != file.resetValues.end())
-    if (llvm::Error problem =
-            readResetValue(*found->second, file.path, *input, b.getContext())
-                .moveInto(initial))
+  if (llvm::Error problem = getInitial(*input).moveInto(initial))
       return error("--state: the initializer of {0} {1}", quote(flag.input),
                    llvm::toString(std::move(problem)));
   interface.states.push_back({*input, *output, initial});
@@ -316,46 +310,46 @@ LogicalResult Signature::pairState(const ImportOptions::StateFlag &flag) {
   return success();
 }
 
-LogicalResult Signature::defineOutputs(ArrayRef<Edge> outputs) {
+LogicalResult Signature::defineOutputs(ArrayRef<Output> outputs, GetInitial getInitial) {
   if (outputs.empty())
     return error("the model has no outputs");
   SmallVector<Value> results;
-  for (auto [port, edge] : llvm::zip(interface.outputs, outputs)) {
-    if (!edge.tensor)
+  for (auto [port, output] : llvm::zip(interface.outputs, outputs)) {
+    if (!output.tensor)
       return error("the output {0} is a sequence; join it into a tensor, as "
                    "with torch.stack",
                    quote(port.name));
-    if (edge.tensor.rank() > kMaxInterfaceRank)
+    if (output.tensor.rank() > kMaxInterfaceRank)
       return error("the output {0} has {1} axes, but at most {2} are supported",
-                   quote(port.name), edge.tensor.rank(), kMaxInterfaceRank);
-    port.dtype = edge.tensor.dtype;
-    port.shape = Shape(edge.tensor.shape());
+                   quote(port.name), output.tensor.rank(), kMaxInterfaceRank);
+    port.dtype = output.tensor.dtype;
+    port.shape = Shape(output.tensor.shape());
     results.push_back(b.convertFloats(
-        edge.tensor.value, getStorageType(port.dtype, b.getContext())));
+        output.tensor.value, getStorageType(port.dtype, b.getContext())));
   }
-  for (auto [index, edge] : llvm::enumerate(outputs)) {
-    if (!edge.trueLength)
+  for (auto [index, output] : llvm::enumerate(outputs)) {
+    if (!output.trueLength)
       continue;
     const Port port = interface.outputs[index];
     const Port &length = interface.addLength(port, results.size());
-    importer.warn(b.getUnknownLoc(),
+    draft.warn(b.getUnknownLoc(),
                   "only the run can tell the length of " + quote(port.name) +
                       ", so its shape is a bound and the added output " +
                       quote(length.name) + " counts the rows in use");
-    results.push_back(edge.trueLength);
+    results.push_back(output.trueLength);
   }
   for (const auto &flag : options.states)
-    if (failed(pairState(flag)))
+    if (failed(pairState(flag, getInitial)))
       return failure();
   llvm::sort(interface.states, [](const State &x, const State &y) {
     return x.input.index < y.input.index;
   });
 
   func::ReturnOp::create(b, results);
-  importer.model.setType(
-      b.getFunctionType(importer.model.front().getArgumentTypes(),
+  draft.model.setType(
+      b.getFunctionType(draft.model.front().getArgumentTypes(),
                         ValueRange(results).getTypes()));
-  interface.write(importer.model);
+  interface.write(draft.model);
   return success();
 }
 

@@ -4,21 +4,37 @@
 #ifndef RNNC_FRONTEND_SIGNATURE_H
 #define RNNC_FRONTEND_SIGNATURE_H
 
-#include "frontend/onnx/Importer.h"
-#include "frontend/onnx/reader/Graph.h"
+#include "frontend/Import.h"
+#include "frontend/ModelDraft.h"
+#include "frontend/Tensor.h"
+#include "ir/Spelling.h"
 
 namespace rnnc {
 
-/// Builds both ends of `@model`, and the importer's interface. Of what the file
-/// declares, only the inputs are believed.
+/// Builds the arguments, the results and the interface of `@model`. The types of
+/// the outputs are those that the model computes, and not those that it declares.
 class Signature {
 public:
-  Signature(Importer &importer, const ImportOptions &options);
+  Signature(ModelDraft &draft, const ImportOptions &options)
+      : draft(draft), b(draft.builder), interface(draft.interface), options(options) {}
 
-  /// Gives the function its arguments, and defines the graph's inputs.
-  LogicalResult defineInputs(Scope &scope);
-  /// Returns the graph's outputs, and writes the interface.
-  LogicalResult defineOutputs(ArrayRef<Edge> outputs);
+  /// Gives the value of each declared input: an argument, or for `--const` a
+  /// constant. `pinnedAxes` are free axes that the model allows one value for.
+  FailureOr<SmallVector<Tensor>>
+  defineInputs(ArrayRef<ModelDescription::Tensor> declared,
+               ArrayRef<StringRef> outputNames,
+               const llvm::StringMap<int64_t> &pinnedAxes);
+
+  struct Output {
+    /// Null for a sequence, which is refused.
+    Tensor tensor;
+    /// If the first extent is only a bound, the number of rows in use.
+    Value trueLength;
+  };
+  /// Gives what the input of a `--state` pair starts from; null for zeros.
+  using GetInitial = function_ref<llvm::Expected<ElementsAttr>(const Port &)>;
+  /// Returns the outputs from the function, and writes the interface.
+  LogicalResult defineOutputs(ArrayRef<Output> outputs, GetInitial getInitial);
 
   /// Whether a failure was the fault of a flag.
   bool flagIsWrong() const { return blamesFlag; }
@@ -32,13 +48,13 @@ private:
     const ImportOptions::ConstFlag *constant = nullptr;
   };
 
-  LogicalResult checkNames();
-  LogicalResult readInput(const onnx::ValueInfoProto &declared);
+  LogicalResult checkNames(ArrayRef<StringRef> inputNames, ArrayRef<StringRef> outputNames);
+  LogicalResult readInput(const ModelDescription::Tensor &declared);
   LogicalResult fitConstant(Input &input);
-  LogicalResult defineDims();
+  LogicalResult defineDims(const llvm::StringMap<int64_t> &pinnedAxes);
   FailureOr<Value> buildConstant(const Input &input, ArrayRef<Extent> shape);
   void nameTensors();
-  LogicalResult pairState(const ImportOptions::StateFlag &flag);
+  LogicalResult pairState(const ImportOptions::StateFlag &flag, GetInitial getInitial);
 
   template <typename... Args>
   InFlightDiagnostic error(const char *format, Args &&...args) {
@@ -51,11 +67,10 @@ private:
     return error(format, std::forward<Args>(args)...);
   }
 
-  Importer &importer;
+  ModelDraft &draft;
   ArrayBuilder &b;
   Interface &interface;
   const ImportOptions &options;
-  const onnx::GraphProto &graph;
   std::vector<Input> inputs;
   llvm::StringMap<Extent> namedAxes;
   bool blamesFlag = false;

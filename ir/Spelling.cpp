@@ -1,11 +1,40 @@
 #include "ir/Spelling.h"
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/JSON.h"
 
 namespace rnnc {
 
 using llvm::ArrayRef;
 using llvm::StringRef;
+
+std::string quote(StringRef name) {
+  constexpr size_t kMaxLength = 200;
+  const bool isText = llvm::json::isUTF8(name.take_front(kMaxLength));
+  std::string text = "'";
+  for (const unsigned char c : name.take_front(kMaxLength)) {
+    if (c == '\n')
+      text += "\\n";
+    else if (llvm::isPrint(static_cast<char>(c)) || (c >= 0x80 && isText))
+      text += static_cast<char>(c);
+    else
+      text += "\\x" + llvm::utohexstr(c, /*LowerCase=*/true, /*Width=*/2);
+  }
+  return text + (name.size() > kMaxLength ? "...'" : "'");
+}
+
+std::string spellArgument(StringRef text) {
+  auto isPlain = [](char c) {
+    return llvm::isAlnum(c) || StringRef("_-.,:/=").contains(c);
+  };
+  if (llvm::all_of(text, isPlain))
+    return text.str();
+  return "'" + llvm::join(llvm::split(text, '\''), "'\\''") + "'";
+}
+
+std::string spellFlag(StringRef flag, StringRef name, const llvm::Twine &value) {
+  return flag.str() + " " + spellArgument((name + "=" + value).str());
+}
 
 std::optional<StringRef> findNearestName(StringRef typed,
                                          ArrayRef<StringRef> known) {

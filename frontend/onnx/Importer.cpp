@@ -4,6 +4,7 @@
 #include "frontend/onnx/reader/Graph.h"
 #include "ir/Limits.h"
 #include "ir/dialect/Trained.h"
+#include "ir/eval/HostArray.h"
 
 #include "google/protobuf/wire_format_lite.h"
 #include "mlir/IR/AsmState.h"
@@ -31,10 +32,6 @@ InFlightDiagnostic Importer::error(Location loc, const Twine &message) {
   return diagnostic;
 }
 
-void Importer::warn(Location loc, const Twine &message) {
-  warnings.try_emplace(builder.getStringAttr(message), loc);
-}
-
 bool Importer::isAtTopLevel() const {
   return builder.getInsertionBlock()->getParentOp() == model;
 }
@@ -48,27 +45,15 @@ bool Importer::variesByStep(const Extent &extent) const {
 // Constants
 //===----------------------------------------------------------------------===//
 
-/// Brings the elements into the form in which the IR computes on them.
+/// Widens halves to floats, and makes each boolean 0 or 1.
 static void convertToComputeType(TensorBytes &tensor) {
-  auto convert = [&](auto element, auto function) {
-    const size_t count = tensor.bytes.size() / sizeof(element);
-    using Result = decltype(function(element));
-    auto results = std::make_shared<std::vector<Result>>(count);
-    for (size_t index = 0; index < count; ++index) {
-      std::memcpy(&element, &tensor.bytes[index * sizeof(element)],
-                  sizeof(element));
-      (*results)[index] = function(element);
-    }
-    tensor.bytes = {reinterpret_cast<const char *>(results->data()),
-                    count * sizeof(Result)};
-    tensor.owner = std::move(results);
-  };
-  if (tensor.dtype == DType::Float16)
-    convert(uint16_t(), [](uint16_t bits) {
-      return APFloat(APFloat::IEEEhalf(), APInt(16, bits)).convertToFloat();
-    });
-  else if (tensor.dtype == DType::Bool)
-    convert(char(), [](char byte) -> char { return byte != 0; });
+  if (tensor.dtype != DType::Float16 && tensor.dtype != DType::Bool)
+    return;
+  auto converted = std::make_shared<HostTensor>(
+      HostArray::borrow(tensor.dtype, tensor.bytes.data(), tensor.shape)
+          .copy(isFloat(tensor.dtype) ? DType::Float32 : DType::Bool));
+  tensor.bytes = converted->bytes;
+  tensor.owner = std::move(converted);
 }
 
 FailureOr<Tensor> Importer::importTensor(const onnx::TensorProto &proto,

@@ -7,12 +7,12 @@
 #include "frontend/onnx/Budget.h"
 #include "frontend/onnx/FixedLength.h"
 #include "frontend/onnx/Node.h"
+#include "frontend/Import.h"
+#include "frontend/ModelDraft.h"
 
-#include "llvm/ADT/MapVector.h"
 
 namespace onnx {
 class FunctionProto;
-class ModelProto;
 class TensorProto;
 } // namespace onnx
 
@@ -38,9 +38,7 @@ private:
 };
 
 /// A model, and what outlasts one attempt to import it.
-struct ModelFile {
-  std::string path;
-  std::shared_ptr<onnx::ModelProto> proto;
+struct ModelFile : SourceModel {
   /// By their names as operators.
   llvm::StringMap<const onnx::FunctionProto *> functions;
   DenseMap<const onnx::TensorProto *, ElementsAttr> constants;
@@ -61,10 +59,10 @@ struct ModelFile {
 
 /// One attempt to import a model. An attempt that learns something about the
 /// model's axes records it in the file, and fails with `mustRestart` set.
-class Importer {
+class Importer : public ModelDraft {
 public:
   Importer(ModelFile &file, MLIRContext &context)
-      : file(file), builder(UnknownLoc::get(&context), &context) {
+      : ModelDraft(context), file(file) {
     builder.setListener(&budget);
     broadcasts.learned = file.conditions;
     broadcasts.isEnabled = file.repeatsRunTimeAxes;
@@ -85,8 +83,6 @@ public:
 
   /// An error, with the notes of the branches that it arises in.
   InFlightDiagnostic error(Location loc, const Twine &message);
-  /// Keeps a warning, once, for when the import has succeeded.
-  void warn(Location loc, const Twine &message);
 
   /// As `getKnownExtents`, for an array that the node at hand will not compute.
   /// The call is refused if int32 arithmetic on the way to it wraps around.
@@ -99,19 +95,12 @@ public:
   std::optional<std::pair<Shape, Shape>> relateExtents(Value a, Value b);
   /// Whether an extent has a symbol of `relateExtents`, which no IR may hold.
   static bool isOpaque(const Extent &extent);
-  /// The flags that would make arrays, or a shape, constant. May be empty.
-  std::string getFixingFlags(ValueRange arrays) const;
-  std::string getFixingFlags(ArrayRef<Extent> shape) const;
-
   /// Whether what is being built runs on every call.
   bool isAtTopLevel() const;
   /// Whether an extent differs from one step of a loop to the next.
   bool variesByStep(const Extent &extent) const;
 
   ModelFile &file;
-  ArrayBuilder builder;
-  func::FuncOp model;
-  Interface interface;
   Broadcasts broadcasts;
 
   /// For each loop around the insertion point, the symbol that stands for its
@@ -119,7 +108,6 @@ public:
   SmallVector<std::string> counters;
   /// For each run-time branch around the insertion point, a note for errors.
   SmallVector<std::string> branchNotes;
-  llvm::MapVector<StringAttr, Location> warnings;
   /// Whether `--stream` follows the import.
   bool willStream = false;
   FixedLength fixedLength;
@@ -141,8 +129,6 @@ private:
   Budget budget;
   /// The number of graphs and functions around the node at hand.
   unsigned depth = 0;
-  /// The name of the input that each bound symbol reads.
-  llvm::StringMap<std::string> boundSymbols;
   /// What `readExtents` took to fit in an int32, for the node at hand.
   Shape unwrapped;
 };

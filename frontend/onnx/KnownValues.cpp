@@ -1,18 +1,14 @@
 // Inputs of a node that decide shapes, and so must be known before it runs.
 
-#include "frontend/CName.h"
 #include "frontend/onnx/Importer.h"
-#include "ir/dialect/Constant.h"
-#include "ir/eval/Element.h"
 #include "ir/eval/Fold.h"
+#include "ir/eval/HostArray.h"
 
 #include "mlir/IR/IRMapping.h"
-#include "llvm/ADT/SetVector.h"
 
 namespace rnnc {
 
-/// Larger integer arrays are data, and not shapes.
-constexpr int64_t kMaxShapeElements = 64;
+
 /// Bounds the search through a long chain of arithmetic.
 constexpr unsigned kMaxRebuilt = 1000;
 
@@ -171,55 +167,6 @@ std::optional<std::pair<Shape, Shape>> Importer::relateExtents(Value a,
 // The flags that would help
 //===----------------------------------------------------------------------===//
 
-/// A flag, quoted for a shell if it needs that.
-static std::string spellFlag(StringRef flag, StringRef name, StringRef value) {
-  return flag.str() + " " + spellArgument((name + "=" + value).str());
-}
-
-std::string Importer::getFixingFlags(ArrayRef<Extent> shape) const {
-  llvm::SetVector<std::string, SmallVector<std::string>, llvm::StringSet<>>
-      flags;
-  for (const Extent &extent : shape)
-    extent.forEachSymbol([&](StringRef symbol) {
-      for (const Dim &dim : interface.dims)
-        if (dim.cName == symbol)
-          flags.insert(spellFlag("--dim", dim.name, "N"));
-      if (auto bound = boundSymbols.find(symbol); bound != boundSymbols.end())
-        flags.insert(spellFlag("--const", bound->second, "VALUE"));
-    });
-  return llvm::join(flags, " ");
-}
-
-std::string Importer::getFixingFlags(ValueRange arrays) const {
-  SmallVector<std::string> flags;
-  Shape extents;
-  llvm::SetVector<Value> sources;
-  sources.insert_range(arrays);
-  for (size_t next = 0; next < sources.size(); ++next) {
-    Value source = sources[next];
-    if (auto known = source.getDefiningOp<ExtentsOp>()) {
-      llvm::append_range(extents, known.getValues());
-    } else if (Operation *op = source.getDefiningOp()) {
-      llvm::append_range(extents, shapeOf(source));
-      sources.insert_range(op->getOperands());
-    } else {
-      // No flag replaces a loop's state, or the data that the model works on.
-      if (source.getParentBlock()->getParentOp() != model ||
-          typeOf(source).getNumElements().staticOr(kMaxExtent) >
-              kMaxShapeElements)
-        return "";
-      for (const Port &port : interface.inputs)
-        if (port.index == cast<BlockArgument>(source).getArgNumber())
-          flags.push_back(spellFlag(
-              "--const", port.name,
-              product(port.shape) == 1 ? "VALUE" : "VALUE,VALUE,..."));
-    }
-  }
-  if (std::string dims = getFixingFlags(extents); !dims.empty())
-    flags.push_back(dims);
-  return llvm::join(flags, " ");
-}
-
 static void suggest(InFlightDiagnostic &diagnostic, const std::string &flags) {
   if (!flags.empty() && diagnostic.getUnderlyingDiagnostic())
     diagnostic.attachNote() << "add " << flags;
@@ -277,20 +224,15 @@ FailureOr<SmallVector<double>> Node::getConstantFloats(unsigned index) {
     return error("input {0} is missing", index + 1);
   if (failed(expectFloat(index)))
     return failure();
-  std::optional<ConstantView> view = ConstantView::match(input(index).value);
-  std::optional<SmallVector<int64_t>> shape = tryStatic(input(index).shape());
-  if (!view || !shape)
+  const std::optional<HostArray> array = HostArray::matchConstant(input(index).value);
+  if (!array || !tryStatic(input(index).shape()))
     return reportUnknown(index);
-  if (llvm::product_of(*shape) > kMaxShapeElements)
-    return error("{0} has {1} elements, which is too many", inputName(index),
-                 llvm::product_of(*shape));
-  const DType stored = getHostType(view->storage.getElementType());
-  const char *data = getRawData(view->storage).data();
-  SmallVector<double> elements;
-  forEachOffset(*shape, *tryStatic(view->layout.strides),
-                view->layout.offset.getStatic(), [&](int64_t offset) {
-                  elements.push_back(loadElement(stored, data, offset).real);
-                });
+  if (array->getNumElements() > kMaxShapeElements)
+    return error("{0} has {1} elements, which is too many", inputName(index), array->getNumElements());
+  SmallVector<double> elements(array->getNumElements());
+  Cursor cursor(*array);
+  for (double &element : elements)
+    element = cursor.next().real;
   return elements;
 }
 

@@ -1,7 +1,5 @@
 #include "frontend/onnx/LostConstants.h"
 
-#include "frontend/CName.h"
-#include "frontend/onnx/Node.h"
 #include "frontend/onnx/reader/Graph.h"
 
 #include "llvm/Support/Regex.h"
@@ -57,8 +55,7 @@ LogicalResult checkLostConstants(const onnx::GraphProto &graph,
     const bool isRead = order->freeNames.contains(name);
     isAnyRead |= isRead;
     names.push_back(quote(name));
-    flags.push_back("--const " +
-                    spellArgument(name.str() + (isRead ? "=V,V,..." : "=0")));
+    flags.push_back(spellFlag("--const", name, isRead ? "V,V,..." : "0"));
   }
   const std::string list = llvm::join(names, ", ");
   if (!isAnyRead) {

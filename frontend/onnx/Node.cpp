@@ -6,7 +6,6 @@
 #include "frontend/onnx/reader/Reader.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/JSON.h"
 
 namespace rnnc {
 
@@ -15,26 +14,6 @@ using onnx::AttributeProto;
 /// The last version of ONNX's operators that the importers were checked
 /// against.
 constexpr int64_t kNewestOpset = 29;
-
-Type getComputeType(DType dtype, MLIRContext *context) {
-  return getStorageType(dtype == DType::Float16 ? DType::Float32 : dtype,
-                        context);
-}
-
-std::string quote(StringRef name) {
-  constexpr size_t kMaxLength = 200;
-  const bool isText = llvm::json::isUTF8(name.take_front(kMaxLength));
-  std::string text = "'";
-  for (const unsigned char c : name.take_front(kMaxLength)) {
-    if (c == '\n')
-      text += "\\n";
-    else if (llvm::isPrint(static_cast<char>(c)) || (c >= 0x80 && isText))
-      text += static_cast<char>(c);
-    else
-      text += "\\x" + llvm::utohexstr(c, /*LowerCase=*/true, /*Width=*/2);
-  }
-  return text + (name.size() > kMaxLength ? "...'" : "'");
-}
 
 Node::Node(Importer &importer, Scope &scope, const onnx::NodeProto &proto,
            SmallVector<Edge> inputs)

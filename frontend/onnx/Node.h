@@ -4,10 +4,10 @@
 #define RNNC_FRONTEND_ONNX_NODE_H
 
 #include "ir/dialect/ArrayBuilder.h"
-#include "ir/dialect/Interface.h"
+#include "frontend/Tensor.h"
+#include "ir/Spelling.h"
 
 #include "llvm/ADT/StringSet.h"
-#include "llvm/Support/FormatVariadic.h"
 
 namespace onnx {
 class AttributeProto;
@@ -19,19 +19,6 @@ namespace rnnc {
 
 class Importer;
 class Scope;
-
-/// An array with its ONNX element type, which the IR does not keep: integers
-/// are signless there, a boolean is an `i8`, and a float16 is an `f32`.
-struct Tensor {
-  Value value;
-  DType dtype = DType::Float32;
-
-  explicit operator bool() const { return value != nullptr; }
-  ArrayRef<Extent> shape() const { return shapeOf(value); }
-  unsigned rank() const { return rankOf(value); }
-  /// Another array of the same element type.
-  Tensor with(Value other) const { return {other, dtype}; }
-};
 
 /// An ONNX sequence. It exists only during the import.
 struct Sequence {
@@ -60,16 +47,6 @@ struct Edge {
   Edge(Sequence sequence) : sequence(std::move(sequence)) {}
   explicit operator bool() const { return tensor || sequence; }
 };
-
-/// The IR type in which the model computes on `dtype`.
-Type getComputeType(DType dtype, MLIRContext *context);
-
-/// A name from the model, in quotes and safe to print on one line.
-std::string quote(StringRef name);
-
-/// Whether an array of this shape could exist: no extent is negative, and
-/// neither its size nor its rank is absurd.
-bool isPlausible(ArrayRef<Extent> shape);
 
 bool provablyDiffer(const Extent &a, const Extent &b);
 

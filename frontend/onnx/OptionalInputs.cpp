@@ -1,20 +1,8 @@
 #include "frontend/onnx/OptionalInputs.h"
 
-#include "ir/dialect/Constant.h"
+#include "ir/eval/HostArray.h"
 
 namespace rnnc {
-
-bool ImportOptions::namesInput(StringRef name) const {
-  auto isIn = [&](const auto &flags) {
-    return llvm::any_of(flags,
-                        [&](const auto &flag) { return flag.input == name; });
-  };
-  return isIn(shapes) || isIn(constants) || isIn(states) || isIn(streams) ||
-         llvm::is_contained(givenInputs, name) ||
-         llvm::any_of(renames, [&](const RenameFlag &flag) {
-           return flag.tensor == name;
-         });
-}
 
 /// Fills in what the declaration leaves to the initializer.
 static void completeDeclaration(onnx::ValueInfoProto &input,
@@ -50,10 +38,12 @@ void exposeNamedInputs(ModelFile &file, const ImportOptions &options) {
   }
 }
 
-llvm::Expected<ElementsAttr> readResetValue(const onnx::TensorProto &proto,
-                                            StringRef file, const Port &state,
-                                            MLIRContext *context) {
-  llvm::Expected<TensorBytes> tensor = readTensor(proto, file);
+llvm::Expected<ElementsAttr>
+readResetValue(const ModelFile &file, const Port &state, MLIRContext *context) {
+  const auto found = file.resetValues.find(state.name);
+  if (found == file.resetValues.end())
+    return ElementsAttr();
+  llvm::Expected<TensorBytes> tensor = readTensor(*found->second, file.path);
   if (!tensor)
     return tensor.takeError();
   const Shape stored = toShape(tensor->shape);
@@ -75,18 +65,11 @@ llvm::Expected<ElementsAttr> readResetValue(const onnx::TensorProto &proto,
   if (!provablyAtMost(state.getBytes(), INT32_MAX))
     return makeError("cannot start a state of more than 2 GiB");
 
-  const SmallVector<int64_t> shape = *tryStatic(state.shape);
-  const unsigned width = getBytes(state.dtype);
-  std::vector<char> bytes;
-  forEachOffset(shape, *tryStatic(strides), 0, [&](int64_t at) {
-    if (state.dtype == DType::Bool)
-      bytes.push_back(tensor->bytes[at] != 0);
-    else
-      llvm::append_range(bytes, tensor->bytes.slice(at * width, width));
-  });
+  HostArray spread = HostArray::borrow(state.dtype, tensor->bytes.data(), *tryStatic(state.shape));
+  spread.strides = *tryStatic(strides);
   return ElementsAttr(DenseElementsAttr::getFromRawBuffer(
-      RankedTensorType::get(shape, getStorageType(state.dtype, context)),
-      bytes));
+      RankedTensorType::get(spread.shape, getStorageType(state.dtype, context)),
+      spread.copy(state.dtype).bytes));
 }
 
 } // namespace rnnc

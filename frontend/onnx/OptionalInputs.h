@@ -13,11 +13,11 @@ namespace rnnc {
 /// Those of states go to `file.resetValues`.
 void exposeNamedInputs(ModelFile &file, const ImportOptions &options);
 
-/// An initializer as the value of a state, broadcast to the state's shape. The
-/// error reads on from the initializer's name.
-llvm::Expected<ElementsAttr> readResetValue(const onnx::TensorProto &proto,
-                                            StringRef file, const Port &state,
-                                            MLIRContext *context);
+/// The initializer of a state's input, broadcast to the state's shape. Null if
+/// there is none, or it holds only zeros. The error's text is written to follow
+/// the initializer's name.
+llvm::Expected<ElementsAttr>
+readResetValue(const ModelFile &file, const Port &state, MLIRContext *context);
 
 } // namespace rnnc
 

@@ -8,7 +8,7 @@ namespace rnnc {
 /// The longest iota that counts as a constant.
 constexpr int64_t kMaxConstantIota = 1 << 16;
 
-static HostArray rowMajor(DType dtype, const char *data,
+HostArray HostArray::borrow(DType dtype, const char *data,
                           ArrayRef<int64_t> shape) {
   SmallVector<int64_t> strides(shape.size(), 1);
   for (size_t axis = shape.size(); axis-- > 1;)
@@ -24,11 +24,11 @@ HostArray HostArray::own(HostTensor tensor) {
 }
 
 HostArray HostArray::borrow(const HostTensor &tensor) {
-  return rowMajor(tensor.dtype, tensor.bytes.data(), tensor.shape);
+  return borrow(tensor.dtype, tensor.bytes.data(), tensor.shape);
 }
 
 HostArray HostArray::borrow(ElementsAttr constant) {
-  HostArray array = rowMajor(getHostType(constant.getElementType()),
+  HostArray array = borrow(getHostType(constant.getElementType()),
                              getRawData(constant).data(),
                              constant.getShapedType().getShape());
   if (isa<SplatElementsAttr>(constant))

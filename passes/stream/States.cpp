@@ -7,7 +7,6 @@
 #include "passes/stream/Streamer.h"
 
 #include "llvm/ADT/StringSet.h"
-#include "llvm/Support/Program.h"
 
 namespace rnnc {
 
@@ -114,14 +113,11 @@ LogicalResult Streamer::refuseInitial(Operation *op, Value initial,
               : port.shape == input->shape)
       output = port.name;
   }
-  std::string flag;
-  llvm::raw_string_ostream os(flag);
-  llvm::sys::printArg(os, input->name + "=" + output, /*Quote=*/false);
   InFlightDiagnostic error = refuse(op);
-  error << "it starts from the input '" << input->name << "'; add --state "
-        << flag;
-  error.attachNote() << "to start each stream from zeros, add --const "
-                     << input->name << "=0 instead";
+  error << "it starts from the input " << quote(input->name) << "; add "
+        << spellFlag("--state", input->name, output);
+  error.attachNote() << "to start each stream from zeros, add "
+                     << spellFlag("--const", input->name, "0") << " instead";
   return error;
 }
 

@@ -91,7 +91,7 @@ LogicalResult Streamer::refuseFreeAxes(Operation *op,
   for (const Dim &dim : interface.dims)
     if (llvm::any_of(extents,
                      [&](const Extent &e) { return e.mentions(dim.cName); }))
-      flags += " --dim " + dim.name + "=N";
+      flags += " " + spellFlag("--dim", dim.name, "N");
   if (flags.empty())
     return refuse(op) << "which frames it reads depends on the length of the "
                          "whole sequence, or on an input";
@@ -125,8 +125,7 @@ LogicalResult Streamer::openInputs(const StreamRequest &request) {
       std::string text = formatShape(freed);
       llvm::erase_if(text, [](char c) { return StringRef("[] ").contains(c); });
       return refuse(model) << "axis " << axis << " of '" << port->name
-                           << "' is too short to follow; add --shape "
-                           << port->name << "=" << text;
+                           << "' is too short to follow; add " << spellFlag("--shape", port->name, text);
     }
     if (length.isStatic() && length != extent)
       return refuse(model) << "the streamed axes differ in length: "
@@ -168,8 +167,7 @@ LogicalResult Streamer::openInputs(const StreamRequest &request) {
     for (auto [axis, extent] :
          llvm::enumerate(shapeOf(model.getArgument(port.index))))
       if (extent.mentions(kLength))
-        return refuse(model) << "'" << port.name << "' has the time axis too; "
-                             << "add --stream " << port.name << "=" << axis;
+        return refuse(model) << "'" << port.name << "' has the time axis too; add " << spellFlag("--stream", port.name, Twine(axis));
   for (const State &state : interface.states)
     carried.insert(model.getArgument(state.input.index));
   return success();

@@ -9,6 +9,7 @@
 
 #include "ir/dialect/AxisMark.h"
 #include "passes/stream/Stream.h"
+#include "ir/Spelling.h"
 
 #include "llvm/ADT/SetVector.h"
 

@@ -1,4 +1,5 @@
 #include "frontend/CName.h"
+#include "ir/Spelling.h"
 
 #include "gmock/gmock.h"
 

@@ -1,6 +1,5 @@
 #include "test/fuzz/Targets.h"
 
-#include "frontend/onnx/reader/ModelFiles.h"
 #include "frontend/onnx/weights/ExternalWeights.h"
 
 namespace rnnc {
@@ -27,7 +26,9 @@ static MLIRContext &getFuzzContext() {
 }
 
 llvm::Error fuzzModel(StringRef bytes) {
-  const std::string path = writeScratchFile("model.onnx", bytes);
+  llvm::Expected<SourceModel> model = readModel(writeScratchFile("model.onnx", bytes));
+if (!model)
+return model.takeError();
   MLIRContext &context = getFuzzContext();
   std::string refusal;
   const ScopedDiagnosticHandler handler(&context, [&](Diagnostic &diagnostic) {
@@ -40,14 +41,14 @@ llvm::Error fuzzModel(StringRef bytes) {
   // The other readers of a model get a share of the inputs.
   const size_t share = bytes.size() % 8;
   if (share == 0) {
-    llvm::consumeError(describeModel(path).takeError());
-    llvm::consumeError(listModelFiles(path).takeError());
+    llvm::consumeError(describeModel(*model).takeError());
+    listModelFiles(*model);
   }
   ModelStructure structure;
   const ImportResult result =
-      share == 1 ? importWithExternalWeights(path, {}, context,
+      share == 1 ? importWithExternalWeights(*model, {}, context,
                                              WeightValues::Trained, structure)
-                 : importModel(path, {}, context);
+                 : importModel(*model, {}, context);
   expectPromise(!result.module == !refusal.empty(),
                 "an import gives either a module or an error " + refusal);
   return result.module ? llvm::Error::success()

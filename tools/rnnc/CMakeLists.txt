@@ -21,7 +21,6 @@ rnnc_library(RnncTool
   ModelFlags.cpp
   ModelName.cpp
   Operators.cpp
-  Outputs.cpp
   PeakRate.cpp
   Precision.cpp
   RandomInputs.cpp

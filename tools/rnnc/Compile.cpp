@@ -7,7 +7,6 @@
 #include "tools/rnnc/Loader.h"
 #include "tools/rnnc/MemoryFlags.h"
 #include "tools/rnnc/ModelName.h"
-#include "tools/rnnc/Outputs.h"
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -169,11 +168,11 @@ Error compileCommand(CommandLine &line) {
     return error;
   std::vector<OutputFile> files = listPackageFiles(*model, shared);
   if (!depfile.empty())
-    if (Error error = makeDepfile(depfile, loader.path,
+    if (Error error = makeDepfile(depfile, loader.modelFiles,
                                   getPathIn(folder, "lib" + model->name + ".a"))
                           .moveInto(files.emplace_back()))
       return error;
-  if (Error error = writeOutputs(folder, files, loader.path))
+  if (Error error = loader.writeOutputs(folder, files))
     return error;
   warnOfFolder(folder, model->name, files);
   printSummary(*model, folder, llvm::errs());

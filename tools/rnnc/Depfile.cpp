@@ -1,6 +1,5 @@
 #include "tools/rnnc/Depfile.h"
 
-#include "frontend/onnx/reader/ModelFiles.h"
 #include "tools/rnnc/Errors.h"
 
 #include "llvm/Support/FileSystem.h"
@@ -23,11 +22,8 @@ static Error appendForMake(StringRef path, std::string &rule) {
   return Error::success();
 }
 
-Expected<OutputFile> makeDepfile(StringRef depfile, StringRef modelPath,
+Expected<OutputFile> makeDepfile(StringRef depfile, const std::set<std::string> &files,
                                  StringRef archive) {
-  Expected<std::set<std::string>> files = listModelFiles(modelPath);
-  if (!files)
-    return refusal(modelPath, files.takeError());
   std::string rule;
   if (Error error = appendForMake(archive, rule))
     return error;
@@ -37,11 +33,11 @@ Expected<OutputFile> makeDepfile(StringRef depfile, StringRef modelPath,
   rule += ':';
   // Make takes `target: a=b` for an assignment, however it is escaped, unless
   // another word comes first. The archive does depend on rnnc too.
-  if (StringRef(*files->begin()).contains('='))
+  if (StringRef(*files.begin()).contains('='))
     if (Error error = appendForMake(
             llvm::sys::fs::getMainExecutable("rnnc", nullptr), rule += ' '))
       return error;
-  for (const std::string &file : *files)
+  for (const std::string &file : files)
     if (Error error = appendForMake(file, rule += ' '))
       return error;
 

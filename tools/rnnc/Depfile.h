@@ -5,11 +5,13 @@
 
 #include "codegen/package/files/OutputFolder.h"
 
+#include <set>
+
 namespace rnnc {
 
 /// A rule of Make's, by which `archive` depends on the model's files.
 llvm::Expected<OutputFile> makeDepfile(llvm::StringRef depfile,
-                                       llvm::StringRef modelPath,
+                                       const std::set<std::string> &files,
                                        llvm::StringRef archive);
 
 } // namespace rnnc

@@ -1,10 +1,10 @@
 // rnnc inspect
 
 #include "codegen/package/Text.h"
-#include "frontend/CName.h"
 #include "passes/Passes.h"
 #include "tools/rnnc/Loader.h"
 #include "tools/rnnc/Survey.h"
+#include "ir/Spelling.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -268,8 +268,8 @@ Error inspectCommand(CommandLine &line) {
     return error;
 
   Report report;
-  if (Error error = describeModel(loader.path).moveInto(report.file))
-    return refusal(loader.path, std::move(error));
+  if (Error error = loader.describe().moveInto(report.file))
+return error;
   auto isLeftOut = [&](const Tensor &input) {
     return input.isOptional && !loader.importOptions.namesInput(input.name);
   };

@@ -57,12 +57,28 @@ Error Loader::readFlags() {
   return timeout ? checkRunner() : Error::success();
 }
 
+Expected<ModelDescription> Loader::describe() const {
+  Expected<SourceModel> source = readModel(path);
+  Expected<ModelDescription> description = source ? describeModel(*source) : source.takeError();
+  if (!description)
+    return refusal(path, description.takeError());
+  return description;
+}
+
+Error Loader::writeOutputs(StringRef folder, ArrayRef<OutputFile> files, std::vector<std::string> inputs) const {
+  llvm::append_range(inputs, modelFiles);
+  return writeFiles(folder, files, inputs);
+}
+
 Error Loader::import(WeightValues values) {
+  SourceModel source;
+  if (Error error = readModel(path).moveInto(source))
+    return refusal(path, std::move(error));
+  modelFiles = listModelFiles(source);
   ImportResult result =
       compileOptions.externalWeights
-          ? importWithExternalWeights(path, importOptions, context, values,
-                                      structure)
-          : importModel(path, importOptions, context);
+          ? importWithExternalWeights(std::move(source), importOptions, context, values, structure)
+          : importModel(std::move(source), importOptions, context);
   if (!result.module)
     return alreadyReported(result.flagIsWrong ? ExitStatus::Usage
                                               : ExitStatus::Refused);

@@ -6,6 +6,7 @@
 #include "frontend/onnx/weights/ExternalWeights.h"
 #include "tools/rnnc/Executable.h"
 #include "tools/rnnc/ModelFlags.h"
+#include "codegen/package/files/OutputFolder.h"
 
 namespace rnnc {
 
@@ -22,7 +23,9 @@ public:
   Error parse(StringRef help);
   /// Takes the options from the flags again, after more have been added.
   Error readFlags();
-  Error import() { return import(WeightValues::Trained); }
+  /// What the model's file says about itself. This needs no import.
+Expected<ModelDescription> describe() const;
+Error import() { return import(WeightValues::Trained); }
 
   /// The imported function, until it is compiled.
   func::FuncOp getFunction() const { return getModel(*module); }
@@ -49,7 +52,12 @@ public:
   Expected<Executable> compileAndLoad();
   Expected<Blob> packWeights();
 
+  /// As `writeFiles`, and counts the model's files among the inputs.
+  Error writeOutputs(StringRef folder, ArrayRef<OutputFile> files, std::vector<std::string> inputs = {}) const;
+
   std::string path;
+  /// After the import, the model's file and its external data.
+  std::set<std::string> modelFiles;
   ImportOptions importOptions;
   StreamRequest streamRequest;
   CompileOptions compileOptions;

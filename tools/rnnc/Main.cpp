@@ -1,7 +1,6 @@
 // The rnnc command.
 
 #include "codegen/package/files/Interrupts.h"
-#include "frontend/CName.h"
 #include "ir/Spelling.h"
 #include "tools/rnnc/CommandLine.h"
 

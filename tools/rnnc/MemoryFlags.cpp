@@ -1,8 +1,9 @@
 #include "tools/rnnc/MemoryFlags.h"
 
+#include "ir/Spelling.h"
+
 #include "codegen/package/Bounds.h"
 #include "codegen/target/Architecture.h"
-#include "frontend/CName.h"
 
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Regex.h"
@@ -127,7 +128,7 @@ static Error checkRam(const CompiledModel &model, int64_t limit,
     std::string flags;
     for (const Dim &dim : interface.dims)
       if (!dim.isBounded() && model.workspaceBytes.mentions(dim.cName))
-        flags += " --dim " + spellArgument(dim.name + "=..MAX");
+        flags += " " + spellFlag("--dim", dim.name, "..MAX");
     return refusal(
         path, "--max-ram cannot be met, as the workspace has no bound",
         flags.empty() ? "an input's value decides it; fix that with --const"

@@ -3,7 +3,6 @@
 #include "codegen/package/Text.h"
 #include "tools/rnnc/Chunks.h"
 #include "tools/rnnc/Loader.h"
-#include "tools/rnnc/Outputs.h"
 #include "tools/rnnc/data/GivenInputs.h"
 #include "tools/rnnc/data/Npy.h"
 #include "tools/rnnc/data/UserData.h"
@@ -68,7 +67,7 @@ Error runCommand(CommandLine &line) {
            writeNpy(*tensor, os);
            return Error::success();
          }});
-  if (Error error = writeOutputs(folder, files, loader.path, data.paths))
+  if (Error error = loader.writeOutputs(folder, files, data.paths))
     return error;
   for (auto [file, tensor] : llvm::zip_equal(files, results))
     llvm::errs() << llvm::formatv(

@@ -212,11 +212,11 @@ Error verifyCommand(CommandLine &line) {
     if (Error error = files.checkColumnsWereUsed())
       return error;
   std::vector<std::string> inputOrder;
-  if (recorded)
-    if (Error error =
-            findRecordedInputs(loader.path, data, loader.importOptions)
-                .moveInto(inputOrder))
-      return error;
+  if (recorded) {
+ Expected<ModelDescription> model = loader.describe();
+ if (!model) return model.takeError();
+ if (Error error = findRecordedInputs(*model, data, loader.importOptions).moveInto(inputOrder)) return error;
+}
   if (Error error = loader.import())
     return error;
 

@@ -3,7 +3,6 @@
 #include "codegen/emit/WeightsBlob.h"
 #include "codegen/package/Text.h"
 #include "tools/rnnc/Loader.h"
-#include "tools/rnnc/Outputs.h"
 
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Path.h"
@@ -146,9 +145,9 @@ Error weightsCommand(CommandLine &line) {
     return Error::success();
   };
   if (Error error =
-          writeOutputs(folder.empty() ? "." : folder,
+          loader.writeOutputs(folder.empty() ? "." : folder,
                        {{llvm::sys::path::filename(output).str(), write}},
-                       loader.path, {manifest.getValue()}))
+                       {manifest.getValue()}))
     return error;
   llvm::errs() << llvm::formatv("Wrote {0}: {1} bytes\n", toPrintable(output),
                                 bytes.size());

@@ -104,8 +104,7 @@ LogicalResult LoopImporter::readLimits() {
 void LoopImporter::classifyCarried() {
   llvm::StringMap<StringRef> copies;
   for (const onnx::NodeProto &inner : graph.node())
-    if (getOperatorName(inner) == "Identity" && inner.input_size() == 1 &&
-        inner.output_size() == 1)
+    if (isIdentity(inner))
       copies[inner.output(0)] = inner.input(0);
 
   carried.clear();

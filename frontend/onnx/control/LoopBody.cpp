@@ -1,6 +1,5 @@
 #include "frontend/onnx/control/LoopBody.h"
 
-#include "frontend/Tidy.h"
 #include "ir/dialect/Scans.h"
 #include "ir/eval/Fold.h"
 

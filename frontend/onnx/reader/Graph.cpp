@@ -1,6 +1,5 @@
 #include "frontend/onnx/reader/Graph.h"
 
-#include "frontend/onnx/Node.h"
 
 namespace rnnc {
 
@@ -26,6 +25,15 @@ std::string describeNode(const onnx::NodeProto &node) {
     if (!output.empty())
       return type + " for " + quote(output);
   return type;
+}
+
+bool isIdentity(const onnx::NodeProto &node) {
+  return getOperatorName(node) == "Identity" && node.input_size() == 1 && node.output_size() == 1;
+}
+
+int64_t countStoredElements(const onnx::TensorProto &tensor) {
+  const Shape shape = toShape(llvm::to_vector(tensor.dims()));
+  return isPlausible(shape) ? product(shape).getStatic() : 0;
 }
 
 std::optional<int64_t> getOpset(const OpsetList &opsets) {

@@ -19,6 +19,12 @@ std::string getOperatorName(const onnx::NodeProto &node);
 /// The node as the user knows it: "LSTM 'encoder'", or "LSTM for 'y'".
 std::string describeNode(const onnx::NodeProto &node);
 
+/// Whether the node is a well-formed Identity.
+bool isIdentity(const onnx::NodeProto &node);
+
+/// 0 if the tensor's shape is not plausible.
+int64_t countStoredElements(const onnx::TensorProto &tensor);
+
 /// The version of ONNX's own operators.
 std::optional<int64_t> getOpset(const OpsetList &opsets);
 

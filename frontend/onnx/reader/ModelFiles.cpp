@@ -1,4 +1,4 @@
-#include "frontend/onnx/reader/ModelFiles.h"
+// The files that a model is stored in.
 
 #include "frontend/onnx/reader/ExternalData.h"
 #include "frontend/onnx/reader/Reader.h"
@@ -48,16 +48,13 @@ struct ModelFileLister {
 };
 } // namespace
 
-llvm::Expected<std::set<std::string>> listModelFiles(StringRef path) {
-  auto model = readModel(path);
-  if (!model)
-    return model.takeError();
-  SmallString<128> full(path);
-  if (const std::error_code error = llvm::sys::fs::make_absolute(full))
-    return llvm::errorCodeToError(error);
-  ModelFileLister lister{path, {std::string(full)}};
-  lister.visit((*model)->graph());
-  for (const onnx::FunctionProto &function : (*model)->functions())
+std::set<std::string> listModelFiles(const SourceModel &model) {
+  ModelFileLister lister{model.path, {}};
+  if (SmallString<128> full(model.path);
+      !full.empty() && !llvm::sys::fs::make_absolute(full))
+    lister.files.insert(std::string(full));
+  lister.visit(model.proto->graph());
+  for (const onnx::FunctionProto &function : model.proto->functions())
     lister.visitAll(function.node());
   return std::move(lister.files);
 }

@@ -57,7 +57,7 @@ static std::string explainContents(StringRef path, StringRef bytes) {
   return "this is not an ONNX model, or it is damaged";
 }
 
-Expected<std::shared_ptr<onnx::ModelProto>> readModel(StringRef path) {
+Expected<SourceModel> readModel(StringRef path) {
   auto file = readFile(path);
   if (!file)
     return file.takeError();
@@ -69,7 +69,7 @@ Expected<std::shared_ptr<onnx::ModelProto>> readModel(StringRef path) {
     return llvm::createStringError(explainContents(path, bytes));
   if (model->opset_import().empty())
     return makeError("the model names no opset, so it is truncated or damaged");
-  return model;
+  return SourceModel{model, path.str()};
 }
 
 Expected<TensorData> readTensorProto(StringRef path) {

@@ -4,22 +4,17 @@
 #define RNNC_FRONTEND_ONNX_READER_READER_H
 
 #include "frontend/Import.h"
+#include "frontend/Tensor.h"
+#include "ir/Spelling.h"
 
 #include "onnx.pb.h"
-#include "llvm/Support/FormatVariadic.h"
 
 namespace rnnc {
-
-/// Parses a model. If the file is something else, the error says what.
-llvm::Expected<std::shared_ptr<onnx::ModelProto>> readModel(StringRef path);
 
 /// The element type with this number in ONNX, if rnnc has it.
 std::optional<DType> toDType(int64_t onnxType);
 /// Names any of ONNX's element types, for messages.
 std::string getTypeName(int64_t onnxType);
-
-/// Says why a shape is not plausible, as in "the impossible shape [-1]".
-std::string describeImplausible(ArrayRef<Extent> shape);
 
 /// The row-major elements of a tensor, aligned to their size.
 struct TensorBytes {
@@ -35,12 +30,6 @@ struct TensorBytes {
 /// error reads on from the tensor's name.
 llvm::Expected<TensorBytes> readTensor(const onnx::TensorProto &tensor,
                                        StringRef file);
-
-template <typename... Args>
-llvm::Error makeError(const char *format, Args &&...args) {
-  return llvm::createStringError(
-      llvm::formatv(format, std::forward<Args>(args)...).str());
-}
 
 } // namespace rnnc
 

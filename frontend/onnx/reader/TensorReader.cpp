@@ -1,7 +1,6 @@
 // The three ways in which ONNX stores the elements of a tensor.
 
 #include "frontend/ForeignFiles.h"
-#include "frontend/onnx/Node.h"
 #include "frontend/onnx/reader/ExternalData.h"
 #include "frontend/onnx/reader/Reader.h"
 

@@ -42,7 +42,7 @@ static AsmResourceBlob getTrainedValues(ElementsAttr constant) {
   return HeapAsmResourceBlob::allocateAndCopyWithAlign(bytes, alignof(int64_t));
 }
 
-ImportResult importWithExternalWeights(StringRef path,
+ImportResult importWithExternalWeights(SourceModel model,
                                        const ImportOptions &options,
                                        MLIRContext &context,
                                        WeightValues values,
@@ -68,7 +68,7 @@ ImportResult importWithExternalWeights(StringRef path,
     }
     return success();
   };
-  return importModel(path, options, context, replaceWeights);
+  return importModel(std::move(model), options, context, replaceWeights);
 }
 
 } // namespace rnnc

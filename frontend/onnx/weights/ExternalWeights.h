@@ -32,7 +32,7 @@ enum class WeightValues : uint8_t {
 };
 
 /// As `importModel`, but each weight becomes an external constant.
-ImportResult importWithExternalWeights(StringRef path,
+ImportResult importWithExternalWeights(SourceModel model,
                                        const ImportOptions &options,
                                        MLIRContext &context,
                                        WeightValues values,

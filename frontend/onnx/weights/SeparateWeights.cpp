@@ -101,8 +101,7 @@ void WeightSeparator::mergeMatrices(StringRef path) {
 /// The second of two equal tensors may be an Identity of the first.
 void WeightSeparator::copyAliases() {
   for (onnx::NodeProto &node : *graph.mutable_node())
-    if (getOperatorName(node) == "Identity" && node.input_size() == 1 &&
-        node.output_size() == 1)
+    if (isIdentity(node))
       if (const onnx::TensorProto *tensor = stored.lookup(node.input(0))) {
         const onnx::TensorProto *copy = add(*tensor, node.output(0));
         node.set_input(0, copy->name());

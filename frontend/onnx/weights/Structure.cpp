@@ -78,11 +78,6 @@ private:
 };
 } // namespace
 
-static int64_t countStoredElements(const onnx::TensorProto &tensor) {
-  const Shape shape = toShape(llvm::to_vector(tensor.dims()));
-  return isPlausible(shape) ? product(shape).getStatic() : 0;
-}
-
 bool isUniform(const TensorBytes &tensor) {
   const size_t width = getBytes(tensor.dtype);
   return tensor.bytes.empty() ||
@@ -147,7 +142,7 @@ void StructureReader::readNode(const onnx::NodeProto &node, Names &names) {
     names[node.output(0)] = store(node.attribute(0).t(), node.output(0));
     return;
   }
-  if (type == "Identity" && node.input_size() == 1 && node.output_size() == 1) {
+  if (isIdentity(node)) {
     const Name same = names.resolve(node.input(0));
     names[node.output(0)] = same;
     return;

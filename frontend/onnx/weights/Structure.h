@@ -24,7 +24,7 @@ std::vector<const onnx::TensorProto *> findStructure(const ModelFile &file,
 
 /// As the `importModel` of Import.h. `prepare` sees the file first, and reports
 /// its own failure.
-ImportResult importModel(StringRef path, const ImportOptions &options,
+ImportResult importModel(SourceModel model, const ImportOptions &options,
                          MLIRContext &context,
                          function_ref<LogicalResult(ModelFile &)> prepare);
 

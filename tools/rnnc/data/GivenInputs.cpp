@@ -58,17 +58,14 @@ std::vector<std::string> findGivenInputs(ArrayRef<std::string> flags) {
 }
 
 Expected<std::vector<std::string>>
-findRecordedInputs(StringRef model, StringRef path, ImportOptions &options) {
-  Expected<ModelDescription> description = describeModel(model);
-  if (!description)
-    return refusal(model, description.takeError());
+findRecordedInputs(const ModelDescription &model, StringRef path, ImportOptions &options) {
   Expected<NumberedPaths> places = listDataSets(path);
   if (!places)
     return places.takeError();
   auto isInput = [&](const ModelDescription::Tensor &input) {
     return !input.isOptional || options.namesInput(input.name);
   };
-  const auto &inputs = description->inputs;
+  const auto &inputs = model.inputs;
 
   size_t mostFiles = 0;
   if (!llvm::all_of(inputs, isInput)) {

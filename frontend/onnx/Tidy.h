@@ -1,7 +1,7 @@
 // The last steps of an import, which need the whole function.
 
-#ifndef RNNC_FRONTEND_TIDY_H
-#define RNNC_FRONTEND_TIDY_H
+#ifndef RNNC_FRONTEND_ONNX_TIDY_H
+#define RNNC_FRONTEND_ONNX_TIDY_H
 
 #include "frontend/onnx/Importer.h"
 
@@ -18,4 +18,4 @@ void warnAboutPaddedFrames(Importer &importer);
 
 } // namespace rnnc
 
-#endif // RNNC_FRONTEND_TIDY_H
+#endif // RNNC_FRONTEND_ONNX_TIDY_H

@@ -1,4 +1,4 @@
-#include "frontend/Tidy.h"
+#include "frontend/onnx/Tidy.h"
 
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/TypeSwitch.h"

@@ -1,12 +1,11 @@
 #include "frontend/Import.h"
 
 #include "frontend/Signature.h"
-#include "frontend/Tidy.h"
 #include "frontend/onnx/LostConstants.h"
 #include "frontend/onnx/Operators.h"
 #include "frontend/onnx/OptionalInputs.h"
 #include "frontend/onnx/weights/Structure.h"
-#include "ir/Limits.h"
+#include "frontend/onnx/Tidy.h"
 
 #include "mlir/IR/Verifier.h"
 
@@ -14,13 +13,9 @@
 
 namespace rnnc {
 
-static llvm::Expected<ModelFile> openModel(StringRef path) {
-  auto proto = readModel(path);
-  if (!proto)
-    return proto.takeError();
+static llvm::Expected<ModelFile> openModel(SourceModel model) {
   ModelFile file;
-  file.path = path.str();
-  file.proto = std::move(*proto);
+  static_cast<SourceModel &>(file) = std::move(model);
   for (const onnx::FunctionProto &function : file.proto->functions()) {
     const std::string name =
         getOperatorName(function.domain(), function.name());
@@ -113,15 +108,51 @@ static bool hasDeclaredRanks(const onnx::GraphProto &graph,
       });
 }
 
-static LogicalResult buildModel(Importer &importer, Signature &signature) {
+static ModelDescription::Tensor describe(const onnx::ValueInfoProto &value) {
+  const onnx::TypeProto &type = value.type();
+  return {value.name(),
+          type.has_sequence_type()
+              ? "sequence"
+              : getTypeName(type.tensor_type().elem_type()),
+          getDeclaredShape(value)};
+}
+
+/// Gives `@model` its arguments, and the graph's inputs their values.
+static LogicalResult importInputs(Importer &importer, Signature &signature,
+                                  const ImportOptions &options, Scope &scope) {
+  const onnx::GraphProto &graph = importer.file.proto->graph();
+  std::vector<ModelDescription::Tensor> declared;
+  for (const onnx::ValueInfoProto *input : getTrueInputs(graph)) {
+    if (!input->type().has_tensor_type())
+      return emitError(importer.model.getLoc(), "the input ")
+             << quote(input->name()) << " is not a tensor";
+    declared.push_back(describe(*input));
+  }
+  const FailureOr<SmallVector<Tensor>> inputs = signature.defineInputs(
+      declared, getOutputNames(graph), importer.file.pinnedAxes);
+  if (failed(inputs))
+    return failure();
+
+  importer.willStream = !options.streams.empty();
+  for (auto [input, tensor] : llvm::zip_equal(declared, *inputs)) {
+    scope.define(input.name, tensor);
+    for (const auto &[name, axis] : options.streams) {
+      if (name != input.name || tensor.rank() == 0)
+        continue;
+      importer.fixedLength.addInput(tensor.value, axis);
+      if (const std::optional<StringRef> symbol =
+              tensor.shape()[llvm::mod(axis, int64_t{tensor.rank()})].trySymbol())
+        importer.broadcasts.streamedSymbols.push_back(symbol->str());
+    }
+  }
+  return success();
+}
+
+static LogicalResult buildModel(Importer &importer, Signature &signature, const ImportOptions &options) {
   ModelFile &file = importer.file;
   const onnx::GraphProto &graph = file.proto->graph();
-  if (getTrueInputs(graph).size() + graph.output_size() > limits::kPorts)
-    return emitError(importer.model.getLoc(),
-                     "the model has more than the limit of ")
-           << limits::kPorts << " inputs and outputs";
   Scope scope(getOpset(file.proto->opset_import()).value_or(1));
-  if (failed(signature.defineInputs(scope)))
+  if (failed(importInputs(importer, signature, options, scope)))
     return failure();
   FailureOr<SmallVector<Edge>> outputs = importer.importGraph(graph, scope);
   if (failed(outputs))
@@ -145,26 +176,31 @@ static LogicalResult buildModel(Importer &importer, Signature &signature) {
   }
   importer.broadcasts.giveDefaults(importer.builder, importer.model,
                                    importer.interface.dims);
-  if (failed(signature.defineOutputs(*outputs)))
+  const auto results = llvm::map_to_vector(*outputs, [](const Edge &edge) {
+    return Signature::Output{edge.tensor, edge.trueLength};
+  });
+  if (failed(signature.defineOutputs(results, [&](const Port &state) {
+        return readResetValue(file, state, importer.builder.getContext());
+      })))
     return failure();
   removeLeftovers(importer.model);
   warnAboutPaddedFrames(importer);
   return verify(importer.model);
 }
 
-ImportResult importModel(StringRef path, const ImportOptions &options,
+ImportResult importModel(SourceModel model, const ImportOptions &options,
                          MLIRContext &context) {
-  return importModel(path, options, context,
+  return importModel(std::move(model), options, context,
                      [](ModelFile &) { return success(); });
 }
 
-ImportResult importModel(StringRef path, const ImportOptions &options,
+ImportResult importModel(SourceModel model, const ImportOptions &options,
                          MLIRContext &context,
                          function_ref<LogicalResult(ModelFile &)> prepare) {
   context.loadDialect<RnnDialect>();
   const Location loc = UnknownLoc::get(&context);
-  llvm::Expected<ModelFile> file = openModel(path);
-  if (!file) {
+  llvm::Expected<ModelFile> file = openModel(std::move(model));
+if (!file) {
     emitError(loc, llvm::toString(file.takeError()));
     return {};
   }
@@ -195,7 +231,7 @@ ImportResult importModel(StringRef path, const ImportOptions &options,
       return success();
     });
     Signature signature(importer, options);
-    if (succeeded(buildModel(importer, signature))) {
+    if (succeeded(buildModel(importer, signature, options))) {
       for (const auto &[message, where] : importer.warnings)
         emitWarning(where, message.getValue());
       return {std::move(module)};
@@ -205,17 +241,8 @@ ImportResult importModel(StringRef path, const ImportOptions &options,
   }
 }
 
-static ModelDescription::Tensor describe(const onnx::ValueInfoProto &value) {
-  const onnx::TypeProto &type = value.type();
-  return {value.name(),
-          type.has_sequence_type()
-              ? "sequence"
-              : getTypeName(type.tensor_type().elem_type()),
-          getDeclaredShape(value)};
-}
-
-llvm::Expected<ModelDescription> describeModel(StringRef path) {
-  llvm::Expected<ModelFile> file = openModel(path);
+llvm::Expected<ModelDescription> describeModel(const SourceModel &model) {
+llvm::Expected<ModelFile> file = openModel(model);
   if (!file)
     return file.takeError();
   const onnx::ModelProto &proto = *file->proto;
@@ -224,8 +251,10 @@ llvm::Expected<ModelDescription> describeModel(StringRef path) {
       StringRef(proto.producer_name() + " " + proto.producer_version()).trim();
   description.opset = getOpset(proto.opset_import()).value_or(0);
   llvm::StringSet<> initializers, seen;
-  for (const onnx::TensorProto &weight : proto.graph().initializer())
-    initializers.insert(weight.name());
+  for (const onnx::TensorProto &weight : proto.graph().initializer()) {
+initializers.insert(weight.name());
+description.parameters += countStoredElements(weight);
+}
   for (const onnx::ValueInfoProto &input : proto.graph().input()) {
     if (!seen.insert(input.name()).second)
       continue;
@@ -237,10 +266,6 @@ llvm::Expected<ModelDescription> describeModel(StringRef path) {
   for (const auto &[name, nodes] : Census(*file).nodes)
     description.operators.push_back({name, static_cast<int64_t>(nodes.size()),
                                      findOperator(name) != nullptr});
-  for (const onnx::TensorProto &weight : proto.graph().initializer())
-    if (const Shape shape = toShape(llvm::to_vector(weight.dims()));
-        isPlausible(shape))
-      description.parameters += product(shape).getStatic();
   return description;
 }
 
