@@ -27,6 +27,7 @@ rnnc_library(RnncIR
   dialect/Scans.cpp
   dialect/Syntax.cpp
   dialect/Trained.cpp
+  dialect/Traversal.cpp
   dialect/Verifiers.cpp
   eval/Element.cpp
   eval/Evaluator.cpp

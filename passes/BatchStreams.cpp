@@ -2,6 +2,7 @@
 #include "passes/Rewriting.h"
 
 #include "ir/dialect/Draws.h"
+#include "ir/dialect/Integer.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -186,12 +187,7 @@ static Interface getBatchedInterface(func::FuncOp model) {
 /// own.
 static Value separateDraws(ArrayBuilder &b, Value counters) {
   return b.map({counters, b.iota(shapeOf(counters)[0], b.getI64Type())},
-               [](ImplicitLocOpBuilder &s, ValueRange x) -> Value {
-                 const Value isFirst = arith::CmpIOp::create(
-                     s, arith::CmpIPredicate::eq, x[1],
-                     arith::ConstantIntOp::create(s, 0, 64));
-                 return arith::SelectOp::create(s, isFirst, x[0],
-                                                buildHash(s, x[0], x[1]));
+               [](ImplicitLocOpBuilder &s, ValueRange x) { return Integer(s, x[1]).is(Cmp::eq, 0).select(x[0], buildHash(s, x[0], x[1]));
                });
 }
 

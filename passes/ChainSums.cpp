@@ -63,9 +63,7 @@ namespace {
 struct ChainSums : impl::ChainSumsBase<ChainSums> {
 protected:
   void runOnOperation() override {
-    RewritePatternSet patterns(&getContext());
-    patterns.add(chainSums);
-    rewrite(getOperation(), std::move(patterns));
+    rewrite(getOperation(), chainSums);
   }
 };
 } // namespace

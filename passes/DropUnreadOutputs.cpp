@@ -1,5 +1,6 @@
 #include "passes/Passes.h"
 #include "passes/Rewriting.h"
+#include "ir/dialect/Scans.h"
 
 namespace rnnc {
 
@@ -74,10 +75,7 @@ namespace {
 struct DropUnreadOutputs : impl::DropUnreadOutputsBase<DropUnreadOutputs> {
 protected:
   void runOnOperation() override {
-    RewritePatternSet patterns(&getContext());
-    patterns.add(readFinalState);
-    patterns.add(dropUnread);
-    rewrite(getOperation(), std::move(patterns));
+    rewrite(getOperation(), readFinalState, dropUnread);
   }
 };
 } // namespace

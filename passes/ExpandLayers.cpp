@@ -1,7 +1,7 @@
 #include "passes/Passes.h"
 #include "passes/Rewriting.h"
 
-#include "ir/dialect/Scalar.h"
+#include "ir/dialect/Integer.h"
 
 namespace rnnc {
 
@@ -113,14 +113,8 @@ static SmallVector<Value> step(Cell<SimpleOp> &cell, Value x,
 /// A scan leaves an empty sequence its initial state; a layer gives zeros.
 static Value zeroEmptySequences(ArrayBuilder &b, Value state, Value lengths) {
   lengths = b.insertAxis(lengths, 1, shapeOf(state)[1]);
-  return b.map({state, lengths}, [](ImplicitLocOpBuilder &body,
-                                    ValueRange scalars) {
-    Value none =
-        arith::ConstantOp::create(body, body.getZeroAttr(scalars[1].getType()));
-    Value isEmpty =
-        arith::CmpIOp::create(body, arith::CmpIPredicate::eq, scalars[1], none);
-    return arith::SelectOp::create(body, isEmpty,
-                                   buildFloat(body, scalars[0], 0), scalars[0]);
+  return b.map({state, lengths}, [](ImplicitLocOpBuilder &s, ValueRange x) {
+ return Integer(s, x[1]).is(Cmp::eq, 0).select(buildFloat(s, x[0], 0), x[0]);
   });
 }
 
@@ -154,11 +148,7 @@ namespace {
 struct ExpandLayers : impl::ExpandLayersBase<ExpandLayers> {
 protected:
   void runOnOperation() override {
-    RewritePatternSet patterns(&getContext());
-    patterns.add(expand<LstmOp>);
-    patterns.add(expand<GruOp>);
-    patterns.add(expand<SimpleOp>);
-    rewrite(getOperation(), std::move(patterns));
+    rewrite(getOperation(), expand<LstmOp>, expand<GruOp>, expand<SimpleOp>);
   }
 };
 } // namespace

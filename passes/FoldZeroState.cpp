@@ -49,11 +49,7 @@ namespace {
 struct FoldZeroState : impl::FoldZeroStateBase<FoldZeroState> {
 protected:
   void runOnOperation() override {
-    RewritePatternSet patterns(&getContext());
-    patterns.add(dropZeroProduct);
-    patterns.add(broadcastZeros<ScanOp>);
-    patterns.add(broadcastZeros<MapOp>);
-    rewrite(getOperation(), std::move(patterns));
+    rewrite(getOperation(), dropZeroProduct, broadcastZeros<ScanOp>, broadcastZeros<MapOp>);
   }
 };
 } // namespace

@@ -7,12 +7,12 @@
 //   x / (abs(x) + 1e-5)     marks nothing: the sum is far from 0
 
 #include "passes/Passes.h"
-#include "passes/Sources.h"
 
 #include "ir/dialect/Constant.h"
 #include "ir/dialect/External.h"
 #include "ir/dialect/Subnormals.h"
 #include "ir/eval/Element.h"
+#include "ir/dialect/Traversal.h"
 
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/TypeSwitch.h"

@@ -87,8 +87,7 @@ static SmallVector<Value> joinRanges(ArrayRef<ValueRange> ranges) {
 static SmallVector<Value> reverseIf(ArrayBuilder &b, bool condition,
                                     ValueRange arrays) {
   return llvm::map_to_vector(arrays, [&](Value array) {
-    const Extent steps = shapeOf(array)[0];
-    return condition ? b.slice(array, 0, steps - 1, steps, -1) : array;
+    return condition ? b.reverse(array) : array;
   });
 }
 

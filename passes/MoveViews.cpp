@@ -196,14 +196,7 @@ namespace {
 struct MoveViews : impl::MoveViewsBase<MoveViews> {
 protected:
   void runOnOperation() override {
-    RewritePatternSet patterns(&getContext());
-    patterns.add(raiseSlices<MapOp>);
-    patterns.add(raiseSlices<ContractOp>);
-    patterns.add(raiseSliceOfConcat);
-    patterns.add(sinkBelowMap);
-    patterns.add(keepMemoryOrder<MapOp>);
-    patterns.add(keepMemoryOrder<ConcatOp>);
-    rewrite(getOperation(), std::move(patterns));
+    rewrite(getOperation(), raiseSlices<MapOp>, raiseSlices<ContractOp>, raiseSliceOfConcat, sinkBelowMap, keepMemoryOrder<MapOp>, keepMemoryOrder<ConcatOp>);
   }
 };
 } // namespace

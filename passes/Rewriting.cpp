@@ -1,13 +1,11 @@
 #include "passes/Rewriting.h"
 
-#include "ir/dialect/Scans.h"
 #include "ir/dialect/Subnormals.h"
 #include "ir/dialect/Trained.h"
 #include "ir/eval/Fold.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 namespace rnnc {
 
@@ -29,7 +27,7 @@ static LogicalResult foldConstants(Op op, PatternRewriter &rewriter) {
   return success();
 }
 
-void rewrite(func::FuncOp model, RewritePatternSet &&patterns) {
+void applyPatterns(func::FuncOp model, RewritePatternSet &&patterns) {
   patterns.add(composeViews);
   patterns.add(foldConstants<MapOp>);
   patterns.add(foldConstants<ContractOp>);
@@ -41,10 +39,6 @@ void rewrite(func::FuncOp model, RewritePatternSet &&patterns) {
           .enableFolding(false)
           .enableConstantCSE(false)
           .setRegionSimplificationLevel(GreedySimplifyRegionLevel::Disabled));
-}
-
-void cleanUp(func::FuncOp model) {
-  rewrite(model, RewritePatternSet(model.getContext()));
 }
 
 /// Gives `result`, which takes the place of `op`, the same mark.
@@ -112,18 +106,6 @@ bool isAddition(MapOp map) {
          add->getOperand(0) != add->getOperand(1);
 }
 
-Value getViewedValue(Value array) {
-  while (auto view = array.getDefiningOp<ViewOp>())
-    array = view.getSource();
-  return array;
-}
-
-SetVector<Value> getReadValues(Operation *op) {
-  SetVector<Value> values(op->operand_begin(), op->operand_end());
-  getUsedValuesDefinedAbove(op->getRegions(), values);
-  return values;
-}
-
 CellResults inlineCell(ArrayBuilder &b, ScanOp scan, ValueRange state,
                        ValueRange slices) {
   IRMapping values;
@@ -137,19 +119,6 @@ CellResults inlineCell(ArrayBuilder &b, ScanOp scan, ValueRange state,
   auto find = [&](Value value) { return values.lookupOrDefault(value); };
   return {llvm::map_to_vector(scan.getNextCarries(), find),
           llvm::map_to_vector(scan.getStepOutputs(), find)};
-}
-
-ScanOp rebuildScan(RewriterBase &rewriter, ScanOp scan, ValueRange inits,
-                   ValueRange sliced) {
-  const SmallVector<Type> types = getScanResultTypes(
-      scan.getBody()->back().getOperands(), inits.size(), scan.getSteps());
-  rewriter.setInsertionPoint(scan);
-  auto copy = ScanOp::create(rewriter, scan.getLoc(), types, inits, sliced,
-                             scan.getLengths(), scan.getSteps(),
-                             scan.getReverse(), scan.getGuarded());
-  rewriter.inlineRegionBefore(scan.getRegion(), copy.getRegion(),
-                              copy.getRegion().end());
-  return copy;
 }
 
 } // namespace rnnc

@@ -4,6 +4,7 @@
 #define RNNC_PASSES_REWRITING_H
 
 #include "ir/dialect/ArrayBuilder.h"
+#include "ir/dialect/Traversal.h"
 
 #include "mlir/IR/PatternMatch.h"
 
@@ -11,9 +12,17 @@ namespace rnnc {
 
 /// Applies the patterns until nothing changes. On the way it composes views,
 /// folds constants and removes dead operations.
-void rewrite(func::FuncOp model, RewritePatternSet &&patterns);
+void applyPatterns(func::FuncOp model, RewritePatternSet &&patterns);
+/// The same, for patterns that are functions.
+template <typename... Ops>
+void rewrite(func::FuncOp model, LogicalResult (*...functions)(Ops, PatternRewriter &)) {
+  RewritePatternSet patterns(model.getContext());
+  (patterns.add(functions), ...);
+  applyPatterns(model, std::move(patterns));
+}
+
 /// The same, with no patterns of the caller's.
-void cleanUp(func::FuncOp model);
+inline void cleanUp(func::FuncOp model) { rewrite(model); }
 
 /// The same map, contraction or reduction of other operands, which may have
 /// other leading axes.
@@ -32,12 +41,6 @@ viewOperands(Operation *op, const Access &access, ArrayRef<Extent> shape,
 /// Whether the map adds its two operands and does no more.
 bool isAddition(MapOp map);
 
-/// The value under any views.
-Value getViewedValue(Value array);
-
-/// The operands, and what the operation's regions read from outside.
-SetVector<Value> getReadValues(Operation *op);
-
 /// What one step of a scan yields.
 struct CellResults {
   SmallVector<Value> next, outputs;
@@ -46,11 +49,6 @@ struct CellResults {
 /// Writes one step of a scan out, with no product marked as hoisted.
 CellResults inlineCell(ArrayBuilder &b, ScanOp scan, ValueRange state,
                        ValueRange slices);
-
-/// A copy of a scan with other operands. It takes over the body, whose
-/// arguments and yielded values the caller has already changed to match.
-ScanOp rebuildScan(RewriterBase &rewriter, ScanOp scan, ValueRange inits,
-                   ValueRange sliced);
 
 } // namespace rnnc
 

@@ -1,6 +1,5 @@
 #include "passes/Passes.h"
 #include "passes/Rewriting.h"
-#include "passes/Sources.h"
 
 #include "ir/dialect/Scalar.h"
 

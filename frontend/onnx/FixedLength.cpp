@@ -18,9 +18,7 @@ Value FixedLength::mark(ArrayBuilder &b, Value array,
   if (!length || shapeOf(array)[mark.axis].staticOr(0) < 2)
     return array;
   // A mark would hide these from importers that need their values.
-  Value base = array;
-  while (isa_and_present<ViewOp, ReshapeOp>(base.getDefiningOp()))
-    base = base.getDefiningOp()->getOperand(0);
+  const Value base = getUnderlyingArray(array);
   const auto argument = dyn_cast<BlockArgument>(base);
   if ((argument && isa<func::FuncOp>(argument.getOwner()->getParentOp()) &&
        !llvm::is_contained(inputs, base)) ||

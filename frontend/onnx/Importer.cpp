@@ -284,14 +284,7 @@ LogicalResult Importer::importCall(Node &call,
   scope.arguments = &arguments;
   for (auto [index, name] : llvm::enumerate(function.input()))
     scope.define(name, call.edge(index));
-  FailureOr<SmallVector<Edge>> outputs = importBody(
-      {function.node(), llvm::to_vector_of<StringRef>(function.output()), {}},
-      scope);
-  if (failed(outputs))
-    return failure();
-  for (auto [index, edge] : llvm::enumerate(*outputs))
-    call.setOutput(index, edge);
-  return success();
+  return call.results(importBody({function.node(), llvm::to_vector_of<StringRef>(function.output()), {}}, scope));
 }
 
 } // namespace rnnc

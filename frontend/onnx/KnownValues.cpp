@@ -195,10 +195,7 @@ InFlightDiagnostic Node::reportUnknown(unsigned index) {
 static LogicalResult expectIntegers(Node &node, unsigned index) {
   if (!node.input(index))
     return node.error("input {0} is missing", index + 1);
-  if (!isFloat(node.input(index).dtype))
-    return success();
-  return node.error("{0} is {1}, but must hold integers", node.inputName(index),
-                    getName(node.input(index).dtype));
+  return node.expectType(index, !isFloat(node.input(index).dtype), "hold integers");
 }
 
 FailureOr<Shape> Node::getExtents(unsigned index) {

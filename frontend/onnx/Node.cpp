@@ -43,6 +43,14 @@ Edge Node::edge(unsigned index) const {
   return index < inputs.size() ? inputs[index] : Edge();
 }
 
+SmallVector<Value> Node::getInputValues() const {
+  SmallVector<Value> values;
+  for (const Edge &input : inputs)
+    if (input.tensor)
+      values.push_back(input.tensor.value);
+  return values;
+}
+
 std::string Node::inputName(unsigned index) const {
   return quote(index < inputs.size() ? proto.input(static_cast<int>(index))
                                      : "");
@@ -65,6 +73,13 @@ void Node::setOutput(unsigned index, Edge value) {
 LogicalResult Node::result(Edge value) {
   setOutput(0, std::move(value));
   return success();
+}
+
+LogicalResult Node::results(const FailureOr<SmallVector<Edge>> &values) {
+  if (succeeded(values))
+    for (auto [index, value] : llvm::enumerate(*values))
+      setOutput(index, value);
+  return values;
 }
 
 FailureOr<SmallVector<Edge>> Node::finish() {

@@ -6,6 +6,7 @@
 #include "ir/dialect/ArrayBuilder.h"
 #include "frontend/Tensor.h"
 #include "ir/Spelling.h"
+#include "ir/dialect/Traversal.h"
 
 #include "llvm/ADT/StringSet.h"
 
@@ -75,6 +76,8 @@ public:
   /// Null if the input is left out.
   Tensor input(unsigned index) const { return edge(index).tensor; }
   Edge edge(unsigned index) const;
+/// The arrays of the inputs that are present.
+SmallVector<Value> getInputValues() const;
   /// For an importer that hands the node on to that of a plainer operator.
   void setInput(unsigned index, Tensor tensor) { inputs[index] = tensor; }
   /// The input's name in the model, in quotes.
@@ -91,6 +94,10 @@ public:
   LogicalResult result(Value value, DType dtype) {
     return result(Tensor{value, dtype});
   }
+  /// The same, with the element type of the first input. Passes a failure on.
+  LogicalResult resultLikeInput(FailureOr<Value> value) { return failed(value) ? failure() : result(input(0).with(*value)); }
+  /// Sets all outputs, and succeeds. Passes a failure on.
+  LogicalResult results(const FailureOr<SmallVector<Edge>> &values);
 
   //===--------------------------------------------------------------------===//
   // Attributes
@@ -165,6 +172,8 @@ public:
   //===--------------------------------------------------------------------===//
 
   LogicalResult expectRank(unsigned index, unsigned rank);
+  /// Unless `fits`, reports "NAME is TYPE, but must `demand`".
+  LogicalResult expectType(unsigned index, bool fits, StringRef demand);
   LogicalResult expectFloat(unsigned index);
   /// The input must be int32 or int64.
   LogicalResult expectIndices(unsigned index);

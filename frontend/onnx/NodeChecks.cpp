@@ -17,19 +17,19 @@ LogicalResult Node::expectRank(unsigned index, unsigned rank) {
                inputName(index), formatShape(input(index).shape()), rank);
 }
 
-LogicalResult Node::expectFloat(unsigned index) {
-  if (isFloat(input(index).dtype))
+LogicalResult Node::expectType(unsigned index, bool fits, StringRef demand) {
+  if (fits)
     return success();
-  return error("{0} is {1}, but must hold floats", inputName(index),
-               getName(input(index).dtype));
+  return error("{0} is {1}, but must {2}", inputName(index), getName(input(index).dtype), demand);
+}
+
+LogicalResult Node::expectFloat(unsigned index) {
+  return expectType(index, isFloat(input(index).dtype), "hold floats");
 }
 
 LogicalResult Node::expectIndices(unsigned index) {
   const DType dtype = input(index).dtype;
-  if (dtype == DType::Int32 || dtype == DType::Int64)
-    return success();
-  return error("{0} is {1}, but must be int32 or int64", inputName(index),
-               getName(dtype));
+  return expectType(index, dtype == DType::Int32 || dtype == DType::Int64, "be int32 or int64");
 }
 
 LogicalResult Node::expectSameType(unsigned first, unsigned end) {

@@ -5,19 +5,8 @@
 
 namespace rnnc {
 
-void removeDeadCode(Block &block) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
-    if (isOpTriviallyDead(&op)) {
-      op.erase();
-      continue;
-    }
-    for (Region &region : op.getRegions())
-      removeDeadCode(region.front());
-  }
-}
-
 void removeLeftovers(func::FuncOp model) {
-  removeDeadCode(model.front());
+  eraseDeadOperations(model);
   DenseSet<std::tuple<Block *, Attribute, Attribute, unsigned>> seen;
   model.walk([&](RequireOp op) {
     if (!seen.insert({op->getBlock(), op.getLhsAttr(), op.getRhsAttr(),

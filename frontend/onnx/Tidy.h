@@ -7,8 +7,6 @@
 
 namespace rnnc {
 
-void removeDeadCode(Block &block);
-
 /// Drops what shape arithmetic left behind, and requirements that repeat.
 void removeLeftovers(func::FuncOp model);
 

@@ -18,6 +18,12 @@ static SmallVector<int64_t> allAxes(Value array) {
   return llvm::to_vector(llvm::seq<int64_t>(rankOf(array)));
 }
 
+ArrayType getResizedType(Value array, unsigned axis, const Extent &extent) {
+  Shape shape(shapeOf(array));
+  shape[axis] = extent;
+  return typeOf(array).withShape(shape);
+}
+
 Value ArrayBuilder::finish(Operation *op) {
   const Value folded = foldOperation(*this, op);
   if (!folded)
@@ -112,9 +118,7 @@ Value ArrayBuilder::slice(Value source, unsigned axis, const Extent &start,
   Access access = Access::identity(rankOf(source));
   access.start[axis] = start;
   access.steps[axis][axis] = step;
-  Shape shape(shapeOf(source));
-  shape[axis] = count;
-  return view(source, access, shape);
+  return view(source, access, getResizedType(source, axis, count).getShape());
 }
 
 Value ArrayBuilder::take(Value source, unsigned axis, const Extent &position) {
@@ -140,6 +144,18 @@ Value ArrayBuilder::broadcast(Value source, ArrayRef<Extent> shape) {
   for (auto [axis, extent] : llvm::enumerate(shapeOf(source)))
     axes.push_back(extent == 1 ? -1 : static_cast<int64_t>(axis));
   return view(source, Access::fromAxes(axes, rankOf(source)), shape);
+}
+
+Value ArrayBuilder::spreadAlong(Value vector, unsigned axis,
+                  ArrayRef<Extent> shape) {
+  SmallVector<int64_t> axes(shape.size(), -1);
+  axes[axis] = 0;
+  return view(vector, Access::fromAxes(axes, 1), shape);
+}
+
+Value ArrayBuilder::reverse(Value source) {
+  const Extent count = shapeOf(source)[0];
+  return count == 0 ? source : slice(source, 0, count - 1, count, -1);
 }
 
 /// The view of `source` that equals a reshape of its view by `access`, if the
@@ -277,21 +293,14 @@ ScanOp ArrayBuilder::scan(const Extent &steps, ValueRange inits,
   // from the start; the types of the results are known only afterwards.
   auto draft =
       ScanOp::create(*this, TypeRange(), inits, sliced, Value(), steps);
-  SmallVector<Type> types;
-  {
-    InsertionGuard guard(*this);
-    Block *block = createBlock(&draft.getRegion());
-    for (Value init : inits)
-      block->addArgument(init.getType(), getLoc());
-    for (Value array : sliced)
-      block->addArgument(getSliceType(array.getType()), getLoc());
-    SmallVector<Value> yielded = body(draft.getCarries(), draft.getSlices());
-    YieldOp::create(*this, yielded);
-    types = getScanResultTypes(yielded, inits.size(), steps);
-  }
-  auto op = ScanOp::create(*this, draft.getLoc(), types, inits, sliced, Value(),
-                           steps);
-  op.getRegion().takeBody(draft.getRegion());
+  const InsertionGuard guard(*this);
+  Block *block = createBlock(&draft.getRegion());
+  for (Value init : inits)
+    block->addArgument(init.getType(), getLoc());
+  for (Value array : sliced)
+    block->addArgument(getSliceType(array.getType()), getLoc());
+  YieldOp::create(*this, body(draft.getCarries(), draft.getSlices()));
+  const ScanOp op = rebuildScan(*this, draft, inits, sliced);
   erase(draft);
   return op;
 }

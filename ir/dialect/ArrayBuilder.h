@@ -7,6 +7,9 @@
 
 namespace rnnc {
 
+/// The type of an array, with another extent along one axis.
+ArrayType getResizedType(Value array, unsigned axis, const Extent &extent);
+
 /// The vocabulary in which importers and passes write arrays. It composes
 /// views, folds constants and leaves out operations that change nothing.
 /// Arguments must be valid: checking a model is the importer's job.
@@ -25,6 +28,10 @@ public:
   Value iota(const Extent &count, Type element);
   /// A small integer array of these elements: a constant if all are static.
   Value extents(ArrayRef<Extent> values, ArrayType type);
+  /// An `i64` scalar.
+  Value scalar(const Extent &value) { return extents(value, ArrayType::get({}, getI64Type())); }
+  /// An array in which each element is its own position along `axis`.
+  Value positions(ArrayRef<Extent> shape, unsigned axis, Type element) { return spreadAlong(iota(shape[axis], element), axis, shape); }
 
   Value view(Value source, const Access &access, ArrayRef<Extent> shape);
   /// Axis `i` of the result is axis `order[i]` of the source.
@@ -38,6 +45,10 @@ public:
   Value insertAxis(Value source, unsigned axis, const Extent &count = 1);
   /// NumPy's broadcasting. Extents other than 1 are taken to match.
   Value broadcast(Value source, ArrayRef<Extent> shape);
+  /// Lays a vector along one axis of `shape`, and repeats it along the others.
+  Value spreadAlong(Value vector, unsigned axis, ArrayRef<Extent> shape);
+  /// Reverses the first axis.
+  Value reverse(Value source);
   Value reshape(Value source, ArrayRef<Extent> shape);
   Value concat(ValueRange inputs, unsigned axis);
   Value gather(Value table, ValueRange indices);

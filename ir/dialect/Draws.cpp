@@ -1,29 +1,18 @@
 #include "ir/dialect/Draws.h"
 
+#include "ir/dialect/Integer.h"
+
 namespace rnnc {
 
-static Value buildWord(ImplicitLocOpBuilder &s, uint64_t value) {
-  return arith::ConstantIntOp::create(s, static_cast<int64_t>(value), 64);
-}
-
 Value buildScramble(ImplicitLocOpBuilder &s, Value x) {
-  auto fold = [&](uint64_t shift) {
-    x = arith::XOrIOp::create(
-        s, x, arith::ShRUIOp::create(s, x, buildWord(s, shift)));
-  };
-  fold(30);
-  x = arith::MulIOp::create(s, x, buildWord(s, 0xbf58476d1ce4e5b9));
-  fold(27);
-  x = arith::MulIOp::create(s, x, buildWord(s, 0x94d049bb133111eb));
-  fold(31);
-  return x;
+  auto mix = [](Integer bits, int64_t shift) { return bits ^ bits.apply<arith::ShRUIOp>(shift); };
+  constexpr uint64_t kFirst = 0xbf58476d1ce4e5b9, kSecond = 0x94d049bb133111eb;
+  return mix(mix(mix({s, x}, 30) * kFirst, 27) * kSecond, 31);
 }
 
 Value buildHash(ImplicitLocOpBuilder &s, Value seed, Value position) {
-  const Value count = arith::AddIOp::create(s, position, buildWord(s, 1));
-  const Value distance =
-      arith::MulIOp::create(s, count, buildWord(s, 0x9e3779b97f4a7c15));
-  return buildScramble(s, arith::AddIOp::create(s, seed, distance));
+  constexpr uint64_t kGamma = 0x9e3779b97f4a7c15;
+  return buildScramble(s, Integer(s, seed) + (Integer(s, position) + 1) * kGamma);
 }
 
 } // namespace rnnc

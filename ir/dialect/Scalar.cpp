@@ -1,5 +1,7 @@
 #include "ir/dialect/Scalar.h"
 
+#include "ir/dialect/Real.h"
+
 #include "mlir/IR/TypeUtilities.h"
 
 namespace rnnc {
@@ -47,53 +49,43 @@ Value buildClamp(ImplicitLocOpBuilder &b, Value x, Value low, Value high) {
   return x;
 }
 
-Value buildActivation(ImplicitLocOpBuilder &b, ActivationAttr activation,
-                      Value x) {
-  auto scale = [&](Value v, double factor) -> Value {
-    return arith::MulFOp::create(b, v, buildFloat(b, x, factor));
-  };
-  auto shift = [&](Value v, double amount) -> Value {
-    return arith::AddFOp::create(b, v, buildFloat(b, x, amount));
-  };
-  auto belowZero = [&](Value then) {
-    return choose(b, x, CmpFPredicate::OLT, buildFloat(b, x, 0), then, x);
-  };
+Value buildActivation(ImplicitLocOpBuilder &b, ActivationAttr activation, Value x) {
+  const Real v(b, x);
   const double alpha = activation.getAlpha(), beta = activation.getBeta();
+  auto belowZero = [&](Real then) { return then.when(v < 0, v); };
   switch (activation.getKind()) {
   case ActivationKind::Sigmoid:
     if (x.getType().isF64()) {
-      const Value sum = shift(math::ExpOp::create(b, scale(x, -1)), 1);
-      return arith::DivFOp::create(b, buildFloat(b, x, 1), sum);
+      const Real sum = (v * -1).apply<math::ExpOp>() + 1;
+      return v.number(1) / sum;
     }
-    return SigmoidOp::create(b, x);
+    return v.apply<SigmoidOp>();
   case ActivationKind::Tanh:
-    return math::TanhOp::create(b, x);
+    return v.apply<math::TanhOp>();
   case ActivationKind::Relu:
-    return buildClamp(b, x, buildFloat(b, x, 0), {});
+    return buildClamp(b, x, v.number(0), {});
   case ActivationKind::Affine:
-    return shift(scale(x, alpha), beta);
+    return v * alpha + beta;
   case ActivationKind::LeakyRelu:
-    return belowZero(scale(x, alpha));
+    return belowZero(v * alpha);
   case ActivationKind::ThresholdedRelu: {
-    Value zero = buildFloat(b, x, 0);
-    return choose(b, x, CmpFPredicate::OLE, buildFloat(b, x, alpha), zero, x);
+    const Value zero = v.number(0);
+    return choose(b, x, CmpFPredicate::OLE, v.number(alpha), zero, x);
   }
   case ActivationKind::ScaledTanh:
-    return scale(math::TanhOp::create(b, scale(x, beta)), alpha);
+    return (v * beta).apply<math::TanhOp>() * alpha;
   case ActivationKind::HardSigmoid: {
-    Value line = shift(scale(x, alpha), beta), zero = buildFloat(b, x, 0);
-    return buildClamp(b, line, zero, buildFloat(b, x, 1));
+    const Value line = v * alpha + beta, zero = v.number(0);
+    return buildClamp(b, line, zero, v.number(1));
   }
   case ActivationKind::Elu:
-    return belowZero(scale(math::ExpM1Op::create(b, x), alpha));
+    return belowZero(v.apply<math::ExpM1Op>() * alpha);
   case ActivationKind::Softsign:
-    return arith::DivFOp::create(b, x, shift(math::AbsFOp::create(b, x), 1));
+    return v / (v.apply<math::AbsFOp>() + 1);
   case ActivationKind::Softplus: {
     // max(x, 0) + log(1 + exp(-|x|)) cannot overflow.
-    Value tail = math::Log1pOp::create(
-        b, math::ExpOp::create(b, scale(math::AbsFOp::create(b, x), -1)));
-    return arith::AddFOp::create(b, buildClamp(b, x, buildFloat(b, x, 0), {}),
-                                 tail);
+    const Real tail = (v.apply<math::AbsFOp>() * -1).apply<math::ExpOp>().apply<math::Log1pOp>();
+    return Real(b, buildClamp(b, x, v.number(0), {})) + tail;
   }
   }
   llvm_unreachable("unknown activation");

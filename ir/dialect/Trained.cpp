@@ -2,6 +2,7 @@
 
 #include "ir/dialect/Constant.h"
 #include "ir/dialect/External.h"
+#include "ir/dialect/Traversal.h"
 
 #include <cmath>
 
@@ -10,9 +11,7 @@ namespace rnnc {
 constexpr StringLiteral kTrainedMark = "rnn.trained";
 
 static ConstantOp findViewedConstant(Value array) {
-  while (isa_and_nonnull<ViewOp, ReshapeOp>(array.getDefiningOp()))
-    array = array.getDefiningOp()->getOperand(0);
-  return array.getDefiningOp<ConstantOp>();
+  return getUnderlyingArray(array).getDefiningOp<ConstantOp>();
 }
 
 void markTrained(Value array) {

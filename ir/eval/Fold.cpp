@@ -5,7 +5,6 @@
 #include "ir/dialect/Constant.h"
 #include "ir/dialect/External.h"
 #include "ir/dialect/Trained.h"
-#include "ir/eval/FoldExtents.h"
 #include "ir/eval/HostKernels.h"
 
 namespace rnnc {

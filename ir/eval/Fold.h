@@ -23,6 +23,10 @@ std::optional<Shape> getKnownExtents(Value array);
 /// The same, and adds each value that it took to fit in an int32.
 std::optional<Shape> getKnownExtents(Value array, Shape &unwrapped);
 
+/// The elements of the operation's result, if it is a small integer array that
+/// is computed from `rnn.extents` and constants, and not yet in simplest form.
+std::optional<Shape> simplifyExtents(Operation *op);
+
 } // namespace rnnc
 
 #endif // RNNC_IR_EVAL_FOLD_H

@@ -1,4 +1,4 @@
-#include "ir/eval/FoldExtents.h"
+// Shape arithmetic: small arrays whose elements are symbolic.
 
 #include "ir/Limits.h"
 #include "ir/dialect/External.h"

@@ -90,9 +90,7 @@ LogicalResult Streamer::visitBatchedScan(ScanOp op, const Track &sample) {
     yielded.set(track.chunk);
     track.axis += yielded.getOperandNumber() >= op.getNumCarries();
     track.chunk = result;
-    Shape shape(shapeOf(result));
-    shape[track.axis] = track.getChunkExtent();
-    result.setType(typeOf(result).withShape(shape));
+    result.setType(getResizedType(result, track.axis, track.getChunkExtent()));
     tracks[whole] = track;
   }
   return success();

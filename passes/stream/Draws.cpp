@@ -7,6 +7,7 @@
 
 #include "ir/dialect/Draws.h"
 #include "passes/stream/Streamer.h"
+#include "ir/dialect/Integer.h"
 
 #include <map>
 
@@ -33,8 +34,7 @@ static SmallVector<OpOperand *> findSeedUses(func::FuncOp model) {
 /// The call's seed, made another for each value of the counter.
 static Value buildSeedAt(ArrayBuilder &b, Value counter) {
   return b.map({SeedOp::create(b, getWordType(b)), counter},
-               [](ImplicitLocOpBuilder &s, ValueRange x) -> Value {
-                 return arith::XOrIOp::create(s, x[0], buildScramble(s, x[1]));
+               [](ImplicitLocOpBuilder &s, ValueRange x) { return Integer(s, x[0]) ^ buildScramble(s, x[1]);
                });
 }
 
@@ -58,7 +58,7 @@ void advanceDraws(func::FuncOp model) {
   addOpaqueState(interface, kDrawCounterStem, calls, end->getNumOperands(), {});
   end->insertOperands(
       end->getNumOperands(),
-      b.apply<arith::AddIOp>({calls, b.extents(Extent(1), getWordType(b))}));
+      b.apply<arith::AddIOp>({calls, b.scalar(1)}));
   model.setType(b.getFunctionType(model.front().getArgumentTypes(),
                                   end->getOperandTypes()));
   interface.write(model);
@@ -97,16 +97,14 @@ void Streamer::drawFrames(MapOp bits, Track track) {
 
   const Value frames =
       b.apply<arith::SubIOp>({countFrames(track.clock),
-                              b.extents(Extent(track.lead), getWordType(b))});
+                              b.scalar(track.lead)});
   const Value before =
-      b.apply<arith::MulIOp>({frames, b.extents(perFrame, getWordType(b))});
-  Value key = bits.getInputs().front();
-  while (auto view = key.getDefiningOp<ViewOp>())
-    key = view.getSource();
+      b.apply<arith::MulIOp>({frames, b.scalar(perFrame)});
+  const Value key = getViewedValue(bits.getInputs().front());
   track.chunk =
       b.map({b.broadcast(key, shape), b.broadcast(before, shape), inChunk},
             [](ImplicitLocOpBuilder &s, ValueRange x) {
-              return buildHash(s, x[0], arith::AddIOp::create(s, x[1], x[2]));
+              return buildHash(s, x[0], Integer(s, x[1]) + x[2]);
             });
   keepCallSeed(bits);
   tracks[bits] = track;
@@ -164,7 +162,7 @@ void Streamer::numberSteps(ScanOp scan, Track track) {
   // The importer counts steps from 1.
   const Extent count = track.getChunkExtent();
   const Value first = b.apply<arith::AddIOp>(
-      {countFrames(track.clock), b.extents(Extent(1), getWordType(b))});
+      {countFrames(track.clock), b.scalar(1)});
   track.chunk = b.apply<arith::AddIOp>(
       {b.broadcast(first, count), b.iota(count, b.getI64Type())});
   const Value whole =
@@ -214,18 +212,10 @@ void Streamer::seedOtherDraws() {
 
   // Gives a new state, and the seed that it keeps, or at first a fresh one.
   auto recallSeed = [&] {
-    const Value kept =
-        addState(getWordType(b),
-                 DenseElementsAttr::get(
-                     RankedTensorType::get({}, b.getI64Type()), kNoSeed));
-    const Value seed =
-        b.map({kept, buildSeedAt(b, before)},
-              [](ImplicitLocOpBuilder &s, ValueRange x) -> Value {
-                const Value isUnset = arith::CmpIOp::create(
-                    s, arith::CmpIPredicate::eq, x[0],
-                    arith::ConstantIntOp::create(s, kNoSeed, 64));
-                return arith::SelectOp::create(s, isUnset, x[1], x[0]);
-              });
+    const Value kept = addScalarState(kNoSeed);
+    const Value seed = b.map({kept, buildSeedAt(b, before)}, [](ImplicitLocOpBuilder &s, ValueRange x) {
+      return Integer(s, x[0]).is(Cmp::eq, kNoSeed).select(x[1], x[0]);
+    });
     return std::pair(kept, seed);
   };
   auto buildSeed = [&](bool isShared) {

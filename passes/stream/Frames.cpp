@@ -16,11 +16,8 @@ static Operation *cloneResized(OpBuilder &b, Operation *op, ValueRange operands,
                                ArrayRef<unsigned> axes, const Extent &extent) {
   Operation *copy = b.clone(*op);
   copy->setOperands(operands);
-  for (auto [result, axis] : llvm::zip_equal(copy->getResults(), axes)) {
-    Shape shape(shapeOf(result));
-    shape[axis] = extent;
-    result.setType(typeOf(result).withShape(shape));
-  }
+  for (auto [result, axis] : llvm::zip_equal(copy->getResults(), axes))
+    result.setType(getResizedType(result, axis, extent));
   return copy;
 }
 
@@ -246,12 +243,9 @@ LogicalResult Streamer::visitGatherWithinFrames(GatherOp op,
   if (failed(retype(op, uses, *axis)))
     return failure();
   auto copy = find(op)->chunk.getDefiningOp<GatherOp>();
-  const ArrayRef<Extent> shape = shapeOf(copy.getIndices()[timeAxis]);
-  SmallVector<int64_t> axes(shape.size(), -1);
-  axes[*axis] = 0;
+  OpOperand &inChunk = copy.getIndicesMutable()[timeAxis];
   b.setInsertionPoint(copy);
-  copy.getIndicesMutable()[timeAxis].set(
-      b.view(b.iota(shape[*axis], element), Access::fromAxes(axes, 1), shape));
+  inChunk.set(b.positions(shapeOf(inChunk.get()), *axis, element));
   return success();
 }
 

@@ -81,10 +81,8 @@ template <typename Layer> LogicalResult Streamer::visitLayer(Layer op) {
   for (auto [initial, state] : llvm::zip_equal(initials, states))
     copy->setOperand(initial->getOperandNumber(), state);
   copy.getLengthsMutable().assign(lengths ? ValueRange(lengths) : ValueRange());
-  Shape shape(shapeOf(op.getY()));
-  shape[0] = track.clock.capacity;
   track.chunk = copy.getY();
-  track.chunk.setType(typeOf(op.getY()).withShape(shape));
+  track.chunk.setType(getResizedType(op.getY(), 0, track.clock.capacity));
   tracks[op.getY()] = track;
 
   for (auto [state, whole, final] :
@@ -150,9 +148,7 @@ LogicalResult Streamer::visitScan(ScanOp op) {
                                               op.getLengths(), op.getFinals())))
     return failure();
   auto resize = [&](Value whole) {
-    Shape shape(shapeOf(whole));
-    shape[0] = track->clock.capacity;
-    return typeOf(whole).withShape(shape);
+    return getResizedType(whole, 0, track->clock.capacity);
   };
   track->axis = 0;
   for (auto [whole, slice] :

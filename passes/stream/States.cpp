@@ -91,6 +91,11 @@ Value Streamer::addState(ArrayType type, ElementsAttr initial) {
   return state;
 }
 
+Value Streamer::addScalarState(int64_t initial) {
+  const Type i64 = b.getI64Type();
+  return addState(ArrayType::get({}, i64), DenseElementsAttr::get(RankedTensorType::get({}, i64), initial));
+}
+
 /// Explains why a value cannot be where a state starts. `final`, if known, is
 /// where it ends, and tells which output belongs to it.
 LogicalResult Streamer::refuseInitial(Operation *op, Value initial,
@@ -171,10 +176,8 @@ FailureOr<Value> Streamer::prependHistory(Operation *op, const Track &track,
                                           int64_t count, Value initial) {
   if (count == 0)
     return track.chunk;
-  Shape shape(shapeOf(track.chunk));
-  shape[track.axis] = count;
   const FailureOr<Value> history = openState(
-      op, initial ? initial : b.zeros(typeOf(track.chunk).withShape(shape)));
+      op, initial ? initial : b.zeros(getResizedType(track.chunk, track.axis, count)));
   if (failed(history))
     return failure();
   const Value recent = b.concat({*history, track.chunk}, track.axis);

@@ -6,7 +6,6 @@
 #include "passes/Rewriting.h"
 
 #include "mlir/IR/AttrTypeSubElements.h"
-#include "mlir/IR/Iterators.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -38,14 +37,6 @@ static void replaceExtents(func::FuncOp model,
   replacer.recursivelyReplaceElementsIn(model, /*replaceAttrs=*/true,
                                         /*replaceLocs=*/false,
                                         /*replaceTypes=*/true);
-}
-
-void eraseDeadOperations(Operation *root) {
-  // The walk of a region would take its own operations first to last.
-  root->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
-    if (op != root && isOpTriviallyDead(op))
-      op->erase();
-  });
 }
 
 Streamer::Streamer(func::FuncOp model)
@@ -157,11 +148,9 @@ LogicalResult Streamer::openInputs(const StreamRequest &request) {
                 Value()};
   for (auto [port, axis] : streamed) {
     BlockArgument chunk = model.getArgument(port->index);
-    Shape shape(shapeOf(chunk));
-    shape[axis] = inputClock.capacity;
     b.setInsertionPointToStart(&model.front());
     standIn(chunk, {chunk, axis, inputClock, length});
-    chunk.setType(typeOf(chunk).withShape(shape));
+    chunk.setType(getResizedType(chunk, axis, inputClock.capacity));
   }
   for (const Port &port : interface.inputs)
     for (auto [axis, extent] :

@@ -10,6 +10,7 @@
 #include "ir/dialect/AxisMark.h"
 #include "passes/stream/Stream.h"
 #include "ir/Spelling.h"
+#include "ir/dialect/Traversal.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -22,9 +23,6 @@ constexpr StringLiteral kLength = "$length";
 /// What the extent is for all long sequences: `max(length - 4, 0)` settles to
 /// `length - 4`.
 Extent settle(const Extent &extent);
-
-/// Erases what is unread inside the operation.
-void eraseDeadOperations(Operation *root);
 
 /// Lists a state that only rnnc knows the meaning of: an argument, and the
 /// number of the result that feeds it. Its C name is `stem` and a number.
@@ -191,7 +189,8 @@ private:
 
   // States.cpp: what one call leaves for the next.
   Value addState(ArrayType type, ElementsAttr initial);
-  FailureOr<Value> openState(Operation *op, Value initial, Value final = {});
+  Value addScalarState(int64_t initial);
+FailureOr<Value> openState(Operation *op, Value initial, Value final = {});
   void closeState(Value current, Value next, StringRef stem = "found_");
   FailureOr<Value> prependHistory(Operation *op, const Track &track,
                                   int64_t count, Value initial = {});

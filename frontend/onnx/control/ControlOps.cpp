@@ -118,14 +118,7 @@ static LogicalResult importIf(Node &node, ArrayBuilder &b) {
   if (!known || !known->front().isStatic())
     return importBothBranches(node, b, *condition, graphs);
 
-  const FailureOr<SmallVector<Edge>> outputs =
-      node.getImporter().importSubgraph(
-          node, *graphs[known->front() == 0 ? 1 : 0], {});
-  if (failed(outputs))
-    return failure();
-  for (auto [index, edge] : llvm::enumerate(*outputs))
-    node.setOutput(index, edge);
-  return success();
+  return node.results(node.getImporter().importSubgraph(node, *graphs[known->front() == 0 ? 1 : 0], {}));
 }
 
 OperatorFamily getControlOperators() {

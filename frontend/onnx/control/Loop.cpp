@@ -135,7 +135,7 @@ void LoopImporter::classifyCarried() {
 /// The iteration number and the condition.
 SmallVector<Edge> LoopImporter::makeFirstArguments(const Extent &iteration) {
   SmallVector<Edge> arguments = {
-      Tensor{b.extents(iteration, ArrayType::get({}, b.getI64Type())),
+      Tensor{b.scalar(iteration),
              DType::Int64},
       Tensor{b.splat(b.getI8IntegerAttr(1), {}), DType::Bool}};
   // As in ONNX Runtime, a body may declare these two as vectors.
@@ -271,11 +271,9 @@ FailureOr<bool> LoopImporter::settleSteps(LoopBody &body,
     if (!limit)
       return holds;
     return b.map(
-        {holds, b.extents(iteration, typeOf(limit)), limit},
+        {holds, b.scalar(iteration), limit},
         [](ImplicitLocOpBuilder &s, ValueRange x) {
-          Value isBelow =
-              arith::CmpIOp::create(s, arith::CmpIPredicate::slt, x[1], x[2]);
-          return arith::AndIOp::create(s, x[0], buildBoolean(s, isBelow));
+          return Integer(s, x[0]) & buildBoolean(s, Integer(s, x[1]).is(Cmp::slt, x[2]));
         });
   };
   next = andBelowLimit(*next, body.getIteration() + 1);

@@ -131,7 +131,7 @@ LogicalResult LoopBody::sliceInsteadOfGathering(GatherOp gather,
 /// The extent as an `i64` scalar.
 Value LoopBody::evaluate(const Extent &extent, Value iteration) {
   if (!variesByStep(extent))
-    return b.extents(extent, typeOf(iteration));
+    return b.scalar(extent);
   if (extent == getIteration())
     return iteration;
   auto evaluateAtom = [&](const std::shared_ptr<const Extent::Atom> &atom) {
@@ -198,36 +198,33 @@ FailureOr<LoopBody::Results> LoopBody::finish(const Extent &steps,
   // A guarded scan may have a huge bound, so it carries its iteration number.
   Value carriedIteration;
   if (nextGuard) {
-    const ArrayType scalar = ArrayType::get({}, i64);
-    carriedIteration = addCarry(b.extents(Extent(0), scalar));
+    carriedIteration = addCarry(b.scalar(0));
     inits.back().getDefiningOp()->moveBefore(draft);
     yielded.push_back(b.apply<arith::AddIOp>(
-        {carriedIteration, b.extents(Extent(1), scalar)}));
+        {carriedIteration, b.scalar(1)}));
     inits.insert(inits.begin(), firstGuard);
     yielded.insert(yielded.begin(), nextGuard);
     getBlock()->insertArgument(0U, firstGuard.getType(), node.getLoc());
   }
   llvm::append_range(yielded, outputs);
-  YieldOp yield = YieldOp::create(b, yielded);
+  YieldOp::create(b, yielded);
 
-  removeDeadCode(*getBlock());
+  eraseDeadOperations(draft);
   hoistInvariants(steps);
   for (GatherOp gather : llvm::to_vector(getBlock()->getOps<GatherOp>()))
     if (failed(sliceInsteadOfGathering(gather, steps)))
       return failure();
-  removeDeadCode(*getBlock());
+  eraseDeadOperations(draft);
   if (failed(replaceCounter([&] {
         b.setInsertionPoint(draft);
         return nextGuard ? carriedIteration : addSlice(b.iota(steps, i64));
       })))
     return failure();
 
-  const SmallVector<Type> types =
-      getScanResultTypes(yield.getValues(), inits.size(), steps);
+  draft.setSteps(steps);
+  draft.setGuarded(nextGuard != nullptr);
   b.setInsertionPoint(draft);
-  auto op = ScanOp::create(b, types, inits, sliced, Value(), steps,
-                           /*reverse=*/false, nextGuard != nullptr);
-  op.getRegion().takeBody(draft.getRegion());
+  ScanOp op = rebuildScan(b, draft, inits, sliced);
   return Results{op,
                  llvm::to_vector_of<Value>(
                      op.getFinals().slice(nextGuard ? 1 : 0, numCarries)),

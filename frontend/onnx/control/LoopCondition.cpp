@@ -17,9 +17,7 @@ std::optional<Extent> getKnownScalar(Value array) {
 /// The map that computes a scalar, and its last operation but for the widening
 /// of a comparison to a boolean.
 static std::pair<MapOp, Operation *> getScalarSource(Value scalar) {
-  while (isa_and_nonnull<ViewOp, ReshapeOp>(scalar.getDefiningOp()))
-    scalar = scalar.getDefiningOp()->getOperand(0);
-  auto map = scalar.getDefiningOp<MapOp>();
+  auto map = getUnderlyingArray(scalar).getDefiningOp<MapOp>();
   if (!map || typeOf(map).getNumElements() != 1)
     return {};
   Operation *op = map.getYielded().getDefiningOp();

@@ -20,11 +20,6 @@ struct ScanForm {
 };
 } // namespace
 
-static Value reverseFirstAxis(ArrayBuilder &b, Value array) {
-  const Extent count = shapeOf(array)[0];
-  return count == 0 ? array : b.slice(array, 0, count - 1, count, -1);
-}
-
 /// An attribute with one entry for each scanned input, or for each such output.
 static FailureOr<SmallVector<int64_t>> readList(Node &node, StringRef name,
                                                 size_t count) {
@@ -106,7 +101,7 @@ static FailureOr<Tensors> buildScan(Node &node, ArrayBuilder &b,
       return failure();
     input.value = b.moveAxis(input.value, *axis, 0);
     if ((way != 0) != isReverse)
-      input.value = reverseFirstAxis(b, input.value);
+      input.value = b.reverse(input.value);
   }
   FailureOr<Tensors> results;
   if (failed(
@@ -121,7 +116,7 @@ static FailureOr<Tensors> buildScan(Node &node, ArrayBuilder &b,
     if (failed(axis))
       return failure();
     if ((way != 0) != isReverse)
-      output.value = reverseFirstAxis(b, output.value);
+      output.value = b.reverse(output.value);
     output.value = b.moveAxis(output.value, 0, *axis);
   }
   return results;

@@ -9,7 +9,6 @@
 
 namespace rnnc {
 
-using arith::CmpIPredicate;
 using Scalars = ImplicitLocOpBuilder;
 
 /// As `importMap`, but very many inputs are first reduced by `combine`, a few
@@ -21,9 +20,7 @@ static LogicalResult importLeftFold(Node &node, ArrayBuilder &b,
   const DType dtype = node.input(0).dtype;
   if (node.getNumInputs() <= kMostOperands)
     return importMap(node, b, dtype, finish);
-  SmallVector<Value> inputs;
-  for (unsigned index = 0; index < node.getNumInputs(); ++index)
-    inputs.push_back(node.input(index).value);
+  SmallVector<Value> inputs = node.getInputValues();
   if (failed(node.broadcast(inputs)))
     return failure();
   MutableArrayRef<Value> rest = inputs;
@@ -73,27 +70,16 @@ static LogicalResult importMean(Node &node, ArrayBuilder &b) {
 // Division
 //===----------------------------------------------------------------------===//
 
-static Value compare(Scalars &s, Value x, CmpIPredicate predicate, int64_t y) {
-  return arith::CmpIOp::create(s, predicate, x, buildInteger(s, x, y));
-}
-
 /// The quotient, rounded towards zero. Nothing traps: `x / 0` is 0, and the
 /// lowest integer over -1 wraps around.
-static Value divideIntegers(Scalars &s, Value x, Value y, bool isSigned) {
-  Value isZero = compare(s, y, CmpIPredicate::eq, 0);
-  Value one = buildInteger(s, y, 1);
+static Integer divideIntegers(Integer x, Integer y, bool isSigned) {
+  const Integer isZero = y.is(Cmp::eq, 0), one = y.number(1);
   if (!isSigned)
-    return arith::SelectOp::create(
-        s, isZero, y,
-        arith::DivUIOp::create(s, x,
-                               arith::SelectOp::create(s, isZero, one, y)));
+    return isZero.select(y, x.apply<arith::DivUIOp>(isZero.select(one, y)));
   // For both of these divisors the answer is the product.
-  Value isSpecial =
-      arith::OrIOp::create(s, isZero, compare(s, y, CmpIPredicate::eq, -1));
-  Value quotient = arith::DivSIOp::create(
-      s, x, arith::SelectOp::create(s, isSpecial, one, y));
-  return arith::SelectOp::create(s, isSpecial, arith::MulIOp::create(s, x, y),
-                                 quotient);
+  const Integer isSpecial = isZero | y.is(Cmp::eq, -1);
+  const Integer quotient = x.apply<arith::DivSIOp>(isSpecial.select(one, y));
+  return isSpecial.select(x * y, quotient);
 }
 
 static LogicalResult importDiv(Node &node, ArrayBuilder &b) {
@@ -103,7 +89,7 @@ static LogicalResult importDiv(Node &node, ArrayBuilder &b) {
   return importMap(node, b, dtype, [&](Scalars &s, ValueRange x) -> Value {
     if (isFloat(dtype))
       return arith::DivFOp::create(s, x[0], x[1]);
-    return divideIntegers(s, x[0], x[1], isSignedInteger(dtype));
+    return divideIntegers({s, x[0]}, {s, x[1]}, isSignedInteger(dtype));
   });
 }
 
@@ -138,14 +124,10 @@ static Real remainder(Real x, Real y, double least) {
                  std::ilogb(std::max(least, x.getSmallest()));
        gap > digitBits; gap -= digitBits) {
     // The step times a power of two that leaves one digit of the quotient.
-    Value ratio = arith::SubIOp::create(s, rest.getBits(), step.getBits());
-    Value digit = buildInteger(s, ratio, digitBits * doubling);
-    Value excess = arith::SubIOp::create(
-        s, arith::MaxSIOp::create(s, ratio, digit), digit);
-    Value power =
-        arith::AndIOp::create(s, excess, buildInteger(s, excess, -doubling));
-    rest = takeSteps(
-        rest, step.withBits(arith::AddIOp::create(s, step.getBits(), power)));
+    const Integer ratio = Integer(s, rest.getBits()) - step.getBits();
+    const Integer digit = ratio.number(digitBits * doubling);
+    const Integer power = (ratio.apply<arith::MaxSIOp>(digit) - digit) & -doubling;
+    rest = takeSteps(rest, step.withBits(Integer(s, step.getBits()) + power));
   }
   if (mayBeSubnormal)
     rest = takeSteps(takeSteps(rest, step), lift(fractionBits / 2));
@@ -172,17 +154,12 @@ static LogicalResult importMod(Node &node, ArrayBuilder &b) {
       const Real rest = remainder({s, x[0]}, {s, x[1]}, least);
       return followsDividend ? rest : followDivisor(rest, {s, x[1]});
     }
-    Value quotient = divideIntegers(s, x[0], x[1], isSignedInteger(dtype));
-    Value rest = arith::SubIOp::create(
-        s, x[0], arith::MulIOp::create(s, quotient, x[1]));
+    const Integer top(s, x[0]), bottom(s, x[1]);
+    const Integer rest = top - divideIntegers(top, bottom, isSignedInteger(dtype)) * bottom;
     if (followsDividend || !isSignedInteger(dtype))
       return rest;
-    Value signsDiffer =
-        arith::XOrIOp::create(s, compare(s, rest, CmpIPredicate::slt, 0),
-                              compare(s, x[1], CmpIPredicate::slt, 0));
-    Value wraps = arith::AndIOp::create(s, signsDiffer, buildIsTrue(s, rest));
-    return arith::SelectOp::create(s, wraps,
-                                   arith::AddIOp::create(s, rest, x[1]), rest);
+    const Integer signsDiffer = rest.is(Cmp::slt, 0) ^ bottom.is(Cmp::slt, 0);
+    return (signsDiffer & buildIsTrue(s, rest)).select(rest + bottom, rest);
   });
 }
 
@@ -202,21 +179,16 @@ static Value multiplyOut(Scalars &s, Value base, unsigned exponent) {
 /// Squares and multiplies. A larger exponent overflows any base but 0 and ±1.
 static Value powerOfIntegers(Scalars &s, Value base, Value exponent) {
   constexpr int kExponentBits = 7;
-  Value one = buildInteger(s, base, 1), zero = buildInteger(s, base, 0);
-  Value result = one, square = base;
+  const Integer x(s, base), n(s, exponent), one = x.number(1), zero = x.number(0);
+Integer result = one, square = x;
   for (int bit = 0; bit < kExponentBits; ++bit) {
     // The last round stands for all higher bits.
     const int64_t mask = bit + 1 < kExponentBits ? 1 << bit : -(1 << bit);
-    Value isSet = buildIsTrue(
-        s, arith::AndIOp::create(s, exponent, buildInteger(s, exponent, mask)));
-    result = arith::MulIOp::create(
-        s, result, arith::SelectOp::create(s, isSet, square, one));
-    square = arith::MulIOp::create(s, square, square);
+    result = result * buildIsTrue(s, n & mask).select(square, one);
+    square = square * square;
   }
-  Value vanishes = arith::AndIOp::create(
-      s, compare(s, exponent, CmpIPredicate::slt, 0),
-      compare(s, math::AbsIOp::create(s, base), CmpIPredicate::ne, 1));
-  return arith::SelectOp::create(s, vanishes, zero, result);
+  const Integer vanishes = n.is(Cmp::slt, 0) & Integer(s, math::AbsIOp::create(s, base)).is(Cmp::ne, 1);
+  return vanishes.select(zero, result);
 }
 
 /// A float to an integer power. A float may round an odd exponent to an even
@@ -225,7 +197,7 @@ static Real raiseToInteger(Real base, Value exponent, Value asFloat) {
   Scalars &s = base.getBuilder();
   const Real size = base.apply<math::AbsFOp>().apply<math::PowFOp>(asFloat);
   Value isOdd = buildIsTrue(
-      s, arith::AndIOp::create(s, exponent, buildInteger(s, exponent, 1)));
+      s, Integer(s, exponent) & 1);
   return size.apply<math::CopySignOp>(base).when(isOdd, size);
 }
 
@@ -262,8 +234,8 @@ static LogicalResult importPow(Node &node, ArrayBuilder &b) {
     // A whole power can have more digits than a float holds.
     Value truncated = buildCast(s, result, real, dtype);
     Value whole = buildCast(s, y, real, DType::Int64);
-    Value isWhole = y.equals({s, buildCast(s, whole, DType::Int64, real)});
-    return arith::SelectOp::create(s, isWhole, powerOfIntegers(s, x[0], whole),
+    const Integer isWhole(s, y.equals({s, buildCast(s, whole, DType::Int64, real)}));
+return isWhole.select( powerOfIntegers(s, x[0], whole),
                                    truncated);
   });
 }
@@ -297,11 +269,8 @@ static LogicalResult importSign(Node &node, ArrayBuilder &b) {
       const Real v(s, x[0]), raised = v.number(1).when(v > 0, v);
       return v.number(-1).when(v < 0, raised);
     }
-    Value one = buildInteger(s, x[0], 1);
-    if (!isSignedInteger(dtype))
-      return arith::MinUIOp::create(s, x[0], one);
-    Value lowered = arith::MinSIOp::create(s, x[0], one);
-    return arith::MaxSIOp::create(s, lowered, buildInteger(s, x[0], -1));
+    const Integer v(s, x[0]);
+    return isSignedInteger(dtype) ? v.apply<arith::MinSIOp>(1).apply<arith::MaxSIOp>(-1) : v.apply<arith::MinUIOp>(1);
   });
 }
 

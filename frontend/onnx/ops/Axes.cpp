@@ -16,22 +16,10 @@ Value buildFilled(ArrayBuilder &b, double value, ArrayType type) {
                  type.getShape());
 }
 
-Value spreadAlong(ArrayBuilder &b, Value vector, unsigned axis,
-                  ArrayRef<Extent> shape) {
-  SmallVector<int64_t> axes(shape.size(), -1);
-  axes[axis] = 0;
-  return b.view(vector, Access::fromAxes(axes, 1), shape);
-}
-
 Value alignAt(ArrayBuilder &b, Value array, unsigned axis, unsigned rank) {
   while (axis + rankOf(array) < rank)
     array = b.insertAxis(array, rankOf(array));
   return array;
-}
-
-Value buildPositions(ArrayBuilder &b, ArrayRef<Extent> shape, unsigned axis,
-                     Type element) {
-  return spreadAlong(b, b.iota(shape[axis], element), axis, shape);
 }
 
 Value flipIfUnsigned(ArrayBuilder &b, Tensor tensor) {
@@ -49,9 +37,7 @@ Value padWith(ArrayBuilder &b, Value x, unsigned axis, const Extent &before,
   if (before == 0 && after == 0)
     return x;
   auto repeat = [&](const Extent &count) {
-    Shape shape(shapeOf(x));
-    shape[axis] = count;
-    return b.broadcast(scalar, shape);
+    return b.broadcast(scalar, getResizedType(x, axis, count).getShape());
   };
   return b.concat({repeat(before), x, repeat(after)}, axis);
 }
@@ -61,7 +47,7 @@ SmallVector<Value> indexElements(ArrayBuilder &b, Value indices,
   SmallVector<Value> all;
   for (unsigned other = 0; other < rankOf(indices); ++other)
     all.push_back(other == axis ? indices
-                                : buildPositions(b, shapeOf(indices), other,
+                                : b.positions(shapeOf(indices), other,
                                                  elementTypeOf(indices)));
   return all;
 }
@@ -94,7 +80,7 @@ Value Reducer::mean(Value x) const {
     return b.apply<arith::DivSIOp>({sum, b.broadcast(divisor, shapeOf(sum))});
   }
   const Value divisor =
-      b.map(b.extents(count, ArrayType::get({}, b.getI64Type())),
+      b.map(b.scalar(count),
             [&](ImplicitLocOpBuilder &b, ValueRange in) {
               return arith::SIToFPOp::create(b, type, in[0]);
             });
@@ -126,7 +112,7 @@ Value Reducer::pickLabel(Combiner combiner, Value x, Value labels,
 
 Value Reducer::locate(Combiner combiner, Value x, bool last) const {
   // Positions of 32 bits fill as many vector lanes as the floats beside them.
-  const Value positions = buildPositions(b, shape, axes[0], b.getI32Type());
+  const Value positions = b.positions(shape, axes[0], b.getI32Type());
   return b.map(
       pickLabel(combiner, x, positions, last ? Combiner::Max : Combiner::Min),
       [](ImplicitLocOpBuilder &b, ValueRange in) {

@@ -13,17 +13,9 @@ SmallVector<unsigned> axisRange(unsigned first, unsigned end);
 /// An array of the given type with `value` in every element.
 Value buildFilled(ArrayBuilder &b, double value, ArrayType type);
 
-/// Lays a vector along one axis of `shape`, and repeats it along the others.
-Value spreadAlong(ArrayBuilder &b, Value vector, unsigned axis,
-                  ArrayRef<Extent> shape);
-
 /// Adds axes of extent 1, so that broadcasting to `rank` axes puts the first
 /// axis of the array at `axis`.
 Value alignAt(ArrayBuilder &b, Value array, unsigned axis, unsigned rank);
-
-/// Each element's own position along `axis`.
-Value buildPositions(ArrayBuilder &b, ArrayRef<Extent> shape, unsigned axis,
-                     Type element);
 
 /// Maps unsigned integers onto signed ones of the same order, and back. Other
 /// tensors stay as they are.

@@ -143,9 +143,8 @@ FailureOr<Value> buildConvolution(Node &node, ArrayBuilder &b, Value x,
 static LogicalResult importConv(Node &node, ArrayBuilder &b) {
   if (failed(node.expectSameType()))
     return failure();
-  const FailureOr<Value> y = buildConvolution(
-      node, b, node.input(0).value, node.input(1).value, node.input(2).value);
-  return failed(y) ? failure() : node.result(node.input(0).with(*y));
+  return node.resultLikeInput(buildConvolution(
+      node, b, node.input(0).value, node.input(1).value, node.input(2).value));
 }
 
 //===----------------------------------------------------------------------===//
@@ -304,7 +303,7 @@ static LogicalResult importConvTranspose(Node &node, ArrayBuilder &b) {
   Value y = b.reshape(buildPhases(b, *conv, axes, {}), shape);
   for (auto [index, axis] : llvm::enumerate(conv->window.axes))
     y = b.slice(y, index + 1, axis.before.mod(axis.stride), axis.count);
-  return node.result(node.input(0).with(b.moveAxis(y, rankOf(y) - 1, 1)));
+  return node.resultLikeInput(b.moveAxis(y, rankOf(y) - 1, 1));
 }
 
 OperatorFamily getConvolutionOperators() {

@@ -134,7 +134,7 @@ static LogicalResult importEinsum(Node &node, ArrayBuilder &b) {
   for (size_t next = 1; next < terms.size(); ++next)
     result = multiply(node, b, {result, terms[next]}, *output,
                       ArrayRef(terms).drop_front(next + 1), extents);
-  return node.result(node.input(0).with(result.value));
+  return node.resultLikeInput(result.value);
 }
 
 OperatorFamily getEinsumOperators() {

@@ -6,9 +6,8 @@ namespace rnnc {
 
 using arith::CmpFPredicate;
 
-Value buildIsTrue(ImplicitLocOpBuilder &b, Value boolean) {
-  return arith::CmpIOp::create(b, arith::CmpIPredicate::ne, boolean,
-                               buildInteger(b, boolean, 0));
+Integer buildIsTrue(ImplicitLocOpBuilder &b, Value boolean) {
+ return Integer(b, boolean).is(Cmp::ne, 0);
 }
 
 Value buildBoolean(ImplicitLocOpBuilder &b, Value condition) {
@@ -29,7 +28,7 @@ static Value resize(ImplicitLocOpBuilder &b, Value x, bool isSigned, Type to) {
 /// integer here, as it does on x86; narrow types then wrap around.
 static Value truncateToInteger(ImplicitLocOpBuilder &b, Real x, DType to) {
   if (to == DType::UInt64) {
-    Value fits = arith::AndIOp::create(b, x > -1, x < 0x1p64);
+    Value fits = Integer(b, x > -1) & (x < 0x1p64);
     return arith::FPToUIOp::create(b, b.getI64Type(),
                                    Value(x.when(fits, x.number(0))));
   }
@@ -49,7 +48,7 @@ Value buildCast(ImplicitLocOpBuilder &b, Value x, DType from, DType to) {
     return buildBoolean(b, isFloat(from)
                                ? arith::CmpFOp::create(b, CmpFPredicate::UNE, x,
                                                        buildFloat(b, x, 0))
-                               : buildIsTrue(b, x));
+                               : Value(buildIsTrue(b, x)));
   if (!isFloat(to))
     return isFloat(from) ? truncateToInteger(b, {b, x}, to)
                          : resize(b, x, isSignedInteger(from), type);
@@ -75,10 +74,7 @@ Tensor castTensor(ArrayBuilder &b, Tensor tensor, DType to) {
 
 LogicalResult importMap(Node &node, ArrayBuilder &b, DType result,
                         ArrayBuilder::ScalarBody body) {
-  SmallVector<Value> inputs;
-  for (unsigned index = 0; index < node.getNumInputs(); ++index)
-    if (Tensor input = node.input(index))
-      inputs.push_back(input.value);
+  SmallVector<Value> inputs = node.getInputValues();
   // Before opset 7, an attribute placed the second operand among the axes of
   // the first.
   if (node.getOpset() < 7 && inputs.size() == 2 && node.getFlag("broadcast") &&

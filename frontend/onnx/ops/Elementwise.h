@@ -6,11 +6,12 @@
 #include "frontend/onnx/Node.h"
 #include "ir/dialect/Real.h"
 #include "ir/dialect/Scalar.h"
+#include "ir/dialect/Integer.h"
 
 namespace rnnc {
 
 /// Between the `i8` of an array and the `i1` of a condition.
-Value buildIsTrue(ImplicitLocOpBuilder &b, Value boolean);
+Integer buildIsTrue(ImplicitLocOpBuilder &b, Value boolean);
 Value buildBoolean(ImplicitLocOpBuilder &b, Value condition);
 
 /// ONNX's Cast, of a scalar and of an array.

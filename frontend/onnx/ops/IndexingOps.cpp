@@ -36,7 +36,7 @@ static FailureOr<SmallVector<Value>> splitTuples(Node &node, ArrayBuilder &b,
     if (failed(node.requireEqual(tuples.shape()[axis], x.shape()[axis],
                                  "a batch axis of the indices")))
       return failure();
-    indices.push_back(buildPositions(b, tuples.shape().drop_back(), axis,
+    indices.push_back(b.positions(tuples.shape().drop_back(), axis,
                                      elementTypeOf(tuples.value)));
   }
   for (int64_t member = 0; member < size; ++member)
@@ -191,17 +191,13 @@ static LogicalResult importOneHot(Node &node, ArrayBuilder &b) {
   const Type i64 = b.getI64Type();
   const SmallVector<Value> operands = {
       b.insertAxis(castTensor(b, indices, DType::Int64).value, *axis, *depth),
-      b.broadcast(b.extents(*depth, ArrayType::get({}, i64)), shape),
-      buildPositions(b, shape, *axis, i64),
+      b.broadcast(b.scalar(*depth), shape),
+      b.positions(shape, *axis, i64),
       b.broadcast(b.take(*values, 0, 1), shape),
       b.broadcast(b.take(*values, 0, 0), shape)};
-  auto choose = [](ImplicitLocOpBuilder &b, ValueRange in) {
-    auto isHere = [&](Value index) {
-      return arith::CmpIOp::create(b, arith::CmpIPredicate::eq, index, in[2]);
-    };
-    const Value fromEnd = isHere(arith::AddIOp::create(b, in[0], in[1]));
-    return arith::SelectOp::create(
-        b, arith::OrIOp::create(b, isHere(in[0]), fromEnd), in[3], in[4]);
+  auto choose = [](ImplicitLocOpBuilder &s, ValueRange in) {
+    const Integer index(s, in[0]), fromEnd = (index + in[1]).is(Cmp::eq, in[2]);
+    return (index.is(Cmp::eq, in[2]) | fromEnd).select(in[3], in[4]);
   };
   return node.result(node.input(2).with(b.map(operands, choose)));
 }
@@ -253,23 +249,17 @@ static LogicalResult importReverseSequence(Node &node, ArrayBuilder &b) {
 
   const Type type = elementTypeOf(*lengths);
   const ArrayRef<Extent> shape = x.shape().take_front(2);
-  SmallVector<Value> indices = {buildPositions(b, shape, 0, type),
-                                buildPositions(b, shape, 1, type)};
+  SmallVector<Value> indices = {b.positions(shape, 0, type),
+                                b.positions(shape, 1, type)};
   // A length that is too large gives an index that the gather reports. So does
   // a negative one, through the unsigned minimum.
-  auto mirror = [&](ImplicitLocOpBuilder &b, ValueRange in) {
-    auto constant = [&](int64_t value) {
-      return arith::ConstantIntOp::create(b, type, value);
-    };
-    const Value length = arith::MinUIOp::create(b, in[1], constant(INT32_MAX));
-    const Value mirrored = arith::SubIOp::create(
-        b, arith::SubIOp::create(b, length, constant(1)), in[0]);
-    return arith::SelectOp::create(
-        b, arith::CmpIOp::create(b, arith::CmpIPredicate::slt, in[0], length),
-        mirrored, in[0]);
+  auto mirror = [](ImplicitLocOpBuilder &s, ValueRange in) {
+    const Integer at(s, in[0]), length = Integer(s, in[1]).apply<arith::MinUIOp>(INT32_MAX);
+    const Integer mirrored = length - 1 - at;
+    return at.is(Cmp::slt, length).select(mirrored, at);
   };
   indices[time] =
-      b.map({indices[time], spreadAlong(b, *lengths, batch, shape)}, mirror);
+      b.map({indices[time], b.spreadAlong(*lengths, batch, shape)}, mirror);
   return node.result(x.with(b.gather(x.value, indices)));
 }
 

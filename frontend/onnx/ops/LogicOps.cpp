@@ -6,10 +6,9 @@
 namespace rnnc {
 
 using FloatOrder = arith::CmpFPredicate;
-using IntOrder = arith::CmpIPredicate;
 using Scalars = ImplicitLocOpBuilder;
 
-template <FloatOrder Float, IntOrder Signed, IntOrder Unsigned>
+template <FloatOrder Float, Cmp Signed, Cmp Unsigned>
 static LogicalResult importComparison(Node &node, ArrayBuilder &b) {
   const DType dtype = node.input(0).dtype;
   if (failed(node.expectSameType()))
@@ -17,7 +16,7 @@ static LogicalResult importComparison(Node &node, ArrayBuilder &b) {
   return importMap(node, b, DType::Bool, [&](Scalars &s, ValueRange x) {
     if (isFloat(dtype))
       return buildBoolean(s, arith::CmpFOp::create(s, Float, x[0], x[1]));
-    const IntOrder order = isSignedInteger(dtype) ? Signed : Unsigned;
+    const Cmp order = isSignedInteger(dtype) ? Signed : Unsigned;
     return buildBoolean(s, arith::CmpIOp::create(s, order, x[0], x[1]));
   });
 }
@@ -41,10 +40,7 @@ static LogicalResult importIsInf(Node &node, ArrayBuilder &b) {
 }
 
 static LogicalResult expectBoolean(Node &node, unsigned index) {
-  if (node.input(index).dtype == DType::Bool)
-    return success();
-  return node.error("{0} is {1}, but must be bool", node.inputName(index),
-                    getName(node.input(index).dtype));
+  return node.expectType(index, node.input(index).dtype == DType::Bool, "be bool");
 }
 
 /// Checks the inputs of a logical operator, or of a bitwise one.
@@ -53,10 +49,8 @@ static LogicalResult expectBits(Node &node) {
     return failure();
   if (!node.getOpType().starts_with("Bit"))
     return expectBoolean(node, 0);
-  if (isFloat(node.input(0).dtype) || node.input(0).dtype == DType::Bool)
-    return node.error("{0} is {1}, but must hold integers", node.inputName(0),
-                      getName(node.input(0).dtype));
-  return success();
+  const DType dtype = node.input(0).dtype;
+ return node.expectType(0, !isFloat(dtype) && dtype != DType::Bool, "hold integers");
 }
 
 template <typename Op>
@@ -72,8 +66,7 @@ static LogicalResult importNot(Node &node, ArrayBuilder &b) {
   if (failed(expectBits(node)))
     return failure();
   return importMap(node, b, dtype, [&](Scalars &s, ValueRange x) {
-    return arith::XOrIOp::create(
-        s, x[0], buildInteger(s, x[0], dtype == DType::Bool ? 1 : -1));
+    return Integer(s, x[0]) ^ (dtype == DType::Bool ? 1 : -1);
   });
 }
 
@@ -86,15 +79,13 @@ static LogicalResult importBitShift(Node &node, ArrayBuilder &b) {
   if (failed(direction) || failed(expectBits(node)))
     return failure();
   return importMap(node, b, dtype, [&](Scalars &s, ValueRange x) -> Value {
-    Value last = buildInteger(s, x[1], int64_t(getBytes(dtype)) * 8 - 1);
-    Value amount = arith::MinUIOp::create(s, x[1], last);
+    const Integer bits(s, x[0]), given(s, x[1]);
+    const Integer last = given.number(int64_t(getBytes(dtype)) * 8 - 1);
+    const Integer amount = given.apply<arith::MinUIOp>(last);
     if (*direction == "RIGHT" && isSignedInteger(dtype))
-      return arith::ShRSIOp::create(s, x[0], amount);
-    Value shifted = *direction == "LEFT"
-                        ? Value(arith::ShLIOp::create(s, x[0], amount))
-                        : Value(arith::ShRUIOp::create(s, x[0], amount));
-    Value fits = arith::CmpIOp::create(s, IntOrder::ule, x[1], last);
-    return arith::SelectOp::create(s, fits, shifted, buildInteger(s, x[0], 0));
+      return bits.apply<arith::ShRSIOp>(amount);
+    const Integer shifted = *direction == "LEFT" ? bits.apply<arith::ShLIOp>(amount) : bits.apply<arith::ShRUIOp>(amount);
+    return given.is(Cmp::ule, last).select(shifted, bits.number(0));
   });
 }
 
@@ -102,13 +93,13 @@ static LogicalResult importWhere(Node &node, ArrayBuilder &b) {
   if (failed(expectBoolean(node, 0)) || failed(node.expectSameType(1)))
     return failure();
   return importMap(node, b, node.input(1).dtype, [](Scalars &s, ValueRange x) {
-    return arith::SelectOp::create(s, buildIsTrue(s, x[0]), x[1], x[2]);
+    return buildIsTrue(s, x[0]).select(x[1], x[2]);
   });
 }
 
 OperatorFamily getLogicOperators() {
   using F = FloatOrder;
-  using I = IntOrder;
+  using I = Cmp;
   static constexpr Operator kOperators[] = {
       {"And", 2, 2, importBitwise<arith::AndIOp>},
       {"BitShift", 2, 2, importBitShift},

@@ -4,7 +4,7 @@
 #include "frontend/onnx/ops/Axes.h"
 #include "frontend/onnx/ops/Window.h"
 #include "ir/dialect/Constant.h"
-#include "ir/dialect/Scalar.h"
+#include "ir/dialect/Real.h"
 
 namespace rnnc {
 
@@ -16,9 +16,8 @@ static Value square(ArrayBuilder &b, Value x) {
 static Value invertDeviation(Node &node, ArrayBuilder &b, Value variance) {
   const float epsilon = node.getFloat("epsilon", 1e-5F);
   return b.map(variance, [&](ImplicitLocOpBuilder &b, ValueRange in) {
-    const Value deviation = math::SqrtOp::create(
-        b, arith::AddFOp::create(b, in[0], buildFloat(b, in[0], epsilon)));
-    return arith::DivFOp::create(b, buildFloat(b, in[0], 1), deviation);
+    const Real deviation = (Real(b, in[0]) + epsilon).apply<math::SqrtOp>();
+ return deviation.number(1) / deviation;
   });
 }
 
@@ -68,10 +67,7 @@ static FailureOr<DType> getStashType(Node &node) {
 /// otherwise.
 static Value foldIntoWeights(ArrayBuilder &b, Value x, Value scale,
                              Value shift) {
-  Value source = x;
-  while (isa_and_nonnull<ViewOp, ReshapeOp>(source.getDefiningOp()))
-    source = source.getDefiningOp()->getOperand(0);
-  auto sums = source.getDefiningOp<ContractOp>();
+  auto sums = getUnderlyingArray(x).getDefiningOp<ContractOp>();
   if (!sums || !ConstantView::match(sums.getRhs()) ||
       !ConstantView::match(scale) ||
       typeOf(sums).getNumElements() != typeOf(x).getNumElements())
@@ -120,8 +116,8 @@ static LogicalResult importBatchNormalization(Node &node, ArrayBuilder &b) {
       b.apply<arith::SubFOp>({beta, b.apply<arith::MulFOp>({mean, scale})});
   Value y = foldIntoWeights(b, rows, scale, shift);
   if (!y)
-    y = scaleAndShift(b, rows, spreadAlong(b, scale, 1, shape),
-                      spreadAlong(b, shift, 1, shape));
+    y = scaleAndShift(b, rows, b.spreadAlong(scale, 1, shape),
+                      b.spreadAlong(shift, 1, shape));
   return node.result(x.with(b.reshape(y, x.shape())));
 }
 
@@ -140,17 +136,15 @@ static FailureOr<Value> applyChannelInputs(Node &node, ArrayBuilder &b,
       getChannelInputs(node, shapeOf(x)[1]);
   if (failed(in))
     return failure();
-  const Value scale = spreadAlong(b, (*in)[0], 1, shapeOf(x));
-  return scaleAndShift(b, x, scale, spreadAlong(b, (*in)[1], 1, shapeOf(x)));
+  const Value scale = b.spreadAlong((*in)[0], 1, shapeOf(x));
+  return scaleAndShift(b, x, scale, b.spreadAlong((*in)[1], 1, shapeOf(x)));
 }
 
 static LogicalResult importInstanceNormalization(Node &node, ArrayBuilder &b) {
   const Tensor x = node.input(0);
   if (x.rank() < 3)
     return node.expectRank(0, 3);
-  const FailureOr<Value> y =
-      applyChannelInputs(node, b, standardizeChannels(node, b, x.value));
-  return failed(y) ? failure() : node.result(x.with(*y));
+  return node.resultLikeInput(applyChannelInputs(node, b, standardizeChannels(node, b, x.value)));
 }
 
 static LogicalResult importGroupNormalization(Node &node, ArrayBuilder &b) {
@@ -219,10 +213,9 @@ static LogicalResult importLpNormalization(Node &node, ArrayBuilder &b) {
                                            : square(b, x.value));
   // A vector of zeros stays one.
   const Value norm = b.map(sum, [&](ImplicitLocOpBuilder &b, ValueRange in) {
-    const Value root = p == 1 ? in[0] : math::SqrtOp::create(b, in[0]);
-    const Value isZero = arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ,
-                                               root, buildFloat(b, in[0], 0));
-    return arith::SelectOp::create(b, isZero, buildFloat(b, in[0], 1), root);
+    const Real total(b, in[0]), root = p == 1 ? total : total.apply<math::SqrtOp>();
+    const Value isZero = root.equals(0);
+    return root.number(1).when(isZero, root);
   });
   return node.result(
       x.with(b.apply<arith::DivFOp>({x.value, reducer.spread(norm)})));

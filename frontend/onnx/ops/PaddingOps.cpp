@@ -113,20 +113,16 @@ static LogicalResult importTrilu(Node &node, ArrayBuilder &b) {
   if (k && (k.dtype != DType::Int64 || product(k.shape()) != 1))
     return node.error("{0} must be one int64", node.inputName(1));
   const Type i64 = b.getI64Type();
-  const Value diagonal =
-      k ? b.reshape(k.value, {}) : b.zeros(ArrayType::get({}, i64));
+  const Value diagonal = k ? b.reshape(k.value, {}) : b.scalar(0);
   const auto predicate = node.getFlag("upper", true)
-                             ? arith::CmpIPredicate::sge
-                             : arith::CmpIPredicate::sle;
+                             ? Cmp::sge : Cmp::sle;
   const SmallVector<Value> operands = {
-      buildPositions(b, x.shape(), x.rank() - 1, i64),
-      buildPositions(b, x.shape(), x.rank() - 2, i64),
+      b.positions(x.shape(), x.rank() - 1, i64),
+      b.positions(x.shape(), x.rank() - 2, i64),
       b.broadcast(diagonal, x.shape()), x.value, b.zeros(typeOf(x.value))};
   return node.result(
       x.with(b.map(operands, [&](ImplicitLocOpBuilder &b, ValueRange in) {
-        const Value isKept = arith::CmpIOp::create(
-            b, predicate, arith::SubIOp::create(b, in[0], in[1]), in[2]);
-        return arith::SelectOp::create(b, isKept, in[3], in[4]);
+        return (Integer(b, in[0]) - in[1]).is(predicate, in[2]).select(in[3], in[4]);
       })));
 }
 
@@ -136,12 +132,10 @@ static LogicalResult importEyeLike(Node &node, ArrayBuilder &b) {
   const Tensor like = node.input(0);
   const DType dtype = node.findDType("dtype").value_or(like.dtype);
   const int64_t diagonal = node.getInt("k", 0);
-  const Value rows = buildPositions(b, like.shape(), 0, b.getI64Type());
-  const Value columns = buildPositions(b, like.shape(), 1, b.getI64Type());
+  const Value rows = b.positions(like.shape(), 0, b.getI64Type());
+  const Value columns = b.positions(like.shape(), 1, b.getI64Type());
   auto mark = [&](ImplicitLocOpBuilder &s, ValueRange in) {
-    const Value offset = arith::SubIOp::create(s, in[1], in[0]);
-    const Value isOne = arith::CmpIOp::create(
-        s, arith::CmpIPredicate::eq, offset, buildInteger(s, offset, diagonal));
+    const Value isOne = (Integer(s, in[1]) - in[0]).is(Cmp::eq, diagonal);
     return buildCast(s, buildBoolean(s, isOne), DType::Bool, dtype);
   };
   return node.result(b.map({rows, columns}, mark), dtype);

@@ -138,7 +138,7 @@ static LogicalResult importAveragePool(Node &node, ArrayBuilder &b) {
     const Reducer reducer = overSpace(b, pool->x);
     mean = reducer.keepAxes(reducer.mean(pool->x));
   }
-  return node.result(node.input(0).with(pool->toChannelsFirst(mean)));
+  return node.resultLikeInput(pool->toChannelsFirst(mean));
 }
 
 static LogicalResult importLpPool(Node &node, ArrayBuilder &b) {
@@ -159,8 +159,7 @@ static LogicalResult importLpPool(Node &node, ArrayBuilder &b) {
   };
   const Value sum =
       pool->reduce(Combiner::Add, raise(b.apply<math::AbsFOp>(pool->x), p));
-  return node.result(
-      node.input(0).with(pool->toChannelsFirst(raise(sum, 1 / p))));
+  return node.resultLikeInput(pool->toChannelsFirst(raise(sum, 1 / p)));
 }
 
 OperatorFamily getPoolingOperators() {

@@ -77,7 +77,7 @@ static LogicalResult importMatMul(Node &node, ArrayBuilder &b) {
     return failure();
   if (keepsRows)
     product = b.reshape(*product, {shapeOf(lhs)[0], shapeOf(rhs)[1]});
-  return node.result(node.input(0).with(*product));
+  return node.resultLikeInput(*product);
 }
 
 static Value scale(ArrayBuilder &b, Value array, float factor) {
@@ -116,7 +116,7 @@ static LogicalResult importGemm(Node &node, ArrayBuilder &b) {
   lhs = spreadLeft(node, b, lhs, *space);
   rhs = spreadRight(node, b, scale(b, rhs, alpha), *space);
   const Value y = b.contract(lhs, rhs, 1, *bias);
-  return node.result(node.input(0).with(rank == 1 ? b.take(y, 0, 0) : y));
+  return node.resultLikeInput(rank == 1 ? b.take(y, 0, 0) : y);
 }
 
 OperatorFamily getProductOperators() {

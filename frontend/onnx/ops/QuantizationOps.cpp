@@ -12,10 +12,7 @@ namespace rnnc {
 
 static LogicalResult expectBytes(Node &node, unsigned index) {
   const DType dtype = node.input(index).dtype;
-  if (dtype == DType::Int8 || dtype == DType::UInt8)
-    return success();
-  return node.error("{0} is {1}, but must be int8 or uint8",
-                    node.inputName(index), getName(dtype));
+  return node.expectType(index, dtype == DType::Int8 || dtype == DType::UInt8, "be int8 or uint8");
 }
 
 /// A scale or a zero point for each element of the first input, as floats. The
@@ -52,7 +49,7 @@ static FailureOr<Value> spreadParameter(Node &node, ArrayBuilder &b,
   if (failed(fitted))
     return failure();
   if (!block)
-    return spreadAlong(b, *fitted, *axis, shape);
+    return b.spreadAlong(*fitted, *axis, shape);
   expected[*axis] *= block;
   return b.slice(b.reshape(b.insertAxis(*fitted, *axis + 1, block), expected),
                  *axis, 0, shape[*axis]);

@@ -32,9 +32,9 @@ static Value drawBits(Node &node, ArrayBuilder &b, ArrayRef<Extent> shape,
   const uint64_t salt = ++importer.numRandomNodes << 32 |
                         llvm::bit_cast<uint32_t>(node.getFloat("seed", 0));
   Value key = hash({SeedOp::create(b, scalar),
-                    b.extents(Extent(static_cast<int64_t>(salt)), scalar)});
+                    b.scalar(static_cast<int64_t>(salt))});
   for (auto [depth, counter] : llvm::enumerate(importer.counters))
-    key = mark(hash({key, b.extents(Extent::symbol(counter), scalar)}),
+    key = mark(hash({key, b.scalar(Extent::symbol(counter))}),
                kDrawStepAttr, b.getIndexAttr(static_cast<int64_t>(depth)));
   SmallVector<Value> operands{
       b.broadcast(key, shape),
@@ -46,10 +46,8 @@ static Value drawBits(Node &node, ArrayBuilder &b, ArrayRef<Extent> shape,
 
 /// A number strictly between 0 and 1, from the 23 bits that start at `lowest`.
 static Real toUniform(Scalars &s, Value bits, int64_t lowest = 0) {
-  Value low = arith::TruncIOp::create(
-      s, s.getI32Type(),
-      Value(arith::ShRUIOp::create(s, bits, buildInteger(s, bits, lowest))));
-  Value field = arith::AndIOp::create(s, low, buildInteger(s, low, 0x7fffff));
+  const Value shifted = Integer(s, bits).apply<arith::ShRUIOp>(lowest);
+  const Value field = Integer(s, arith::TruncIOp::create(s, s.getI32Type(), shifted)) & 0x7fffff;
   return (Real(s, arith::SIToFPOp::create(s, s.getF32Type(), field)) + 0.5) *
          0x1p-23;
 }
@@ -127,8 +125,7 @@ static LogicalResult importMultinomial(Node &node, ArrayBuilder &b) {
                      Real(s, buildFloatCast(s, wait.apply<math::LogOp>(),
                                             x[0].getType()));
             });
-  Value order = SortOp::create(b, ArrayType::get(shape, b.getI64Type()), noisy,
-                               /*descending=*/true);
+  Value order = b.sort(noisy, /*descending=*/true);
   return node.result(castTensor(b, {b.take(order, 2, 0), DType::Int64}, dtype));
 }
 

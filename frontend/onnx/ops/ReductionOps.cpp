@@ -8,9 +8,7 @@
 namespace rnnc {
 
 static LogicalResult expectNumbers(Node &node) {
-  if (node.input(0).dtype != DType::Bool)
-    return success();
-  return node.error("{0} is bool, but must hold numbers", node.inputName(0));
+  return node.expectType(0, node.input(0).dtype != DType::Bool, "hold numbers");
 }
 
 //===----------------------------------------------------------------------===//
@@ -243,11 +241,11 @@ static LogicalResult importHardmax(Node &node, ArrayBuilder &b) {
   const Reducer reducer(b, shape, axis);
   const Value best = reducer.locate(Combiner::Max, b.reshape(x.value, shape));
   const Value marks = b.map(
-      {reducer.spread(best), buildPositions(b, shape, axis, b.getI64Type())},
+      {reducer.spread(best), b.positions(shape, axis, b.getI64Type())},
       [](ImplicitLocOpBuilder &b, ValueRange in) {
         return arith::UIToFPOp::create(
             b, b.getF32Type(),
-            arith::CmpIOp::create(b, arith::CmpIPredicate::eq, in[0], in[1]));
+            Value(Integer(b, in[0]).is(Cmp::eq, in[1])));
       });
   return node.result(x.with(b.reshape(marks, x.shape())));
 }

@@ -4,6 +4,7 @@
 #include "frontend/onnx/Importer.h"
 #include "frontend/onnx/Operators.h"
 #include "frontend/onnx/ops/Axes.h"
+#include "ir/dialect/Integer.h"
 
 #include <cmath>
 
@@ -163,15 +164,12 @@ static FailureOr<Value> resizeFirstAxis(Node &node, ArrayBuilder &b,
             RankedTensorType::get({count, taps->width}, type), elements)),
         table);
   };
-  const Value last = b.extents(axis.from - 1, ArrayType::get({}, i64));
+  const Value last = b.scalar(axis.from - 1);
   const Value positions = b.map(
-      {buildPositions(b, table, 0, i64),
+      {b.positions(table, 0, i64),
        constant(ArrayRef(taps->positions), i64), b.broadcast(last, table)},
       [](ImplicitLocOpBuilder &b, ValueRange in) {
-        const Value capped = arith::MinSIOp::create(
-            b, arith::AddIOp::create(b, in[0], in[1]), in[2]);
-        return arith::MaxSIOp::create(b, capped,
-                                      arith::ConstantIntOp::create(b, 0, 64));
+return (Integer(b, in[0]) + in[1]).apply<arith::MinSIOp>(in[2]).apply<arith::MaxSIOp>(0);
       });
   const Value inputs = b.gather(x, positions);
   if (taps->width == 1)

@@ -77,8 +77,8 @@ static LogicalResult importSequenceEmpty(Node &node, ArrayBuilder &) {
 
 static LogicalResult importSequenceConstruct(Node &node, ArrayBuilder &b) {
   Sequence list{{}, node.input(0).dtype, {}};
-  for (unsigned index = 0; index < node.getNumInputs(); ++index)
-    list.runs.push_back(b.insertAxis(node.input(index).value, 0));
+  for (const Value element : node.getInputValues())
+list.runs.push_back(b.insertAxis(element, 0));
   return succeeded(node.expectSameType()) ? node.result(list) : failure();
 }
 
@@ -87,7 +87,7 @@ static LogicalResult importSequenceLength(Node &node, ArrayBuilder &b) {
   if (failed(list))
     return failure();
   return node.result(
-      b.extents(getLength(*list), ArrayType::get({}, b.getI64Type())),
+      b.scalar(getLength(*list)),
       DType::Int64);
 }
 

@@ -20,8 +20,7 @@ static LogicalResult importShape(Node &node, ArrayBuilder &b) {
 }
 
 static LogicalResult importSize(Node &node, ArrayBuilder &b) {
-  return node.result(b.extents(product(node.input(0).shape()),
-                               ArrayType::get({}, b.getI64Type())),
+  return node.result(b.scalar(product(node.input(0).shape())),
                      DType::Int64);
 }
 

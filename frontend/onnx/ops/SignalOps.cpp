@@ -112,7 +112,7 @@ static FailureOr<Value> buildTransform(Node &node, ArrayBuilder &b,
     window = b.convertFloats(window, elementTypeOf(x));
     Value &scaled = ConstantView::match(window) ? table : x;
     scaled = b.apply<arith::MulFOp>(
-        {scaled, spreadAlong(b, window, rankOf(scaled) - 2, shapeOf(scaled))});
+        {scaled, b.spreadAlong(window, rankOf(scaled) - 2, shapeOf(scaled))});
   }
   const ArrayRef<Extent> outputs = shapeOf(table).take_front(2);
   shape.pop_back();
@@ -179,14 +179,9 @@ static LogicalResult importSTFT(Node &node, ArrayBuilder &b) {
                          Access::index(3)};
   const Shape frames = {x.shape()[0], (samples - *length).floorDiv(*hop) + 1,
                         *length, shapeOf(signal)[2]};
-  FailureOr<Value> y;
-  if (failed(node.checkShape(frames)) ||
-      failed(y = buildTransform(
-                 node, b, {*length, false, node.getFlag("onesided", true)},
-                 b.view(signal, Access::fromIndices(indices, 4), frames),
-                 *weights)))
+  if (failed(node.checkShape(frames)))
     return failure();
-  return node.result(x.with(*y));
+  return node.resultLikeInput(buildTransform(node, b, {*length, false, node.getFlag("onesided", true)}, b.view(signal, Access::fromIndices(indices, 4), frames), *weights));
 }
 
 /// A window that is the sum of `terms[k] * cos(k * angle)`.

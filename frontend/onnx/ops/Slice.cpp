@@ -150,22 +150,13 @@ static FailureOr<Value> gatherRange(Node &node, ArrayBuilder &b, Value array,
   if (count == 1 && sharesSign)
     return gatherAlong(b, array, range.axis, start);
 
-  const ArrayType positions = ArrayType::get({count}, b.getI64Type());
-  Value span = b.extents(range.end - range.start, positions.withShape({}));
-  Value indices = b.map(
-      {b.iota(count, b.getI64Type()), b.broadcast(start, count),
-       b.broadcast(span, count)},
+  const Value span = b.scalar(range.end - range.start);
+  const Value indices = b.map(
+      {b.iota(count, b.getI64Type()), b.broadcast(start, count), b.broadcast(span, count)},
       [&](ImplicitLocOpBuilder &s, ValueRange x) {
-        Value offset =
-            arith::MulIOp::create(s, x[0], buildInteger(s, x[0], range.step));
-        Value index = arith::AddIOp::create(s, x[1], offset);
-        Value signs = arith::XOrIOp::create(
-            s, x[1], arith::AddIOp::create(s, x[1], x[2]));
-        Value wraps = arith::CmpIOp::create(s, arith::CmpIPredicate::slt, signs,
-                                            buildInteger(s, signs, 0));
-        return arith::SelectOp::create(
-            s, wraps,
-            buildInteger(s, index, std::numeric_limits<int64_t>::max()), index);
+        const Integer first(s, x[1]), index = first + Integer(s, x[0]) * range.step;
+        const Integer signsDiffer = (first ^ (first + x[2])).is(Cmp::slt, 0);
+        return signsDiffer.select(index.number(INT64_MAX), index);
       });
   return gatherAlong(b, array, range.axis, indices);
 }

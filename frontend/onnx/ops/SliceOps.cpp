@@ -50,14 +50,9 @@ static LogicalResult importConcat(Node &node, ArrayBuilder &b) {
   const std::optional<int64_t> axis = node.findInt("axis");
   if (!axis)
     return node.missing("axis");
-  SmallVector<Value> parts;
-  for (unsigned index = 0; index < node.getNumInputs(); ++index)
-    parts.push_back(node.input(index).value);
-  FailureOr<Value> joined;
-  if (failed(node.expectSameType()) ||
-      failed(joined = buildConcat(node, b, parts, *axis)))
+  if (failed(node.expectSameType()))
     return failure();
-  return node.result(node.input(0).with(*joined));
+  return node.resultLikeInput(buildConcat(node, b, node.getInputValues(), *axis));
 }
 
 FailureOr<SmallVector<Value>> buildSplit(Node &node, ArrayBuilder &b,
@@ -215,13 +210,9 @@ FailureOr<Value> buildGather(Node &node, ArrayBuilder &b, Value array,
 static LogicalResult importGather(Node &node, ArrayBuilder &b) {
   const Tensor data = node.input(0);
   FailureOr<unsigned> axis;
-  FailureOr<Value> slices;
-  if (failed(node.expectIndices(1)) ||
-      failed(axis = node.getAxis("axis", 0, data.rank())) ||
-      failed(slices =
-                 buildGather(node, b, data.value, *axis, node.input(1).value)))
+  if (failed(node.expectIndices(1)) || failed(axis = node.getAxis("axis", 0, data.rank())))
     return failure();
-  return node.result(data.with(*slices));
+  return node.resultLikeInput(buildGather(node, b, data.value, *axis, node.input(1).value));
 }
 
 OperatorFamily getSliceOperators() {

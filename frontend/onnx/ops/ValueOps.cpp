@@ -133,8 +133,7 @@ static LogicalResult importRange(Node &node, ArrayBuilder &b) {
               Value position = buildCast(s, x[0], DType::Int64, dtype);
               if (isFloat(dtype))
                 return Real(s, position) * Real(s, x[2]) + Real(s, x[1]);
-              return arith::AddIOp::create(
-                  s, arith::MulIOp::create(s, position, x[2]), x[1]);
+              return Integer(s, position) * x[2] + x[1];
             }),
       dtype);
 }

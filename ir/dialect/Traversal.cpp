@@ -1,8 +1,22 @@
-#include "passes/Sources.h"
+#include "ir/dialect/Traversal.h"
 
+#include "mlir/IR/Iterators.h"
+#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace rnnc {
+
+Value getViewedValue(Value array) {
+  while (auto view = array.getDefiningOp<ViewOp>())
+    array = view.getSource();
+  return array;
+}
+
+Value getUnderlyingArray(Value array) {
+  while (isa_and_present<ViewOp, ReshapeOp>(array.getDefiningOp()))
+    array = array.getDefiningOp()->getOperand(0);
+  return array;
+}
 
 using Sources = SmallVector<Value, 2>;
 
@@ -43,6 +57,20 @@ Sources getSources(Value value) {
                    : Sources{scatter.getTable(), scatter.getUpdates()};
       })
       .Default([](Operation *) { return Sources(); });
+}
+
+SetVector<Value> getReadValues(Operation *op) {
+  SetVector<Value> values(op->operand_begin(), op->operand_end());
+  getUsedValuesDefinedAbove(op->getRegions(), values);
+  return values;
+}
+
+void eraseDeadOperations(Operation *root) {
+  // From last to first, so that a whole dead chain goes in one walk.
+  root->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
+    if (op != root && isOpTriviallyDead(op))
+      op->erase();
+  });
 }
 
 } // namespace rnnc
