@@ -14,7 +14,7 @@ struct ForeignFile {
   llvm::StringRef kind;
   /// How to get the ONNX model, or if `isStandIn`, the file that was meant.
   llvm::StringRef remedy;
-  /// Whether it stands in for another file, as an archive does.
+  /// Whether it only wraps or points to the file that was meant, as a zip does.
   bool isStandIn = false;
 
   /// As in `this is a gzip archive; unpack it first`.
@@ -24,8 +24,9 @@ struct ForeignFile {
 /// Goes by the contents alone, since such a file often has the expected name.
 std::optional<ForeignFile> recogniseForeignFile(llvm::StringRef bytes);
 
-/// Whether a file of raw weights is text that a download has left in its place.
-/// Weights may begin with any short signature, so no other kind is looked for.
+/// Recognises text, such as a Git LFS pointer, in place of a file of raw
+/// weights. Binary formats are not looked for, since weights may start with any
+/// bytes.
 std::optional<ForeignFile> findStandIn(const llvm::Twine &path);
 
 /// Says that a folder is no model, and which file in it may be one.

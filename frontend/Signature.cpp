@@ -29,7 +29,8 @@ bool ImportOptions::namesInput(StringRef name) const {
          });
 }
 
-LogicalResult Signature::checkNames(ArrayRef<StringRef> inputNames, ArrayRef<StringRef> outputNames) {
+LogicalResult Signature::checkNames(ArrayRef<StringRef> inputNames,
+                                    ArrayRef<StringRef> outputNames) {
   SmallVector<StringRef> allNames(inputNames);
   llvm::append_range(allNames, outputNames);
   llvm::StringSet<> seen;
@@ -90,7 +91,8 @@ LogicalResult Signature::readInput(const ModelDescription::Tensor &declared) {
   const std::optional<DType> dtype = parseDType(declared.type);
   if (!dtype)
     return error("the input {0} has the element type {1}, which is not "
-                 "supported", quote(name), declared.type);
+                 "supported",
+                 quote(name), declared.type);
 
   std::optional<std::vector<DeclaredAxis>> axes = declared.shape;
   for (const auto &flag : options.shapes) {
@@ -110,20 +112,21 @@ LogicalResult Signature::readInput(const ModelDescription::Tensor &declared) {
   if (!axes && constant)
     axes.emplace(constant->values.size() == 1 ? 0 : 1);
   if (!axes)
-    return error("the input {0} has no declared shape; add {1}", quote(name), spellFlag("--shape", name, "N,N,..."));
+    return error("the input {0} has no declared shape; add {1}", quote(name),
+                 spellFlag("--shape", name, "N,N,..."));
   if (axes->size() > kMaxInterfaceRank)
     return error("the input {0} has {1} axes, but at most {2} are supported",
                  quote(name), axes->size(), kMaxInterfaceRank);
 
-  Input &input =
-      inputs.emplace_back(Input{name, *dtype, *axes, constant});
+  Input &input = inputs.emplace_back(Input{name, *dtype, *axes, constant});
   for (auto [index, axis] : llvm::enumerate(input.axes))
     if (!axis.size && axis.name.empty())
       axis.name = name + "_dim" + std::to_string(index);
   return constant ? fitConstant(input) : success();
 }
 
-LogicalResult Signature::defineDims(const llvm::StringMap<int64_t> &pinnedAxes) {
+LogicalResult
+Signature::defineDims(const llvm::StringMap<int64_t> &pinnedAxes) {
   llvm::SetVector<StringRef> names;
   for (const Input &input : inputs)
     for (const DeclaredAxis &axis : input.axes)
@@ -151,8 +154,8 @@ LogicalResult Signature::defineDims(const llvm::StringMap<int64_t> &pinnedAxes) 
     } else if (const int64_t value = pinnedAxes.lookup(name)) {
       namedAxes[name] = value;
       draft.warn(b.getUnknownLoc(),
-                    "the axis " + quote(name) + " is fixed at " + Twine(value) +
-                        ", since no other value fits the model's other shapes");
+                 "the axis " + quote(name) + " is fixed at " + Twine(value) +
+                     ", since no other value fits the model's other shapes");
     } else {
       freeNames.push_back(name.str());
       interface.dims.push_back(
@@ -231,8 +234,10 @@ Signature::defineInputs(ArrayRef<ModelDescription::Tensor> declared,
                         ArrayRef<StringRef> outputNames,
                         const llvm::StringMap<int64_t> &pinnedAxes) {
   if (declared.size() + outputNames.size() > limits::kPorts)
-    return error("the model has more than the limit of {0} inputs and outputs", limits::kPorts);
-  const auto inputNames = llvm::map_to_vector(declared, [](const auto &input) { return StringRef(input.name); });
+    return error("the model has more than the limit of {0} inputs and outputs",
+                 limits::kPorts);
+  const auto inputNames = llvm::map_to_vector(
+      declared, [](const auto &input) { return StringRef(input.name); });
   if (failed(checkNames(inputNames, outputNames)))
     return failure();
   for (const ModelDescription::Tensor &input : declared)
@@ -270,15 +275,16 @@ Signature::defineInputs(ArrayRef<ModelDescription::Tensor> declared,
     interface.outputs.push_back(
         {name.str(), "", DType::Float32, {}, static_cast<unsigned>(index)});
   nameTensors();
-return tensors;
+  return tensors;
 }
 
 //===----------------------------------------------------------------------===//
 // Outputs
 //===----------------------------------------------------------------------===//
 
-LogicalResult Signature::pairState(const ImportOptions::StateFlag &flag, GetInitial getInitial) {
-auto find = [](SmallVectorImpl<Port> &ports, StringRef name) {
+LogicalResult Signature::pairState(const ImportOptions::StateFlag &flag,
+                                   GetInitial getInitial) {
+  auto find = [](SmallVectorImpl<Port> &ports, StringRef name) {
     return llvm::find_if(ports,
                          [&](const Port &port) { return port.name == name; });
   };
@@ -302,15 +308,16 @@ auto find = [](SmallVectorImpl<Port> &ports, StringRef name) {
     return error("{0}, so one cannot be fed back as the other", both);
   ElementsAttr initial;
   if (llvm::Error problem = getInitial(*input).moveInto(initial))
-      return error("--state: the initializer of {0} {1}", quote(flag.input),
-                   llvm::toString(std::move(problem)));
+    return error("--state: the initializer of {0} {1}", quote(flag.input),
+                 llvm::toString(std::move(problem)));
   interface.states.push_back({*input, *output, initial});
   interface.inputs.erase(input);
   interface.outputs.erase(output);
   return success();
 }
 
-LogicalResult Signature::defineOutputs(ArrayRef<Output> outputs, GetInitial getInitial) {
+LogicalResult Signature::defineOutputs(ArrayRef<Output> outputs,
+                                       GetInitial getInitial) {
   if (outputs.empty())
     return error("the model has no outputs");
   SmallVector<Value> results;
@@ -333,9 +340,9 @@ LogicalResult Signature::defineOutputs(ArrayRef<Output> outputs, GetInitial getI
     const Port port = interface.outputs[index];
     const Port &length = interface.addLength(port, results.size());
     draft.warn(b.getUnknownLoc(),
-                  "only the run can tell the length of " + quote(port.name) +
-                      ", so its shape is a bound and the added output " +
-                      quote(length.name) + " counts the rows in use");
+               "only the run can tell the length of " + quote(port.name) +
+                   ", so its shape is a bound and the added output " +
+                   quote(length.name) + " counts the rows in use");
     results.push_back(output.trueLength);
   }
   for (const auto &flag : options.states)
@@ -346,9 +353,8 @@ LogicalResult Signature::defineOutputs(ArrayRef<Output> outputs, GetInitial getI
   });
 
   func::ReturnOp::create(b, results);
-  draft.model.setType(
-      b.getFunctionType(draft.model.front().getArgumentTypes(),
-                        ValueRange(results).getTypes()));
+  draft.model.setType(b.getFunctionType(draft.model.front().getArgumentTypes(),
+                                        ValueRange(results).getTypes()));
   interface.write(draft.model);
   return success();
 }

@@ -11,12 +11,14 @@
 
 namespace rnnc {
 
-/// Builds the arguments, the results and the interface of `@model`. The types of
-/// the outputs are those that the model computes, and not those that it declares.
+/// Builds the arguments, the results and the interface of `@model`. The types
+/// of the outputs are those that the model computes, and not those that it
+/// declares.
 class Signature {
 public:
   Signature(ModelDraft &draft, const ImportOptions &options)
-      : draft(draft), b(draft.builder), interface(draft.interface), options(options) {}
+      : draft(draft), b(draft.builder), interface(draft.interface),
+        options(options) {}
 
   /// Gives the value of each declared input: an argument, or for `--const` a
   /// constant. `pinnedAxes` are free axes that the model allows one value for.
@@ -48,13 +50,15 @@ private:
     const ImportOptions::ConstFlag *constant = nullptr;
   };
 
-  LogicalResult checkNames(ArrayRef<StringRef> inputNames, ArrayRef<StringRef> outputNames);
+  LogicalResult checkNames(ArrayRef<StringRef> inputNames,
+                           ArrayRef<StringRef> outputNames);
   LogicalResult readInput(const ModelDescription::Tensor &declared);
   LogicalResult fitConstant(Input &input);
   LogicalResult defineDims(const llvm::StringMap<int64_t> &pinnedAxes);
   FailureOr<Value> buildConstant(const Input &input, ArrayRef<Extent> shape);
   void nameTensors();
-  LogicalResult pairState(const ImportOptions::StateFlag &flag, GetInitial getInitial);
+  LogicalResult pairState(const ImportOptions::StateFlag &flag,
+                          GetInitial getInitial);
 
   template <typename... Args>
   InFlightDiagnostic error(const char *format, Args &&...args) {

@@ -11,7 +11,8 @@ namespace rnnc {
 constexpr int64_t kMaxShapeElements = 64;
 
 /// An array with its element type in the model, which the IR does not keep:
-/// integers are signless there, a boolean is an `i8`, and a float16 is an `f32`.
+/// integers are signless there, a boolean is an `i8`, and a float16 is an
+/// `f32`.
 struct Tensor {
   Value value;
   DType dtype = DType::Float32;

@@ -32,7 +32,8 @@ std::string spellArgument(StringRef text) {
   return "'" + llvm::join(llvm::split(text, '\''), "'\\''") + "'";
 }
 
-std::string spellFlag(StringRef flag, StringRef name, const llvm::Twine &value) {
+std::string spellFlag(StringRef flag, StringRef name,
+                      const llvm::Twine &value) {
   return flag.str() + " " + spellArgument((name + "=" + value).str());
 }
 

@@ -4,11 +4,11 @@
 
 namespace rnnc {
 
-/// No unit is this large, and the operand's product would be subnormal.
+/// A column below 2^-80 counts as zeros: no real unit calls for such a shift.
 constexpr int kLongestShift = 80;
-/// A half below 2^-14 loses a bit with each halving.
+/// Below 2^-14 a float16 is subnormal, and loses a bit with each halving.
 constexpr int kLeastHalfShift = 14;
-/// A column that is this many bits short is beyond the type's tolerance.
+/// A column that loses this many bits has a larger error than the type allows.
 constexpr int kTolerableLoss = 4;
 
 static float findLargest(ArrayRef<float> row) {
@@ -18,7 +18,7 @@ static float findLargest(ArrayRef<float> row) {
   return largest;
 }
 
-/// How often `size` can double and stay at most 1, or `kVoidShift`.
+/// The largest shift with `size * 2^shift <= 1`, or `kVoidShift` for near 0.
 static int countDoublings(float size) {
   if (size < std::ldexp(1.0F, -kLongestShift))
     return kVoidShift;
@@ -28,8 +28,9 @@ static int countDoublings(float size) {
 namespace {
 /// The sizes of the columns, from the rows that are not all zero.
 struct ColumnSizes {
-  /// Each column's largest magnitude. If `isRelative`, that is in units of the
-  /// largest of its row, so that no shift makes a row's steps coarser.
+  /// Finds each column's largest magnitude. With `isRelative`, a weight is
+  /// first divided by the largest of its row, so no shift can raise a row's
+  /// scale.
   ColumnSizes(ArrayRef<const WeightRows *> matrices, bool isRelative);
 
   /// The largest magnitude of each row in the column's group.
@@ -52,8 +53,8 @@ ColumnSizes::ColumnSizes(ArrayRef<const WeightRows *> matrices, bool isRelative)
         groups[first / depth].push_back(largest);
     });
 
-  // A dead unit's weights are small in every column, and would make a small
-  // column look ordinary. So only the larger rows count in their own units.
+  // A dead unit's row is small throughout. Dividing by its own largest weight
+  // would hide a small column, so no row counts as smaller than a typical one.
   std::vector<float> leastUnits;
   for (std::vector<float> &rows : groups)
     leastUnits.push_back(rows.empty() ? 1 : findTypicalRow(rows));
@@ -68,7 +69,7 @@ ColumnSizes::ColumnSizes(ArrayRef<const WeightRows *> matrices, bool isRelative)
     });
 }
 
-/// A byte's steps are a share of its row's largest weight.
+/// For int8, whose rounding error is a fraction of the row's largest weight.
 static Balance balanceBytes(ArrayRef<const WeightRows *> matrices,
                             bool isTable) {
   const ColumnSizes sizes(matrices, /*isRelative=*/true);
@@ -77,8 +78,8 @@ static Balance balanceBytes(ArrayRef<const WeightRows *> matrices,
   for (auto [column, size] : llvm::enumerate(sizes.columns)) {
     const ArrayRef<float> rows = sizes.getRows(column);
     int shift = countDoublings(size);
-    // One bit is not worth a multiplication. An unused input may be large, but
-    // a table's zeros harm nothing.
+    // A shift of 1 is not worth a multiplication. A product's column of zeros
+    // is voided, since its input may be large, but a table has no such input.
     if (shift < 2 || rows.empty() || std::isinf(rows[0]) ||
         (isTable && shift == kVoidShift))
       shift = 0;
@@ -94,7 +95,8 @@ static Balance balanceBytes(ArrayRef<const WeightRows *> matrices,
   return isEven ? Balance() : balance;
 }
 
-/// A half's steps are a share of the weight itself, until it underflows.
+/// For float16, whose rounding error is a fraction of the weight itself, so
+/// that only weights near underflow need a shift.
 static Balance balanceHalves(ArrayRef<const WeightRows *> matrices) {
   const ColumnSizes sizes(matrices, /*isRelative=*/false);
   Balance balance;

@@ -32,7 +32,7 @@ private:
 
   ArrayBuilder &b;
   const Extent streams;
-  /// Each old value is in one of these.
+  /// Maps each old value to its new one, shared by all streams or one for each.
   IRMapping common, batched;
 };
 } // namespace
@@ -49,8 +49,8 @@ SmallVector<Value> StreamBatcher::getBatched(ValueRange values) {
 }
 
 SmallVector<Value> StreamBatcher::batchScan(ScanOp scan) {
-  // Lengths go with the first axis of each state and output, so the streams and
-  // the sequences of each become one axis there.
+  // A scan's lengths apply to the first axis of its states and outputs. So with
+  // lengths, `[streams, batch, ...]` is merged to `[streams * batch, ...]`.
   Value lengths = scan.getLengths();
   auto join = [&](Value array) {
     if (!lengths)
@@ -109,7 +109,8 @@ SmallVector<Value> StreamBatcher::batchBranch(IfOp branch) {
   return result.getResults();
 }
 
-/// For an operation whose way through depends on each stream's own data.
+/// Runs an operation once for each stream, as a branch on a stream's data
+/// needs.
 SmallVector<Value> StreamBatcher::loopOverStreams(Operation *op,
                                                   ArrayRef<Value> varying) {
   if (op->walk([](ContractOp) {
@@ -182,12 +183,15 @@ static Interface getBatchedInterface(func::FuncOp model) {
   return interface;
 }
 
-/// All streams share the seed, and new or copied ones their counters too. So in
-/// each place of the batch but the first, a counter jumps to a number of its
-/// own.
+/// All streams share the seed, and new or copied streams have equal counters,
+/// so they would draw equal numbers. This hashes each counter with its stream's
+/// position in the batch, except at position 0.
 static Value separateDraws(ArrayBuilder &b, Value counters) {
   return b.map({counters, b.iota(shapeOf(counters)[0], b.getI64Type())},
-               [](ImplicitLocOpBuilder &s, ValueRange x) { return Integer(s, x[1]).is(Cmp::eq, 0).select(x[0], buildHash(s, x[0], x[1]));
+               [](ImplicitLocOpBuilder &s, ValueRange x) {
+                 return Integer(s, x[1])
+                     .is(Cmp::eq, 0)
+                     .select(x[0], buildHash(s, x[0], x[1]));
                });
 }
 

@@ -40,8 +40,8 @@ static LogicalResult chainSums(MapOp map, PatternRewriter &rewriter) {
   if (links.size() > kMostLinks)
     return rewriter.notifyMatchFailure(map, "the chain is long enough");
 
-  // A sum starts before its stage's epilogue, so an addend that the epilogue
-  // could compute would need a stage of its own.
+  // A kernel reads a sum's initial value before it runs its maps. So if a map
+  // computes the addend, chaining would force that map into a separate kernel.
   if (addends.size() == 1 ? isComputation(addends[0].getDefiningOp())
                           : !llvm::all_of(addends, ConstantView::match))
     return rewriter.notifyMatchFailure(map,
@@ -62,9 +62,7 @@ static LogicalResult chainSums(MapOp map, PatternRewriter &rewriter) {
 namespace {
 struct ChainSums : impl::ChainSumsBase<ChainSums> {
 protected:
-  void runOnOperation() override {
-    rewrite(getOperation(), chainSums);
-  }
+  void runOnOperation() override { rewrite(getOperation(), chainSums); }
 };
 } // namespace
 

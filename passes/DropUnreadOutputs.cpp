@@ -1,6 +1,6 @@
+#include "ir/dialect/Scans.h"
 #include "passes/Passes.h"
 #include "passes/Rewriting.h"
-#include "ir/dialect/Scans.h"
 
 namespace rnnc {
 

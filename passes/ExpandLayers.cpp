@@ -114,7 +114,7 @@ static SmallVector<Value> step(Cell<SimpleOp> &cell, Value x,
 static Value zeroEmptySequences(ArrayBuilder &b, Value state, Value lengths) {
   lengths = b.insertAxis(lengths, 1, shapeOf(state)[1]);
   return b.map({state, lengths}, [](ImplicitLocOpBuilder &s, ValueRange x) {
- return Integer(s, x[1]).is(Cmp::eq, 0).select(buildFloat(s, x[0], 0), x[0]);
+    return Integer(s, x[1]).is(Cmp::eq, 0).select(buildFloat(s, x[0], 0), x[0]);
   });
 }
 

@@ -49,7 +49,8 @@ namespace {
 struct FoldZeroState : impl::FoldZeroStateBase<FoldZeroState> {
 protected:
   void runOnOperation() override {
-    rewrite(getOperation(), dropZeroProduct, broadcastZeros<ScanOp>, broadcastZeros<MapOp>);
+    rewrite(getOperation(), dropZeroProduct, broadcastZeros<ScanOp>,
+            broadcastZeros<MapOp>);
   }
 };
 } // namespace

@@ -62,7 +62,8 @@ static ArrayRef<Operation *> takeStage(ArrayRef<Operation *> &group) {
     return (size += own) <= kLargestStage;
   });
   group = group.drop_front(stage.size());
-  // A sum that this cuts no longer starts from what is known ahead.
+  // A product after the cut adds to this stage's result, which is computed in
+  // the step, so it can no longer be hoisted.
   for (Operation *op : group.take_front(kLargestStage))
     if (auto link = dyn_cast<ContractOp>(op))
       link.setHoisted(false);

@@ -22,7 +22,7 @@ static void hoistInvariants(ScanOp scan) {
         }))
       continue;
     op.moveBefore(scan);
-    // A mark from an earlier run says nothing about the scan around this one.
+    // `hoisted` referred to the scan that the product has just left.
     if (auto contract = dyn_cast<ContractOp>(op))
       contract.setHoisted(false);
   }

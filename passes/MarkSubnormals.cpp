@@ -11,8 +11,8 @@
 #include "ir/dialect/Constant.h"
 #include "ir/dialect/External.h"
 #include "ir/dialect/Subnormals.h"
-#include "ir/eval/Element.h"
 #include "ir/dialect/Traversal.h"
+#include "ir/eval/Element.h"
 
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -31,7 +31,7 @@ constexpr double kOrdinary = 0x1p-40;
 constexpr double kMagnifying = 0x1p100;
 /// A power of a subnormal number is negligible from this exponent on.
 constexpr double kVanishingPower = 0.2;
-/// How far a question about one value is followed back.
+/// How many operations back the search from one value goes.
 constexpr unsigned kDeepestQuestion = 64;
 
 /// Whether the value is a constant, and `test` holds for each element. The code
@@ -108,9 +108,9 @@ static bool hasFactor(Value value, function_ref<bool(Operation *)> test) {
   return false;
 }
 
-/// Layers and products are where the time goes, and where decayed weights and
-/// states are met, so they flush. The exceptions work on numbers that are
-/// meant to be tiny: the probabilities of a softmax, or a subnormal guard.
+/// Whether a product may flush subnormals. Nearly all may: they take most of
+/// the time, and often meet decayed weights and states. The exceptions work on
+/// numbers that are meant to be tiny: a softmax's results, or a tiny epsilon.
 static bool mayFlush(ContractOp product) {
   auto isOftenTiny = [](Value factor) {
     return hasFactor(factor, [](Operation *op) {
@@ -184,7 +184,7 @@ bool SubnormalMarker::isSafe(Value value, unsigned depth) {
     return true;
   if (depth == kDeepestQuestion)
     return false;
-  // The answer is no while it is sought, which ends a circle through a scan.
+  // A scan's state depends on itself, so count as unsafe during the search.
   if (auto [known, isNew] = answers.try_emplace(value, false); !isNew)
     return known->second;
   bool safe = holdsForConstant(
@@ -226,7 +226,8 @@ ValueRange SubnormalMarker::getMagnified(Operation *op) {
         return allIf(!vanishes).take_front();
       })
       .Case([&](arith::MulFOp product) { return allIf(isMagnifying(product)); })
-      // Whoever writes a tiny guard means it to count, if only for the caller.
+      // A subnormal epsilon is deliberate, so keep it even if nothing here
+      // would magnify it.
       .Default([&](Operation *) { return allIf(isTinyGuard(op)); });
 }
 

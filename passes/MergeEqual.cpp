@@ -7,8 +7,9 @@
 
 namespace rnnc {
 
-/// Marks keep equal regions apart while what they read has yet to be merged, so
-/// a model with no more than this many gets none.
+/// With more scans and branches than this, each is marked with a hash of what
+/// it reads, so that CSE compares few of them. The mark has a price: two whose
+/// operands are only merged in the same run stay apart.
 constexpr size_t kMostUnmarkedRegions = 64;
 constexpr StringLiteral kReadsMark = "rnn.reads";
 

@@ -9,8 +9,8 @@ namespace rnnc {
 #define GEN_PASS_DEF_MERGESCANS
 #include "passes/Passes.h.inc"
 
-/// A cell of so many multiply-adds spends longer waiting for its own results
-/// than computing, and a few such cells fit in a processor's window together.
+/// A cell of at most 1,024 multiply-adds spends longer waiting for its own
+/// results than computing. An out-of-order core can overlap about four of them.
 constexpr int64_t kTinyCellWork = 1024, kMergedCellWork = 4 * kTinyCellWork;
 
 /// Running layers a step apart takes a second copy of each cell.

@@ -28,9 +28,9 @@ static Value computeView(ArrayBuilder &b, Operation *op, const Access &access,
   return rebuild(b, op, viewOperands(op, access, shape, view));
 }
 
-/// The elements that a part has in the calls that repeat none of them. Those
-/// are the calls to be fast for, so a repeat moves up to where the array is
-/// stored, and does not keep a producer from fusing with its reader.
+/// The size of a part in the usual call, where no axis is broadcast at run
+/// time. Counting so lets such a broadcast move up to the stored array, where
+/// it does not keep a producer from fusing with its reader.
 static Extent countUnrepeated(const ViewedPart &part, ArrayRef<Extent> source) {
   Shape shape = part.shape;
   for (auto [extent, steps] : llvm::zip(shape, part.access.steps))
@@ -196,7 +196,9 @@ namespace {
 struct MoveViews : impl::MoveViewsBase<MoveViews> {
 protected:
   void runOnOperation() override {
-    rewrite(getOperation(), raiseSlices<MapOp>, raiseSlices<ContractOp>, raiseSliceOfConcat, sinkBelowMap, keepMemoryOrder<MapOp>, keepMemoryOrder<ConcatOp>);
+    rewrite(getOperation(), raiseSlices<MapOp>, raiseSlices<ContractOp>,
+            raiseSliceOfConcat, sinkBelowMap, keepMemoryOrder<MapOp>,
+            keepMemoryOrder<ConcatOp>);
   }
 };
 } // namespace

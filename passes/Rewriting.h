@@ -15,7 +15,8 @@ namespace rnnc {
 void applyPatterns(func::FuncOp model, RewritePatternSet &&patterns);
 /// The same, for patterns that are functions.
 template <typename... Ops>
-void rewrite(func::FuncOp model, LogicalResult (*...functions)(Ops, PatternRewriter &)) {
+void rewrite(func::FuncOp model,
+             LogicalResult (*...functions)(Ops, PatternRewriter &)) {
   RewritePatternSet patterns(model.getContext());
   (patterns.add(functions), ...);
   applyPatterns(model, std::move(patterns));
@@ -32,8 +33,8 @@ Value rebuild(ArrayBuilder &b, Operation *op, ValueRange operands);
 /// that all have one more axis at the front.
 Value rebuildStacked(ArrayBuilder &b, Operation *op, ValueRange operands);
 
-/// The operands with which `rebuild` gives a view of what `op` computes. `view`
-/// is to make each from the old one.
+/// To compute only a view of `op`'s result, `rebuild` it on views of its
+/// operands. This gives those, each made by a call of `view`.
 SmallVector<Value>
 viewOperands(Operation *op, const Access &access, ArrayRef<Extent> shape,
              function_ref<Value(Value, const Access &, ArrayRef<Extent>)> view);

@@ -59,9 +59,9 @@ void WeightRows::forEach(
 }
 
 namespace {
-/// Finds a row of ordinary weights that a few far larger ones would wipe out.
-/// Those may belong to a tiny input that few units read. They may also belong
-/// to an ordinary one, so balancing their column could harm all other rows.
+/// Finds a row in which a few huge weights would make the ordinary ones round
+/// to 0 in int8. Shifting their column is no cure, since it could harm the
+/// other rows, so such a matrix is not narrowed.
 class OutlierSearch {
 public:
   void addRow(ArrayRef<float> row, float largest);
@@ -99,7 +99,7 @@ bool OutlierSearch::isFound() {
 }
 
 float findTypicalRow(MutableArrayRef<float> sizes) {
-  // So many rows are not all small in one column by chance.
+  // Look at no fewer rows than this, so that a few outliers cannot decide.
   constexpr size_t kTellingRows = 8;
   llvm::sort(sizes, std::greater<>());
   return sizes.take_front(std::max(kTellingRows, sizes.size() / 4)).back();

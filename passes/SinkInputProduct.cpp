@@ -35,8 +35,9 @@ static Access getAccess(Value array) {
   return view ? view.getAccess() : Access::identity(rankOf(array));
 }
 
-/// Whether a product in this value's place could share a stage with its users.
-/// One that fed another product would land on the scan's critical path.
+/// Whether only maps and `init` operands read the value, so that a product in
+/// its place would join their stage. A product that fed another one's factor
+/// would add a stage to each step.
 static bool feedsEpilogues(Value value) {
   return llvm::all_of(value.getUses(), [](OpOperand &use) {
     Operation *user = use.getOwner();

@@ -11,11 +11,11 @@ namespace rnnc {
 #define GEN_PASS_DEF_WIDENFUNCTIONS
 #include "passes/Passes.h.inc"
 
-/// How many maps may lie between a function and the step that it decides.
+/// How many maps may lie between a function and the rounding that follows it.
 constexpr unsigned kLongestFormula = 16;
 
-/// Whether the last digit of an operand can change the result by a whole step.
-/// A comparison that only chooses a branch of a formula, as in a ReLU, cannot.
+/// Whether the result can jump when the last digit of an operand changes, as
+/// that of a floor can. The comparison in a ReLU cannot: its branches meet.
 static bool makesSteps(Operation &op) {
   if (!isa<arith::CmpFOp>(op))
     return isa<arith::FPToSIOp, arith::FPToUIOp, math::FloorOp, math::CeilOp,
@@ -41,7 +41,8 @@ static bool isWorthWidening(Operation &op) {
 }
 
 /// Whether the map is plain float32 arithmetic, which means the same in
-/// float64. A part of a sum, as in a softmax, must stay what was summed.
+/// float64. A map that is also summed, as in a softmax, must keep the values of
+/// that sum.
 static bool canWiden(MapOp map) {
   auto isFloat32 = [](Value array) { return elementTypeOf(array).isF32(); };
   auto isPlain = [](Operation &op) {

@@ -5,8 +5,8 @@
 
 namespace rnnc {
 
-/// Each repeated extent makes the questions about later ones longer. Past this
-/// many, extents that meet must be equal.
+/// Each extent that may be broadcast makes the proofs about later ones slower.
+/// Past this many, the extents of two operands must be equal.
 constexpr unsigned kMostRepeatedExtents = 64;
 
 Conditions collectConditions(func::FuncOp model) {
@@ -62,8 +62,8 @@ bool Broadcasts::repeatsNeedlessly(ArrayRef<Condition> conditions) const {
   });
 }
 
-/// Gives an axis with no bound that of the axis that it meets, so that one
-/// `--dim` is enough to bound the workspace.
+/// If only one of two dims has an upper bound, gives it to the other too, so
+/// that one `--dim` is enough to bound the workspace.
 static bool shareBound(const Extent &a, const Extent &b,
                        MutableArrayRef<Dim> dims) {
   auto find = [&](const Extent &extent) {
@@ -141,7 +141,7 @@ FailureOr<Extent> Node::broadcastExtents(const Extent &extent,
     return both;
   }
 
-  // One element that is repeated no times leaves none.
+  // Broadcasting 1 against 0 gives 0, so there the result is not the maximum.
   const bool mayBeEmpty = broadcasts.mayBeEmpty(extent, model) ||
                           broadcasts.mayBeEmpty(other, model);
   Extent least = repeats ? extent : other, result = repeats ? other : extent;

@@ -10,10 +10,11 @@
 
 namespace rnnc {
 
-/// Where the extents `n` and `m` meet, ONNX repeats whichever is 1. Code that
-/// is ready for that has an axis `max(n, m)`, which later steps cannot match
-/// with either. So the two are taken as equal wherever the rest of the model
-/// rules out that one is 1 and the other is more.
+/// Where two operands have the extents `n` and `m` along one axis, ONNX repeats
+/// whichever is 1. Code that allows for that has an axis of `max(n, m)`, which
+/// later passes cannot match with either. So `n` and `m` are taken as equal
+/// wherever the rest of the model rules out that one is 1 and the other is
+/// more.
 class Broadcasts {
 public:
   /// Whether a call may give 1 for `extent` and more for `other`.
@@ -22,19 +23,21 @@ public:
 
   /// Whether `mayRepeat` has said yes.
   bool repeatsAny() const { return numRepeated > 0; }
-  /// Whether it has done so where the conditions of a later node say no.
+  /// Whether `mayRepeat` said yes to a case that these conditions rule out.
   bool repeatsNeedlessly(ArrayRef<Condition> conditions) const;
 
-  /// Lets the caller leave out each dim that only one extent fits, unless it is
-  /// repeated. Those come last among the dims. Axes that meet share a bound.
+  /// A dim that is only free so that it can be 1 and broadcast gets a default:
+  /// the extent that needs no broadcast. Such dims move to the end. Two dims
+  /// that are broadcast against each other also share any upper bound.
   void giveDefaults(ImplicitLocOpBuilder &b, func::FuncOp model,
                     SmallVectorImpl<Dim> &dims) const;
 
-  /// If not, extents that meet must be equal, or fixed at 1.
+  /// If false, only an extent that is fixed at 1 is ever broadcast.
   bool isEnabled = true;
-  /// What an earlier attempt found that every call must meet.
+  /// The model's requirements, as an earlier attempt at the import found them.
   Conditions learned;
-  /// The axes of `--stream`. A chunk of one step is no sequence of one step.
+  /// The axes of `--stream`. These are never broadcast: a chunk may have one
+  /// frame though the whole sequence has many.
   SmallVector<std::string> streamedSymbols;
 
 private:

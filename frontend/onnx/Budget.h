@@ -19,7 +19,7 @@ llvm::Error checkInlinedSize(const ModelFile &file);
 /// Listens to the importer's builder, and adds up what it folds.
 class Budget : public RewriterBase::Listener {
 public:
-  /// A constant of the file costs nothing, and allows for more folding.
+  /// Reading a constant of the file is free, and raises the limits on folding.
   void addWeights(ElementsAttr weights);
   /// Counts one more node. The error says which limit has been passed.
   llvm::Error admitNode();

@@ -17,7 +17,8 @@ Value FixedLength::mark(ArrayBuilder &b, Value array,
                         const AxisMark &mark) const {
   if (!length || shapeOf(array)[mark.axis].staticOr(0) < 2)
     return array;
-  // A mark would hide these from importers that need their values.
+  // Leave other inputs and known integers unmarked: importers may need their
+  // values, and cannot see through a mark.
   const Value base = getUnderlyingArray(array);
   const auto argument = dyn_cast<BlockArgument>(base);
   if ((argument && isa<func::FuncOp>(argument.getOwner()->getParentOp()) &&
@@ -31,8 +32,9 @@ Value FixedLength::markCut(ArrayBuilder &b, Value array, unsigned axis,
                            const Extent &count) const {
   if (count != 1)
     return mark(b, array, {AxisMark::Kind::Cut, axis, count.staticOr(0)});
-  // One frame is the last, or is refused. But the last of every second frame
-  // must not pass for the last of all.
+  // The stream pass takes a read of one frame as the last frame, or refuses it.
+  // That needs no mark, except that `x[::2][-1]` must not be composed into a
+  // view that looks like `x[-1]`.
   auto view = array.getDefiningOp<ViewOp>();
   if (!length || !view ||
       llvm::all_of(view.getAccess().steps[axis],
@@ -43,7 +45,7 @@ Value FixedLength::markCut(ArrayBuilder &b, Value array, unsigned axis,
 
 Value FixedLength::markPieces(ArrayBuilder &b, Value array,
                               ArrayRef<Extent> shape, unsigned inferred) const {
-  // Only an axis within which the inferred one begins is at stake.
+  // Only the axis that the reshape splits just before its -1 needs a mark.
   Extent pieces = product(shape.take_front(inferred));
   for (auto [axis, extent] : llvm::enumerate(shapeOf(array))) {
     if (pieces.staticOr(0) > 1 && pieces.getStatic() < extent.staticOr(0))
@@ -83,7 +85,8 @@ LogicalResult FixedLength::followMeasures(Node &node,
       output.measure =
           mayBeLength && showsLength(array) ? Measure::Length : Measure::Extent;
     } else if (isKnown) {
-      // These take a shape, and give something else.
+      // These read a shape from one operand, but their elements come from
+      // another, so a length in the shape does not pass into the result.
       if (!llvm::is_contained({"ConstantOfShape", "Expand", "Reshape", "Tile"},
                               type) ||
           (type != "ConstantOfShape" && node.edge(0).measure != Measure::None))

@@ -1,6 +1,6 @@
-// A model that was exported for a fixed length spells that length out, in more
-// than one way. For `--stream`, importers mark each number that would mean
-// something else at another length; see `ir/dialect/AxisMark.h`.
+// A model that was exported for 24 frames has that 24, and numbers derived from
+// it, in its constants. For `--stream`, importers mark each array whose reader
+// would act otherwise at another length; see `ir/dialect/AxisMark.h`.
 
 #ifndef RNNC_FRONTEND_ONNX_FIXEDLENGTH_H
 #define RNNC_FRONTEND_ONNX_FIXEDLENGTH_H
@@ -10,8 +10,9 @@
 
 namespace rnnc {
 
-/// Does nothing unless a streamed input has a fixed length. Each function that
-/// marks gives the array to read in place of the given one.
+/// Does nothing unless a streamed input has a fixed length. Each `mark`
+/// function returns the array that the caller must read in place of the given
+/// one.
 class FixedLength {
 public:
   /// Takes note of an input that is to be streamed along `axis`.
@@ -26,8 +27,8 @@ public:
   Value markPieces(ArrayBuilder &b, Value array, ArrayRef<Extent> shape,
                    unsigned inferred) const;
 
-  /// Sets `Edge::measure` in the outputs of a node. Reports a node that
-  /// computes on the length as data.
+  /// Sets `Edge::measure` in the outputs of a node. Refuses a node that uses
+  /// the length as data, such as a division by it.
   LogicalResult followMeasures(Node &node, MutableArrayRef<Edge> outputs) const;
 
 private:

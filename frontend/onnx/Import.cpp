@@ -4,8 +4,8 @@
 #include "frontend/onnx/LostConstants.h"
 #include "frontend/onnx/Operators.h"
 #include "frontend/onnx/OptionalInputs.h"
-#include "frontend/onnx/weights/Structure.h"
 #include "frontend/onnx/Tidy.h"
+#include "frontend/onnx/weights/Structure.h"
 
 #include "mlir/IR/Verifier.h"
 
@@ -141,14 +141,16 @@ static LogicalResult importInputs(Importer &importer, Signature &signature,
         continue;
       importer.fixedLength.addInput(tensor.value, axis);
       if (const std::optional<StringRef> symbol =
-              tensor.shape()[llvm::mod(axis, int64_t{tensor.rank()})].trySymbol())
+              tensor.shape()[llvm::mod(axis, int64_t{tensor.rank()})]
+                  .trySymbol())
         importer.broadcasts.streamedSymbols.push_back(symbol->str());
     }
   }
   return success();
 }
 
-static LogicalResult buildModel(Importer &importer, Signature &signature, const ImportOptions &options) {
+static LogicalResult buildModel(Importer &importer, Signature &signature,
+                                const ImportOptions &options) {
   ModelFile &file = importer.file;
   const onnx::GraphProto &graph = file.proto->graph();
   Scope scope(getOpset(file.proto->opset_import()).value_or(1));
@@ -158,13 +160,15 @@ static LogicalResult buildModel(Importer &importer, Signature &signature, const 
   if (failed(outputs))
     return failure();
 
-  // The declared outputs tell which axes the exporter saw a Squeeze drop.
+  // A Squeeze without axes was taken to keep the free axes. If the outputs then
+  // have other ranks than they declare, start again and drop those axes.
   if (importer.guessedSqueeze && !file.squeezesRunTimeAxes &&
       !hasDeclaredRanks(graph, *outputs)) {
     file.squeezesRunTimeAxes = importer.mustRestart = true;
     return failure();
   }
-  // A later node may show that two extents which met earlier are equal.
+  // If a later node rules out a broadcast that an earlier one allowed for,
+  // start again with that knowledge.
   if (importer.broadcasts.repeatsAny() && file.conditions.empty()) {
     Conditions conditions = collectConditions(importer.model);
     if (!conditions.empty() &&
@@ -200,7 +204,7 @@ ImportResult importModel(SourceModel model, const ImportOptions &options,
   context.loadDialect<RnnDialect>();
   const Location loc = UnknownLoc::get(&context);
   llvm::Expected<ModelFile> file = openModel(std::move(model));
-if (!file) {
+  if (!file) {
     emitError(loc, llvm::toString(file.takeError()));
     return {};
   }
@@ -210,7 +214,7 @@ if (!file) {
       failed(prepare(*file)))
     return {};
 
-  // Each restart settles one of finitely many questions about axes.
+  // This ends: each restart settles one of finitely many questions about axes.
   while (true) {
     OwningOpRef<ModuleOp> module = ModuleOp::create(loc);
     Importer importer(*file, context);
@@ -220,8 +224,9 @@ if (!file) {
         func::FuncOp::create(b, "model", b.getFunctionType({}, {}));
     b.setInsertionPointToStart(importer.model.addEntryBlock());
 
-    // Some operators need to know that extents are equal, or fixed. So what is
-    // refused with axes that the run may repeat is tried again without.
+    // Some operators need extents that are equal, or fixed. So after an error
+    // in a model that broadcasts at run time, start again without such
+    // broadcasts.
     const ScopedDiagnosticHandler retry(&context, [&](Diagnostic &diagnostic) {
       if (diagnostic.getSeverity() != DiagnosticSeverity::Error ||
           !importer.broadcasts.repeatsAny())
@@ -242,7 +247,7 @@ if (!file) {
 }
 
 llvm::Expected<ModelDescription> describeModel(const SourceModel &model) {
-llvm::Expected<ModelFile> file = openModel(model);
+  llvm::Expected<ModelFile> file = openModel(model);
   if (!file)
     return file.takeError();
   const onnx::ModelProto &proto = *file->proto;
@@ -252,9 +257,9 @@ llvm::Expected<ModelFile> file = openModel(model);
   description.opset = getOpset(proto.opset_import()).value_or(0);
   llvm::StringSet<> initializers, seen;
   for (const onnx::TensorProto &weight : proto.graph().initializer()) {
-initializers.insert(weight.name());
-description.parameters += countStoredElements(weight);
-}
+    initializers.insert(weight.name());
+    description.parameters += countStoredElements(weight);
+  }
   for (const onnx::ValueInfoProto &input : proto.graph().input()) {
     if (!seen.insert(input.name()).second)
       continue;

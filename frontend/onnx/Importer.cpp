@@ -82,7 +82,8 @@ FailureOr<Tensor> Importer::importTensor(const onnx::TensorProto &proto,
   }
   budget.addWeights(attr);
   const Tensor result{builder.constant(attr), *toDType(proto.data_type())};
-  // Other integers may be quantised weights.
+  // Booleans and int64s are never weights. Other integers may be quantised
+  // ones.
   if (result.dtype != DType::Bool && result.dtype != DType::Int64)
     markTrained(result.value);
   return result;
@@ -103,7 +104,8 @@ struct Importer::Body {
 FailureOr<SmallVector<Edge>> Importer::importBody(const Body &body,
                                                   Scope &scope) {
   const Location loc = builder.getLoc();
-  // `checkInlinedSize` cannot see where a graph that is an argument ends up.
+  // `checkInlinedSize` misses the depth of a graph that is passed to a
+  // function.
   if (depth > limits::kCallDepth)
     return error(loc, "functions and subgraphs nest deeper than the limit of " +
                           Twine(limits::kCallDepth));
@@ -271,7 +273,7 @@ LogicalResult Importer::importCall(Node &call,
   llvm::StringMap<const onnx::AttributeProto *> arguments;
   for (const std::string &name : function.attribute())
     arguments[name] = call.lookup(name);
-  // Blobs borrow from the model's messages, so the defaults join those.
+  // Constants point into the model's messages, so the model owns these too.
   const onnx::NodeProto *&defaults = file.functionDefaults[&function];
   if (!defaults)
     defaults = readDefaults(function, *file.proto);
@@ -284,7 +286,9 @@ LogicalResult Importer::importCall(Node &call,
   scope.arguments = &arguments;
   for (auto [index, name] : llvm::enumerate(function.input()))
     scope.define(name, call.edge(index));
-  return call.results(importBody({function.node(), llvm::to_vector_of<StringRef>(function.output()), {}}, scope));
+  return call.results(importBody(
+      {function.node(), llvm::to_vector_of<StringRef>(function.output()), {}},
+      scope));
 }
 
 } // namespace rnnc

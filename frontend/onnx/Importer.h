@@ -3,13 +3,12 @@
 #ifndef RNNC_FRONTEND_ONNX_IMPORTER_H
 #define RNNC_FRONTEND_ONNX_IMPORTER_H
 
+#include "frontend/Import.h"
+#include "frontend/ModelDraft.h"
 #include "frontend/onnx/Broadcasts.h"
 #include "frontend/onnx/Budget.h"
 #include "frontend/onnx/FixedLength.h"
 #include "frontend/onnx/Node.h"
-#include "frontend/Import.h"
-#include "frontend/ModelDraft.h"
-
 
 namespace onnx {
 class FunctionProto;
@@ -37,7 +36,7 @@ private:
   llvm::StringMap<Edge> edges;
 };
 
-/// A model, and what outlasts one attempt to import it.
+/// A model, and all that must survive when its import starts again.
 struct ModelFile : SourceModel {
   /// By their names as operators.
   llvm::StringMap<const onnx::FunctionProto *> functions;
@@ -45,7 +44,7 @@ struct ModelFile : SourceModel {
   /// For each function, a node that holds the defaults of its attributes.
   DenseMap<const onnx::FunctionProto *, const onnx::NodeProto *>
       functionDefaults;
-  /// By the names of their inputs, the initializers that states start from.
+  /// The initializers of `--state` inputs, by name. `NAME_reset` stores them.
   std::map<std::string, std::shared_ptr<onnx::TensorProto>> resetValues;
 
   /// The axes, by name, that the model allows only one value for.
@@ -84,16 +83,17 @@ public:
   /// An error, with the notes of the branches that it arises in.
   InFlightDiagnostic error(Location loc, const Twine &message);
 
-  /// As `getKnownExtents`, for an array that the node at hand will not compute.
-  /// The call is refused if int32 arithmetic on the way to it wraps around.
+  /// As `getKnownExtents`, for an array that becomes a shape, and so is never
+  /// computed. It adds run-time checks that int32 arithmetic did not wrap.
   std::optional<Shape> readExtents(Value array);
   /// The elements of an integer array, which may read integer inputs of the
   /// model through `rnn.bind`.
   std::optional<Shape> resolveExtents(Value array);
-  /// The elements of two integer arrays, over symbols for whatever only the run
-  /// can tell. That shows how they relate, as `offset` and `offset + 4` do.
+  /// The elements of two integer arrays, with a placeholder symbol for each
+  /// value that only the run can tell. That is enough to see that `offset` and
+  /// `offset + 4` differ by 4.
   std::optional<std::pair<Shape, Shape>> relateExtents(Value a, Value b);
-  /// Whether an extent has a symbol of `relateExtents`, which no IR may hold.
+  /// Whether an extent has such a placeholder. Those must never reach the IR.
   static bool isOpaque(const Extent &extent);
   /// Whether what is being built runs on every call.
   bool isAtTopLevel() const;
@@ -129,7 +129,7 @@ private:
   Budget budget;
   /// The number of graphs and functions around the node at hand.
   unsigned depth = 0;
-  /// What `readExtents` took to fit in an int32, for the node at hand.
+  /// The values that `readExtents` assumed to fit in an int32, in this node.
   Shape unwrapped;
 };
 

@@ -8,7 +8,6 @@
 
 namespace rnnc {
 
-
 /// Bounds the search through a long chain of arithmetic.
 constexpr unsigned kMaxRebuilt = 1000;
 
@@ -21,8 +20,8 @@ std::optional<Shape> Importer::readExtents(Value array) {
 }
 
 LogicalResult Importer::requireNoWrapping(Node &node) {
-  // A value within the size of a tensor wraps only for 2^31 elements and more,
-  // and there the model means the value that has not.
+  // A value that is at most the input's size needs no check. It could wrap only
+  // for 2^31 elements, and even then the model means the unwrapped value.
   const Extent size = node.input(0) ? product(node.input(0).shape()) : 0;
   const char *what = "a value of int32 arithmetic on shapes";
   for (const Extent &value : unwrapped)
@@ -124,7 +123,7 @@ std::optional<Shape> Importer::resolveExtents(Value array) {
   });
   if (std::optional<Shape> extents = rebuilder.getExtents(array))
     return extents;
-  // A needless bind would refuse calls that are valid.
+  // Take back the new binds: each would refuse calls whose input is below 1.
   for (BindOp bind : llvm::make_early_inc_range(model.getOps<BindOp>()))
     if (!before.contains(bind.getSymbol()))
       bind.erase();
@@ -195,7 +194,8 @@ InFlightDiagnostic Node::reportUnknown(unsigned index) {
 static LogicalResult expectIntegers(Node &node, unsigned index) {
   if (!node.input(index))
     return node.error("input {0} is missing", index + 1);
-  return node.expectType(index, !isFloat(node.input(index).dtype), "hold integers");
+  return node.expectType(index, !isFloat(node.input(index).dtype),
+                         "hold integers");
 }
 
 FailureOr<Shape> Node::getExtents(unsigned index) {
@@ -221,11 +221,13 @@ FailureOr<SmallVector<double>> Node::getConstantFloats(unsigned index) {
     return error("input {0} is missing", index + 1);
   if (failed(expectFloat(index)))
     return failure();
-  const std::optional<HostArray> array = HostArray::matchConstant(input(index).value);
+  const std::optional<HostArray> array =
+      HostArray::matchConstant(input(index).value);
   if (!array || !tryStatic(input(index).shape()))
     return reportUnknown(index);
   if (array->getNumElements() > kMaxShapeElements)
-    return error("{0} has {1} elements, which is too many", inputName(index), array->getNumElements());
+    return error("{0} has {1} elements, which is too many", inputName(index),
+                 array->getNumElements());
   SmallVector<double> elements(array->getNumElements());
   Cursor cursor(*array);
   for (double &element : elements)

@@ -3,9 +3,9 @@
 #ifndef RNNC_FRONTEND_ONNX_NODE_H
 #define RNNC_FRONTEND_ONNX_NODE_H
 
-#include "ir/dialect/ArrayBuilder.h"
 #include "frontend/Tensor.h"
 #include "ir/Spelling.h"
+#include "ir/dialect/ArrayBuilder.h"
 #include "ir/dialect/Traversal.h"
 
 #include "llvm/ADT/StringSet.h"
@@ -23,11 +23,11 @@ class Scope;
 
 /// An ONNX sequence. It exists only during the import.
 struct Sequence {
-  /// Each run stacks some consecutive elements along its first axis.
+  /// The elements, in groups: each array stacks some along its first axis.
   SmallVector<Value, 2> runs;
   DType dtype = DType::Float32;
-  /// In a loop's body, the carried value whose elements come before the runs.
-  /// Such a sequence can only be appended to.
+  /// Set in a loop's body, where the sequence starts with the unknown elements
+  /// of the carried value of this number. It can then only be appended to.
   std::optional<unsigned> carriedPrefix;
 };
 
@@ -76,9 +76,9 @@ public:
   /// Null if the input is left out.
   Tensor input(unsigned index) const { return edge(index).tensor; }
   Edge edge(unsigned index) const;
-/// The arrays of the inputs that are present.
-SmallVector<Value> getInputValues() const;
-  /// For an importer that hands the node on to that of a plainer operator.
+  /// The arrays of the inputs that are present.
+  SmallVector<Value> getInputValues() const;
+  /// Replaces an input, as when the node is passed on to another importer.
   void setInput(unsigned index, Tensor tensor) { inputs[index] = tensor; }
   /// The input's name in the model, in quotes.
   std::string inputName(unsigned index) const;
@@ -95,7 +95,9 @@ SmallVector<Value> getInputValues() const;
     return result(Tensor{value, dtype});
   }
   /// The same, with the element type of the first input. Passes a failure on.
-  LogicalResult resultLikeInput(FailureOr<Value> value) { return failed(value) ? failure() : result(input(0).with(*value)); }
+  LogicalResult resultLikeInput(FailureOr<Value> value) {
+    return failed(value) ? failure() : result(input(0).with(*value));
+  }
   /// Sets all outputs, and succeeds. Passes a failure on.
   LogicalResult results(const FailureOr<SmallVector<Edge>> &values);
 
@@ -204,7 +206,7 @@ SmallVector<Value> getInputValues() const;
   FailureOr<Shape> broadcastShapes(ArrayRef<Extent> a, ArrayRef<Extent> b);
   /// A view of the array with a shape that `broadcastShapes` gave for its own.
   Value spread(Value array, ArrayRef<Extent> shape);
-  /// The step with which such a view reads one axis.
+  /// The step with which `spread` reads one axis: 0 repeats it, and 1 walks it.
   Extent getBroadcastStep(const Extent &extent, const Extent &result) const;
   /// Replaces the arrays by views of one shape.
   LogicalResult broadcast(MutableArrayRef<Value> arrays);
@@ -244,7 +246,8 @@ private:
   Location loc;
   SmallVector<Edge> inputs, outputs;
   llvm::StringSet<> read;
-  /// The extents to which only the run can tell whether an axis is repeated.
+  /// The extents of results along which an operand may be broadcast at run
+  /// time.
   Shape repeatedTo;
   bool hasFailed = false;
 };

@@ -20,7 +20,8 @@ LogicalResult Node::expectRank(unsigned index, unsigned rank) {
 LogicalResult Node::expectType(unsigned index, bool fits, StringRef demand) {
   if (fits)
     return success();
-  return error("{0} is {1}, but must {2}", inputName(index), getName(input(index).dtype), demand);
+  return error("{0} is {1}, but must {2}", inputName(index),
+               getName(input(index).dtype), demand);
 }
 
 LogicalResult Node::expectFloat(unsigned index) {
@@ -29,7 +30,8 @@ LogicalResult Node::expectFloat(unsigned index) {
 
 LogicalResult Node::expectIndices(unsigned index) {
   const DType dtype = input(index).dtype;
-  return expectType(index, dtype == DType::Int32 || dtype == DType::Int64, "be int32 or int64");
+  return expectType(index, dtype == DType::Int32 || dtype == DType::Int64,
+                    "be int32 or int64");
 }
 
 LogicalResult Node::expectSameType(unsigned first, unsigned end) {
@@ -49,7 +51,7 @@ bool provablyDiffer(const Extent &a, const Extent &b) {
 /// If the equation leaves one of the model's axes a single value, records that
 /// value. The import then starts again, and makes better code with it.
 static bool pinAxis(Importer &importer, const Extent &a, const Extent &b) {
-  // Each costs a whole import. Any further ones are checked by the call.
+  // Each pinned axis repeats the import. Further ones are checked at run time.
   constexpr size_t kMostPinnedAxes = 64;
   if (importer.file.pinnedAxes.size() >= kMostPinnedAxes)
     return false;
@@ -83,7 +85,7 @@ FailureOr<Extent> Node::requireEqual(const Extent &found,
   RequireOp::create(builder, found, expected, what.str());
   if (found.isStatic() || expected.isStatic())
     return found.isStatic() ? found : expected;
-  // Any fixed rule will do, so long as all nodes follow the same one.
+  // Which of the two is kept does not matter, if all nodes choose alike.
   auto rank = [](const Extent &extent) {
     return std::tuple(!extent.trySymbol(), extent.str().size(), extent.str());
   };

@@ -65,7 +65,8 @@ readResetValue(const ModelFile &file, const Port &state, MLIRContext *context) {
   if (!provablyAtMost(state.getBytes(), INT32_MAX))
     return makeError("cannot start a state of more than 2 GiB");
 
-  HostArray spread = HostArray::borrow(state.dtype, tensor->bytes.data(), *tryStatic(state.shape));
+  HostArray spread = HostArray::borrow(state.dtype, tensor->bytes.data(),
+                                       *tryStatic(state.shape));
   spread.strides = *tryStatic(strides);
   return ElementsAttr(DenseElementsAttr::getFromRawBuffer(
       RankedTensorType::get(spread.shape, getStorageType(state.dtype, context)),

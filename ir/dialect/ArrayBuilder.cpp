@@ -85,7 +85,7 @@ Value ArrayBuilder::view(Value source, const Access &access,
     source = inner.getSource();
   }
 
-  // Nothing moves along an axis of extent 1, so equal views look the same.
+  // Set the step of each axis of extent 1 to 0, so that equal views are equal.
   Access identity = Access::identity(shape.size());
   for (auto [axis, extent] : llvm::enumerate(shape)) {
     if (extent != 1)
@@ -147,7 +147,7 @@ Value ArrayBuilder::broadcast(Value source, ArrayRef<Extent> shape) {
 }
 
 Value ArrayBuilder::spreadAlong(Value vector, unsigned axis,
-                  ArrayRef<Extent> shape) {
+                                ArrayRef<Extent> shape) {
   SmallVector<int64_t> axes(shape.size(), -1);
   axes[axis] = 0;
   return view(vector, Access::fromAxes(axes, 1), shape);

@@ -29,9 +29,13 @@ public:
   /// A small integer array of these elements: a constant if all are static.
   Value extents(ArrayRef<Extent> values, ArrayType type);
   /// An `i64` scalar.
-  Value scalar(const Extent &value) { return extents(value, ArrayType::get({}, getI64Type())); }
+  Value scalar(const Extent &value) {
+    return extents(value, ArrayType::get({}, getI64Type()));
+  }
   /// An array in which each element is its own position along `axis`.
-  Value positions(ArrayRef<Extent> shape, unsigned axis, Type element) { return spreadAlong(iota(shape[axis], element), axis, shape); }
+  Value positions(ArrayRef<Extent> shape, unsigned axis, Type element) {
+    return spreadAlong(iota(shape[axis], element), axis, shape);
+  }
 
   Value view(Value source, const Access &access, ArrayRef<Extent> shape);
   /// Axis `i` of the result is axis `order[i]` of the source.

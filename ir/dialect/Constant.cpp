@@ -13,8 +13,8 @@ ArrayRef<char> getRawData(ElementsAttr attr) {
   return cast<DenseResourceElementsAttr>(attr).getData();
 }
 
-/// Views compose as they are built, so only views and reshapes in turn make a
-/// chain. A long one is taken for an ordinary array.
+/// Views compose as they are built, so a chain must alternate views and
+/// reshapes. A longer one than this is not recognised as a constant.
 constexpr unsigned kLongestViewChain = 32;
 
 static std::optional<ConstantView> matchViewChain(Value array, unsigned depth) {

@@ -21,14 +21,19 @@ public:
     int64_t constant = 0;
   };
 
-  Integer(ImplicitLocOpBuilder &builder, Value value) : builder(&builder), value(value) {}
+  Integer(ImplicitLocOpBuilder &builder, Value value)
+      : builder(&builder), value(value) {}
   operator Value() const { return value; }
 
   /// A constant of the same type.
-  Integer number(int64_t constant) const { return {*builder, buildInteger(*builder, value, constant)}; }
+  Integer number(int64_t constant) const {
+    return {*builder, buildInteger(*builder, value, constant)};
+  }
 
   /// As in `x.apply<arith::MaxSIOp>(0)`.
-  template <typename Op> Integer apply(Operand y) const { return {*builder, Op::create(*builder, value, toValue(y))}; }
+  template <typename Op> Integer apply(Operand y) const {
+    return {*builder, Op::create(*builder, value, toValue(y))};
+  }
   Integer operator+(Operand y) const { return apply<arith::AddIOp>(y); }
   Integer operator-(Operand y) const { return apply<arith::SubIOp>(y); }
   Integer operator*(Operand y) const { return apply<arith::MulIOp>(y); }
@@ -38,13 +43,19 @@ public:
 
   /// A comparison, which gives an `i1`.
   Integer is(Cmp predicate, Operand y) const {
-    return {*builder, arith::CmpIOp::create(*builder, predicate, value, toValue(y))};
+    return {*builder,
+            arith::CmpIOp::create(*builder, predicate, value, toValue(y))};
   }
   /// For an `i1`: `*this ? then : otherwise`.
-  Integer select(Value then, Value otherwise) const { return {*builder, arith::SelectOp::create(*builder, value, then, otherwise)}; }
+  Integer select(Value then, Value otherwise) const {
+    return {*builder,
+            arith::SelectOp::create(*builder, value, then, otherwise)};
+  }
 
 private:
-  Value toValue(Operand y) const { return y.value ? y.value : number(y.constant).value; }
+  Value toValue(Operand y) const {
+    return y.value ? y.value : number(y.constant).value;
+  }
 
   ImplicitLocOpBuilder *builder;
   Value value;

@@ -49,7 +49,8 @@ Value buildClamp(ImplicitLocOpBuilder &b, Value x, Value low, Value high) {
   return x;
 }
 
-Value buildActivation(ImplicitLocOpBuilder &b, ActivationAttr activation, Value x) {
+Value buildActivation(ImplicitLocOpBuilder &b, ActivationAttr activation,
+                      Value x) {
   const Real v(b, x);
   const double alpha = activation.getAlpha(), beta = activation.getBeta();
   auto belowZero = [&](Real then) { return then.when(v < 0, v); };
@@ -84,7 +85,9 @@ Value buildActivation(ImplicitLocOpBuilder &b, ActivationAttr activation, Value 
     return v / (v.apply<math::AbsFOp>() + 1);
   case ActivationKind::Softplus: {
     // max(x, 0) + log(1 + exp(-|x|)) cannot overflow.
-    const Real tail = (v.apply<math::AbsFOp>() * -1).apply<math::ExpOp>().apply<math::Log1pOp>();
+    const Real tail = (v.apply<math::AbsFOp>() * -1)
+                          .apply<math::ExpOp>()
+                          .apply<math::Log1pOp>();
     return Real(b, buildClamp(b, x, v.number(0), {})) + tail;
   }
   }

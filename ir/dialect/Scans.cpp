@@ -11,11 +11,15 @@ SmallVector<Type> getScanResultTypes(ValueRange yielded, size_t numCarries,
   return types;
 }
 
-ScanOp rebuildScan(OpBuilder &b, ScanOp scan, ValueRange inits, ValueRange sliced) {
+ScanOp rebuildScan(OpBuilder &b, ScanOp scan, ValueRange inits,
+                   ValueRange sliced) {
   const OpBuilder::InsertionGuard guard(b);
   b.setInsertionPoint(scan);
-  const SmallVector<Type> types = getScanResultTypes(scan.getBody()->back().getOperands(), inits.size(), scan.getSteps());
-  auto copy = ScanOp::create(b, scan.getLoc(), types, inits, sliced, scan.getLengths(), scan.getSteps(), scan.getReverse(), scan.getGuarded());
+  const SmallVector<Type> types = getScanResultTypes(
+      scan.getBody()->back().getOperands(), inits.size(), scan.getSteps());
+  auto copy =
+      ScanOp::create(b, scan.getLoc(), types, inits, sliced, scan.getLengths(),
+                     scan.getSteps(), scan.getReverse(), scan.getGuarded());
   copy.getRegion().takeBody(scan.getRegion());
   return copy;
 }

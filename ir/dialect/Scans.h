@@ -13,7 +13,8 @@ SmallVector<Type> getScanResultTypes(ValueRange yielded, size_t numCarries,
 
 /// A new scan in front of `scan`, with these operands and with results for what
 /// the body now yields. It takes over the body, whose arguments must match.
-ScanOp rebuildScan(OpBuilder &b, ScanOp scan, ValueRange inits, ValueRange sliced);
+ScanOp rebuildScan(OpBuilder &b, ScanOp scan, ValueRange inits,
+                   ValueRange sliced);
 
 /// Whether the body has an `rnn.require` and may run zero times. Nothing that
 /// computes may then move out of it, since the condition need not hold outside.

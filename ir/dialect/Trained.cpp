@@ -15,7 +15,7 @@ static ConstantOp findViewedConstant(Value array) {
 }
 
 void markTrained(Value array) {
-  // Without a mark, equal literals merge wherever they come from.
+  // A splat stays unmarked, so that CSE merges it with equal literals.
   if (ConstantOp constant = findViewedConstant(array);
       constant && !isa<SplatElementsAttr>(constant.getValue()))
     constant->setDiscardableAttr(kTrainedMark,

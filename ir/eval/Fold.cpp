@@ -118,8 +118,9 @@ int64_t countFoldingSteps(Operation *op) {
   return std::max(llvm::product_of(*shape), largest.getNumElements());
 }
 
-/// The result is of the same kind as the largest operand. So weights times a
-/// mask are weights, and a transform's table times a stored window is a table.
+/// Whether the result counts as trained weights: if its largest operand does.
+/// So weights times a mask do, and a Fourier table times a stored window does
+/// not.
 static bool foldsToWeights(Operation *op, ArrayRef<HostArray> operands) {
   int64_t trained = 0, other = 0;
   for (auto [value, array] : llvm::zip(op->getOperands(), operands)) {

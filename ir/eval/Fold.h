@@ -18,9 +18,9 @@ int64_t countFoldingSteps(Operation *op);
 
 /// The elements, in row-major order, of a small integer or boolean array that
 /// is constant or symbolic. Integers are read as signed. Unlike folding, this
-/// takes it that arithmetic on the sizes of tensors neither wraps nor rounds.
+/// assumes that arithmetic on the sizes of tensors neither wraps nor rounds.
 std::optional<Shape> getKnownExtents(Value array);
-/// The same, and adds each value that it took to fit in an int32.
+/// The same, and lists in `unwrapped` what it assumed to fit in an int32.
 std::optional<Shape> getKnownExtents(Value array, Shape &unwrapped);
 
 /// The elements of the operation's result, if it is a small integer array that

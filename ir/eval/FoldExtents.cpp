@@ -12,15 +12,16 @@ namespace rnnc {
 constexpr int64_t kMaxSymbolicElements = 64;
 /// The most that are read from a constant, such as the sizes of a long Split.
 constexpr int64_t kMaxKnownElements = 1 << 16;
-/// How many operations deep folding looks, and how many a question about a
-/// shape does. Arithmetic folds as it is built, so only what might wrap around
-/// or round adds to the depth.
+/// How many operations back `simplifyExtents` and `getKnownExtents` look.
+/// Chains are short, since all that cannot wrap or round was folded as it was
+/// built.
 constexpr unsigned kMaxFoldedDepth = 24, kMaxKnownDepth = 256;
 
 namespace {
 
-/// An array is held as the positions of its elements in a pool, so that the
-/// plain kernels can move symbolic elements about.
+/// Evaluates arrays of symbolic numbers. The numbers live in a pool, and an
+/// array holds indices into it, so the evaluator's own kernels can gather and
+/// join it.
 class SymbolicReader {
 public:
   /// See SymbolicScalar.h for `unwrapped`.

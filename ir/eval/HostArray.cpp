@@ -9,7 +9,7 @@ namespace rnnc {
 constexpr int64_t kMaxConstantIota = 1 << 16;
 
 HostArray HostArray::borrow(DType dtype, const char *data,
-                          ArrayRef<int64_t> shape) {
+                            ArrayRef<int64_t> shape) {
   SmallVector<int64_t> strides(shape.size(), 1);
   for (size_t axis = shape.size(); axis-- > 1;)
     strides[axis - 1] = strides[axis] * shape[axis];
@@ -28,9 +28,9 @@ HostArray HostArray::borrow(const HostTensor &tensor) {
 }
 
 HostArray HostArray::borrow(ElementsAttr constant) {
-  HostArray array = borrow(getHostType(constant.getElementType()),
-                             getRawData(constant).data(),
-                             constant.getShapedType().getShape());
+  HostArray array =
+      borrow(getHostType(constant.getElementType()),
+             getRawData(constant).data(), constant.getShapedType().getShape());
   if (isa<SplatElementsAttr>(constant))
     llvm::fill(array.strides, 0);
   return array;

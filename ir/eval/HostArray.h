@@ -19,8 +19,9 @@ struct HostArray {
   std::shared_ptr<const HostTensor> owner;
 
   static HostArray own(HostTensor tensor);
-  static HostArray borrow(DType dtype, const char *data, ArrayRef<int64_t> shape);
-static HostArray borrow(const HostTensor &tensor);
+  static HostArray borrow(DType dtype, const char *data,
+                          ArrayRef<int64_t> shape);
+  static HostArray borrow(const HostTensor &tensor);
   static HostArray borrow(ElementsAttr constant);
   static HostArray iota(int64_t count, int64_t first = 0);
   /// Reads a constant or a short iota, through views. A symbolic axis, along

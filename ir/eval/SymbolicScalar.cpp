@@ -10,9 +10,9 @@ namespace rnnc {
 
 using Number = SymbolicScalar;
 
-/// A float is a fraction only if it is a small multiple of one over this.
+/// A float counts as known only if it is a small multiple of 1/256.
 constexpr int64_t kFinestFraction = 256;
-/// Arithmetic that overflows for axes this short is no arithmetic on shapes.
+/// A formula that overflows even for axes this short does not compute a shape.
 constexpr double kSmallAxis = 64;
 
 static Number fraction(const Extent &numerator, const Extent &denominator) {
@@ -224,8 +224,8 @@ static std::optional<Number> runStatic(Operation *op,
                              op->getResult(0).getType());
 }
 
-/// Whether the operation asks if a number is below a constant, and it is. A
-/// cast asks that of a float that is too large to be a fraction here.
+/// Whether this is the range check of a cast to an integer, `x < 2^31` or the
+/// like, and provably passes. Its limit is too large to be held as a fraction.
 static bool passesRangeCheck(Operation *op, ArrayRef<Number> operands) {
   auto compare = dyn_cast<arith::CmpFOp>(op);
   APFloat limit(0.0F);
@@ -289,8 +289,9 @@ Number storeSymbolic(const Number &number, Type type, Shape *unwrapped) {
   return type.isInteger(64) && size < 0x1p63 ? number : Number::unknown();
 }
 
-/// `staysBelow` takes an extent to lie within the limits of int32, whatever its
-/// type. This holds the numbers that meet such a limit to that.
+/// `staysBelow` assumes that an extent is below INT32_MAX, even in an int64. So
+/// where numbers are compared with that limit, this treats them as int32s,
+/// which records the assumption or makes them unknown.
 static void checkAgainstInt32Limits(MutableArrayRef<Number> numbers,
                                     Shape *unwrapped) {
   if (llvm::none_of(numbers, [](const Number &x) {

@@ -25,10 +25,10 @@ struct SymbolicScalar {
   bool isStaticInteger() const { return isInteger() && numerator.isStatic(); }
 };
 
-// An extent neither wraps around nor rounds, as the elements of an array do.
-// Where `unwrapped` is null, a result is known only if that makes no difference
-// in any call. Otherwise it may be known if it makes none for the sizes of real
-// tensors, and `unwrapped` gains each value that is taken to fit in an int32.
+// An extent is exact, while the elements of an array wrap around and round. If
+// `unwrapped` is null, the functions below give a result only if that cannot
+// matter in any call. Otherwise they assume the sizes of real tensors, and
+// append to `unwrapped` each value that they assume to fit in an int32.
 
 /// The number as an element of this type.
 SymbolicScalar storeSymbolic(const SymbolicScalar &number, Type type,

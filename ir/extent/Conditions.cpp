@@ -13,7 +13,7 @@ namespace rnnc {
 constexpr int64_t kMostValuesTried = 1 << 14;
 /// The most conditions that one question may rewrite.
 constexpr int64_t kMostRewrittenConditions = 1 << 16;
-/// Looking for a bound in a condition takes about as long as this many.
+/// Looking for a bound in a condition costs as much as this many rewrites.
 constexpr int64_t kRewritesPerBound = 16;
 /// A longer formula is not looked into, since each of its minima and maxima
 /// takes a proof whenever it is rewritten.

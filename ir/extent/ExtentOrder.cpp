@@ -14,7 +14,7 @@ constexpr int kProofDepth = 4;
 
 static bool isNonNegative(const Extent &extent, int depth);
 
-/// The larger of 0 and 1 that the atom provably reaches.
+/// A provable lower bound on the atom: 1 if possible, or else 0.
 static std::optional<int64_t> floorOf(const std::shared_ptr<const Atom> &atom,
                                       int depth) {
   if (atom->kind == Atom::Kind::Symbol)
@@ -44,7 +44,8 @@ static bool growsFromNonNegative(const Extent &extent, int depth) {
                       [](const Term &term) { return term.coefficient > 0; });
 }
 
-/// Replaces the lone atom of `term` by bounds on it.
+/// Proves `extent >= 0` by replacing the quotient, minimum or maximum in `term`
+/// with bounds on it.
 static bool holdsAtBounds(const Extent &extent, const Term &term, int depth) {
   const Atom &atom = *term.factors[0];
   const Extent rest = extent - Extent::fromTerm(term);

@@ -133,7 +133,9 @@ private:
     return true;
   }
 
-  /// Calls every computed operand local, until numberInputs finds the states.
+  /// Classifies an operand by how it differs between the two steps. All
+  /// computed ones are `Local` at first; `numberInputs` then finds which are
+  /// states.
   std::optional<Input> compare(Operation *user, const Read &now,
                                const Read &before) {
     if (now.source == before.source && now.hasSameView(before))

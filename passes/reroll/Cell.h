@@ -7,9 +7,9 @@
 
 namespace rnnc::reroll {
 
-/// An operand, split into a value and the view that it is read through. Views
-/// are labels on edges rather than parts of a step, because composing them has
-/// blurred which step they belong to.
+/// An operand, split into a value and the view that it is read through. A view
+/// is not counted as an operation of a step, because the views at the end of
+/// one step have been composed with those at the start of the next.
 struct Read {
   Value source;
   /// Null if the source is read as it is.
@@ -52,11 +52,11 @@ struct Input {
   Access getAccessAt(int64_t distance) const;
 };
 
-/// A guess at a loop's body, made from its last two steps.
+/// A guess at a loop's body, made by comparing its last two unrolled steps.
 struct Cell {
   /// The last step, in order. All of it leads to its last operation, the root.
   SmallVector<Operation *> ops;
-  /// The step before it.
+  /// For each of `ops`, its twin: the same operation in the step before.
   SmallVector<Operation *> twins;
   std::vector<std::vector<Input>> inputs;
   /// What each state becomes: a local value, or another state.

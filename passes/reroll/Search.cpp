@@ -9,12 +9,12 @@ constexpr size_t kFewestSteps = 4;
 /// Without a product, a chain fuses into one kernel, and is best left unless it
 /// has this many operations.
 constexpr size_t kLongChain = 128;
-/// How many look-alikes before an operation are tried as its twin.
+/// How many earlier operations with the same hash are tried as a twin.
 constexpr size_t kMostTwins = 32;
 /// No further twin is tried after so many operations were compared in vain.
 constexpr size_t kMostWork = 96;
-/// A larger cell that does not repeat is not inferred again from each of its
-/// operations. That keeps the search near linear on towers that share weights.
+/// If a cell larger than this turns out not to repeat, none of its operations
+/// is tried as a root again. That keeps the search fast on copies of a network.
 constexpr size_t kCostlyCell = 64;
 /// Trying every start of a cell takes quadratic time, so its size is limited.
 constexpr size_t kLargestRotatedCell = 256;
@@ -42,8 +42,8 @@ static llvm::hash_code hashNeighbourhood(Operation *op) {
   return hash;
 }
 
-/// A cell without a state is worth a loop only if it reads one: it is then an
-/// output of that loop's steps.
+/// A cell without a state is worth a loop only if it reads the outputs of a
+/// scan step by step, as a dense layer after an unrolled LSTM does.
 static bool isLoopLike(const Cell &cell) {
   return !cell.nextStates.empty() || cell.anyInput([](const Input &input) {
     return input.kind == Input::Kind::Slice &&
@@ -65,10 +65,10 @@ static Extent getStateSize(const Cell &cell) {
   return size;
 }
 
-/// Where the last step is cut short, the cell that ends with it straddles two
-/// of the author's steps, and carries their gates. Returns the cell of the same
-/// size, ending in an earlier step, that has the smallest state, if any is
-/// smaller than this one's.
+/// If the model drops the end of its last step, the cell that is inferred from
+/// there starts in the middle of a real step, and carries gates as its state.
+/// This tries the other starting points, and returns the cell of the same size
+/// with the smallest state, if that is smaller than this cell's.
 static std::optional<Cell> findBetterRotation(const Cell &cell,
                                               ArrayRef<Step> backwards) {
   if (cell.ops.size() > kLargestRotatedCell)
@@ -156,7 +156,7 @@ private:
         return true;
     if (tryRoll(*cell, steps))
       return true;
-    // Fewer or longer steps would fare no better, but a part of the cell may.
+    // The same roots would fail again, but a part of the cell may still roll.
     for (const Step &step : steps)
       nodes[numbers.lookup(step.ops.back())].mayBeRoot = false;
     return false;
@@ -220,7 +220,7 @@ private:
         numbers.erase(op);
       }
     }
-    // They name operations that are gone, and what they ran into may be too.
+    // The dead ends may name erased operations, or have been caused by them.
     deadEnds.clear();
     return true;
   }

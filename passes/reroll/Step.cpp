@@ -89,8 +89,9 @@ Value Start::build(ArrayBuilder &b) const {
   return source ? b.view(source, access, type.getShape()) : b.zeros(type);
 }
 
-/// The view of `actual`'s source that gives `actual` when it is read like
-/// `expected`, if there is any. The caller checks the answer.
+/// The first step reads `actual` where later ones read the state as `expected`.
+/// This proposes the view of `actual`'s source that is then the initial state.
+/// The caller checks it.
 static std::optional<Access> solveForState(const Read &expected,
                                            const Read &actual) {
   if (actual.hasSameView(expected))
@@ -174,7 +175,8 @@ static bool foldsAlike(const Cell &cell, const Step &first,
 
 std::optional<std::vector<Start>> findStarts(const Cell &cell,
                                              const Step &first) {
-  // A state that folding has left no trace of is most likely zero.
+  // If the importer folded all reads of a state away, guess that it was zero.
+  // `foldsAlike` checks the guess.
   std::vector<Start> starts;
   for (const Input &next : cell.nextStates)
     starts.push_back({next.read.type, Value(), Access(0, 0)});

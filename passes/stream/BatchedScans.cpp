@@ -1,5 +1,6 @@
-// A scan over another axis has time in its batch, and keeps nothing between
-// calls. The walk goes on through its body.
+// Scans over an axis other than time, such as frequency. Time is a batch axis
+// to them, so they keep nothing between calls, and their body is visited as
+// usual.
 
 #include "passes/stream/Streamer.h"
 
@@ -27,8 +28,8 @@ LogicalResult Streamer::visitBatchedScan(ScanOp op, const Track &sample) {
   if (op.getLengths())
     return refuse(op) << "it has both lengths and the time axis in its batch";
 
-  // A state that starts as a constant shows its time axis only by its extent.
-  // That is a guess, which checkBatchedBody confirms.
+  // A state that starts as a constant has no track, so guess its time axis from
+  // its extents. checkBatchedBody confirms the guess.
   SmallVector<std::optional<Track>, 0> operands;
   SmallVector<Value> chunks;
   for (auto [index, whole] : llvm::enumerate(op->getOperands())) {

@@ -1,8 +1,8 @@
 // After a stride, the number of frames in a chunk depends on the state. Arrays
 // then have room for the most that can arrive, and a scalar counts them.
 
-#include "passes/stream/Streamer.h"
 #include "ir/dialect/Integer.h"
+#include "passes/stream/Streamer.h"
 
 namespace rnnc {
 
@@ -21,7 +21,8 @@ Value Streamer::getIsReal(const Clock &clock, int64_t lead) {
 /// `chosen` where the integer condition, which is broadcast, is positive.
 Value Streamer::select(Value condition, Value chosen, Value otherwise) {
   return b.map({b.broadcast(condition, shapeOf(chosen)), chosen, otherwise},
-               [](ImplicitLocOpBuilder &s, ValueRange x) { return Integer(s, x[0]).is(Cmp::sgt, 0).select(x[1], x[2]);
+               [](ImplicitLocOpBuilder &s, ValueRange x) {
+                 return Integer(s, x[0]).is(Cmp::sgt, 0).select(x[1], x[2]);
                });
 }
 
@@ -51,13 +52,15 @@ Value Streamer::readFrames(Value array, unsigned axis, Value start,
 /// stream on. Returns how many frames of the chunk come before the first such.
 Value Streamer::divide(Clock &clock, int64_t stride, int64_t delay) {
   const Value wait = addScalarState(delay), arrived = clock.count;
-  clock.count = b.map({arrived, wait}, [&](ImplicitLocOpBuilder &s, ValueRange x) {
-    const Integer due = (Integer(s, x[0]) - x[1]).apply<arith::MaxSIOp>(0);
-    return (due + (stride - 1)).apply<arith::DivSIOp>(stride);
-  });
-  closeState(wait, b.map({arrived, wait, clock.count}, [&](ImplicitLocOpBuilder &s, ValueRange x) {
-    return Integer(s, x[2]) * stride + x[1] - x[0];
-  }));
+  clock.count =
+      b.map({arrived, wait}, [&](ImplicitLocOpBuilder &s, ValueRange x) {
+        const Integer due = (Integer(s, x[0]) - x[1]).apply<arith::MaxSIOp>(0);
+        return (due + (stride - 1)).apply<arith::DivSIOp>(stride);
+      });
+  closeState(wait, b.map({arrived, wait, clock.count},
+                         [&](ImplicitLocOpBuilder &s, ValueRange x) {
+                           return Integer(s, x[2]) * stride + x[1] - x[0];
+                         }));
   return wait;
 }
 

@@ -1,7 +1,7 @@
-// In a model of fixed length, a number may count from either end of the time
-// axis, or be the length itself. The walk reads each as if it grew with the
-// stream. Where ONNX says otherwise that is a doubt, and the model is refused
-// unless the rest of the graph shows that it was meant so.
+// In a model of 24 frames, the stream pass reads `x[:20]` as `x[:-4]`, though
+// by ONNX's rules it keeps 20 frames of any sequence. Each such place is a
+// doubt. The model is refused unless the rest of the graph settles the doubt,
+// by showing that the number was derived from the length.
 
 #include "passes/Rewriting.h"
 #include "passes/stream/Streamer.h"
@@ -38,14 +38,14 @@ bool Streamer::isInDoubt(const AxisMark &mark, const Track &track) const {
       mark.kind == AxisMark::Kind::Repeats)
     return false;
   if (mark.kind == AxisMark::Kind::Cut) {
-    // One that takes off no more than the padding undoes it.
+    // A cut that only removes padding that was added before is harmless.
     const Extent dropped = track.getWholePeriod() - mark.count;
     return track.outer != 1 || !provablyAtMost(1, dropped) ||
            !provablyAtMost(dropped, track.tail + track.lead);
   }
   if (mark.kind != AxisMark::Kind::Pieces)
     return true;
-  // The pieces may be the sequences of a batch, or frames, merged before.
+  // So is a split that undoes an earlier merge of the batch or of the frames.
   return !track.outer.exactDiv(mark.count) &&
          llvm::none_of(tracks, [&](const auto &entry) {
            return Extent(mark.count)
@@ -82,7 +82,8 @@ void Streamer::settleByLastFrames(ViewOp view) {
     doubts.remove(mark);
 }
 
-/// Frames that line up with ones which surely follow the length do so too.
+/// If frames in doubt are combined with frames that are in no doubt, both must
+/// have the same length for any sequence, which settles the doubt.
 void Streamer::settleByLiningUp(ArrayRef<Use> uses, Track &shared) {
   bool anyIsSure = false;
   for (const Use &use : uses) {
@@ -96,8 +97,8 @@ void Streamer::settleByLiningUp(ArrayRef<Use> uses, Track &shared) {
     doubts.set_subtract(shared.doubts.takeVector());
 }
 
-/// Weights fix the extent that they are summed over, so it cannot be the one
-/// that grows.
+/// Settles a split into pieces if a product sums over the pieces' size. Its
+/// weights fix that size, so a longer sequence must mean more pieces.
 void Streamer::settleByWeights(Operation *op) {
   auto sumsOver = [&](int64_t size) {
     return op

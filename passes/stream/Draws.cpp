@@ -6,8 +6,8 @@
 // - Anything else, such as a sample from a head, is drawn anew by each call.
 
 #include "ir/dialect/Draws.h"
-#include "passes/stream/Streamer.h"
 #include "ir/dialect/Integer.h"
+#include "passes/stream/Streamer.h"
 
 #include <map>
 
@@ -31,10 +31,11 @@ static SmallVector<OpOperand *> findSeedUses(func::FuncOp model) {
   return uses;
 }
 
-/// The call's seed, made another for each value of the counter.
+/// The call's seed, mixed with a counter.
 static Value buildSeedAt(ArrayBuilder &b, Value counter) {
   return b.map({SeedOp::create(b, getWordType(b)), counter},
-               [](ImplicitLocOpBuilder &s, ValueRange x) { return Integer(s, x[0]) ^ buildScramble(s, x[1]);
+               [](ImplicitLocOpBuilder &s, ValueRange x) {
+                 return Integer(s, x[0]) ^ buildScramble(s, x[1]);
                });
 }
 
@@ -56,9 +57,8 @@ void advanceDraws(func::FuncOp model) {
   Operation *end = model.front().getTerminator();
   b.setInsertionPoint(end);
   addOpaqueState(interface, kDrawCounterStem, calls, end->getNumOperands(), {});
-  end->insertOperands(
-      end->getNumOperands(),
-      b.apply<arith::AddIOp>({calls, b.scalar(1)}));
+  end->insertOperands(end->getNumOperands(),
+                      b.apply<arith::AddIOp>({calls, b.scalar(1)}));
   model.setType(b.getFunctionType(model.front().getArgumentTypes(),
                                   end->getOperandTypes()));
   interface.write(model);
@@ -66,11 +66,12 @@ void advanceDraws(func::FuncOp model) {
 
 /// A new state, with the number of the clock's frames before this chunk.
 Value Streamer::countFrames(const Clock &clock) {
-  // It is closed last, since the walk may now be in the body of a loop.
+  // `closeDraws` computes its next value, since we may now be inside a loop.
   return counters.emplace_back(addState(getWordType(b), {}), clock).first;
 }
 
-/// Lets the draw that `hash` is part of keep the seed of each call.
+/// Marks the first hash of a draw that is numbered by frames, so that
+/// `seedOtherDraws` leaves its seed alone.
 static void keepCallSeed(Operation *hash) {
   while (isa_and_present<MapOp, ViewOp>(hash)) {
     Operation *source = hash->getOperand(0).getDefiningOp();
@@ -96,10 +97,8 @@ void Streamer::drawFrames(MapOp bits, Track track) {
                 shape);
 
   const Value frames =
-      b.apply<arith::SubIOp>({countFrames(track.clock),
-                              b.scalar(track.lead)});
-  const Value before =
-      b.apply<arith::MulIOp>({frames, b.scalar(perFrame)});
+      b.apply<arith::SubIOp>({countFrames(track.clock), b.scalar(track.lead)});
+  const Value before = b.apply<arith::MulIOp>({frames, b.scalar(perFrame)});
   const Value key = getViewedValue(bits.getInputs().front());
   track.chunk =
       b.map({b.broadcast(key, shape), b.broadcast(before, shape), inChunk},
@@ -110,7 +109,7 @@ void Streamer::drawFrames(MapOp bits, Track track) {
   tracks[bits] = track;
 }
 
-/// Forgets whose shape a draw takes.
+/// Removes the unread third operand; see `kDrawBitsAttr`.
 static void dropShapeOperand(MapOp bits) {
   if (bits.getNumOperands() != 3)
     return;
@@ -126,9 +125,9 @@ void Streamer::visitDraw(MapOp bits) {
   replaced.push_back(bits);
 }
 
-/// Gives a track like `track` to an array that is made of draws, element by
-/// element, and that has only now turned out to have a time axis. Any other
-/// array stays without.
+/// An array that is computed elementwise from draws shows its time axis only
+/// when it is combined with frames. This then draws it anew for each chunk, and
+/// tracks it. Any other array is left without a track.
 LogicalResult Streamer::followDraws(Value whole, const Track &track,
                                     DenseSet<Value> &seen) {
   auto map = whole.getDefiningOp<MapOp>();
@@ -161,8 +160,8 @@ void Streamer::numberSteps(ScanOp scan, Track track) {
 
   // The importer counts steps from 1.
   const Extent count = track.getChunkExtent();
-  const Value first = b.apply<arith::AddIOp>(
-      {countFrames(track.clock), b.scalar(1)});
+  const Value first =
+      b.apply<arith::AddIOp>({countFrames(track.clock), b.scalar(1)});
   track.chunk = b.apply<arith::AddIOp>(
       {b.broadcast(first, count), b.iota(count, b.getI64Type())});
   const Value whole =
@@ -213,9 +212,11 @@ void Streamer::seedOtherDraws() {
   // Gives a new state, and the seed that it keeps, or at first a fresh one.
   auto recallSeed = [&] {
     const Value kept = addScalarState(kNoSeed);
-    const Value seed = b.map({kept, buildSeedAt(b, before)}, [](ImplicitLocOpBuilder &s, ValueRange x) {
-      return Integer(s, x[0]).is(Cmp::eq, kNoSeed).select(x[1], x[0]);
-    });
+    const Value seed =
+        b.map({kept, buildSeedAt(b, before)},
+              [](ImplicitLocOpBuilder &s, ValueRange x) {
+                return Integer(s, x[0]).is(Cmp::eq, kNoSeed).select(x[1], x[0]);
+              });
     return std::pair(kept, seed);
   };
   auto buildSeed = [&](bool isShared) {

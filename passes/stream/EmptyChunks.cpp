@@ -1,6 +1,6 @@
-// An empty chunk has no frames to compute, but still owes the outputs without a
-// time axis, the heads. A function of its own computes those from the state, so
-// the code for other chunks may take `steps` to be at least 1.
+// An empty chunk has no frames to compute, but must still write the heads. A
+// separate function computes those from the state, so the code for other chunks
+// may assume that `steps` is at least 1.
 
 #include "passes/Rewriting.h"
 #include "passes/stream/Streamer.h"
@@ -31,8 +31,9 @@ static bool countsFrames(const Port &port, ValueRange results) {
   return port.lengthOf && hasFrames(results[*port.lengthOf]);
 }
 
-/// All that an empty chunk needs for the heads. The search ends at what is read
-/// off the frames, since that must come from the state.
+/// All the values that the heads are computed from. The search stops at a value
+/// that is computed from frames, since an empty chunk takes that from the
+/// state.
 SetVector<Value> Streamer::findHeadValues(ValueRange results) const {
   SetVector<Value> values;
   for (const Port &port : interface.outputs)
@@ -64,7 +65,7 @@ void Streamer::keepLatest(Value array) {
   previous[array] = b.view(state, spread, shapeOf(array));
 }
 
-/// Gives a state to what the heads read off the frames, unless it has one.
+/// Adds a state for each such value, unless a state holds it already.
 void Streamer::keepAnswers(ValueRange results) {
   if (!takesEmptyChunks())
     return;

@@ -100,7 +100,7 @@ Value Streamer::stretch(Value array, unsigned axis, const Extent &extent) {
   }
 }
 
-/// Refuses an array that would differ with how the sequence is cut in chunks.
+/// Refuses an array whose value depends on where the chunks end.
 LogicalResult Streamer::expectTimeless(Operation *op, Value array) {
   if (carried.contains(array))
     return refuse(op) << "a --state input may only be the initial state of a "
@@ -235,7 +235,8 @@ LogicalResult Streamer::visitGatherWithinFrames(GatherOp op,
   if (!axis)
     return refuse(op) << "it picks frames by index, so it may need the future";
 
-  // The positions in the sequence give way to those in the chunk.
+  // Streaming an iota over all frames would be refused. So put zeros in its
+  // place now, and the positions within the chunk afterwards.
   positions.set(b.zeros(typeOf(positions.get())));
   SmallVector<Use> uses{{&op.getTableMutable(), timeAxis}};
   for (OpOperand &index : op.getIndicesMutable())

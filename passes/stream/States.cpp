@@ -11,7 +11,7 @@
 namespace rnnc {
 
 namespace {
-/// An element of an array that is not just moved there from another.
+/// Where an element comes from: the array that computed it, and its position.
 using Origin = std::pair<Value, int64_t>;
 
 /// Looks through views, reshapes and concatenations of fixed shapes.
@@ -93,7 +93,9 @@ Value Streamer::addState(ArrayType type, ElementsAttr initial) {
 
 Value Streamer::addScalarState(int64_t initial) {
   const Type i64 = b.getI64Type();
-  return addState(ArrayType::get({}, i64), DenseElementsAttr::get(RankedTensorType::get({}, i64), initial));
+  return addState(
+      ArrayType::get({}, i64),
+      DenseElementsAttr::get(RankedTensorType::get({}, i64), initial));
 }
 
 /// Explains why a value cannot be where a state starts. `final`, if known, is
@@ -170,14 +172,15 @@ void Streamer::closeState(Value current, Value next, StringRef stem) {
   feedback.push_back({current, next, b.getLoc(), stem});
 }
 
-/// The chunk after the `count` frames before it, which start as `initial` or as
-/// zeros.
+/// The chunk, with the last `count` frames of earlier chunks in front. A new
+/// state holds those, and starts as `initial` or as zeros.
 FailureOr<Value> Streamer::prependHistory(Operation *op, const Track &track,
                                           int64_t count, Value initial) {
   if (count == 0)
     return track.chunk;
   const FailureOr<Value> history = openState(
-      op, initial ? initial : b.zeros(getResizedType(track.chunk, track.axis, count)));
+      op, initial ? initial
+                  : b.zeros(getResizedType(track.chunk, track.axis, count)));
   if (failed(history))
     return failure();
   const Value recent = b.concat({*history, track.chunk}, track.axis);

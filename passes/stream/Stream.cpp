@@ -47,8 +47,8 @@ static bool streamsAsItIs(func::FuncOp model, const StreamRequest &request) {
 
 LogicalResult rollForStreaming(func::FuncOp model,
                                const StreamRequest &request) {
-  // Rolling always could turn a stack of equal convolutions into a loop, whose
-  // steps can keep no history.
+  // Roll only if need be: it could turn a stack of equal convolutions into a
+  // loop, whose steps cannot each keep their own history.
   if (streamsAsItIs(model, request))
     return success();
   constexpr StringLiteral kImportedAttr = "rnn.imported";

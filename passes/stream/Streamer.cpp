@@ -48,7 +48,8 @@ const Track *Streamer::find(Value whole) const {
   return entry == tracks.end() ? nullptr : &entry->second;
 }
 
-/// Lets an operation stand for the whole array that a block's argument was.
+/// A block argument is about to become a chunk. This gives its readers a
+/// placeholder operation for the whole array, and tracks that.
 Value Streamer::standIn(Value argument, const Track &track) {
   auto whole =
       UnrealizedConversionCastOp::create(b, argument.getType(), ValueRange());
@@ -116,7 +117,8 @@ LogicalResult Streamer::openInputs(const StreamRequest &request) {
       std::string text = formatShape(freed);
       llvm::erase_if(text, [](char c) { return StringRef("[] ").contains(c); });
       return refuse(model) << "axis " << axis << " of '" << port->name
-                           << "' is too short to follow; add " << spellFlag("--shape", port->name, text);
+                           << "' is too short to follow; add "
+                           << spellFlag("--shape", port->name, text);
     }
     if (length.isStatic() && length != extent)
       return refuse(model) << "the streamed axes differ in length: "
@@ -156,7 +158,9 @@ LogicalResult Streamer::openInputs(const StreamRequest &request) {
     for (auto [axis, extent] :
          llvm::enumerate(shapeOf(model.getArgument(port.index))))
       if (extent.mentions(kLength))
-        return refuse(model) << "'" << port.name << "' has the time axis too; add " << spellFlag("--stream", port.name, Twine(axis));
+        return refuse(model)
+               << "'" << port.name << "' has the time axis too; add "
+               << spellFlag("--stream", port.name, Twine(axis));
   for (const State &state : interface.states)
     carried.insert(model.getArgument(state.input.index));
   return success();
@@ -166,7 +170,8 @@ LogicalResult Streamer::openInputs(const StreamRequest &request) {
 // The walk
 //===----------------------------------------------------------------------===//
 
-/// A stream has no length to check: each operation is judged by what it does.
+/// Drops a requirement on the whole length, which a stream lacks. One that is a
+/// multiple of the length, as `length * n == length * m`, is kept as `n == m`.
 LogicalResult Streamer::visitRequire(RequireOp op) {
   const Extent excess = settle(op.getLhs()) - settle(op.getRhs());
   if (!op.getLhs().mentions(kLength) && !op.getRhs().mentions(kLength))
@@ -199,7 +204,7 @@ LogicalResult Streamer::visitTimeless(Operation *op) {
 }
 
 LogicalResult Streamer::visitAll(Block &block) {
-  // A visit adds operations, which need none.
+  // Copy the list first: a visit adds operations, which must not be visited.
   for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block)))
     if (!op->hasTrait<OpTrait::IsTerminator>() && failed(visit(op)))
       return failure();

@@ -1,16 +1,22 @@
 // Follows the time axis through a model, one operation after another.
 //
 // Each array that has a time axis gets a Track: its counterpart for one chunk.
-// All other arrays stay as they are. The model's own length may be a number or
-// a symbol; it only tells what an operation does to the axis.
+// All other arrays stay as they are. The files of this folder use these words:
+//
+// - A frame is one position along the time axis.
+// - A whole array is one of the original model, with all frames.
+// - An answer has no time axis but depends on the latest frame, as a layer's
+//   final state does. A head is an output without a time axis.
+// - Junk fills the rest of a chunk's array if fewer frames came than it holds.
+// - A doubt is an AxisMark on the time axis that is not yet shown harmless.
 
 #ifndef RNNC_PASSES_STREAM_STREAMER_H
 #define RNNC_PASSES_STREAM_STREAMER_H
 
-#include "ir/dialect/AxisMark.h"
-#include "passes/stream/Stream.h"
 #include "ir/Spelling.h"
+#include "ir/dialect/AxisMark.h"
 #include "ir/dialect/Traversal.h"
+#include "passes/stream/Stream.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -29,12 +35,12 @@ Extent settle(const Extent &extent);
 void addOpaqueState(Interface &interface, StringRef stem, Value argument,
                     unsigned result, ElementsAttr initial);
 
-/// Marks each array of which a scan's steps, written out one by one, read only
-/// a part.
+/// For a scan that was rolled up from single steps: marks each array of which
+/// it slices only a part as a cut, as the importer does for a Slice.
 void markPartialReads(ScanOp scan);
 void removeDrawMarks(MapOp map);
 
-/// When the frames of an array arrive.
+/// The rate at which an array's frames arrive, which a stride lowers.
 struct Clock {
   /// How many have arrived once the model has been given `kLength` frames.
   Extent total;
@@ -45,12 +51,14 @@ struct Clock {
   Value count;
 };
 
-/// Along its time axis, a whole array is `outer` sequences, one after another:
+/// Along its time axis, a whole array is `outer` sequences, one after another.
+/// Each has this form, as does each sequence's part of a chunk:
 ///
 ///   whole:  [ lead | frames ................... | tail ]
 ///   chunk:  [ lead | clock.capacity ]
 ///
-/// In the whole array the lead is padding; in a chunk, it is the frames before.
+/// In the whole array the lead is padding. In a chunk it is the last frames of
+/// earlier chunks, kept in the state.
 struct Track {
   Value chunk;
   unsigned axis;
@@ -63,7 +71,7 @@ struct Track {
   Extent tail = 0;
   /// The operation that added the latest padding.
   Operation *padder = nullptr;
-  /// The marks that these frames have passed, and that were in doubt then.
+  /// The doubts that these frames came through. Some may be settled by now.
   llvm::SmallSetVector<Operation *, 2> doubts = {};
 
   Extent getWholePeriod() const { return frames + lead + tail; }
@@ -93,7 +101,7 @@ private:
     OpOperand *operand;
     unsigned axis;
   };
-  /// A state as one call finds it and leaves it.
+  /// A state: its value at the start of a call, and at the end.
   struct Feedback {
     Value current, next;
     Location loc;
@@ -111,8 +119,8 @@ private:
   LogicalResult closeOutputs(SmallVectorImpl<Value> &results);
   LogicalResult checkLengthIsGone();
   const Track *find(Value whole) const;
-  /// Replaces an array that is read off the end of the sequence. `before` is
-  /// what it was after the last call, if a state holds that.
+  /// Replaces `whole` by the answer `latest`. `before` is its value after the
+  /// previous call, if a state holds that.
   void answer(Value whole, Value latest, Value before = {});
   static InFlightDiagnostic refuse(Operation *op);
   LogicalResult refuseFuturePadding(const Track &track);
@@ -190,7 +198,7 @@ private:
   // States.cpp: what one call leaves for the next.
   Value addState(ArrayType type, ElementsAttr initial);
   Value addScalarState(int64_t initial);
-FailureOr<Value> openState(Operation *op, Value initial, Value final = {});
+  FailureOr<Value> openState(Operation *op, Value initial, Value final = {});
   void closeState(Value current, Value next, StringRef stem = "found_");
   FailureOr<Value> prependHistory(Operation *op, const Track &track,
                                   int64_t count, Value initial = {});
@@ -206,9 +214,9 @@ FailureOr<Value> openState(Operation *op, Value initial, Value final = {});
   DenseMap<Value, Track> tracks;
   /// Arrays without a time axis that depend on the latest frame.
   DenseSet<Value> answers;
-  /// What takes the place of such an array if the chunk is empty.
+  /// For an answer, what takes its place if the chunk is empty.
   DenseMap<Value, Value> previous;
-  /// The marks on the time axis whose meaning the graph has not settled.
+  /// The doubts that are not settled. Any left at the end refuses the model.
   SetVector<Operation *> doubts;
   /// The states that count a clock's frames for draws.
   SmallVector<std::pair<Value, Clock>, 0> counters;
@@ -217,7 +225,7 @@ FailureOr<Value> openState(Operation *op, Value initial, Value final = {});
   /// The states that were found, each with its initial value or null.
   DenseMap<Value, ElementsAttr> found;
   SmallVector<Feedback> feedback;
-  /// The operations on whole sequences, which go at the end.
+  /// The operations on whole arrays, which are erased at the end.
   SmallVector<Operation *> replaced;
 };
 

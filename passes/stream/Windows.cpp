@@ -66,8 +66,9 @@ static void splitOuter(ArrayBuilder &b, Track &track, Access &access) {
   track.outer = 1;
 }
 
-/// The frame of the source with which the first of `count` windows is due: the
-/// earliest that leaves no more windows than the whole array has.
+/// The number of the frame whose arrival gives the first window. It is the
+/// least for which the stream has at most `count` windows, as the whole array
+/// does.
 static std::optional<int64_t> findDelay(const Extent &frames,
                                         const Extent &count, int64_t stride,
                                         int64_t earliest) {
@@ -120,7 +121,8 @@ FailureOr<Track> Streamer::slide(Operation *op, const Track &source,
                ? refuseFuturePadding(result)
                : refuse(op) << "it leaves too few frames to follow";
 
-  // Every chunk starts a window, if each holds a whole number of strides.
+  // If each chunk holds a whole number of strides, the windows fall at the same
+  // places in every chunk, and no counter is needed.
   Clock &clock = result.clock;
   const bool isInPhase =
       *delay < stride &&
@@ -207,8 +209,8 @@ LogicalResult Streamer::visitView(ViewOp op) {
   return result;
 }
 
-/// A reshape keeps the order of the elements, so time goes to the axis whose
-/// span first covers all frames.
+/// A reshape keeps the order of the elements. So time goes to the innermost
+/// axis that, with the axes after it, spans all the frames.
 LogicalResult Streamer::visitReshape(ReshapeOp op) {
   Track track = *find(op.getSource());
   Shape from(llvm::map_range(shapeOf(op.getSource()), settle));

@@ -7,8 +7,8 @@
 
 namespace rnnc {
 
-/// `y = x * w` for `x[time, 2]` and `w = [2, 3]`, as the reader of another format
-/// would build it.
+/// `y = x * w` for `x[time, 2]` and `w = [2, 3]`, as the reader of another
+/// format would build it.
 static SourceModel buildScaling() {
   auto proto = std::make_shared<onnx::ModelProto>();
   proto->add_opset_import()->set_version(17);
@@ -62,9 +62,11 @@ TEST(Import, RefusesExternalDataInAModelWithoutAFile) {
 
   MLIRContext context;
   std::string message;
-  const ScopedDiagnosticHandler handler(&context, [&](Diagnostic &diagnostic) { message = diagnostic.str(); });
+  const ScopedDiagnosticHandler handler(
+      &context, [&](Diagnostic &diagnostic) { message = diagnostic.str(); });
   EXPECT_FALSE(importModel(model, {}, context).module);
-  EXPECT_EQ(message, "the weight 'w' is stored in 'w.bin', but the model was not read from a file");
+  EXPECT_EQ(message, "the weight 'w' is stored in 'w.bin', but the model was "
+                     "not read from a file");
 }
 
 } // namespace rnnc

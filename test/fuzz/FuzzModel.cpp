@@ -26,9 +26,10 @@ static MLIRContext &getFuzzContext() {
 }
 
 llvm::Error fuzzModel(StringRef bytes) {
-  llvm::Expected<SourceModel> model = readModel(writeScratchFile("model.onnx", bytes));
-if (!model)
-return model.takeError();
+  llvm::Expected<SourceModel> model =
+      readModel(writeScratchFile("model.onnx", bytes));
+  if (!model)
+    return model.takeError();
   MLIRContext &context = getFuzzContext();
   std::string refusal;
   const ScopedDiagnosticHandler handler(&context, [&](Diagnostic &diagnostic) {

@@ -22,7 +22,8 @@ static Error appendForMake(StringRef path, std::string &rule) {
   return Error::success();
 }
 
-Expected<OutputFile> makeDepfile(StringRef depfile, const std::set<std::string> &files,
+Expected<OutputFile> makeDepfile(StringRef depfile,
+                                 const std::set<std::string> &files,
                                  StringRef archive) {
   std::string rule;
   if (Error error = appendForMake(archive, rule))

@@ -1,10 +1,10 @@
 // rnnc inspect
 
 #include "codegen/package/Text.h"
+#include "ir/Spelling.h"
 #include "passes/Passes.h"
 #include "tools/rnnc/Loader.h"
 #include "tools/rnnc/Survey.h"
-#include "ir/Spelling.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -269,7 +269,7 @@ Error inspectCommand(CommandLine &line) {
 
   Report report;
   if (Error error = loader.describe().moveInto(report.file))
-return error;
+    return error;
   auto isLeftOut = [&](const Tensor &input) {
     return input.isOptional && !loader.importOptions.namesInput(input.name);
   };

@@ -59,13 +59,15 @@ Error Loader::readFlags() {
 
 Expected<ModelDescription> Loader::describe() const {
   Expected<SourceModel> source = readModel(path);
-  Expected<ModelDescription> description = source ? describeModel(*source) : source.takeError();
+  Expected<ModelDescription> description =
+      source ? describeModel(*source) : source.takeError();
   if (!description)
     return refusal(path, description.takeError());
   return description;
 }
 
-Error Loader::writeOutputs(StringRef folder, ArrayRef<OutputFile> files, std::vector<std::string> inputs) const {
+Error Loader::writeOutputs(StringRef folder, ArrayRef<OutputFile> files,
+                           std::vector<std::string> inputs) const {
   llvm::append_range(inputs, modelFiles);
   return writeFiles(folder, files, inputs);
 }
@@ -77,7 +79,8 @@ Error Loader::import(WeightValues values) {
   modelFiles = listModelFiles(source);
   ImportResult result =
       compileOptions.externalWeights
-          ? importWithExternalWeights(std::move(source), importOptions, context, values, structure)
+          ? importWithExternalWeights(std::move(source), importOptions, context,
+                                      values, structure)
           : importModel(std::move(source), importOptions, context);
   if (!result.module)
     return alreadyReported(result.flagIsWrong ? ExitStatus::Usage

@@ -3,10 +3,10 @@
 #ifndef RNNC_TOOLS_RNNC_LOADER_H
 #define RNNC_TOOLS_RNNC_LOADER_H
 
+#include "codegen/package/files/OutputFolder.h"
 #include "frontend/onnx/weights/ExternalWeights.h"
 #include "tools/rnnc/Executable.h"
 #include "tools/rnnc/ModelFlags.h"
-#include "codegen/package/files/OutputFolder.h"
 
 namespace rnnc {
 
@@ -24,8 +24,8 @@ public:
   /// Takes the options from the flags again, after more have been added.
   Error readFlags();
   /// What the model's file says about itself. This needs no import.
-Expected<ModelDescription> describe() const;
-Error import() { return import(WeightValues::Trained); }
+  Expected<ModelDescription> describe() const;
+  Error import() { return import(WeightValues::Trained); }
 
   /// The imported function, until it is compiled.
   func::FuncOp getFunction() const { return getModel(*module); }
@@ -53,7 +53,8 @@ Error import() { return import(WeightValues::Trained); }
   Expected<Blob> packWeights();
 
   /// As `writeFiles`, and counts the model's files among the inputs.
-  Error writeOutputs(StringRef folder, ArrayRef<OutputFile> files, std::vector<std::string> inputs = {}) const;
+  Error writeOutputs(StringRef folder, ArrayRef<OutputFile> files,
+                     std::vector<std::string> inputs = {}) const;
 
   std::string path;
   /// After the import, the model's file and its external data.

@@ -213,10 +213,13 @@ Error verifyCommand(CommandLine &line) {
       return error;
   std::vector<std::string> inputOrder;
   if (recorded) {
- Expected<ModelDescription> model = loader.describe();
- if (!model) return model.takeError();
- if (Error error = findRecordedInputs(*model, data, loader.importOptions).moveInto(inputOrder)) return error;
-}
+    Expected<ModelDescription> model = loader.describe();
+    if (!model)
+      return model.takeError();
+    if (Error error = findRecordedInputs(*model, data, loader.importOptions)
+                          .moveInto(inputOrder))
+      return error;
+  }
   if (Error error = loader.import())
     return error;
 

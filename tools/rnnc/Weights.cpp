@@ -144,10 +144,10 @@ Error weightsCommand(CommandLine &line) {
     os.write(bytes.data(), bytes.size());
     return Error::success();
   };
-  if (Error error =
-          loader.writeOutputs(folder.empty() ? "." : folder,
-                       {{llvm::sys::path::filename(output).str(), write}},
-                       {manifest.getValue()}))
+  if (Error error = loader.writeOutputs(
+          folder.empty() ? "." : folder,
+          {{llvm::sys::path::filename(output).str(), write}},
+          {manifest.getValue()}))
     return error;
   llvm::errs() << llvm::formatv("Wrote {0}: {1} bytes\n", toPrintable(output),
                                 bytes.size());

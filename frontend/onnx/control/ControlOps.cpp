@@ -37,8 +37,8 @@ static LogicalResult unifyBranches(Node &node, ArrayBuilder &b, IfOp draft,
                       what, getName(first.tensor.dtype), formatShape(one),
                       getName(second.tensor.dtype), formatShape(two));
 
-  // A branch that has a number where the other has a symbol is usually the one
-  // for that value of the symbol.
+  // Keep the symbol. A branch with a number in its place, as in `if n == 1`, is
+  // usually taken only when the symbol has that value.
   Shape shape;
   for (auto [x, y] : llvm::zip(one, two))
     shape.push_back(x.isStatic() ? y : x);
@@ -118,7 +118,8 @@ static LogicalResult importIf(Node &node, ArrayBuilder &b) {
   if (!known || !known->front().isStatic())
     return importBothBranches(node, b, *condition, graphs);
 
-  return node.results(node.getImporter().importSubgraph(node, *graphs[known->front() == 0 ? 1 : 0], {}));
+  return node.results(node.getImporter().importSubgraph(
+      node, *graphs[known->front() == 0 ? 1 : 0], {}));
 }
 
 OperatorFamily getControlOperators() {

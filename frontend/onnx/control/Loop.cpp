@@ -17,7 +17,8 @@ struct Carried {
   enum class Kind : uint8_t {
     /// The body passes it on as it is. Keras carries its weights in this way.
     Invariant,
-    /// An integer that is taken to grow by `stride`, until the body disagrees.
+    /// An integer that is assumed to grow by `stride` at each step. If the
+    /// imported body shows otherwise, it is imported again.
     Counter,
     State,
     /// A sequence that the body appends to.
@@ -58,7 +59,7 @@ private:
   std::optional<Extent> bound;
   /// The trip count and the first condition, where only the run can tell them.
   Value limit, firstCondition;
-  /// If the first step runs ahead of the scan, its outputs but the condition.
+  /// If the first step is compiled apart, its outputs without the condition.
   SmallVector<Edge, 0> peeled;
 };
 } // namespace
@@ -78,8 +79,8 @@ LogicalResult LoopImporter::readLimits() {
     const Tensor count = node.input(0);
     if (!count || count.dtype != DType::Int64 || product(count.shape()) != 1)
       return node.error("the trip count must be one int64");
-    // An input that becomes an extent must be at least 1, so it does so only
-    // where it has to: to size what the loop collects.
+    // Reading the count as an extent would forbid a count of 0. So do that only
+    // where the count must give the size of what the loop collects.
     const std::optional<Shape> known =
         collectsResults() ? node.getImporter().resolveExtents(count.value)
                           : node.getImporter().readExtents(count.value);
@@ -135,8 +136,7 @@ void LoopImporter::classifyCarried() {
 /// The iteration number and the condition.
 SmallVector<Edge> LoopImporter::makeFirstArguments(const Extent &iteration) {
   SmallVector<Edge> arguments = {
-      Tensor{b.scalar(iteration),
-             DType::Int64},
+      Tensor{b.scalar(iteration), DType::Int64},
       Tensor{b.splat(b.getI8IntegerAttr(1), {}), DType::Bool}};
   // As in ONNX Runtime, a body may declare these two as vectors.
   for (auto [argument, declared] : llvm::zip(arguments, graph.input()))
@@ -190,7 +190,8 @@ bool LoopImporter::mustPeel(ArrayRef<Edge> edges) const {
   if (!peeled.empty() || !bound || bound == 0 || limit || firstCondition ||
       !edges[0].tensor || getKnownScalar(edges[0].tensor.value) != 1)
     return false;
-  // A 1 that only some calls give is no reason to refuse a loop of no steps.
+  // Peeling needs at least one step. So peel for an extent that is 1 in some
+  // calls only if the loop provably has a step.
   Importer &importer = node.getImporter();
   auto broadcasts = [&](const Extent &x, const Extent &y) {
     return x == 1 || x == y ||
@@ -232,7 +233,8 @@ LogicalResult LoopImporter::peel() {
   return success();
 }
 
-/// Tightens the bound, and tells whether the loop may stop short of it.
+/// Lowers `bound` to the number of steps that the condition allows. Returns
+/// whether the loop may still stop earlier, and so needs a guarded scan.
 FailureOr<bool> LoopImporter::settleSteps(LoopBody &body,
                                           const Edge &condition) {
   FailureOr<Value> next = readCondition(node, b, condition);
@@ -247,7 +249,7 @@ FailureOr<bool> LoopImporter::settleSteps(LoopBody &body,
     next = b.splat(b.getI8IntegerAttr(1), {});
   }
   std::optional<Extent> steps = countSteps(body, *next, bound);
-  // No extent can follow the counter of an outer loop.
+  // A count that depends on an outer loop's step cannot be an extent.
   if (steps && node.getImporter().variesByStep(*steps))
     steps.reset();
   if (steps == kMaxExtent && !limit)
@@ -270,11 +272,11 @@ FailureOr<bool> LoopImporter::settleSteps(LoopBody &body,
   auto andBelowLimit = [&](Value holds, const Extent &iteration) {
     if (!limit)
       return holds;
-    return b.map(
-        {holds, b.scalar(iteration), limit},
-        [](ImplicitLocOpBuilder &s, ValueRange x) {
-          return Integer(s, x[0]) & buildBoolean(s, Integer(s, x[1]).is(Cmp::slt, x[2]));
-        });
+    return b.map({holds, b.scalar(iteration), limit},
+                 [](ImplicitLocOpBuilder &s, ValueRange x) {
+                   return Integer(s, x[0]) &
+                          buildBoolean(s, Integer(s, x[1]).is(Cmp::slt, x[2]));
+                 });
   };
   next = andBelowLimit(*next, body.getIteration() + 1);
   const OpBuilder::InsertionGuard restore(b);

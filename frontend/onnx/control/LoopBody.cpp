@@ -200,8 +200,7 @@ FailureOr<LoopBody::Results> LoopBody::finish(const Extent &steps,
   if (nextGuard) {
     carriedIteration = addCarry(b.scalar(0));
     inits.back().getDefiningOp()->moveBefore(draft);
-    yielded.push_back(b.apply<arith::AddIOp>(
-        {carriedIteration, b.scalar(1)}));
+    yielded.push_back(b.apply<arith::AddIOp>({carriedIteration, b.scalar(1)}));
     inits.insert(inits.begin(), firstGuard);
     yielded.insert(yielded.begin(), nextGuard);
     getBlock()->insertArgument(0U, firstGuard.getType(), node.getLoc());

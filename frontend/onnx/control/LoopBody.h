@@ -7,8 +7,9 @@
 
 namespace rnnc {
 
-/// The body of a scan whose number of steps is not settled yet. While it lives,
-/// the importer builds inside it. If it is not finished, it leaves nothing.
+/// The body of a scan whose number of steps is not known yet. While this object
+/// lives, the importer builds inside that body. Without `finish`, all is
+/// erased.
 ///
 /// The iteration number is a symbolic extent, so arithmetic on it folds like
 /// any on shapes. That shows which carried values only count, when a condition

@@ -14,8 +14,8 @@ std::optional<Extent> getKnownScalar(Value array) {
   return known ? std::optional(known->front()) : std::nullopt;
 }
 
-/// The map that computes a scalar, and its last operation but for the widening
-/// of a comparison to a boolean.
+/// The map that computes a scalar, and the one operation that it applies to its
+/// operands. A cast of a comparison's result to `i8` does not count.
 static std::pair<MapOp, Operation *> getScalarSource(Value scalar) {
   auto map = getUnderlyingArray(scalar).getDefiningOp<MapOp>();
   if (!map || typeOf(map).getNumElements() != 1)

@@ -10,7 +10,9 @@ namespace rnnc {
 /// The one element of an integer array, if it is known.
 std::optional<Extent> getKnownScalar(Value array);
 
-/// Finds extents that are all positive exactly when the condition holds.
+/// Rewrites a condition as margins: extents that are all positive exactly when
+/// it holds. That of `t < n` is `n - t`. Fails if the condition depends on
+/// data.
 bool collectMargins(Value condition, Shape &margins);
 
 /// The number of steps, at most `steps`, until a condition on the counters

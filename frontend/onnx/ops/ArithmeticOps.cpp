@@ -93,8 +93,8 @@ static LogicalResult importDiv(Node &node, ArrayBuilder &b) {
   });
 }
 
-/// What is left of `size` after whole `step`s, whose count has at least one
-/// digit less than a float holds.
+/// `size` modulo `step`, exactly. The quotient must have fewer bits than a
+/// float's significand.
 static Real takeSteps(Real size, Real step) {
   const Real count = (size / step).apply<math::FloorOp>();
   // The halves multiply exactly, where count * step would round.
@@ -111,7 +111,8 @@ static Real remainder(Real x, Real y, double least) {
   const int fractionBits = x.getPrecision() - 1, digitBits = fractionBits - 1;
   const int64_t doubling = int64_t{1} << fractionBits;
   Scalars &s = x.getBuilder();
-  // A subnormal divisor has no exponent to raise, so a multiple goes first.
+  // Long division scales the divisor through its exponent bits, which fails for
+  // a subnormal one. So divide by a normal multiple of it first.
   const bool mayBeSubnormal = least < x.getSmallest();
   const Real size = y.apply<math::AbsFOp>();
   auto lift = [&](int bits) {
@@ -126,7 +127,8 @@ static Real remainder(Real x, Real y, double least) {
     // The step times a power of two that leaves one digit of the quotient.
     const Integer ratio = Integer(s, rest.getBits()) - step.getBits();
     const Integer digit = ratio.number(digitBits * doubling);
-    const Integer power = (ratio.apply<arith::MaxSIOp>(digit) - digit) & -doubling;
+    const Integer power =
+        (ratio.apply<arith::MaxSIOp>(digit) - digit) & -doubling;
     rest = takeSteps(rest, step.withBits(Integer(s, step.getBits()) + power));
   }
   if (mayBeSubnormal)
@@ -155,7 +157,8 @@ static LogicalResult importMod(Node &node, ArrayBuilder &b) {
       return followsDividend ? rest : followDivisor(rest, {s, x[1]});
     }
     const Integer top(s, x[0]), bottom(s, x[1]);
-    const Integer rest = top - divideIntegers(top, bottom, isSignedInteger(dtype)) * bottom;
+    const Integer rest =
+        top - divideIntegers(top, bottom, isSignedInteger(dtype)) * bottom;
     if (followsDividend || !isSignedInteger(dtype))
       return rest;
     const Integer signsDiffer = rest.is(Cmp::slt, 0) ^ bottom.is(Cmp::slt, 0);
@@ -179,15 +182,18 @@ static Value multiplyOut(Scalars &s, Value base, unsigned exponent) {
 /// Squares and multiplies. A larger exponent overflows any base but 0 and ±1.
 static Value powerOfIntegers(Scalars &s, Value base, Value exponent) {
   constexpr int kExponentBits = 7;
-  const Integer x(s, base), n(s, exponent), one = x.number(1), zero = x.number(0);
-Integer result = one, square = x;
+  const Integer x(s, base), n(s, exponent), one = x.number(1),
+                                            zero = x.number(0);
+  Integer result = one, square = x;
   for (int bit = 0; bit < kExponentBits; ++bit) {
-    // The last round stands for all higher bits.
+    // The last round is for all higher bits together.
     const int64_t mask = bit + 1 < kExponentBits ? 1 << bit : -(1 << bit);
     result = result * buildIsTrue(s, n & mask).select(square, one);
     square = square * square;
   }
-  const Integer vanishes = n.is(Cmp::slt, 0) & Integer(s, math::AbsIOp::create(s, base)).is(Cmp::ne, 1);
+  const Integer vanishes =
+      n.is(Cmp::slt, 0) &
+      Integer(s, math::AbsIOp::create(s, base)).is(Cmp::ne, 1);
   return vanishes.select(zero, result);
 }
 
@@ -196,8 +202,7 @@ Integer result = one, square = x;
 static Real raiseToInteger(Real base, Value exponent, Value asFloat) {
   Scalars &s = base.getBuilder();
   const Real size = base.apply<math::AbsFOp>().apply<math::PowFOp>(asFloat);
-  Value isOdd = buildIsTrue(
-      s, Integer(s, exponent) & 1);
+  Value isOdd = buildIsTrue(s, Integer(s, exponent) & 1);
   return size.apply<math::CopySignOp>(base).when(isOdd, size);
 }
 
@@ -234,9 +239,9 @@ static LogicalResult importPow(Node &node, ArrayBuilder &b) {
     // A whole power can have more digits than a float holds.
     Value truncated = buildCast(s, result, real, dtype);
     Value whole = buildCast(s, y, real, DType::Int64);
-    const Integer isWhole(s, y.equals({s, buildCast(s, whole, DType::Int64, real)}));
-return isWhole.select( powerOfIntegers(s, x[0], whole),
-                                   truncated);
+    const Integer isWhole(
+        s, y.equals({s, buildCast(s, whole, DType::Int64, real)}));
+    return isWhole.select(powerOfIntegers(s, x[0], whole), truncated);
   });
 }
 
@@ -270,7 +275,9 @@ static LogicalResult importSign(Node &node, ArrayBuilder &b) {
       return v.number(-1).when(v < 0, raised);
     }
     const Integer v(s, x[0]);
-    return isSignedInteger(dtype) ? v.apply<arith::MinSIOp>(1).apply<arith::MaxSIOp>(-1) : v.apply<arith::MinUIOp>(1);
+    return isSignedInteger(dtype)
+               ? v.apply<arith::MinSIOp>(1).apply<arith::MaxSIOp>(-1)
+               : v.apply<arith::MinUIOp>(1);
   });
 }
 

@@ -48,7 +48,7 @@ SmallVector<Value> indexElements(ArrayBuilder &b, Value indices,
   for (unsigned other = 0; other < rankOf(indices); ++other)
     all.push_back(other == axis ? indices
                                 : b.positions(shapeOf(indices), other,
-                                                 elementTypeOf(indices)));
+                                              elementTypeOf(indices)));
   return all;
 }
 
@@ -80,10 +80,9 @@ Value Reducer::mean(Value x) const {
     return b.apply<arith::DivSIOp>({sum, b.broadcast(divisor, shapeOf(sum))});
   }
   const Value divisor =
-      b.map(b.scalar(count),
-            [&](ImplicitLocOpBuilder &b, ValueRange in) {
-              return arith::SIToFPOp::create(b, type, in[0]);
-            });
+      b.map(b.scalar(count), [&](ImplicitLocOpBuilder &b, ValueRange in) {
+        return arith::SIToFPOp::create(b, type, in[0]);
+      });
   return b.apply<arith::DivFOp>({sum, b.broadcast(divisor, shapeOf(sum))});
 }
 

@@ -12,7 +12,7 @@ namespace rnnc {
 
 /// The most contractions that one transposed convolution may become.
 constexpr size_t kMaxPhaseGroups = 256;
-/// The phases of an axis are listed one by one before they are grouped.
+/// The most phases of one axis, which are listed before they are grouped.
 constexpr int64_t kMaxPhases = 1 << 20;
 
 namespace {
@@ -35,7 +35,8 @@ struct Convolution {
   }
 };
 
-/// Consecutive phases of a transposed convolution's output along one axis:
+/// Output position `p` of a transposed convolution has the phase `p % stride`.
+/// A group is consecutive phases that one contraction can compute:
 ///
 ///   y[q * stride + phase + r] = sum over j < taps of
 ///       x[q + shift - j * inputStep] * w[firstTap + r + j * tapStep]

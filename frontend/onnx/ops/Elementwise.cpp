@@ -7,7 +7,7 @@ namespace rnnc {
 using arith::CmpFPredicate;
 
 Integer buildIsTrue(ImplicitLocOpBuilder &b, Value boolean) {
- return Integer(b, boolean).is(Cmp::ne, 0);
+  return Integer(b, boolean).is(Cmp::ne, 0);
 }
 
 Value buildBoolean(ImplicitLocOpBuilder &b, Value condition) {

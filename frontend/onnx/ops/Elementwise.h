@@ -4,9 +4,9 @@
 #define RNNC_FRONTEND_ONNX_OPS_ELEMENTWISE_H
 
 #include "frontend/onnx/Node.h"
+#include "ir/dialect/Integer.h"
 #include "ir/dialect/Real.h"
 #include "ir/dialect/Scalar.h"
-#include "ir/dialect/Integer.h"
 
 namespace rnnc {
 

@@ -37,7 +37,7 @@ static FailureOr<SmallVector<Value>> splitTuples(Node &node, ArrayBuilder &b,
                                  "a batch axis of the indices")))
       return failure();
     indices.push_back(b.positions(tuples.shape().drop_back(), axis,
-                                     elementTypeOf(tuples.value)));
+                                  elementTypeOf(tuples.value)));
   }
   for (int64_t member = 0; member < size; ++member)
     indices.push_back(b.take(tuples.value, tuples.rank() - 1, member));
@@ -191,8 +191,7 @@ static LogicalResult importOneHot(Node &node, ArrayBuilder &b) {
   const Type i64 = b.getI64Type();
   const SmallVector<Value> operands = {
       b.insertAxis(castTensor(b, indices, DType::Int64).value, *axis, *depth),
-      b.broadcast(b.scalar(*depth), shape),
-      b.positions(shape, *axis, i64),
+      b.broadcast(b.scalar(*depth), shape), b.positions(shape, *axis, i64),
       b.broadcast(b.take(*values, 0, 1), shape),
       b.broadcast(b.take(*values, 0, 0), shape)};
   auto choose = [](ImplicitLocOpBuilder &s, ValueRange in) {
@@ -254,7 +253,8 @@ static LogicalResult importReverseSequence(Node &node, ArrayBuilder &b) {
   // A length that is too large gives an index that the gather reports. So does
   // a negative one, through the unsigned minimum.
   auto mirror = [](ImplicitLocOpBuilder &s, ValueRange in) {
-    const Integer at(s, in[0]), length = Integer(s, in[1]).apply<arith::MinUIOp>(INT32_MAX);
+    const Integer at(s, in[0]),
+        length = Integer(s, in[1]).apply<arith::MinUIOp>(INT32_MAX);
     const Integer mirrored = length - 1 - at;
     return at.is(Cmp::slt, length).select(mirrored, at);
   };

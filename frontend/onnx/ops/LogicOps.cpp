@@ -40,7 +40,8 @@ static LogicalResult importIsInf(Node &node, ArrayBuilder &b) {
 }
 
 static LogicalResult expectBoolean(Node &node, unsigned index) {
-  return node.expectType(index, node.input(index).dtype == DType::Bool, "be bool");
+  return node.expectType(index, node.input(index).dtype == DType::Bool,
+                         "be bool");
 }
 
 /// Checks the inputs of a logical operator, or of a bitwise one.
@@ -50,7 +51,8 @@ static LogicalResult expectBits(Node &node) {
   if (!node.getOpType().starts_with("Bit"))
     return expectBoolean(node, 0);
   const DType dtype = node.input(0).dtype;
- return node.expectType(0, !isFloat(dtype) && dtype != DType::Bool, "hold integers");
+  return node.expectType(0, !isFloat(dtype) && dtype != DType::Bool,
+                         "hold integers");
 }
 
 template <typename Op>
@@ -84,7 +86,9 @@ static LogicalResult importBitShift(Node &node, ArrayBuilder &b) {
     const Integer amount = given.apply<arith::MinUIOp>(last);
     if (*direction == "RIGHT" && isSignedInteger(dtype))
       return bits.apply<arith::ShRSIOp>(amount);
-    const Integer shifted = *direction == "LEFT" ? bits.apply<arith::ShLIOp>(amount) : bits.apply<arith::ShRUIOp>(amount);
+    const Integer shifted = *direction == "LEFT"
+                                ? bits.apply<arith::ShLIOp>(amount)
+                                : bits.apply<arith::ShRUIOp>(amount);
     return given.is(Cmp::ule, last).select(shifted, bits.number(0));
   });
 }

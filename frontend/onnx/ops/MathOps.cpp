@@ -25,7 +25,7 @@ template <typename Op> static ValueRange matchApplied(Value array) {
   return {};
 }
 
-/// The probabilities of a softmax underflow long before their logarithms do.
+/// Takes the logarithm of a softmax before its probabilities can underflow.
 ///
 ///   log(exp(a) * c)   =>   a + log(c)
 ///   log(exp(a) / c)   =>   a - log(c)

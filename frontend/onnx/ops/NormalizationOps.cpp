@@ -17,7 +17,7 @@ static Value invertDeviation(Node &node, ArrayBuilder &b, Value variance) {
   const float epsilon = node.getFloat("epsilon", 1e-5F);
   return b.map(variance, [&](ImplicitLocOpBuilder &b, ValueRange in) {
     const Real deviation = (Real(b, in[0]) + epsilon).apply<math::SqrtOp>();
- return deviation.number(1) / deviation;
+    return deviation.number(1) / deviation;
   });
 }
 
@@ -144,7 +144,8 @@ static LogicalResult importInstanceNormalization(Node &node, ArrayBuilder &b) {
   const Tensor x = node.input(0);
   if (x.rank() < 3)
     return node.expectRank(0, 3);
-  return node.resultLikeInput(applyChannelInputs(node, b, standardizeChannels(node, b, x.value)));
+  return node.resultLikeInput(
+      applyChannelInputs(node, b, standardizeChannels(node, b, x.value)));
 }
 
 static LogicalResult importGroupNormalization(Node &node, ArrayBuilder &b) {
@@ -211,9 +212,10 @@ static LogicalResult importLpNormalization(Node &node, ArrayBuilder &b) {
   const Value sum =
       reducer.reduce(Combiner::Add, p == 1 ? b.apply<math::AbsFOp>(x.value)
                                            : square(b, x.value));
-  // A vector of zeros stays one.
+  // Divide a vector of zeros by 1, so that it stays zeros.
   const Value norm = b.map(sum, [&](ImplicitLocOpBuilder &b, ValueRange in) {
-    const Real total(b, in[0]), root = p == 1 ? total : total.apply<math::SqrtOp>();
+    const Real total(b, in[0]),
+        root = p == 1 ? total : total.apply<math::SqrtOp>();
     const Value isZero = root.equals(0);
     return root.number(1).when(isZero, root);
   });

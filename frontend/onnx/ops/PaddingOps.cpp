@@ -44,8 +44,8 @@ static FailureOr<Value> padFromInside(Node &node, ArrayBuilder &b,
                   axis);
 }
 
-/// The amounts may depend on extents, but not on inputs of the model: a symbol
-/// for an input could not be zero, as most amounts are.
+/// The amounts may depend on extents, but not on the values of inputs: those
+/// would become symbols, which are at least 1, while most amounts are 0.
 static FailureOr<Shape> getPads(Node &node) {
   if (node.input(1))
     if (std::optional<Shape> known =
@@ -114,15 +114,16 @@ static LogicalResult importTrilu(Node &node, ArrayBuilder &b) {
     return node.error("{0} must be one int64", node.inputName(1));
   const Type i64 = b.getI64Type();
   const Value diagonal = k ? b.reshape(k.value, {}) : b.scalar(0);
-  const auto predicate = node.getFlag("upper", true)
-                             ? Cmp::sge : Cmp::sle;
+  const auto predicate = node.getFlag("upper", true) ? Cmp::sge : Cmp::sle;
   const SmallVector<Value> operands = {
       b.positions(x.shape(), x.rank() - 1, i64),
       b.positions(x.shape(), x.rank() - 2, i64),
       b.broadcast(diagonal, x.shape()), x.value, b.zeros(typeOf(x.value))};
   return node.result(
       x.with(b.map(operands, [&](ImplicitLocOpBuilder &b, ValueRange in) {
-        return (Integer(b, in[0]) - in[1]).is(predicate, in[2]).select(in[3], in[4]);
+        return (Integer(b, in[0]) - in[1])
+            .is(predicate, in[2])
+            .select(in[3], in[4]);
       })));
 }
 

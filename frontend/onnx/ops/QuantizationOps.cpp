@@ -12,7 +12,8 @@ namespace rnnc {
 
 static LogicalResult expectBytes(Node &node, unsigned index) {
   const DType dtype = node.input(index).dtype;
-  return node.expectType(index, dtype == DType::Int8 || dtype == DType::UInt8, "be int8 or uint8");
+  return node.expectType(index, dtype == DType::Int8 || dtype == DType::UInt8,
+                         "be int8 or uint8");
 }
 
 /// A scale or a zero point for each element of the first input, as floats. The

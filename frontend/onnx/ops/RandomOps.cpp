@@ -31,11 +31,11 @@ static Value drawBits(Node &node, ArrayBuilder &b, ArrayRef<Extent> shape,
   const ArrayType scalar = ArrayType::get({}, b.getI64Type());
   const uint64_t salt = ++importer.numRandomNodes << 32 |
                         llvm::bit_cast<uint32_t>(node.getFloat("seed", 0));
-  Value key = hash({SeedOp::create(b, scalar),
-                    b.scalar(static_cast<int64_t>(salt))});
+  Value key =
+      hash({SeedOp::create(b, scalar), b.scalar(static_cast<int64_t>(salt))});
   for (auto [depth, counter] : llvm::enumerate(importer.counters))
-    key = mark(hash({key, b.scalar(Extent::symbol(counter))}),
-               kDrawStepAttr, b.getIndexAttr(static_cast<int64_t>(depth)));
+    key = mark(hash({key, b.scalar(Extent::symbol(counter))}), kDrawStepAttr,
+               b.getIndexAttr(static_cast<int64_t>(depth)));
   SmallVector<Value> operands{
       b.broadcast(key, shape),
       b.reshape(b.iota(product(shape), b.getI64Type()), shape)};
@@ -47,7 +47,9 @@ static Value drawBits(Node &node, ArrayBuilder &b, ArrayRef<Extent> shape,
 /// A number strictly between 0 and 1, from the 23 bits that start at `lowest`.
 static Real toUniform(Scalars &s, Value bits, int64_t lowest = 0) {
   const Value shifted = Integer(s, bits).apply<arith::ShRUIOp>(lowest);
-  const Value field = Integer(s, arith::TruncIOp::create(s, s.getI32Type(), shifted)) & 0x7fffff;
+  const Value field =
+      Integer(s, arith::TruncIOp::create(s, s.getI32Type(), shifted)) &
+      0x7fffff;
   return (Real(s, arith::SIToFPOp::create(s, s.getF32Type(), field)) + 0.5) *
          0x1p-23;
 }

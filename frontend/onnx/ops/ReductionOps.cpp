@@ -23,7 +23,7 @@ static Value extreme(ArrayBuilder &b, const Reducer &reducer, Tensor x) {
       b, x.with(reducer.reduce(kCombiner, flipIfUnsigned(b, x))));
   if (x.dtype != DType::Bool || provablyAtMost(1, product(x.shape())))
     return best;
-  // Over no elements that is the limit of an int8, whose low bit is the answer.
+  // With no elements `best` is -128 or 127, whose low bit is the right answer.
   return b.apply<arith::AndIOp>({best, buildFilled(b, 1, typeOf(best))});
 }
 
@@ -244,8 +244,7 @@ static LogicalResult importHardmax(Node &node, ArrayBuilder &b) {
       {reducer.spread(best), b.positions(shape, axis, b.getI64Type())},
       [](ImplicitLocOpBuilder &b, ValueRange in) {
         return arith::UIToFPOp::create(
-            b, b.getF32Type(),
-            Value(Integer(b, in[0]).is(Cmp::eq, in[1])));
+            b, b.getF32Type(), Value(Integer(b, in[0]).is(Cmp::eq, in[1])));
       });
   return node.result(x.with(b.reshape(marks, x.shape())));
 }

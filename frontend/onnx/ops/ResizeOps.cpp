@@ -165,12 +165,14 @@ static FailureOr<Value> resizeFirstAxis(Node &node, ArrayBuilder &b,
         table);
   };
   const Value last = b.scalar(axis.from - 1);
-  const Value positions = b.map(
-      {b.positions(table, 0, i64),
-       constant(ArrayRef(taps->positions), i64), b.broadcast(last, table)},
-      [](ImplicitLocOpBuilder &b, ValueRange in) {
-return (Integer(b, in[0]) + in[1]).apply<arith::MinSIOp>(in[2]).apply<arith::MaxSIOp>(0);
-      });
+  const Value positions = b.map({b.positions(table, 0, i64),
+                                 constant(ArrayRef(taps->positions), i64),
+                                 b.broadcast(last, table)},
+                                [](ImplicitLocOpBuilder &b, ValueRange in) {
+                                  return (Integer(b, in[0]) + in[1])
+                                      .apply<arith::MinSIOp>(in[2])
+                                      .apply<arith::MaxSIOp>(0);
+                                });
   const Value inputs = b.gather(x, positions);
   if (taps->width == 1)
     return b.reshape(inputs, shape);
@@ -288,7 +290,8 @@ static LogicalResult importResize(Node &node, ArrayBuilder &b) {
     shape[index] = axis.to;
     if (failed(node.checkShape(shape)))
       return failure();
-    // Sizes stay as they are if the axis grows, unless they come from it.
+    // Given sizes would not grow with a stream, unless they come from its
+    // length.
     if (node.input(3) && product(node.input(3).shape()) != 0 &&
         node.edge(3).measure != Measure::Length)
       x.value = node.getImporter().fixedLength.mark(

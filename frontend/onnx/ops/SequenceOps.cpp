@@ -28,8 +28,8 @@ static Extent getLength(const Sequence &list) {
   return length;
 }
 
-/// Makes an element the first of a run, and gives the index of that run. Unset
-/// if the element cannot be placed before the model runs.
+/// Splits a run so that one starts at `position`, and gives that run's index.
+/// Unset if the position cannot be placed at compile time.
 static std::optional<size_t> cutAt(ArrayBuilder &b, Sequence &list,
                                    Extent position) {
   for (auto [index, run] : llvm::enumerate(list.runs)) {
@@ -78,7 +78,7 @@ static LogicalResult importSequenceEmpty(Node &node, ArrayBuilder &) {
 static LogicalResult importSequenceConstruct(Node &node, ArrayBuilder &b) {
   Sequence list{{}, node.input(0).dtype, {}};
   for (const Value element : node.getInputValues())
-list.runs.push_back(b.insertAxis(element, 0));
+    list.runs.push_back(b.insertAxis(element, 0));
   return succeeded(node.expectSameType()) ? node.result(list) : failure();
 }
 
@@ -86,9 +86,7 @@ static LogicalResult importSequenceLength(Node &node, ArrayBuilder &b) {
   const FailureOr<Sequence> list = readSequence(node);
   if (failed(list))
     return failure();
-  return node.result(
-      b.scalar(getLength(*list)),
-      DType::Int64);
+  return node.result(b.scalar(getLength(*list)), DType::Int64);
 }
 
 static LogicalResult importSequenceInsert(Node &node, ArrayBuilder &b) {

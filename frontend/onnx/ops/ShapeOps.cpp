@@ -20,8 +20,7 @@ static LogicalResult importShape(Node &node, ArrayBuilder &b) {
 }
 
 static LogicalResult importSize(Node &node, ArrayBuilder &b) {
-  return node.result(b.scalar(product(node.input(0).shape())),
-                     DType::Int64);
+  return node.result(b.scalar(product(node.input(0).shape())), DType::Int64);
 }
 
 static LogicalResult importReshape(Node &node, ArrayBuilder &b) {

@@ -25,7 +25,7 @@ struct Transform {
   int64_t getNumBins() const { return isOneSided ? length / 2 + 1 : length; }
   int64_t getNumInputs() const { return isInverse ? getNumBins() : length; }
   int64_t getNumOutputs() const { return isInverse ? length : getNumBins(); }
-  /// Half of a spectrum stands for that of a real signal.
+  /// The inverse of a one-sided spectrum is real: it has no imaginary part.
   int64_t getNumOutputParts() const { return isInverse && isOneSided ? 1 : 2; }
 };
 } // namespace
@@ -181,7 +181,9 @@ static LogicalResult importSTFT(Node &node, ArrayBuilder &b) {
                         *length, shapeOf(signal)[2]};
   if (failed(node.checkShape(frames)))
     return failure();
-  return node.resultLikeInput(buildTransform(node, b, {*length, false, node.getFlag("onesided", true)}, b.view(signal, Access::fromIndices(indices, 4), frames), *weights));
+  return node.resultLikeInput(buildTransform(
+      node, b, {*length, false, node.getFlag("onesided", true)},
+      b.view(signal, Access::fromIndices(indices, 4), frames), *weights));
 }
 
 /// A window that is the sum of `terms[k] * cos(k * angle)`.

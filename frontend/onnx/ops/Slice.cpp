@@ -22,7 +22,8 @@ struct SliceRange {
 };
 } // namespace
 
-/// Where a bound of a Slice lies, from `low` up to `extent + high`.
+/// The position that a bound of a Slice means, clamped to lie from `low` up to
+/// `extent + high`.
 static FailureOr<Extent> placeBound(Node &node, const Extent &bound,
                                     const Extent &extent, int64_t low,
                                     int64_t high) {
@@ -151,13 +152,16 @@ static FailureOr<Value> gatherRange(Node &node, ArrayBuilder &b, Value array,
     return gatherAlong(b, array, range.axis, start);
 
   const Value span = b.scalar(range.end - range.start);
-  const Value indices = b.map(
-      {b.iota(count, b.getI64Type()), b.broadcast(start, count), b.broadcast(span, count)},
-      [&](ImplicitLocOpBuilder &s, ValueRange x) {
-        const Integer first(s, x[1]), index = first + Integer(s, x[0]) * range.step;
-        const Integer signsDiffer = (first ^ (first + x[2])).is(Cmp::slt, 0);
-        return signsDiffer.select(index.number(INT64_MAX), index);
-      });
+  const Value indices =
+      b.map({b.iota(count, b.getI64Type()), b.broadcast(start, count),
+             b.broadcast(span, count)},
+            [&](ImplicitLocOpBuilder &s, ValueRange x) {
+              const Integer first(s, x[1]),
+                  index = first + Integer(s, x[0]) * range.step;
+              const Integer signsDiffer =
+                  (first ^ (first + x[2])).is(Cmp::slt, 0);
+              return signsDiffer.select(index.number(INT64_MAX), index);
+            });
   return gatherAlong(b, array, range.axis, indices);
 }
 
@@ -170,8 +174,8 @@ static FailureOr<std::pair<Shape, Shape>> readBounds(Node &node) {
   if (node.input(1) &&
       (failed(node.expectIndices(1)) || failed(node.expectIndices(2))))
     return failure();
-  // An input of the model can give an end as a symbol, but not a start: that
-  // may be 0.
+  // An end that comes from an input can be a symbol. A start cannot, since it
+  // may be 0 and symbols are at least 1.
   if (node.input(1) && !getKnownExtents(node.input(1).value)) {
     if (auto related = node.getImporter().relateExtents(node.input(1).value,
                                                         node.input(2).value))

@@ -52,7 +52,8 @@ static LogicalResult importConcat(Node &node, ArrayBuilder &b) {
     return node.missing("axis");
   if (failed(node.expectSameType()))
     return failure();
-  return node.resultLikeInput(buildConcat(node, b, node.getInputValues(), *axis));
+  return node.resultLikeInput(
+      buildConcat(node, b, node.getInputValues(), *axis));
 }
 
 FailureOr<SmallVector<Value>> buildSplit(Node &node, ArrayBuilder &b,
@@ -155,8 +156,9 @@ static std::optional<Layout> matchProgression(Node &node, Value indices,
   return tryStatic(layout.strides) ? std::optional(layout) : std::nullopt;
 }
 
-/// A list of positions stays as it is if the axis grows. Windows that cover the
-/// axis, or positions that do and come from its extent, spell out the length.
+/// Marks a gather of fixed positions, which would take no more of a longer
+/// axis. Positions that cover the axis need no mark if they form windows or are
+/// computed from a shape: the exporter derived those from the length.
 static Value markGather(Node &node, ArrayBuilder &b, Value array, unsigned axis,
                         const Layout &indices, const Extent &lowest,
                         const Extent &highest) {
@@ -210,9 +212,11 @@ FailureOr<Value> buildGather(Node &node, ArrayBuilder &b, Value array,
 static LogicalResult importGather(Node &node, ArrayBuilder &b) {
   const Tensor data = node.input(0);
   FailureOr<unsigned> axis;
-  if (failed(node.expectIndices(1)) || failed(axis = node.getAxis("axis", 0, data.rank())))
+  if (failed(node.expectIndices(1)) ||
+      failed(axis = node.getAxis("axis", 0, data.rank())))
     return failure();
-  return node.resultLikeInput(buildGather(node, b, data.value, *axis, node.input(1).value));
+  return node.resultLikeInput(
+      buildGather(node, b, data.value, *axis, node.input(1).value));
 }
 
 OperatorFamily getSliceOperators() {

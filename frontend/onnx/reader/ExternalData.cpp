@@ -34,8 +34,8 @@ static bool liesUnder(StringRef file, llvm::ArrayRef<std::string> folders) {
 llvm::Expected<std::string> findExternalData(StringRef location,
                                              StringRef model) {
   if (model.empty())
- return createStringError("but the model was not read from a file");
-// The system would read the name only up to a zero.
+    return createStringError("but the model was not read from a file");
+  // The system would read the name only up to a zero.
   if (location.empty() || location.contains('\0'))
     return createStringError("which is not the name of a file");
   SmallString<128> relative(location);

@@ -8,11 +8,11 @@
 namespace rnnc {
 
 /// The absolute path of the regular file that `location` names for the model at
-/// `model`. The error reads on from "is stored in LOCATION, ".
+/// `model`. The error's text is written to follow "is stored in LOCATION, ".
 ///
-/// With all links followed, the file lies under the model's folder. A model
-/// that is itself a link, as in a download cache, has two: that of the link,
-/// and that of the file which it leads to.
+/// With all links followed, the file must lie under the model's folder. A model
+/// that is itself a link, as in a download cache, has two folders: that of the
+/// link, and that of the file which it leads to.
 llvm::Expected<std::string> findExternalData(llvm::StringRef location,
                                              llvm::StringRef model);
 

@@ -1,6 +1,5 @@
 #include "frontend/onnx/reader/Graph.h"
 
-
 namespace rnnc {
 
 static bool isStandardDomain(StringRef domain) {
@@ -28,7 +27,8 @@ std::string describeNode(const onnx::NodeProto &node) {
 }
 
 bool isIdentity(const onnx::NodeProto &node) {
-  return getOperatorName(node) == "Identity" && node.input_size() == 1 && node.output_size() == 1;
+  return getOperatorName(node) == "Identity" && node.input_size() == 1 &&
+         node.output_size() == 1;
 }
 
 int64_t countStoredElements(const onnx::TensorProto &tensor) {

@@ -27,7 +27,7 @@ struct TensorBytes {
 
 /// Checks a tensor and finds its elements, without a copy where it can.
 /// External data is looked for beside `file`, which holds the message. The
-/// error reads on from the tensor's name.
+/// error's text is written to follow the tensor's name.
 llvm::Expected<TensorBytes> readTensor(const onnx::TensorProto &tensor,
                                        StringRef file);
 

@@ -1,5 +1,5 @@
-// Exporters drop a bias of zeros, and store equal tensors once. Whether they
-// can depends on the training, which a model's structure must not.
+// Exporters drop a bias of zeros, and store equal tensors once. So two
+// trainings of one network can give different graphs. This file undoes that.
 
 #include "frontend/onnx/weights/Structure.h"
 
@@ -7,7 +7,7 @@
 
 namespace rnnc {
 
-/// The shape of a matrix has not been checked against its data yet.
+/// Bounds an added bias, whose size comes from a shape that is not yet checked.
 constexpr int64_t kMostAddedZeros = 1 << 24;
 
 namespace {
@@ -34,7 +34,8 @@ private:
   llvm::StringMap<const onnx::TensorProto *> stored;
   llvm::StringMap<const onnx::NodeProto *> producers;
   llvm::StringMap<unsigned> copies;
-  /// For each bias, or none, the name that it has beside each matrix.
+  /// For each bias and each matrix that it goes with, the name of its copy. The
+  /// key "" is for the biases of zeros that were added.
   llvm::StringMap<DenseMap<const onnx::TensorProto *, std::string>> biases;
 };
 } // namespace
@@ -158,8 +159,8 @@ void WeightSeparator::addMissingBias(onnx::NodeProto &node) {
   node.set_input(input, name);
 }
 
-/// One bias beside two matrices is two biases. Beside one, as in the steps of
-/// an unrolled cell, it stays one.
+/// Copies a bias that is shared by two different matrices. One that is always
+/// added to the same matrix's product, as in an unrolled cell, stays shared.
 void WeightSeparator::splitSharedBias(onnx::NodeProto &node) {
   auto split = [&](int input, const onnx::TensorProto *matrix) {
     const onnx::TensorProto *bias =

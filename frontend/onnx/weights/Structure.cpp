@@ -7,7 +7,8 @@
 
 namespace rnnc {
 
-/// A larger tensor is taken for weights, wherever it flows.
+/// A setting is a constant whose value shapes the code, such as an exponent. It
+/// has at most this many elements; any larger tensor counts as weights.
 constexpr int64_t kMostSettingElements = 8;
 
 /// Whether the import needs the value of this input, or an integer follows from

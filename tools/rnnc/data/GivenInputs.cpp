@@ -58,7 +58,8 @@ std::vector<std::string> findGivenInputs(ArrayRef<std::string> flags) {
 }
 
 Expected<std::vector<std::string>>
-findRecordedInputs(const ModelDescription &model, StringRef path, ImportOptions &options) {
+findRecordedInputs(const ModelDescription &model, StringRef path,
+                   ImportOptions &options) {
   Expected<NumberedPaths> places = listDataSets(path);
   if (!places)
     return places.takeError();

@@ -24,7 +24,8 @@ std::vector<std::string> findGivenInputs(ArrayRef<std::string> flags);
 /// Adds the inputs that the data sets at `path` hold to `options`. Returns the
 /// inputs that the numbers of their files count.
 Expected<std::vector<std::string>>
-findRecordedInputs(const ModelDescription &model, StringRef path, ImportOptions &options);
+findRecordedInputs(const ModelDescription &model, StringRef path,
+                   ImportOptions &options);
 
 } // namespace rnnc
 
