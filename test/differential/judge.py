@@ -14,13 +14,12 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import numpy_helper
 
 from differential.calls import call_library
 from differential.cases import HOSTS, Case
 from differential.layers import remove_layouts
-from harness import RNNC, Array, Tensors
+from harness import RNNC, Array, Tensors, reference
 
 T = TypeVar("T")
 
@@ -58,12 +57,7 @@ def in_child(function: Callable[..., T], *arguments: object) -> T:
 def ask_onnx_runtime(model: onnx.ModelProto, calls: list[Tensors]) -> list[Tensors]:
     model = copy.deepcopy(model)
     remove_layouts(model.graph)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    runtime = onnxruntime.InferenceSession(model.SerializeToString(), options)
-    names = [output.name for output in model.graph.output]
-    return [dict(zip(names, runtime.run(names, inputs), strict=True)) for inputs in calls]
+    return [reference(model.SerializeToString(), inputs, optimise=False) for inputs in calls]
 
 
 def get_accuracy(case: Case) -> tuple[float, float]:

@@ -76,10 +76,12 @@ def is_sanitized() -> bool:
     return "AddressSanitizer" in done.stderr
 
 
-def reference(model: Path, inputs: Tensors) -> Tensors:
+def reference(model: Path | bytes, inputs: Tensors, *, optimise: bool = True) -> Tensors:
     """Return what ONNX Runtime computes."""
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    if not optimise:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     runtime = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     names = [output.name for output in runtime.get_outputs()]
     return dict(zip(names, runtime.run(names, inputs), strict=True))

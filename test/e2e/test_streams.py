@@ -68,9 +68,11 @@ def cut(total, seed):
 def feed(library, inputs, cuts):
     """Join the frames of `y`, and keep the latest `h`."""
     state, frames, latest = library.new_state(), [], {}
+    counters = {port.get("length_of"): port["name"] for port in library.manifest["outputs"]}
     for start, end in itertools.pairwise(cuts):
         outputs = library({name: value[start:end] for name, value in inputs.items()}, state)
-        used, spare = np.split(outputs["y"], [int(outputs.get("y_length", len(outputs["y"])))])
+        count = outputs[counters["y"]] if "y" in counters else len(outputs["y"])
+        used, spare = np.split(outputs["y"], [int(count)])
         assert not spare.any()
         frames.append(used)
         if "h" in outputs:
