@@ -5,6 +5,7 @@ import random
 import re
 
 import numpy as np
+import onnx
 import pytest
 
 from harness import Library, Status, assert_close, reference, rnnc
@@ -363,6 +364,14 @@ def test_free_batch_is_refused_with_the_flag_to_add(tmp_path):
     done = rnnc("compile", model, "-o", tmp_path / "out", "--stream", "x=0", status=1)
     assert "add --dim batch=N" in done.stderr
     check(model, tmp_path, "--dim", "batch=2")
+
+
+def test_a_suggested_flag_can_be_pasted_into_a_shell(tmp_path):
+    model = onnx.load(path := save(tmp_path, gru(), batch="batch"))
+    model.graph.input[0].type.tensor_type.shape.dim[1].dim_param = "batch size"
+    onnx.save(model, path)
+    done = rnnc("compile", path, "-o", tmp_path / "out", "--stream", "x=0", status=1)
+    assert "add --dim 'batch size=N'" in done.stderr
 
 
 @pytest.mark.parametrize(
