@@ -65,11 +65,26 @@ TEST(Csv, ReadsATableHoweverItWasSaved) {
            "#,a,b\n1,1.5,-2\n2,0.25,4\n",
            "id,a,b\n#1,1.5,-2\n#2,0.25,4\n",
            "a,b,note\n1.5,-2,\n0.25,4,\n",
-           "a\tb\ttags\n1.5\t-2\t[1,2,3,4]\n0.25\t4\t[5,6,7,8]\n",
+           "a\tb\tlabels\n1.5\t-2\t[1,2,3,4]\n0.25\t4\t[5,6,7,8]\n",
            "note,a,b\n\"one\n2,3\",1.5,-2\n\"say \"\"x\"\"\",0.25,4\n",
            "part,a,b\n5\" disk of 3,1.5,-2\n7\" disk of 5,0.25,4\n",
            "stat,a,b\nmean,1.5,-2\nmean,0.25,4\n",
            "a (\xb0),b\n1.5,-2\n0.25,4\n",
+           "quarter,a,b\n2024Q1,1.5,-2\n2024Q2,0.25,4\n",
+           "Tag;a;b\n1 Mai;1,5;-2\n2 Mai;0,25;4\n",
+           "1st,1.5,-2\n2nd,0.25,4\n",
+           "a,made,b,file\n1.5,2024-01-30 10:00,-2,x_1.wav\n0.25,2024-01-31 "
+           "10:00,4,x_2.wav\n",
+           "time,device,a,b\n0,sensor-1,1.5,-2\n1,sensor-1,0.25,4\n",
+           "name,a,b\nMin,1.5,-2\nMax,0.25,4\n",
+           "1min,5min\n1.5,-2\n0.25,4\n",
+           "a,b\n[A],[N]\n1.5,-2\n0.25,4\n",
+           "time,a,b\ns,bar,K\n0,1.5,-2\n1,0.25,4\n",
+           "time,wind,wind\n,east,north\n,m/s,m/s\n0,1.5,-2\n1,0.25,4\n",
+           "| a | b |\n|---|--:|\n| 1.5 | -2 |\n| 0.25 | 4 |\n",
+           "a  b\n-------\n1.5 -2\n0.25 4\n",
+           "Device,X\nRate,100\nGain,2\nBits,16\na,b\n1.5,-2\n0.25,4\n",
+           "Rate 100\nGain 2\nBits 16\nRun 3\nDay 4\na,b\n1.5,-2\n0.25,4\n",
        })
     EXPECT_EQ(readCsvAs(text, {getTimeExtent(), 1, 2}),
               "[2, 1, 2] 1.5 -2 0.25 4")
@@ -83,7 +98,8 @@ TEST(Csv, ReadsATableHoweverItWasSaved) {
 TEST(Csv, ReadsOneColumn) {
   for (const StringRef text :
        {"1.5\n2\n\n", "Report\n\nair speed\n1.5\n2\n", "# x\n\n1.5\n2\n",
-        "x\n\"1,5\"\n2\n", "sep=;\n1,5\n2\n", ",0\n0,1.5\n1,2\n"})
+        "x\n\"1,5\"\n2\n", "sep=;\n1,5\n2\n", "x\n\n1.5\n2\n",
+        "sensor 1\n1.5\n2\n", "p\nbar\n1.5\n2\n", ",0\n0,1.5\n1,2\n"})
     EXPECT_EQ(readCsvAs(text, {getTimeExtent()}), "[2] 1.5 2") << text.str();
 }
 
@@ -102,7 +118,7 @@ TEST(Csv, LosesNoRow) {
        {"oops,2\n3,4\n", "line 1, column 1: 'oops'"},
        {"1\n3,4\n", "line 1 has 1 cell, but line 2 has 2"},
        {"1,2\n3,4\n5", "line 3 has 1 cell"},
-       {"a,b\n1,2\n3,4,5\n6,7\n", "line 3 has 3 cells, but line 1 has 2"},
+       {"a,b\n1,2\n3,4,5\n6,7\n", "line 1 has 2 cells, but line 3 has 3"},
        {"a,b\n1,2\n,\n3,4\n", "line 3, column 'a': an empty cell"},
        {"a,b\n,\n3,4\n", "line 2, column 'a': an empty cell"},
        {"a,b\nerror,error\n3,4\n", "line 2, column 'a': 'error'"},
@@ -115,11 +131,22 @@ TEST(Csv, LosesNoRow) {
        {"a,b,note\n1,2,\"x\n3,4,y\n", "line 2 has a quote that is not closed"},
        {"a,b,note\n1,2,\"x\n3,4,\"y\"\n", "line 2 has a quote"},
        {"# a,b\nreset\n1,2\n", "line 2 has 1 cell"},
+       {"a,b\n\nERR,ERR\n3,4\n", "line 3, column 'a': 'ERR'"},
+       {"a,b\n\nkaputt,kaputt\n3,4\n", "line 3, column 'a': 'kaputt'"},
+       {"a,b\nOVER,UNDER\n3,4\n", "line 2, column 'a': 'OVER'"},
+       {"a,b\n---,---\n3,4\n", "line 2, column 'a': '---'"},
+       {"a,b\n$1,$2\n3,4\n", "line 2, column 'a': '$1'"},
+       {"day,a,b\nMon,ill,away\nTue,off,out\nWed,3,4\n", "line 2, column 'a'"},
+       {"1,2\n3,4\na,b,c\n5,6,7\n8,9,1\n", "line 1 has 2 cells"},
+       {"P,1,2\nid,kind,a,b\nQ,u,5,6\nR,v,8,9\n", "line 1 has 3 cells"},
+       {"a,b\n1,\nc,d\n5,6\n", "line 2, column 'b': an empty cell"},
        {"a,b\n", "holds no numbers"}});
   expectCsvRefusals(1, {{"id,a,note\nP,2,u\nP,4,u\nP,6",
                          "line 4 has 2 cells, but line 1 has 3"},
                         {"1\n\n2\n", "line 2 is blank"},
-                        {"a\n\n1\n2\n", "line 2 is blank"},
+                        {"a\noops\n1\n", "line 2, column 'a': 'oops'"},
+                        {"ERR\n1\n", "line 1, column 1: 'ERR'"},
+                        {"day,a\nMon,1\nday,a\nTue,5\n", "line 3, column 'a'"},
                         {"a\n1\n\"\"\n", "line 3, column 'a': an empty cell"}});
 }
 
@@ -162,20 +189,42 @@ TEST(Csv, TakesNoOtherRowForAStep) {
   expectCsvRefusals(1, {{"0\n0.5\n", "a header with numbers for names"}});
 }
 
+TEST(Csv, TakesNoTotalForAStep) {
+  const std::string rows = "month,a,b\nJan,5,1.5\nFeb,7,2\n";
+  for (const char *label :
+       {"Total Jan 2024", "2024 Total", "Sum of", "All", "Overall", ""})
+    expectCsvRefusals(2,
+                      {{rows + label + ",6,1.75\n", "line 4, column 'month'"}});
+  expectCsvRefusals(2, {{rows + "Yhteensä,12,3.5\n", "line 4 is the sum"},
+                        {rows + "Max,7,2\n", "'Max' marks a summary"},
+                        {"5,1\n7,2\n12,3\n", "line 3 is the sum"}});
+  // Such sums come by chance.
+  EXPECT_EQ(readCsvAs("1\n2\n3\n", {3}), "[3] 1 2 3");
+  EXPECT_EQ(readCsvAs("1\n-1\n1\n1\n", {4}), "[4] 1 -1 1 1");
+  EXPECT_EQ(readCsvAs("1,0\n0,1\n1,1\n", {3, 2}), "[3, 2] 1 0 0 1 1 1");
+}
+
+TEST(Csv, LetsNoRowNumberStandInForValues) {
+  for (const std::string cell : {"CHF 20", "Rs. 20", "20 kg", "1:20.5"})
+    for (const std::string header : {"n,v\n1,", "lap,time\n1,"})
+      expectCsvRefusals(1, {{header + cell, "'" + cell + "' is not a number"}});
+  expectCsvRefusals(1, {{"v,n\nCHF 20.5,1\n", "line 2, column 'v'"}});
+}
+
 TEST(Csv, LetsNoColumnStandInForAnother) {
   for (const std::string cell :
-       {"$20.5", "45%", "20 kg", "€ 3", "USD 7", "(5)", "5-", "9.8 m/s2",
-        "\"1,234.5\"", "1 234.5", "1.234.567", "n/a", "#N/A", ""})
-    EXPECT_THAT(readCsvAs("n,cost,b\n1," + cell + ",3\n2," + cell + ",4\n",
-                          {getTimeExtent(), 2}),
-                HasSubstr("line 2, column 'cost'"))
-        << cell;
+       {"$20.5",     "45%",   "20.5 kg",  "€ 3",         "CHF 20.5",
+        "₩2050",     "'20.5", "1.2e3 Pa", "1.2D+03",     "tensor(0.5)",
+        "(5)",       "5-",    "9.8 m/s2", "\"1,234.5\"", "1 234.5",
+        "1.234.567", "n/a",   "#N/A",     "ERR",         ""})
+    expectCsvRefusals(2, {{"a,cost,b\n9," + cell + ",7\n2," + cell + ",4\n",
+                           "line 2, column 'cost'"}});
   EXPECT_EQ(readCsvAs("n,cost,b\n1,$2,3\n", {2}, {"n", "b"}), "[2] 1 3");
   expectCsvRefusals(2,
                     {{"time,a\n1,2\n", "of column 'a', without column 'time'"},
                      {"1,2,3\n", "choose columns with --columns"}});
-  expectCsvRefusals(1, {{"day,cost\n2 Jan 2024,$20\n", "column 'cost'"},
-                        {"cost;day\n20,5 €;2024-01-02\n", "column 'cost'"}});
+  expectCsvRefusals(1, {{"day,cost\n2 Jan 2024,$20\n", "line 2 ends in '$20'"},
+                        {"cost;day\n20,5 €;2024-01-02\n", "holds no numbers"}});
   // A model of one step may be meant to get the time too.
   EXPECT_THAT(readCsvAs("time,a\n0,5\n1,6\n", {1, 2}),
               HasSubstr("without column 'time'"));
@@ -200,7 +249,7 @@ TEST(Csv, SaysWhatItLeftOut) {
   const Port port{"x", "x", DType::Float32, {getTimeExtent()}, 0};
   EXPECT_EQ(cantFail(readSeries(table, port, {}, false)).summary,
             "2 rows from line 4 on, of column 'a', without column 'time', "
-            "skipping lines 3, 5, 8");
+            "skipping lines 1, 3, 5, 8");
 }
 
 TEST(Csv, LaysRowsAlongTime) {

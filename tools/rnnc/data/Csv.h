@@ -3,8 +3,9 @@
 #ifndef RNNC_TOOLS_RNNC_DATA_CSV_H
 #define RNNC_TOOLS_RNNC_DATA_CSV_H
 
+#include "ir/Spelling.h"
+
 #include "mlir/Support/LLVM.h"
-#include "llvm/Support/Error.h"
 
 namespace rnnc {
 using namespace mlir;
@@ -13,8 +14,8 @@ struct CsvRow {
   size_t line = 0;
   bool isComment = false;
   std::vector<std::string> cells;
-  /// A letter for each cell: N for a number, S for a spoilt one such as $20 or
-  /// n/a, T for a time or date, W for words, and E if it is empty.
+  /// A letter for each cell: N for a number, D for other text that starts with
+  /// a digit, as a date does, W for words, and E if it is empty.
   std::string kinds;
 };
 
@@ -23,16 +24,17 @@ struct CsvTable {
   /// If the file has none, its line is 0 and its cells are empty.
   CsvRow header;
   std::vector<CsvRow> rows;
-  /// The lines of units, comments and bare separators below the header.
+  /// The numbers of all other lines that are not blank.
   std::vector<std::string> skipped;
   char separator = ',';
 };
 
 /// `text` must be aligned for UTF-16, as a MemoryBuffer is.
 llvm::Expected<CsvTable> parseCsv(StringRef text);
-
 /// The value of a cell. A comma counts as a decimal point.
 std::optional<double> parseCsvNumber(StringRef cell);
+/// Whether text stands for a number, as `$20`, `1.5 kg`, `n/a` and `ERR` do.
+bool isSpoiltNumber(StringRef cell);
 
 } // namespace rnnc
 
