@@ -6,10 +6,13 @@ install(FILES LICENSE DESTINATION ${documents})
 # The terms of the libraries that are linked in, where the system has them.
 set(linked libonnx-dev libprotobuf-dev liblld-22-dev)
 if(RNNC_STATIC)
-  list(APPEND linked libcsv-dev libzstd-dev llvm-22-dev zlib1g-dev)
-  # libcsv's terms ask for this text, which its own file only points to.
-  install(FILES /usr/share/common-licenses/LGPL-2.1 OPTIONAL
-          DESTINATION ${documents}/third-party RENAME LGPL-2.1.txt)
+  list(APPEND linked libarchive-dev libbz2-dev libcsv-dev liblzma-dev
+       libzstd-dev llvm-22-dev nettle-dev zlib1g-dev)
+  # The terms of libcsv and Nettle ask for texts that their files only point to.
+  foreach(text LGPL-2.1 LGPL-3 GPL-3)
+    install(FILES /usr/share/common-licenses/${text} OPTIONAL
+            DESTINATION ${documents}/third-party RENAME ${text}.txt)
+  endforeach()
 endif()
 foreach(package ${linked})
   install(FILES /usr/share/doc/${package}/copyright OPTIONAL

@@ -40,33 +40,40 @@ def double(tmp_path):
 @pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
 def test_versions_of_npy(version, double, tmp_path):
     x = noise(3, 1, 2)
-    with open(tmp_path / "x", "wb") as file:
+    with open(tmp_path / "X.NPY", "wb") as file:
         np.lib.format.write_array(file, np.asfortranarray(x, ">f8"), version)
-    assert_close(run_model(double, tmp_path, "--input", tmp_path / "x"), {"y": 2 * x})
+    assert_close(run_model(double, tmp_path, "--input", tmp_path / "X.NPY"), {"y": 2 * x})
 
 
 def test_an_array_is_chosen_by_name(double, tmp_path):
     path, x = tmp_path / "all.npz", noise(3, 1, 2)
-    np.savez(path, train=-x, test=x)
+    np.savez(path, train=-x, tést=x)
     errors = rnnc("run", double, "--input", f"x={path}", "-o", tmp_path, status=1).stderr
-    assert "the arrays are 'train', 'test'" in errors
-    assert_close(run_model(double, tmp_path, "--input", f"x={path}:test"), {"y": 2 * x})
+    assert "the arrays are 'train', 'tést'" in errors
+    assert_close(run_model(double, tmp_path, "--input", f"x={path}:tést"), {"y": 2 * x})
 
 
 def test_bad_files_are_named(double, tmp_path):
     np.savez(tmp_path / "x.npz", x=noise(30, 1, 2))
     np.save(tmp_path / "x.npy", np.full((1, 1, 2), 1e300))
     archive = (tmp_path / "x.npz").read_bytes()
-    for contents, message in (
-        (b"", "empty"),
-        (archive[:-30], "cut off or damaged"),
-        (archive[:300] + bytes([archive[300] ^ 1]) + archive[301:], "cut off or damaged"),
-        ((tmp_path / "x.npy").read_bytes(), "cannot hold this float64 value, 1e+300"),
-        (b"version https://git-lfs.github.com/spec/v1\nsize 12\n", "git lfs pull"),
-        (b"\x80\x04\x95\x01\0", "pickle, such as a PyTorch checkpoint; save the data as .npy"),
+    flipped = archive[:300] + bytes([archive[300] ^ 1]) + archive[301:]
+    array = (tmp_path / "x.npy").read_bytes()
+    pointer = b"version https://git-lfs.github.com/spec/v1\nsize 12\n"
+    for name, contents, message in (
+        ("bad.npy", b"", "empty"),
+        ("bad.npz", archive[:-30], "cut off or damaged"),
+        ("bad.NPZ", flipped, "cut off or damaged"),
+        ("bad.npy", array, "cannot hold this float64 value, 1e+300"),
+        ("bad.npy", b"1,2\n", "this is not a .npy file"),
+        ("bad.npz", array, "this is NumPy's .npy; save"),
+        ("bad", archive, "this is NumPy's .npz; save"),
+        ("bad.pb", pointer, "git lfs pull"),
+        ("bad.csv", pointer, "git lfs pull"),
+        ("bad.pt", b"\x80\x04\x95\x01\0", "a PyTorch checkpoint; save the data as .npy"),
     ):
-        (tmp_path / "bad").write_bytes(contents)
-        flags = ["--input", tmp_path / "bad", "-o", tmp_path / "out"]
+        (tmp_path / name).write_bytes(contents)
+        flags = ["--input", tmp_path / name, "-o", tmp_path / "out"]
         assert message in rnnc("run", double, *flags, status=1).stderr
 
 

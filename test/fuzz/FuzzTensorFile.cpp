@@ -23,8 +23,13 @@ Error fuzzTensorFile(StringRef bytes) {
   if (!choice.empty())
     llvm::append_range(columns, llvm::map_range(llvm::split(choice, ','),
                                                 std::mem_fn(&StringRef::str)));
+  // The first byte of each seed tells which reader it is meant for.
+  const char *name = contents.starts_with("\x93")   ? "tensor.npy"
+                     : contents.starts_with("P")    ? "tensor.npz"
+                     : contents.starts_with("\x08") ? "tensor.pb"
+                                                    : "tensor.csv";
   Expected<TensorFile> file =
-      TensorFile::open(writeScratchFile("tensor", contents));
+      TensorFile::open(writeScratchFile(name, contents));
   if (!file)
     return file.takeError();
 

@@ -45,15 +45,15 @@ rnnc_library(RnncTool
   run/Remote.cpp
   run/Runner.cpp
   LINK RnncCodegen RnncFrontend RnncPackage RnncPasses)
-# A static build has zlib already, for LLVM.
+set(libraries csv archive)
 if(RNNC_STATIC)
-  find_library(csv libcsv.a REQUIRED NO_CACHE)
-else()
-  find_library(csv csv REQUIRED NO_CACHE)
-  find_package(ZLIB REQUIRED)
-  target_link_libraries(RnncTool PRIVATE ZLIB::ZLIB)
+  set(libraries libcsv.a libarchive.a libbz2.a liblzma.a libnettle.a libz.a
+                libzstd.a)
 endif()
-target_link_libraries(RnncTool PRIVATE ${csv})
+foreach(name ${libraries})
+  find_library(path_of_${name} ${name} REQUIRED NO_CACHE)
+  target_link_libraries(RnncTool PRIVATE ${path_of_${name}})
+endforeach()
 
 rnnc_executable(rnnc Main.cpp LINK RnncTool)
 install(TARGETS rnnc)

@@ -11,6 +11,8 @@ using llvm::createStringError;
 
 namespace rnnc {
 
+constexpr StringLiteral kNpyMagic = "\x93NUMPY";
+
 /// As in `f4`, without the byte order.
 static std::string getTypeCode(DType dtype) {
   return getName(dtype).front() + std::to_string(getBytes(dtype));

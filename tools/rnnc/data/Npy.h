@@ -9,8 +9,6 @@
 
 namespace rnnc {
 
-constexpr StringLiteral kNpyMagic = "\x93NUMPY";
-
 /// Reads any version, byte order and axis order.
 llvm::Expected<HostTensor> parseNpy(StringRef contents);
 

@@ -9,20 +9,9 @@
 
 namespace rnnc {
 
-/// An array that is still packed, and refers to the archive's bytes. One that
-/// is never read may be of any size and type.
-struct NpzArray {
-  StringRef name;
-  StringRef packed;
-  uint64_t unpackedSize;
-  uint32_t checksum;
-  uint16_t method, flags;
-
-  llvm::Expected<HostTensor> read() const;
-};
-
-/// Lists the arrays, and passes over an archive's other members.
-llvm::Expected<std::vector<NpzArray>> parseNpz(StringRef contents);
+/// Unpacks nothing, so an array that is never read may be of any size and type.
+llvm::Expected<std::vector<std::string>> listNpzArrays(StringRef contents);
+llvm::Expected<HostTensor> readNpzArray(StringRef contents, StringRef name);
 
 } // namespace rnnc
 

@@ -4,56 +4,29 @@
 #include "frontend/ForeignFiles.h"
 #include "frontend/Import.h"
 #include "tools/rnnc/data/Npy.h"
+#include "tools/rnnc/data/Npz.h"
 
-#include "llvm/Support/ConvertUTF.h"
-#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/Path.h"
 
 #include <cmath>
 
 namespace rnnc {
 
-/// A TensorProto starts with the tag of a field, which is a control character.
-static bool looksLikeTable(StringRef bytes) {
-  return llvm::hasUTF16ByteOrderMark({bytes.data(), bytes.size()}) ||
-         llvm::none_of(bytes.take_front(16), [](char c) {
-           return c > 0 && c < ' ' && !llvm::isSpace(c);
-         });
-}
-
-Error TensorFile::parse(StringRef bytes) {
-  if (bytes.empty())
-    return llvm::createStringError("the file is empty");
-  if (bytes.starts_with(kNpyMagic))
+Error TensorFile::parse(StringRef extension, StringRef bytes) {
+  if (extension == ".npy")
     return parseNpy(bytes).moveInto(contents);
-  if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("PK\x05\x06")) {
-    Archive &arrays = contents.emplace<Archive>();
-    if (Error error = parseNpz(bytes).moveInto(arrays))
-      return error;
-    names.clear();
-    for (const NpzArray &array : arrays)
-      names.push_back(array.name.str());
-    if (!arrays.empty())
-      return Error::success();
+  if (extension == ".npz") {
+    contents = Archive();
+    return listNpzArrays(bytes).moveInto(names);
   }
-
-  std::string problem = "the archive holds no arrays";
-  if (!isArchive() && !looksLikeTable(bytes)) {
-    Expected<TensorData> data = readTensorProto(path);
-    if (data) {
-      names = {data->name};
-      contents = HostTensor{data->dtype, data->shape, std::move(data->bytes)};
-      return Error::success();
-    }
-    problem = toString(data.takeError());
+  if (extension != ".pb")
+    return parseCsv(bytes).moveInto(contents);
+  Expected<TensorData> data = readTensorProto(path);
+  if (data) {
+    names = {data->name};
+    contents = HostTensor{data->dtype, data->shape, std::move(data->bytes)};
   }
-  const StringRef formats = "; save the data as .npy, .npz, .csv or .pb";
-  if (const std::optional<ForeignFile> foreign = recogniseForeignFile(bytes))
-    return llvm::createStringError(
-        foreign->isStandIn ? foreign->explain()
-                           : ("this is " + foreign->kind + formats).str());
-  if (isArchive() || !looksLikeTable(bytes))
-    return llvm::createStringError(problem + formats);
-  return parseCsv(bytes).moveInto(contents);
+  return data.takeError();
 }
 
 Expected<TensorFile> TensorFile::open(StringRef path) {
@@ -62,10 +35,27 @@ Expected<TensorFile> TensorFile::open(StringRef path) {
   if (!buffer)
     return refusal(path,
                    "cannot read the file: " + buffer.getError().message());
+  const StringRef bytes = (*buffer)->getBuffer();
+  if (bytes.empty())
+    return refusal(path, "the file is empty");
   TensorFile file;
   file.path = path;
   file.buffer = std::move(*buffer);
-  if (Error error = file.parse(file.buffer->getBuffer()))
+  const std::string extension = llvm::sys::path::extension(path).lower();
+  Error error = file.parse(extension, bytes);
+  // Text that stands in for a file, as Git LFS leaves, may pass for a table.
+  const std::optional<ForeignFile> foreign =
+      error || file.isTable() ? recogniseForeignFile(bytes) : std::nullopt;
+  if (foreign && foreign->kind != "NumPy's " + extension) {
+    consumeError(std::move(error));
+    return refusal(path, foreign->isStandIn
+                             ? foreign->explain()
+                             : ("this is " + foreign->kind +
+                                "; save the data as .npy, .npz, .csv or .pb, "
+                                "under a name that ends so")
+                                   .str());
+  }
+  if (error)
     return refusal(path, std::move(error));
   return file;
 }
@@ -75,8 +65,9 @@ Expected<HostTensor> TensorFile::read(size_t index, const Port &port,
                                       bool allowsCalls) const {
   if (const auto *tensor = std::get_if<HostTensor>(&contents))
     return *tensor;
-  if (const auto *arrays = std::get_if<Archive>(&contents)) {
-    Expected<HostTensor> tensor = (*arrays)[index].read();
+  if (isArchive()) {
+    Expected<HostTensor> tensor =
+        readNpzArray(buffer->getBuffer(), names[index]);
     if (!tensor)
       return refusal(path, "the array '" + names[index] +
                                "': " + toString(tensor.takeError()));

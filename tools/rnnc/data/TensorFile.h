@@ -4,7 +4,6 @@
 #define RNNC_TOOLS_RNNC_DATA_TENSORFILE_H
 
 #include "tools/rnnc/Errors.h"
-#include "tools/rnnc/data/Npz.h"
 #include "tools/rnnc/data/Series.h"
 
 #include "llvm/Support/MemoryBuffer.h"
@@ -16,7 +15,7 @@ namespace rnnc {
 /// Every error names the file.
 class TensorFile {
 public:
-  /// Tells the format from the contents.
+  /// The extension tells the format. Any but .npy, .npz and .pb means a table.
   static Expected<TensorFile> open(StringRef path);
 
   /// Whether it is an .npz, which may hold any number of tensors.
@@ -35,9 +34,9 @@ public:
   std::string path;
 
 private:
-  using Archive = std::vector<NpzArray>;
+  struct Archive {};
 
-  Error parse(StringRef bytes);
+  Error parse(StringRef extension, StringRef bytes);
 
   std::unique_ptr<llvm::MemoryBuffer> buffer;
   std::variant<HostTensor, Archive, CsvTable> contents;
