@@ -11,42 +11,32 @@ namespace rnnc {
 /// Smaller blocks are not worth the reading of files.
 constexpr uint64_t kLargeBlockBytes = 16 << 20;
 
-static std::string readKernelFile(const llvm::Twine &path) {
-  auto file = llvm::MemoryBuffer::getFileAsStream(path);
-  return file ? (*file)->getBuffer().str() : "";
-}
-
-/// The rest of the first line that starts with `key`.
-static llvm::StringRef findKernelField(llvm::StringRef text,
-                                       llvm::StringRef key) {
-  for (llvm::StringRef line : llvm::split(text, '\n'))
-    if (line.consume_front(key))
-      return line.ltrim();
-  return "";
-}
-
-static uint64_t parseKernelNumber(llvm::StringRef text, uint64_t otherwise) {
-  uint64_t number = 0;
-  return text.consumeInteger(10, number) ? otherwise : number;
+/// The rest of the line that starts with `key`, in one of Linux's files.
+static std::string readKernelField(const llvm::Twine &path, const char *key) {
+  const auto file = llvm::MemoryBuffer::getFileAsStream(path);
+  const std::string text = "\n" + (file ? (*file)->getBuffer().str() : "");
+  return llvm::StringRef(text)
+      .split(std::string("\n") + key)
+      .second.split('\n')
+      .first.ltrim()
+      .str();
 }
 
 static uint64_t getFreeBytes() {
-  const std::string machine = readKernelFile("/proc/meminfo");
-  constexpr uint64_t kUnknown = uint64_t(1) << 50;
-  uint64_t bytes =
-      (parseKernelNumber(findKernelField(machine, "MemAvailable:"), kUnknown) +
-       parseKernelNumber(findKernelField(machine, "SwapFree:"), 0)) *
-      1024;
-
-  const std::string groups = readKernelFile("/proc/self/cgroup");
-  for (llvm::StringRef group = findKernelField(groups, "0::"); !group.empty();
+  auto read = [](const llvm::Twine &path, const char *key,
+                 uint64_t otherwise) -> uint64_t {
+    const std::string text = readKernelField(path, key);
+    return llvm::isDigit(text[0]) ? std::stoull(text) : otherwise;
+  };
+  uint64_t bytes = 1024 * (read("/proc/meminfo", "MemAvailable:", 1ULL << 50) +
+                           read("/proc/meminfo", "SwapFree:", 0));
+  const std::string own = readKernelField("/proc/self/cgroup", "0::");
+  for (llvm::StringRef group = own; !group.empty();
        group = llvm::sys::path::parent_path(group)) {
-    const std::string folder = "/sys/fs/cgroup" + group.str();
-    const uint64_t limit =
-        parseKernelNumber(readKernelFile(folder + "/memory.max"), UINT64_MAX);
+    const std::string files = "/sys/fs/cgroup" + group.str() + "/memory.";
+    const uint64_t limit = read(files + "max", "", UINT64_MAX);
     // Cached files also count against the limit, but they give way.
-    const uint64_t used = parseKernelNumber(
-        findKernelField(readKernelFile(folder + "/memory.stat"), "anon "), 0);
+    const uint64_t used = read(files + "stat", "anon ", 0);
     bytes = std::min(bytes, limit - std::min(limit, used));
   }
   return bytes;

@@ -103,7 +103,12 @@ static void refuseForLackOfMemory(void *, const char *reason, bool) {
 
 int main(int argc, const char **argv) {
   std::optional<llvm::InitLLVM> init;
-  keepInterruptsAsTheyAre([&] { init.emplace(argc, argv); });
+  {
+    // The guard undoes LLVM's handlers of interrupts, which report some as
+    // crashes, and act on those that `nohup` has turned off.
+    const InterruptGuard guard;
+    init.emplace(argc, argv);
+  }
   // A file that outgrows its limit is then an error of the write.
   std::signal(SIGXFSZ, SIG_IGN);
   llvm::install_bad_alloc_error_handler(refuseForLackOfMemory);

@@ -3,7 +3,6 @@
 #ifndef RNNC_CODEGEN_PACKAGE_FILES_INTERRUPTS_H
 #define RNNC_CODEGEN_PACKAGE_FILES_INTERRUPTS_H
 
-#include "llvm/ADT/STLFunctionalExtras.h"
 #include "llvm/Support/Error.h"
 
 namespace rnnc {
@@ -19,11 +18,10 @@ public:
 
   /// Fails if such a signal is waiting. Long work asks this now and then.
   static llvm::Error check();
-};
 
-/// Undoes what `installHandlers` does to those signals. LLVM's own handlers
-/// would report some as crashes, and act on those that `nohup` has turned off.
-void keepInterruptsAsTheyAre(llvm::function_ref<void()> installHandlers);
+private:
+  std::vector<std::pair<int, void (*)(int)>> handlers;
+};
 
 } // namespace rnnc
 

@@ -3,13 +3,13 @@
 #include "codegen/package/files/Interrupts.h"
 
 #include "llvm/ADT/ScopeExit.h"
-#include "llvm/ADT/StringSet.h"
-#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/FileUtilities.h"
 #include "llvm/Support/Path.h"
-#include "llvm/Support/Signals.h"
+#include "llvm/Support/ToolOutputFile.h"
 
 #include <fcntl.h>
 #include <filesystem>
+#include <list>
 #include <sys/file.h>
 #include <thread>
 #include <unistd.h>
@@ -21,34 +21,6 @@ namespace rnnc {
 using llvm::Error;
 using llvm::StringRef;
 
-static std::string join(StringRef folder, StringRef name) {
-  llvm::SmallString<128> path(llvm::sys::path::is_absolute(name) ? "" : folder);
-  llvm::sys::path::append(path, name);
-  return std::string(path);
-}
-
-static Error cannotWrite(StringRef path, Error cause) {
-  return llvm::createStringError("cannot write '" + path +
-                                 "': " + toString(std::move(cause)));
-}
-
-/// Appends the folders that it makes to `created`, the outermost first.
-static Error createFolders(StringRef folder,
-                           std::vector<std::string> &created) {
-  if (folder.empty() || fs::exists(folder))
-    return Error::success();
-  if (Error error =
-          createFolders(llvm::sys::path::parent_path(folder), created))
-    return error;
-  const std::error_code error =
-      fs::create_directory(folder, /*IgnoreExisting=*/false);
-  if (!error)
-    created.push_back(folder.str());
-  else if (!fs::is_directory(folder))
-    return cannotWrite(folder, llvm::errorCodeToError(error));
-  return Error::success();
-}
-
 /// The real path of the file that writing to `path` replaces or makes. A rename
 /// would replace anything at all, so this is where the rest is refused.
 static llvm::Expected<std::string>
@@ -57,8 +29,6 @@ findDestination(StringRef path, llvm::ArrayRef<std::string> inputs) {
   std::error_code error = fs::status(path, status);
   if (error && error != std::errc::no_such_file_or_directory)
     return llvm::errorCodeToError(error);
-  if (fs::is_directory(status))
-    return llvm::errorCodeToError(make_error_code(std::errc::is_a_directory));
   if (!error && !fs::is_regular_file(status))
     return llvm::createStringError("it is not a regular file");
   for (const std::string &input : inputs)
@@ -67,132 +37,110 @@ findDestination(StringRef path, llvm::ArrayRef<std::string> inputs) {
 
   // A link may name a file that is yet to be made, and LLVM cannot read links.
   std::filesystem::path end(path.str());
-  while (fs::is_symlink_file(end.string())) {
+  for (error = {}; !error && fs::is_symlink_file(end.string());)
     end = end.parent_path() / std::filesystem::read_symlink(end, error);
-    if (error)
-      return llvm::errorCodeToError(error);
-  }
-  end = std::filesystem::weakly_canonical(end, error);
+  if (!error)
+    end = std::filesystem::weakly_canonical(end, error);
   if (error)
     return llvm::errorCodeToError(error);
   return end.string();
 }
 
 namespace {
-/// A file on its way to replacing another.
+/// A file on its way to replacing another. Both names beside the destination,
+/// the new file's and a second one for the old file, are removed in the end.
 struct StagedFile {
-  std::string destination;
-  /// Names beside the destination: that of the new file, and a second one for
-  /// the old file.
-  llvm::SmallString<0> fresh, backup;
+  StagedFile(StringRef destination, StringRef suffix)
+      : destination(destination), fresh((destination + suffix + ".tmp").str()),
+        backup((destination + suffix + ".old").str()) {}
+
+  std::string destination, fresh, backup;
+  llvm::CleanupInstaller removeFresh{fresh}, removeBackup{backup};
 };
 } // namespace
 
-static void removeIfThere(StringRef path) {
-  if (!path.empty())
-    consumeError(llvm::errorCodeToError(fs::remove(path)));
-}
+static Error stage(StringRef path, const OutputFile &file,
+                   llvm::ArrayRef<std::string> inputs,
+                   std::list<StagedFile> &staged) {
+  std::string destination;
+  if (Error error = findDestination(path, inputs).moveInto(destination))
+    return error;
+  for (const StagedFile &other : staged)
+    if (other.destination == destination)
+      return llvm::createStringError("another output goes to the same file");
+  // `fs::TempFile` would also replace each % in the folder's name.
+  llvm::SmallString<16> suffix;
+  fs::createUniquePath(".%%%%%%%%", suffix, /*MakeAbsolute=*/false);
+  staged.emplace_front(destination, suffix);
 
-static Error stage(const OutputFile &file, StagedFile &staged) {
-  // LLVM would also replace each % in the folder's name.
-  int descriptor = -1;
-  std::error_code code = make_error_code(std::errc::file_exists);
-  while (code == std::errc::file_exists) {
-    llvm::SmallString<16> suffix;
-    fs::createUniquePath(".%%%%%%", suffix, /*MakeAbsolute=*/false);
-    const std::string stem = staged.destination + suffix.c_str();
-    code = fs::openFileForWrite(stem + ".tmp", descriptor, fs::CD_CreateNew);
-    if (!code)
-      std::tie(staged.fresh, staged.backup) =
-          std::pair(stem + ".tmp", stem + ".old");
-  }
+  std::error_code code;
+  llvm::raw_fd_ostream os(staged.front().fresh, code, fs::CD_CreateNew);
   if (code)
     return llvm::errorCodeToError(code);
-  // This is for a crash, which runs no destructors.
-  llvm::sys::RemoveFileOnSignal(staged.fresh);
-
-  llvm::raw_fd_ostream os(descriptor, /*shouldClose=*/true);
   Error error = file.write(os);
   // A file server may report a full disk only now.
   os.close();
   error = joinErrors(std::move(error), llvm::errorCodeToError(os.error()));
   os.clear_error();
-  return error;
+  return joinErrors(std::move(error), InterruptGuard::check());
 }
 
-/// Takes turns with other commands that replace files in the folder, and gives
-/// a descriptor to close. Some file systems have no locks, and whoever started
-/// rnnc may hold this one, so the work goes on without it in the end.
-static int lockFolder(StringRef folder) {
-  using namespace std::chrono_literals;
-  const int descriptor = open(folder.str().c_str(), O_RDONLY | O_CLOEXEC);
-  for (auto waited = 0ms; waited < 5s; waited += 2ms) {
-    if (!flock(descriptor, LOCK_EX | LOCK_NB) || errno != EWOULDBLOCK)
-      break;
-    std::this_thread::sleep_for(2ms);
-  }
-  return descriptor;
+static Error cannotWrite(StringRef path, Error cause) {
+  return llvm::createStringError("cannot write '" + path +
+                                 "': " + toString(std::move(cause)));
 }
 
 /// Puts every new file in place, or if one cannot be, the old ones back.
-static Error commit(StringRef folder, llvm::ArrayRef<StagedFile> files) {
-  const llvm::scope_exit unlock([lock = lockFolder(folder)] { close(lock); });
+static Error commit(StringRef folder, const std::list<StagedFile> &files) {
+  // Commands take turns in a folder. Some file systems have no locks, and
+  // whoever started rnnc may hold this one, so the wait ends after 5 seconds.
+  const int lock = open(folder.str().c_str(), O_RDONLY | O_CLOEXEC);
+  const llvm::scope_exit unlock([&] { close(lock); });
+  for (int tries = 2500;
+       tries && flock(lock, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK; --tries)
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
   if (Error error = InterruptGuard::check())
     return error;
-  // The first file is the one that build tools watch, so it comes last.
-  for (size_t left = files.size(); left--;) {
-    const StagedFile &file = files[left];
-    consumeError(llvm::errorCodeToError(
-        fs::create_hard_link(file.destination, file.backup)));
-    const std::error_code error = fs::rename(file.fresh, file.destination);
-    if (!error)
-      continue;
-    for (const StagedFile &done : files.drop_front(left + 1))
-      if (fs::rename(done.backup, done.destination))
-        removeIfThere(done.destination);
-    return cannotWrite(file.destination, llvm::errorCodeToError(error));
+  for (auto file = files.begin(); file != files.end(); ++file) {
+    std::ignore = fs::create_hard_link(file->destination, file->backup);
+    if (const std::error_code error =
+            fs::rename(file->fresh, file->destination)) {
+      for (const StagedFile &done : llvm::make_range(files.begin(), file))
+        if (fs::rename(done.backup, done.destination))
+          std::ignore = fs::remove(done.destination);
+      return cannotWrite(file->destination, llvm::errorCodeToError(error));
+    }
   }
   return Error::success();
 }
 
 Error writeFiles(StringRef folder, llvm::ArrayRef<OutputFile> files,
                  llvm::ArrayRef<std::string> inputs) {
+  using llvm::sys::path::parent_path;
   const InterruptGuard guard;
-  std::vector<std::string> created;
-  std::vector<StagedFile> staged;
+  // The folders that are new, the innermost first.
+  std::list<std::string> created;
   const llvm::scope_exit cleanUp([&] {
-    for (const StagedFile &file : staged) {
-      removeIfThere(file.fresh);
-      removeIfThere(file.backup);
-      llvm::sys::DontRemoveFileOnSignal(file.fresh);
-    }
-    llvm::for_each(llvm::reverse(created), removeIfThere);
+    for (const std::string &path : created)
+      rmdir(path.c_str());
   });
-
-  if (Error error = createFolders(folder, created))
-    return error;
-  llvm::StringSet<> destinations;
+  // This is in reverse: build tools watch the first file, so it appears last.
+  std::list<StagedFile> staged;
   for (const OutputFile &file : files) {
-    if (Error error = InterruptGuard::check())
-      return error;
-    const std::string path = join(folder, file.name);
-    if (Error error =
-            createFolders(llvm::sys::path::parent_path(path), created))
-      return error;
-    llvm::Expected<std::string> destination = findDestination(path, inputs);
-    if (!destination)
-      return cannotWrite(path, destination.takeError());
-    if (!destinations.insert(*destination).second)
-      return cannotWrite(path, llvm::createStringError(
-                                   "another output goes to the same file"));
-    staged.push_back({*destination, {}, {}});
-    if (Error error = stage(file, staged.back()))
+    const std::string path = std::filesystem::path(folder.str()) / file.name;
+    const auto outer = created.begin();
+    for (StringRef at = parent_path(path); !at.empty() && !fs::exists(at);
+         at = parent_path(at))
+      created.emplace(outer, at);
+    const std::error_code code = fs::create_directories(parent_path(path));
+    if (Error error = code ? llvm::errorCodeToError(code)
+                           : stage(path, file, inputs, staged))
       return cannotWrite(path, std::move(error));
   }
-  if (Error error = commit(folder, staged))
-    return error;
-  created.clear();
-  return Error::success();
+  Error error = commit(folder, staged);
+  if (!error)
+    created.clear();
+  return error;
 }
 
 } // namespace rnnc

@@ -13,14 +13,13 @@ namespace rnnc {
 /// A folder that is removed with all its files, even on an interrupt.
 class TemporaryFolder {
 public:
-  TemporaryFolder() = default;
-  TemporaryFolder(const TemporaryFolder &) = delete;
   ~TemporaryFolder();
 
   llvm::Error create();
-  llvm::Error expectRoomFor(uint64_t bytes) const;
   llvm::StringRef getPath() const { return path; }
-  std::string getPath(const llvm::Twine &file) const;
+  std::string getPath(const llvm::Twine &file) const {
+    return (path + "/" + file).str();
+  }
   llvm::Error write(llvm::StringRef file, llvm::StringRef contents) const;
 
 private:

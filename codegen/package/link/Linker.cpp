@@ -4,6 +4,7 @@
 
 #include "lld/Common/Driver.h"
 #include "llvm/ADT/SmallVectorExtras.h"
+#include "llvm/Support/FileSystem.h"
 
 LLD_HAS_DRIVER(elf)
 LLD_HAS_DRIVER(wasm)
@@ -35,8 +36,12 @@ linkInProcess(LinkFormat format, llvm::ArrayRef<std::string> flags,
   uint64_t bytes = 1 << 17;
   for (const llvm::MemoryBufferRef &input : inputs)
     bytes += 2 * input.getBufferSize();
-  if (llvm::Error error = folder.expectRoomFor(bytes))
-    return error;
+  // Some file systems do not say, and give no capacity.
+  if (const auto space = llvm::sys::fs::disk_space(folder.getPath());
+      space && space->capacity && space->available < bytes)
+    return llvm::createStringError("the disk of '" + folder.getPath() +
+                                   "' has no room for " + llvm::Twine(bytes) +
+                                   " bytes; free some, or set TMPDIR");
   const std::string output = folder.getPath("linked");
   std::vector<std::string> words{format == LinkFormat::Elf ? "ld.lld"
                                                            : "wasm-ld",

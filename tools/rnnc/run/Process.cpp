@@ -1,24 +1,20 @@
 #include "tools/rnnc/run/Process.h"
 
 #include "codegen/package/files/Interrupts.h"
+#include "ir/Spelling.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/Errno.h"
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Format.h"
-#include "llvm/Support/Program.h"
+#include "llvm/Support/Process.h"
+#include "llvm/Support/ScopedPrinter.h"
 
 #include <csignal>
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
 #include <unistd.h>
 #ifdef __linux__
 #include <sys/prctl.h>
 #endif
-
-extern char **environ; // NOLINT: not every unistd.h declares it.
 
 namespace rnnc {
 
@@ -41,136 +37,92 @@ Error requireTools(ArrayRef<Tool> tools, StringRef target) {
 
 Process::~Process() {
   stop();
-  for (const int descriptor : {input[0], input[1], output, log})
-    if (descriptor >= 0)
-      close(descriptor);
+  for (const int descriptor : {input[0], input[1], output[0], output[1], log})
+    close(descriptor);
+}
+
+void Process::stop() {
+  if (child.Pid > 0 && kill(-child.Pid, SIGKILL) == 0)
+    llvm::sys::Wait(std::exchange(child, {}), std::nullopt);
 }
 
 Error Process::start(ArrayRef<std::string> command, double seconds,
-                     StringRef temporaryFolder) {
+                     const std::string &temporaryFolder) {
   name = command[0];
   timeoutSeconds = seconds;
-  auto fail = [&](std::error_code code) {
-    return llvm::createStringError("cannot start " + name + ": " +
-                                   code.message());
-  };
-  const llvm::ErrorOr<std::string> program = llvm::sys::findProgramByName(name);
-  if (!program)
-    return fail(program.getError());
-  std::vector<char *> words;
-  for (const std::string &word : command)
-    words.push_back(const_cast<char *>(word.c_str()));
-  words.push_back(nullptr);
-
-  std::string setting = "TMPDIR=" + temporaryFolder.str();
-  std::vector<char *> environment;
-  for (char **entry = environ; *entry; ++entry)
-    if (temporaryFolder.empty() || !StringRef(*entry).starts_with("TMPDIR="))
-      environment.push_back(*entry);
-  if (!temporaryFolder.empty())
-    environment.push_back(setting.data());
-  environment.push_back(nullptr);
-
+  std::vector<char *> words(command.size() + 1);
+  for (auto [word, text] : llvm::zip(words, command))
+    word = const_cast<char *>(text.c_str());
+  // LLVM can start a program, but not so that it ends with this process.
   SmallString<128> logPath;
-  if (const std::error_code code =
-          llvm::sys::fs::createTemporaryFile("rnnc", "log", log, logPath))
-    return fail(code);
-  (void)llvm::sys::fs::remove(logPath);
-  int ends[2];
-  if (pipe(input) || pipe(ends))
-    return fail(llvm::errnoAsErrorCode());
-  output = ends[0];
-  for (const int descriptor : {input[0], input[1], ends[0], ends[1]})
-    fcntl(descriptor, F_SETFD, FD_CLOEXEC);
-  fcntl(input[1], F_SETFL, O_NONBLOCK);
-
-  // LLVM can start a program, but not with pipes.
-  pid = fork();
-  // A group of its own lets `stop` end its children too. Either side may be
-  // the first to need it.
-  if (pid >= 0)
-    setpgid(pid, pid);
-  if (pid == 0) {
+  if (llvm::sys::fs::createTemporaryFile("rnnc", "log", log, logPath) ||
+      llvm::sys::fs::remove(logPath) || pipe(input) || pipe(output) ||
+      (child.Pid = fork()) < 0)
+    return makeError("cannot start {0}: {1}", name,
+                     llvm::errnoAsErrorCode().message());
+  // In a group of its own, its children can be ended with it. Either side may
+  // be the first to need that.
+  setpgid(child.Pid, child.Pid);
+  if (child.Pid == 0) {
 #ifdef __linux__
     prctl(PR_SET_PDEATHSIG, SIGKILL);
 #endif
-    const rlimit noCoreFile{0, 0};
-    setrlimit(RLIMIT_CORE, &noCoreFile);
+    llvm::sys::Process::PreventCoreFiles();
+    if (!temporaryFolder.empty())
+      setenv("TMPDIR", temporaryFolder.c_str(), /*replace=*/1);
     dup2(input[0], STDIN_FILENO);
-    dup2(ends[1], STDOUT_FILENO);
+    dup2(output[1], STDOUT_FILENO);
     dup2(log, STDERR_FILENO);
-    execve(program->c_str(), words.data(), environment.data());
+    for (const int end : {input[0], input[1], output[0], output[1]})
+      close(end);
+    execvp(words[0], words.data());
     _exit(127);
   }
-  const std::error_code code = llvm::errnoAsErrorCode();
-  close(ends[1]);
-  if (pid < 0)
-    return fail(code);
+  close(std::exchange(output[1], -1));
+  fcntl(input[1], F_SETFL, O_NONBLOCK);
   return Error::success();
 }
 
-/// Gives the status as `waitpid` does.
-int Process::stop() {
-  int status = 0;
-  if (pid > 0) {
-    kill(-pid, SIGKILL);
-    llvm::sys::RetryAfterSignal(-1, waitpid, std::exchange(pid, 0), &status, 0);
-  }
-  return status;
-}
-
-Error Process::explainEnd() {
+Error Process::explainEnd(bool isExpected) {
   // A program closes its output just before it ends.
-  int status = 0;
-  llvm::sys::RetryAfterSignal(-1, waitpid, std::exchange(pid, 0), &status, 0);
-  if (WIFEXITED(status) && WEXITSTATUS(status) == 0)
+  std::string cause;
+  const int status =
+      llvm::sys::Wait(std::exchange(child, {}), /*SecondsToWait=*/10, &cause)
+          .ReturnCode;
+  if (isExpected && status == 0)
     return Error::success();
-  std::array<char, 800> bytes;
-  const ssize_t size = pread(log, bytes.data(), bytes.size(), 0);
-  std::string text(StringRef(bytes.data(), std::max<ssize_t>(size, 0)).trim());
+  std::string text(800, ' ');
+  std::ignore = pread(log, text.data(), text.size(), 0);
   llvm::replace(text, '\n', ' ');
-  return llvm::createStringError(
-      name +
-      (WIFEXITED(status)
-           ? " ended with status " + std::to_string(WEXITSTATUS(status))
-           : " ended with signal " + std::to_string(WTERMSIG(status))) +
-      (text.empty() ? "" : ": ") + text);
+  return makeError(
+      "{0} stopped: {1}", name,
+      StringRef((status < 0 ? cause : "status " + std::to_string(status)) +
+                ": " + text)
+          .rtrim(": "));
 }
 
 Expected<bool> Process::waitForPipes(bool sending) {
-  if (pid <= 0)
-    return llvm::createStringError(name + " has ended");
-  pollfd pipes[] = {{output, POLLIN, 0}, {input[1], POLLOUT, 0}};
-  constexpr double kMillisecondsBetweenChecks = 50;
+  if (child.Pid <= 0)
+    return makeError("{0} has ended", name);
+  pollfd pipes[] = {{output[0], POLLIN, 0}, {input[1], POLLOUT, 0}};
+  constexpr int kMillisecondsBetweenChecks = 50;
   for (double left = timeoutSeconds * 1e3; left > 0;
        left -= kMillisecondsBetweenChecks) {
-    if (Error error = InterruptGuard::check()) {
-      stop();
+    if (Error error = InterruptGuard::check())
       return error;
-    }
-    if (poll(pipes, 1 + sending,
-             static_cast<int>(std::min(left, kMillisecondsBetweenChecks))) > 0)
+    if (poll(pipes, 1 + sending, kMillisecondsBetweenChecks) > 0)
       return pipes[0].revents != 0;
   }
   stop();
-  std::string text;
-  llvm::raw_string_ostream(text)
-      << name << llvm::format(" gave no answer in %g s", timeoutSeconds)
-      << "; --timeout allows more";
-  return llvm::createStringError(text);
+  return makeError("{0} gave no answer in {1} s; --timeout allows more", name,
+                   llvm::to_string(llvm::format("%g", timeoutSeconds)));
 }
 
 Error Process::send(ArrayRef<char> bytes) {
   while (!bytes.empty()) {
-    Expected<bool> hasOutput = waitForPipes(/*sending=*/true);
-    if (!hasOutput)
-      return hasOutput.takeError();
-    if (*hasOutput) {
-      char unasked = 0;
-      if (Error error = receive(unasked))
-        return error;
-      return llvm::createStringError(name + " answered out of turn");
-    }
+    Expected<bool> hasEnded = waitForPipes(/*sending=*/true);
+    if (!hasEnded || *hasEnded)
+      return hasEnded ? explainEnd(/*isExpected=*/false) : hasEnded.takeError();
     bytes = bytes.drop_front(
         std::max<ssize_t>(::write(input[1], bytes.data(), bytes.size()), 0));
   }
@@ -181,13 +133,9 @@ Error Process::receive(MutableArrayRef<char> bytes) {
   while (!bytes.empty()) {
     if (Error error = waitForPipes(/*sending=*/false).takeError())
       return error;
-    const ssize_t size = llvm::sys::RetryAfterSignal(
-        -1, ::read, output, bytes.data(), bytes.size());
-    if (size <= 0) {
-      if (Error error = explainEnd())
-        return error;
-      return llvm::createStringError(name + " ended without an answer");
-    }
+    const ssize_t size = ::read(output[0], bytes.data(), bytes.size());
+    if (size <= 0)
+      return explainEnd(/*isExpected=*/false);
     bytes = bytes.drop_front(size);
   }
   return Error::success();
@@ -198,9 +146,8 @@ Error Process::finish() {
   do {
     if (Error error = waitForPipes(/*sending=*/false).takeError())
       return error;
-  } while (llvm::sys::RetryAfterSignal(-1, ::read, output, ignored.data(),
-                                       ignored.size()) > 0);
-  return explainEnd();
+  } while (::read(output[0], ignored.data(), ignored.size()) > 0);
+  return explainEnd(/*isExpected=*/true);
 }
 
 } // namespace rnnc

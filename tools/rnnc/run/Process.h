@@ -5,6 +5,8 @@
 
 #include "tools/rnnc/Errors.h"
 
+#include "llvm/Support/Program.h"
+
 namespace rnnc {
 
 /// A program that is looked for in PATH.
@@ -27,7 +29,7 @@ public:
   /// An error then quotes what the program wrote to its standard error. If it
   /// makes temporary files, `temporaryFolder` is the place for them.
   Error start(ArrayRef<std::string> command, double timeoutSeconds,
-              StringRef temporaryFolder = "");
+              const std::string &temporaryFolder = "");
 
   /// Each fails if the program ends, or does nothing for the time allowed.
   Error send(ArrayRef<char> bytes);
@@ -39,15 +41,15 @@ private:
   /// Waits until the program has written or ended, or with `sending`, until it
   /// can take more. Gives whether it is the first.
   Expected<bool> waitForPipes(bool sending);
-  /// Ends the program, and says how it ended and what it wrote.
-  Error explainEnd();
-  int stop();
+  /// Says how the program ended and what it wrote, unless all went as expected.
+  Error explainEnd(bool isExpected);
+  void stop();
 
   std::string name;
   double timeoutSeconds = 0;
-  int pid = 0;
+  llvm::sys::ProcessInfo child;
   /// Both ends of its input stay open here, so that no write raises SIGPIPE.
-  int input[2] = {-1, -1}, output = -1, log = -1;
+  int input[2] = {-1, -1}, output[2] = {-1, -1}, log = -1;
 };
 
 } // namespace rnnc

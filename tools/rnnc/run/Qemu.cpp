@@ -199,7 +199,7 @@ static Error linkGuest(const CompiledModel &model, const Emulation &emulation,
   }
   Process compiler;
   if (Error error = compiler.start(command, RunOptions().timeoutSeconds,
-                                   folder.getPath()))
+                                   folder.getPath().str()))
     return error;
   return compiler.finish();
 }
