@@ -67,7 +67,6 @@ rnnc_library(RnncFrontend
   onnx/reader/ModelFiles.cpp
   onnx/reader/Reader.cpp
   onnx/reader/TensorReader.cpp
-  onnx/reader/WireLimits.cpp
   onnx/weights/ExternalWeights.cpp
   onnx/weights/SeparateWeights.cpp
   onnx/weights/Structure.cpp

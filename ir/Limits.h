@@ -12,8 +12,7 @@ namespace rnnc::limits {
 
 /// Protobuf's own limit. External data does not count.
 constexpr uint64_t kFileBytes = INT32_MAX;
-/// The messages and strings of a file. Two bytes of it can ask for an object of
-/// hundreds.
+/// The inputs and outputs of all nodes, with functions inlined as for `kNodes`.
 constexpr int64_t kEntries = 20'000'000;
 /// Subgraphs within subgraphs. Protobuf parses no deeper than 100 messages, and
 /// each subgraph takes three.

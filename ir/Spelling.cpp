@@ -2,25 +2,29 @@
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/JSON.h"
+#include "llvm/Support/Unicode.h"
+#include "llvm/Support/YAMLParser.h"
 
 namespace rnnc {
 
 using llvm::ArrayRef;
 using llvm::StringRef;
 
+std::string toPrintable(StringRef text) {
+  const std::string valid =
+      llvm::json::isUTF8(text) ? text.str() : llvm::json::fixUTF8(text);
+  if (llvm::sys::unicode::columnWidthUTF8(valid) >= 0)
+    return valid;
+  // YAML's escapes are those of C, but leave DEL as it is.
+  return llvm::join(
+      llvm::split(llvm::yaml::escape(valid, /*EscapePrintable=*/false), '\x7f'),
+      "\\x7F");
+}
+
 std::string quote(StringRef name) {
   constexpr size_t kMaxLength = 200;
-  const bool isText = llvm::json::isUTF8(name.take_front(kMaxLength));
-  std::string text = "'";
-  for (const unsigned char c : name.take_front(kMaxLength)) {
-    if (c == '\n')
-      text += "\\n";
-    else if (llvm::isPrint(static_cast<char>(c)) || (c >= 0x80 && isText))
-      text += static_cast<char>(c);
-    else
-      text += "\\x" + llvm::utohexstr(c, /*LowerCase=*/true, /*Width=*/2);
-  }
-  return text + (name.size() > kMaxLength ? "...'" : "'");
+  return "'" + toPrintable(name.take_front(kMaxLength)) +
+         (name.size() > kMaxLength ? "...'" : "'");
 }
 
 std::string spellArgument(StringRef text) {

@@ -19,6 +19,9 @@ llvm::Error makeError(const char *format, Args &&...args) {
       llvm::formatv(format, std::forward<Args>(args)...).str());
 }
 
+/// Escapes the text if it has control characters, and replaces bytes that are
+/// not UTF-8.
+std::string toPrintable(llvm::StringRef text);
 /// A name from the model, in quotes and safe to print on one line.
 std::string quote(llvm::StringRef name);
 /// The argument of a flag as a shell needs it: in quotes, unless it is plain.

@@ -3,19 +3,17 @@
 #ifndef RNNC_CODEGEN_PACKAGE_TEXT_H
 #define RNNC_CODEGEN_PACKAGE_TEXT_H
 
-#include "llvm/ADT/StringRef.h"
+#include "ir/Spelling.h"
+
 #include "llvm/Support/JSON.h"
 
 namespace rnnc {
 
-/// Spells control characters and bytes that are not UTF-8 as `\xNN`.
-std::string toPrintable(llvm::StringRef text);
-
 /// Printable text that can neither end a C comment nor draw a warning in one.
 std::string toCommentText(llvm::StringRef text);
 
-/// A JSON string. Text that is not UTF-8 is made printable, so that two such
-/// names stay apart.
+/// A JSON string. Text that is not UTF-8 is escaped, so that two such names
+/// stay apart.
 llvm::json::Value toJsonText(llvm::StringRef text);
 
 /// Fills in a Mustache template, without escaping anything for HTML.

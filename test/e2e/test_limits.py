@@ -64,7 +64,8 @@ def test_file_without_end(tmp_path, compile_capped):
 
 
 def test_nodes(compile_capped):
-    assert "limit of 500000 nodes" in compile_capped(field(7, field(1, b"") * 500_001))
+    model = field(7, field(1, b"") * 500_001) + field(8, b"")
+    assert "limit of 500000 nodes" in compile_capped(model)
 
 
 def test_inputs_and_outputs(compile_capped):
@@ -75,7 +76,7 @@ def test_inputs_and_outputs(compile_capped):
 
 def test_entries(compile_capped):
     node = field(5, b"") * 20_000_000
-    assert "limit of 20000000 entries" in compile_capped(field(7, field(1, node)))
+    assert "and attributes, pass the limit of" in compile_capped(field(7, field(1, node)))
 
 
 def nest_branches(depth):

@@ -1,10 +1,10 @@
 #include "frontend/onnx/reader/Reader.h"
 
 #include "frontend/ForeignFiles.h"
-#include "frontend/onnx/reader/WireLimits.h"
 #include "ir/Limits.h"
 #include "ir/eval/Element.h"
 
+#include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 
@@ -36,8 +36,56 @@ static Expected<std::unique_ptr<MemoryBuffer>> readFile(StringRef path) {
   return std::move(*file);
 }
 
-static bool parse(google::protobuf::MessageLite &message, StringRef bytes) {
-  return message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()));
+/// The limit on a parsed file: a fixed part, a part for each of its bytes, and
+/// a ceiling. Real models take a few times their size.
+constexpr uint64_t kParsedBytes = 1 << 28, kParsedPerByte = 32,
+                   kMostParsedBytes = 1ULL << 33;
+
+namespace {
+/// Gives protobuf a file piece by piece, and stops once what it has made of
+/// them is too large. Two bytes can ask for an object of hundreds.
+struct MeteredParser : google::protobuf::io::CopyingInputStream {
+  explicit MeteredParser(StringRef bytes) : bytes(bytes) {}
+
+  /// The message keeps the arena alive. If it is damaged, `isWhole` is false.
+  template <typename Message> Expected<std::shared_ptr<Message>> parse() {
+    auto *message = google::protobuf::Arena::CreateMessage<Message>(&*arena);
+    google::protobuf::io::CopyingInputStreamAdaptor stream(this, 1 << 20);
+    isWhole = message->ParseFromZeroCopyStream(&stream);
+    if (isTooLarge())
+      return makeError("the file's entries, such as nodes and attributes, pass "
+                       "the limit of {0} MiB in memory",
+                       getLimit() >> 20);
+    return std::shared_ptr<Message>(arena, message);
+  }
+
+  int Read(void *buffer, int size) override {
+    const StringRef piece = bytes.substr(done, isTooLarge() ? 0 : size);
+    done += piece.size();
+    llvm::copy(piece, static_cast<char *>(buffer));
+    return static_cast<int>(piece.size());
+  }
+  uint64_t getLimit() const {
+    return std::min(kParsedBytes + kParsedPerByte * done, kMostParsedBytes);
+  }
+  bool isTooLarge() const { return arena->SpaceAllocated() > getLimit(); }
+
+  std::shared_ptr<google::protobuf::Arena> arena =
+      std::make_shared<google::protobuf::Arena>();
+  StringRef bytes;
+  size_t done = 0;
+  bool isWhole = false;
+};
+} // namespace
+
+/// How deep subgraphs lie within one another.
+template <typename Body> static unsigned measureNesting(const Body &body) {
+  unsigned depth = 0;
+  for (const onnx::NodeProto &node : body.node())
+    for (const onnx::AttributeProto &attribute : node.attribute())
+      if (attribute.has_g())
+        depth = std::max(depth, 1 + measureNesting(attribute.g()));
+  return depth;
 }
 
 /// Says what a file that holds no model is, and what to do about it.
@@ -46,7 +94,10 @@ static std::string explainContents(StringRef path, StringRef bytes) {
     return foreign->explain();
   if (path.ends_with(".data") || path.ends_with(".onnx_data"))
     return "this holds a model's weights; name the .onnx file beside it";
-  if (onnx::TensorProto tensor; parse(tensor, bytes) && tensor.has_data_type())
+  MeteredParser parser(bytes);
+  if (const auto tensor =
+          llvm::expectedToOptional(parser.parse<onnx::TensorProto>());
+      tensor && parser.isWhole && (*tensor)->has_data_type())
     return "this is a tensor, not a model; give it as data, after --input";
   if (bytes.take_front(64).ltrim('\0').empty())
     return "the file starts with zeros, as an unfinished download does; "
@@ -62,10 +113,18 @@ Expected<SourceModel> readModel(StringRef path) {
   if (!file)
     return file.takeError();
   const StringRef bytes = (*file)->getBuffer();
-  if (llvm::Error error = checkModelLimits(bytes))
+  MeteredParser parser(bytes);
+  std::shared_ptr<onnx::ModelProto> model;
+  if (llvm::Error error = parser.parse<onnx::ModelProto>().moveInto(model))
     return error;
-  auto model = std::make_shared<onnx::ModelProto>();
-  if (!parse(*model, bytes) || !model->has_graph())
+  // Protobuf takes deep nesting for damage, and leaves what it had read so far.
+  auto isTooDeep = [](const auto &body) {
+    return measureNesting(body) > limits::kSubgraphDepth;
+  };
+  if (isTooDeep(model->graph()) || llvm::any_of(model->functions(), isTooDeep))
+    return makeError("subgraphs nest deeper than the limit of {0}",
+                     limits::kSubgraphDepth);
+  if (!parser.isWhole || !model->has_graph())
     return llvm::createStringError(explainContents(path, bytes));
   if (model->opset_import().empty())
     return makeError("the model names no opset, so it is truncated or damaged");
@@ -76,10 +135,12 @@ Expected<TensorData> readTensorProto(StringRef path) {
   auto file = readFile(path);
   if (!file)
     return file.takeError();
-  if (llvm::Error error = checkTensorLimits((*file)->getBuffer()))
-    return error;
-  onnx::TensorProto proto;
-  if (!parse(proto, (*file)->getBuffer()) || !proto.has_data_type())
+  MeteredParser parser((*file)->getBuffer());
+  auto parsed = parser.parse<onnx::TensorProto>();
+  if (!parsed)
+    return parsed.takeError();
+  const onnx::TensorProto &proto = **parsed;
+  if (!parser.isWhole || !proto.has_data_type())
     return makeError("this is not an ONNX tensor, or it is damaged");
   Expected<TensorBytes> tensor = readTensor(proto, path);
   if (!tensor)
