@@ -22,7 +22,7 @@ TEST(Bounds, NeedEverySymbolBounded) {
 
 TEST(Text, KeepsLettersAndSpellsOutTheRest) {
   EXPECT_EQ(toPrintable("caf\xc3\xa9 a/b:0"), "caf\xc3\xa9 a/b:0");
-  EXPECT_EQ(toPrintable("é\n\x1b\x7f\xff\u202e"), "é\\n\\e\\x7F\ufffd\\u202E");
+  EXPECT_EQ(toPrintable("é\n\x1b\x7f\xff\u2028"), "é\\n\\e\\x7F\ufffd\\L");
   EXPECT_EQ(toPrintable("a\\b \"c\""), "a\\b \"c\"");
   EXPECT_NE(toJsonText("a\xff"), toJsonText("a\xfe"));
 }

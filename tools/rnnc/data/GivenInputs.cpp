@@ -38,9 +38,11 @@ Expected<NumberedPaths> listDataSets(StringRef path) {
   return places;
 }
 
-/// A pipe can be read only once, and a bad file is reported when it is read.
+/// Only two formats have names, and a pipe can be read only once. A bad file is
+/// reported when it is read.
 static void addTensorNames(StringRef path, std::vector<std::string> &names) {
-  if (!fs::is_regular_file(path))
+  if (!fs::is_regular_file(path) || !(path.ends_with_insensitive(".npz") ||
+                                      path.ends_with_insensitive(".pb")))
     return;
   if (const auto file = llvm::expectedToOptional(TensorFile::open(path)))
     llvm::append_range(names, file->getNames());

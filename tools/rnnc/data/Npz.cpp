@@ -16,7 +16,7 @@ namespace rnnc {
 static llvm::Error visitArrays(StringRef contents,
                                function_ref<int(archive *, StringRef)> visit) {
   // libarchive converts names to the thread's locale.
-  static const auto kUtf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  static auto *const kUtf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
   archive *zip = archive_read_new();
   const llvm::scope_exit release([&, before = uselocale(kUtf8)] {
     archive_read_free(zip);
