@@ -38,6 +38,9 @@ struct DeclaredAxis {
   std::string name;
 };
 
+/// As in `[time, ?, 10]`.
+std::string formatAxes(ArrayRef<DeclaredAxis> axes);
+
 /// The flags that change a model's interface. Tensors and axes go by their
 /// names in the model.
 struct ImportOptions {

@@ -8,7 +8,7 @@
 
 namespace rnnc {
 
-static std::string formatAxes(ArrayRef<DeclaredAxis> axes) {
+std::string formatAxes(ArrayRef<DeclaredAxis> axes) {
   auto spell = [](const DeclaredAxis &axis) {
     if (axis.size)
       return std::to_string(*axis.size);

@@ -23,6 +23,7 @@ rnnc_library(RnncPasses
   Rounding.cpp
   SinkInputProduct.cpp
   Slicing.cpp
+  Sources.cpp
   UnrollScans.cpp
   WidenFunctions.cpp
   reroll/Cell.cpp

@@ -7,11 +7,11 @@
 //   x / (abs(x) + 1e-5)     marks nothing: the sum is far from 0
 
 #include "passes/Passes.h"
+#include "passes/Sources.h"
 
 #include "ir/dialect/Constant.h"
 #include "ir/dialect/External.h"
 #include "ir/dialect/Subnormals.h"
-#include "ir/dialect/Traversal.h"
 #include "ir/eval/Element.h"
 
 #include "llvm/ADT/SetVector.h"

@@ -6,6 +6,7 @@
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "mlir/Transforms/RegionUtils.h"
 
 namespace rnnc {
 
@@ -104,6 +105,18 @@ bool isAddition(MapOp map) {
          isa_and_nonnull<arith::AddFOp, arith::AddIOp>(add) &&
          llvm::all_of(add->getOperands(), llvm::IsaPred<BlockArgument>) &&
          add->getOperand(0) != add->getOperand(1);
+}
+
+Value getViewedValue(Value array) {
+  while (auto view = array.getDefiningOp<ViewOp>())
+    array = view.getSource();
+  return array;
+}
+
+SetVector<Value> getReadValues(Operation *op) {
+  SetVector<Value> values(op->operand_begin(), op->operand_end());
+  getUsedValuesDefinedAbove(op->getRegions(), values);
+  return values;
 }
 
 CellResults inlineCell(ArrayBuilder &b, ScanOp scan, ValueRange state,

@@ -4,7 +4,6 @@
 #define RNNC_PASSES_REWRITING_H
 
 #include "ir/dialect/ArrayBuilder.h"
-#include "ir/dialect/Traversal.h"
 
 #include "mlir/IR/PatternMatch.h"
 
@@ -41,6 +40,12 @@ viewOperands(Operation *op, const Access &access, ArrayRef<Extent> shape,
 
 /// Whether the map adds its two operands and does no more.
 bool isAddition(MapOp map);
+
+/// The array under any views.
+Value getViewedValue(Value array);
+
+/// The operands, and what the operation's regions read from outside.
+SetVector<Value> getReadValues(Operation *op);
 
 /// What one step of a scan yields.
 struct CellResults {

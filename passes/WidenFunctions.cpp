@@ -1,5 +1,6 @@
 #include "passes/Passes.h"
 #include "passes/Rewriting.h"
+#include "passes/Sources.h"
 
 #include "ir/dialect/Scalar.h"
 

@@ -1,5 +1,7 @@
 #include "ir/dialect/Interface.h"
 
+#include "ir/eval/Element.h"
+
 #include "llvm/ADT/StringSet.h"
 
 namespace rnnc {
@@ -57,13 +59,6 @@ Type getStorageType(DType dtype, MLIRContext *context) {
   return dtype == DType::Float16 ? b.getF16Type() : b.getF64Type();
 }
 
-/// What an element type means when no attribute says otherwise.
-static DType getDefaultDType(Type element) {
-  const std::string name = (isa<FloatType>(element) ? "float" : "int") +
-                           std::to_string(element.getIntOrFloatBitWidth());
-  return parseDType(name).value_or(DType::Float32);
-}
-
 template <typename Attr>
 static Attr lookup(DictionaryAttr attrs, StringRef key) {
   return attrs ? attrs.getAs<Attr>(key) : Attr();
@@ -82,7 +77,7 @@ static Port readPort(DictionaryAttr attrs, Type type, StringRef prefix,
       lookupText(attrs, kName, prefix.str() + std::to_string(index));
   Port port{name, lookupText(attrs, kCName, name),
             parseDType(lookupText(attrs, kDType, ""))
-                .value_or(getDefaultDType(array.getElementType())),
+                .value_or(getHostType(array.getElementType())),
             Shape(array.getShape()), index};
   if (auto result = lookup<IntegerAttr>(attrs, kLengthOf))
     port.lengthOf = result.getInt();
@@ -142,7 +137,7 @@ static NamedAttrList writePort(Builder &b, const Port &port) {
   attrs.set(kName, b.getStringAttr(port.name));
   if (port.cName != port.name)
     attrs.set(kCName, b.getStringAttr(port.cName));
-  if (port.dtype != getDefaultDType(getStorageType(port.dtype, b.getContext())))
+  if (port.dtype != getHostType(getStorageType(port.dtype, b.getContext())))
     attrs.set(kDType, b.getStringAttr(getName(port.dtype)));
   if (port.lengthOf)
     attrs.set(kLengthOf, b.getI64IntegerAttr(*port.lengthOf));

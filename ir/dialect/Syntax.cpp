@@ -63,6 +63,14 @@ ParseResult parseShape(AsmParser &parser, Shape &shape) {
   });
 }
 
+void printExtent(AsmPrinter &printer, const Extent &extent) {
+  printer << extent.str();
+}
+
+void printShape(AsmPrinter &printer, ArrayRef<Extent> shape) {
+  printer << formatShape(shape);
+}
+
 ParseResult parseExtent(AsmParser &parser, ExtentAttr &attr) {
   Extent extent;
   if (parseExtent(parser, extent))
@@ -102,28 +110,6 @@ Type ArrayType::parse(AsmParser &parser) {
 
 void ArrayType::print(AsmPrinter &printer) const {
   printer << '<' << getElementType() << formatShape(getShape()) << '>';
-}
-
-Attribute ExtentAttr::parse(AsmParser &parser, Type) {
-  ExtentAttr attr;
-  if (parser.parseLess() || parseExtent(parser, attr) || parser.parseGreater())
-    return {};
-  return attr;
-}
-
-void ExtentAttr::print(AsmPrinter &printer) const {
-  printer << '<' << getValue().str() << '>';
-}
-
-Attribute ExtentsAttr::parse(AsmParser &parser, Type) {
-  ExtentsAttr attr;
-  if (parser.parseLess() || parseExtents(parser, attr) || parser.parseGreater())
-    return {};
-  return attr;
-}
-
-void ExtentsAttr::print(AsmPrinter &printer) const {
-  printer << '<' << formatShape(getValue()) << '>';
 }
 
 Attribute ActivationAttr::parse(AsmParser &parser, Type) {

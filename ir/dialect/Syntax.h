@@ -8,10 +8,11 @@
 
 namespace rnnc {
 
-ParseResult parseExtent(AsmParser &parser, Extent &extent);
-ParseResult parseShape(AsmParser &parser, Shape &shape);
-
 // The custom directives of the assembly formats.
+ParseResult parseExtent(AsmParser &parser, Extent &extent);
+void printExtent(AsmPrinter &printer, const Extent &extent);
+ParseResult parseShape(AsmParser &parser, Shape &shape);
+void printShape(AsmPrinter &printer, ArrayRef<Extent> shape);
 ParseResult parseExtent(AsmParser &parser, ExtentAttr &attr);
 void printExtent(AsmPrinter &printer, Operation *op, ExtentAttr attr);
 ParseResult parseExtents(AsmParser &parser, ExtentsAttr &attr);

@@ -9,6 +9,24 @@ namespace rnnc {
 using llvm::createStringError;
 using llvm::Error;
 
+static SmallVector<Port, 0>
+sortPorts(ArrayRef<Port> plain, ArrayRef<State> states, Port State::*side) {
+  SmallVector<Port, 0> ports(plain);
+  for (const State &state : states)
+    ports.push_back(state.*side);
+  llvm::sort(ports,
+             [](const Port &a, const Port &b) { return a.index < b.index; });
+  return ports;
+}
+
+SmallVector<Port, 0> getArgumentPorts(const Interface &interface) {
+  return sortPorts(interface.inputs, interface.states, &State::input);
+}
+
+SmallVector<Port, 0> getResultPorts(const Interface &interface) {
+  return sortPorts(interface.outputs, interface.states, &State::output);
+}
+
 namespace {
 
 class Evaluator {
@@ -95,10 +113,7 @@ Error Evaluator::bindArguments(func::FuncOp model,
                                Twine(found->second) + ", outside " +
                                Twine(dim.min) + ".." + Twine(dim.max));
 
-  SmallVector<Port, 2> ports = interface.inputs;
-  for (const State &state : interface.states)
-    ports.push_back(state.input);
-  for (const Port &port : ports) {
+  for (const Port &port : getArgumentPorts(interface)) {
     const HostTensor &tensor = arguments[port.index];
     const Value value = model.getArgument(port.index);
     if (tensor.shape != resolveShape(value))
@@ -316,12 +331,8 @@ evaluate(func::FuncOp model, ArrayRef<HostTensor> arguments, uint64_t seed) {
   if (Error error = evaluator.run(model.front()))
     return std::move(error);
 
-  const Interface interface = Interface::read(model);
-  SmallVector<Port, 2> ports = interface.outputs;
-  for (const State &state : interface.states)
-    ports.push_back(state.output);
   std::vector<HostTensor> results(model.getNumResults());
-  for (const Port &port : ports)
+  for (const Port &port : getResultPorts(Interface::read(model)))
     results[port.index] =
         evaluator.lookup(model.front().back().getOperand(port.index))
             .copy(isFloat(port.dtype) ? DType::Float64 : port.dtype);

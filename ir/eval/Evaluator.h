@@ -9,6 +9,10 @@
 
 namespace rnnc {
 
+/// The port of each argument, and of each result, by `Port::index`.
+SmallVector<Port, 0> getArgumentPorts(const Interface &interface);
+SmallVector<Port, 0> getResultPorts(const Interface &interface);
+
 /// Takes one tensor for each argument of the function, state included, and
 /// gives one for each result. Float results are `Float64`; the others have the
 /// interface's type. Symbols get their values from the arguments' shapes and

@@ -7,6 +7,7 @@
 
 #include "ir/dialect/Draws.h"
 #include "ir/dialect/Integer.h"
+#include "passes/Rewriting.h"
 #include "passes/stream/Streamer.h"
 
 #include <map>

@@ -7,24 +7,6 @@
 
 namespace rnnc {
 
-static SmallVector<Port, 0>
-sortPorts(ArrayRef<Port> plain, ArrayRef<State> states, Port State::*side) {
-  SmallVector<Port, 0> ports(plain);
-  for (const State &state : states)
-    ports.push_back(state.*side);
-  llvm::sort(ports,
-             [](const Port &a, const Port &b) { return a.index < b.index; });
-  return ports;
-}
-
-SmallVector<Port, 0> getArgumentPorts(const Interface &interface) {
-  return sortPorts(interface.inputs, interface.states, &State::input);
-}
-
-SmallVector<Port, 0> getResultPorts(const Interface &interface) {
-  return sortPorts(interface.outputs, interface.states, &State::output);
-}
-
 Expected<SmallVector<int64_t>> findExtents(const Interface &interface,
                                            const Tensors &arguments) {
   llvm::StringMap<int64_t> values;

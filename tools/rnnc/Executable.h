@@ -3,7 +3,7 @@
 #ifndef RNNC_TOOLS_RNNC_EXECUTABLE_H
 #define RNNC_TOOLS_RNNC_EXECUTABLE_H
 
-#include "ir/eval/HostTensor.h"
+#include "ir/eval/Evaluator.h"
 #include "tools/rnnc/run/Runner.h"
 
 namespace rnnc {
@@ -11,10 +11,6 @@ namespace rnnc {
 /// A tensor for each argument or each result of a model's function, state
 /// included, by `Port::index`.
 using Tensors = std::vector<HostTensor>;
-
-/// The port of each argument, and of each result, by `Port::index`.
-SmallVector<Port, 0> getArgumentPorts(const Interface &interface);
-SmallVector<Port, 0> getResultPorts(const Interface &interface);
 
 /// The value of each of the interface's dims. An error says which argument does
 /// not have the shape that the model takes.

@@ -95,16 +95,8 @@ static void survey(const Loader &loader, const CommandLine &line,
 //===----------------------------------------------------------------------===//
 
 static std::string format(const Tensor &tensor) {
-  std::string text = tensor.name + ": " + tensor.type;
-  if (!tensor.shape)
-    return text + " of any shape";
-  auto formatAxis = [](const DeclaredAxis &axis) {
-    if (axis.size)
-      return std::to_string(*axis.size);
-    return axis.name.empty() ? "?" : axis.name;
-  };
-  return text + " [" +
-         llvm::join(llvm::map_range(*tensor.shape, formatAxis), ", ") + "]";
+  return tensor.name + ": " + tensor.type + " " +
+         (tensor.shape ? formatAxes(*tensor.shape) : "of any shape");
 }
 
 static std::string format(const Recurrence &layer) {
