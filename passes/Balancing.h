@@ -36,6 +36,28 @@ Balance balanceProduct(ArrayRef<const WeightRows *> matrices, WeightType type);
 /// For a table, whose factors apply to the rows that are looked up.
 Balance balanceTable(const WeightRows &table, WeightType type);
 
+/// Whether rounding would lose most of a column in spite of its shift, because
+/// a few of its weights are far larger than the rest. A larger shift is no
+/// help, since those few would then wipe out the other weights of their rows.
+bool losesColumn(ArrayRef<const WeightRows *> matrices, ArrayRef<char> shifts,
+                 WeightType type);
+
+/// Whether a bias is so large that it may be there to cancel the mean of an
+/// input, as for 290 +- 10 kelvin. The product is then as large as the bias,
+/// and rounding costs a share of that, and not of the small sum of the two.
+///
+/// With few rows that looks the same as an output in large units. It then
+/// counts only if the product `readsInput` of the model.
+bool mayCancelMean(const WeightRows &bias, bool readsInput, WeightType type);
+
+/// What rounding would lose.
+enum class Loss : uint8_t { Weight, Column, Mean };
+
+/// Warns that some weights stay in float32. External weights have no such
+/// choice, since their library is the same for every training, and so fail.
+LogicalResult keepFloats(Location loc, bool isExternal, WeightType type,
+                         Loss loss);
+
 } // namespace rnnc
 
 #endif // RNNC_PASSES_BALANCING_H

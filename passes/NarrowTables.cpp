@@ -49,6 +49,13 @@ NarrowTables::Table NarrowTables::round(Value table) {
   const WeightRows weights{getRawData(view->storage), view->layout, *shape,
                            SmallVector<bool>(shape->size() - 1)};
   Balance balance = balanceTable(weights, type);
+  auto keep = [&](Loss loss) {
+    if (failed(keepFloats(table.getLoc(), isExternal(table), type, loss)))
+      signalPassFailure();
+    return Table();
+  };
+  if (losesColumn({&weights}, balance.shifts, type))
+    return keep(Loss::Column);
   if (isExternal(table)) {
     if (balance.lostColumn) {
       balance.refuse(table.getLoc(), type).attachNote()
@@ -59,11 +66,8 @@ NarrowTables::Table NarrowTables::round(Value table) {
   }
   std::optional<RoundedRows> rows =
       roundRows(weights, balance.shifts, shape->back(), type);
-  if (!rows) {
-    emitWarning(table.getLoc(), "a table stays in float32, because it has a "
-                                "value that the narrower type cannot hold");
-    return {};
-  }
+  if (!rows)
+    return keep(Loss::Weight);
   ArrayBuilder b(table.getLoc(), &getContext());
   b.setInsertionPointAfterValue(table);
   Table result;

@@ -20,10 +20,11 @@ namespace {
 struct Matrix {
   const Buffer *source;
   WeightRows rows;
-  /// How its columns are balanced, and the constant that tells the code: bytes
-  /// of shifts for int8, and factors for f16. Both are null if they are not.
+  /// The constant that tells the code how its columns are balanced: bytes
+  /// of shifts for int8, and factors for f16. It is null if they are even.
   Buffer *columns = nullptr;
-  ArrayRef<char> shifts = {};
+  /// Whether a bias may have to cancel most of its product.
+  bool isCancelled = false;
   /// Its new form, or null if it stays as it is.
   Buffer *elements = nullptr, *scales = nullptr;
 };
@@ -54,9 +55,9 @@ private:
   void findFamilies(Step &step);
 
   Buffer *addConstant(std::vector<char> bytes, Type element, const Buffer &of);
-  LogicalResult balance(ArrayRef<Matrix *> family);
+  LogicalResult roundFamily(ArrayRef<Matrix *> family);
   void arrangeBytes(MutableArrayRef<char> weights) const;
-  void round(Matrix &matrix);
+  LogicalResult round(Matrix &matrix, ArrayRef<char> shifts);
 
   Narrowed quantizeOperand(const Kernel &kernel, const Kernel::Term &term,
                            const Ref &shifts, Steps &before);
@@ -204,12 +205,44 @@ SmallVector<Narrower::Readers, 2> Narrower::findReaders(Kernel &kernel) {
   return operands;
 }
 
+/// Whether the kernel adds a bias to the term that may cancel most of it.
+static bool isCancelled(const Kernel &kernel, const Kernel::Term &term,
+                        WeightType type) {
+  auto readsInput = [](const Kernel::Term &product) {
+    return product.lhs.buffer->kind == Buffer::Kind::Input;
+  };
+  const Shape rows = getOwnShape(kernel, term.rhs);
+  auto cancels = [&](const Ref &bias) {
+    return isPackable(bias, kernel.shape, {}) && !rows.empty() &&
+           bias.buffer->element.isF32() && getOwnShape(kernel, bias) == rows &&
+           mayCancelMean({bias.buffer->data, bias.layout, *tryStatic(rows),
+                          SmallVector<bool>(rows.size() - 1)},
+                         readsInput(term), type);
+  };
+  // A normalisation after the first layer subtracts its mean in the epilogue.
+  if (readsInput(term) && llvm::any_of(kernel.inputs, [&](const auto &input) {
+        return cancels(input.ref);
+      }))
+    return true;
+  // Of `W x + R h + b`, it is the input's product that may have a large mean.
+  const Kernel::Sum &sum = *llvm::find_if(kernel.sums, [&](const auto &other) {
+    return llvm::is_contained(llvm::make_pointer_range(other.terms), &term);
+  });
+  const bool isOfState = !term.hoisted && !readsInput(term) &&
+                         llvm::any_of(sum.terms, [&](const auto &other) {
+                           return other.hoisted || readsInput(other);
+                         });
+  return !isOfState && cancels(sum.init);
+}
+
 void Narrower::findFamilies(Step &step) {
   limits.note(step);
   if (auto *kernel = step.getIf<Kernel>())
     for (const Readers &readers : findReaders(*kernel))
-      for (Matrix *matrix : llvm::make_second_range(readers))
+      for (auto [term, matrix] : readers) {
         families.unionSets(readers[0].second, matrix);
+        matrix->isCancelled |= isCancelled(*kernel, *term, type);
+      }
 }
 
 //===----------------------------------------------------------------------===//
@@ -241,16 +274,21 @@ Buffer *Narrower::addConstant(std::vector<char> bytes, Type element,
   return buffer;
 }
 
-LogicalResult Narrower::balance(ArrayRef<Matrix *> family) {
+/// Balances and rounds the matrices, unless that would cost their accuracy.
+LogicalResult Narrower::roundFamily(ArrayRef<Matrix *> family) {
   const Buffer &source = *family[0]->source;
   const bool isExternal = llvm::any_of(
       family, [](const Matrix *matrix) { return matrix->source->isExternal; });
   Balance found;
-  if (!isExternal || options.unevenColumns != UnevenColumns::Ignore)
-    found = balanceProduct(
-        llvm::map_to_vector(family,
-                            [](const Matrix *matrix) { return &matrix->rows; }),
-        type);
+  if (!isExternal || options.unevenColumns != UnevenColumns::Ignore) {
+    const auto rows = llvm::map_to_vector(
+        family, [](const Matrix *matrix) { return &matrix->rows; });
+    found = balanceProduct(rows, type);
+    if (llvm::any_of(family, std::mem_fn(&Matrix::isCancelled)))
+      return keepFloats(getOrigin(source), isExternal, type, Loss::Mean);
+    if (losesColumn(rows, found.shifts, type))
+      return keepFloats(getOrigin(source), isExternal, type, Loss::Column);
+  }
 
   // The code for external weights is the same for every training. With int8 it
   // always reads shifts, which costs little. With f16 it never does.
@@ -269,33 +307,32 @@ LogicalResult Narrower::balance(ArrayRef<Matrix *> family) {
   }
   if (isExternal && !isHalf)
     found.shifts.resize(family[0]->rows.countColumns());
-  if (found.shifts.empty())
-    return success();
-
-  Builder b(source.element.getContext());
-  Buffer *shifts = addConstant(found.shifts, b.getI8Type(), source);
-  shifts->isOptional = isExternal;
-  Buffer *columns =
-      isHalf ? addConstant(found.getFactors(), b.getF32Type(), source) : shifts;
+  Buffer *shifts = nullptr, *columns = nullptr;
+  if (!found.shifts.empty()) {
+    Builder b(source.element.getContext());
+    shifts = addConstant(found.shifts, b.getI8Type(), source);
+    shifts->isOptional = isExternal;
+    columns = isHalf ? addConstant(found.getFactors(), b.getF32Type(), source)
+                     : shifts;
+  }
   for (Matrix *matrix : family) {
     matrix->columns = columns;
-    matrix->shifts = shifts->data;
+    if (failed(round(*matrix, found.shifts)))
+      return failure();
   }
   return success();
 }
 
-void Narrower::round(Matrix &matrix) {
+LogicalResult Narrower::round(Matrix &matrix, ArrayRef<char> shifts) {
   const Buffer &source = *matrix.source;
   const int64_t together = type == WeightType::Int8 ? dot.depth : 1;
   std::optional<RoundedRows> result =
-      roundRows(matrix.rows, matrix.shifts,
+      roundRows(matrix.rows, shifts,
                 llvm::alignTo(matrix.rows.shape.back(), together), type);
+  if (!result)
+    return keepFloats(getOrigin(source), source.isExternal, type, Loss::Weight);
   Builder b(source.element.getContext());
-  if (!result) {
-    emitWarning(getOrigin(source))
-        << "some weights stay in float32, because " << getName(type)
-        << " cannot hold one of them";
-  } else if (type == WeightType::F16) {
+  if (type == WeightType::F16) {
     matrix.elements =
         addConstant(std::move(result->elements), b.getF16Type(), source);
   } else {
@@ -305,6 +342,7 @@ void Narrower::round(Matrix &matrix) {
     matrix.scales =
         addConstant(std::move(result->scales), b.getF32Type(), source);
   }
+  return success();
 }
 
 //===----------------------------------------------------------------------===//
@@ -404,16 +442,10 @@ void Narrower::narrow(Steps &steps) {
 LogicalResult Narrower::run() {
   for (Step &step : llvm::concat<Step>(plan.steps, plan.emptyChunk))
     step.walk([&](Step &inner) { findFamilies(inner); });
-  for (const auto *entry : families) {
-    if (!entry->isLeader())
-      continue;
-    const SmallVector<Matrix *> family =
-        llvm::to_vector(families.members(*entry));
-    if (failed(balance(family)))
+  for (const auto *entry : families)
+    if (entry->isLeader() &&
+        failed(roundFamily(llvm::to_vector(families.members(*entry)))))
       return failure();
-    for (Matrix *matrix : family)
-      round(*matrix);
-  }
   narrow(plan.steps);
   narrow(plan.emptyChunk);
   return success();

@@ -48,15 +48,16 @@ bool holdsTrainedWeights(Value array) {
   if (getExternalOrigin(values))
     return true;
   const ArrayRef<char> data = getRawData(values);
-  bool areSigns = true;
+  float least = 0, most = 0;
   for (size_t at = 0; at < data.size(); at += sizeof(float)) {
     float value = 0;
     std::memcpy(&value, &data[at], sizeof(float));
     if (value != std::trunc(value))
       return true;
-    areSigns &= std::abs(value) <= 1;
+    least = std::min(least, value);
+    most = std::max(most, value);
   }
-  return areSigns;
+  return least == -1 && most == 1;
 }
 
 } // namespace rnnc

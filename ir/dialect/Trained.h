@@ -21,8 +21,9 @@ Value keepExact(OpBuilder &builder, Value array);
 /// Whether the array is a marked constant or a view of one.
 bool hasTrainedMark(Value array);
 
-/// Whether it is marked, float32, and safe to round. An array of whole numbers,
-/// some larger than 1, is not: it likely holds codes or counts.
+/// Whether it has the mark and holds floats that can be weights. Whole numbers
+/// are codes, counts or a mask of ones, whose products are meant to be exact.
+/// The exception is a binary network, whose weights are +1, -1 and perhaps 0.
 bool holdsTrainedWeights(Value array);
 
 } // namespace rnnc

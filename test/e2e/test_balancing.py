@@ -120,6 +120,72 @@ def test_tiny_input_that_few_units_read_keeps_them_in_floats(tmp_path):
     assert "in the units of the weights" in done.stdout
 
 
+@pytest.mark.parametrize(
+    ("kind", "unit", "units"),
+    [("int8", 1e5, [7]), ("int8", 100, [7]), ("int8", 1e5, [1, 20, 63]), ("f16", 1e7, [7])],
+)
+def test_small_column_with_a_few_ordinary_weights_is_not_lost(kind, unit, units, tmp_path):
+    w, x = weights(1, 64, 11) * 2, noise(6, 1, 11)
+    w[..., 2] /= unit
+    x[..., 2] *= unit
+    w[0, units, 2] = 0.5
+    model = save_lstm(tmp_path / "m.onnx", w)
+    y = run_on("native", model, tmp_path, {"x": x}, "--weights", kind)["y"]
+    assert_close({"y": y}, reference(model, {"x": x}), TOLERANCES[kind])
+
+
+@pytest.mark.parametrize("kind", ["f16", "int8"])
+def test_filter_bank_with_a_tiny_floor_is_narrowed(kind, tmp_path):
+    bands = np.maximum(1 - abs(np.arange(64)[:, None] / 4 - np.arange(16)), 1e-11)
+    text = "m (float[1, 16] x) => (float[1, 64] y) { y = MatMul(x, bands) }"
+    model = from_text(tmp_path / "m.onnx", text, bands=bands.T.astype(np.float32))
+    assert "float32" not in rnnc("compile", model, "--weights", kind, "-o", tmp_path).stderr
+
+
+def test_small_column_of_a_table_outlasts_one_ordinary_row(tmp_path):
+    units = np.array([1, 1, 1, 1e-5, 1, 1, 1, 1], np.float32)
+    table = noise(40, 8) * units
+    table[0] = 1
+    text = "m (int64[39] i) => (float[39, 8] y) { y = Gather(table, i) }"
+    model = from_text(tmp_path / "m.onnx", text, table=table)
+    y = run_on("native", model, tmp_path, {"i": np.arange(1, 40)}, "--weights", "int8")["y"]
+    assert_close({"y": y / units}, {"y": noise(40, 8)[1:]}, TOLERANCES["int8"])
+
+
+CANCELLING = {
+    "lstm": (64, "y = LSTM<hidden_size = 16>(x, W, R, B)"),
+    "computed input": (64, "r = Relu(x)  y = LSTM<hidden_size = 16>(r, W, R, B)"),
+    "one output": (1, "t = Transpose<perm = [0, 2, 1]>(W)  p = MatMul(x, t)  y = Add(p, b)"),
+    "subtracted": (64, "t = Transpose<perm = [0, 2, 1]>(W)  p = MatMul(x, t)  y = Sub(b, p)"),
+}
+
+
+@pytest.mark.parametrize("name", CANCELLING)
+@pytest.mark.parametrize(("kind", "mean", "spread"), [("int8", 290, 10), ("f16", 1e5, 1e3)])
+def test_bias_may_cancel_a_large_mean(name, kind, mean, spread, tmp_path):
+    rows, body = CANCELLING[name]
+    w, x = weights(1, rows, 11) * 2, noise(6, 1, 11)
+    w[..., 2] = np.sign(w[..., 2]) * (0.2 + abs(w[..., 2])) / spread
+    x[..., 2] = mean + x[..., 2] * spread
+    b = w[0, :, 2] * np.float32(mean if name == "subtracted" else -mean)
+    constants = {"W": w, "R": weights(1, 64, 16), "B": np.append(b, 0 * b)[None], "b": b}
+    text = f"m (float[6, 1, 11] x) => (float[] y) {{ {body} }}"
+    model = from_text(tmp_path / "m.onnx", text, **constants)
+    y = run_on("native", model, tmp_path, {"x": x}, "--weights", kind)["y"]
+    assert_close({"y": y}, reference(model, {"x": x}), TOLERANCES[kind])
+
+
+def test_large_bias_of_a_head_and_signs_are_no_reason_to_keep_floats(tmp_path):
+    text = """m (float[1, 64] x) => (float[1, 1] y) {
+      signs = MatMul(x, S)  h = Tanh(signs)  logits = Gemm(h, W, rare)  y = Gemm(logits, V, kelvin)
+    }"""
+    constants = {"S": np.sign(noise(64, 64)), "W": weights(64, 64), "V": weights(64, 1)}
+    constants |= {"rare": noise(64) - 10, "kelvin": np.float32([290])}
+    model = from_text(tmp_path / "m.onnx", text, **constants)
+    assert "float32" not in rnnc("compile", model, "--weights", "int8", "-o", tmp_path).stderr
+    assert json.loads((tmp_path / "m.json").read_text())["bytes"]["constants"] < 12_000
+
+
 def test_verify_tries_the_units_that_the_weights_suggest(tmp_path):
     """External halves are not balanced, so this column loses three bits."""
     w = np.round(weights(16, 11) * 64) / 64

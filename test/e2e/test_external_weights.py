@@ -216,10 +216,17 @@ def test_other_structure_is_refused_with_the_reason(changes, reason, library, tm
     assert not path.exists()
 
 
-def test_weight_that_changes_the_code_is_refused(tmp_path):
-    model = save_stack(tmp_path / "m.onnx", W1=zeros(1, 24, 8) + 1e6)
-    done = rnnc("weights", model, "-o", tmp_path / "w", "--weights", "f16", status=1)
-    assert "depends on their values" in done.stderr
+@pytest.mark.parametrize(
+    ("kind", "changes", "reason"),
+    [
+        ("f16", {"W1": zeros(1, 24, 8) + 1e6}, "f16 cannot hold one of them"),
+        ("int8", {"B1": noise(1, 48) * 50}, "may cancel a large mean"),
+    ],
+)
+def test_weights_that_would_stay_floats_are_refused(kind, changes, reason, tmp_path):
+    model = save_stack(tmp_path / "m.onnx", **changes)
+    done = rnnc("weights", model, "-o", tmp_path / "w", "--weights", kind, status=1)
+    assert reason in done.stderr
 
 
 def test_exponents_and_scales_are_structure(tmp_path):

@@ -154,6 +154,11 @@ NOT_WEIGHTS = {
         "q = QuantizeLinear(x, s, z)  y = MatMulInteger(q, W, z, z)",
         {"s": np.float32(0.01), "z": np.int8(3), "W": whole_numbers(24, 9)},
     ),
+    "mask of ones": (
+        "float[3, 24] x",
+        "y = MatMul(x, ones)",
+        {"ones": np.tril(np.ones((24, 24), np.float32))},
+    ),
     "table of codes": (
         "int64[4] i",
         "y = Gather(table, i)",
