@@ -17,7 +17,7 @@ file(GLOB archives ${LLVM_LIBRARY_DIR}/libMLIR*.a
 # lld registers every back end, and the Polly optimiser. Empty definitions of
 # those that rnnc has no target for keep their code out of the tool.
 set(unused_back_ends ${LLVM_TARGETS_TO_BUILD})
-list(REMOVE_ITEM unused_back_ends AArch64 ARM NVPTX RISCV WebAssembly X86)
+list(REMOVE_ITEM unused_back_ends NVPTX ${RNNC_FAMILY_BACK_ENDS})
 set(UNUSED_BACK_ENDS "")
 foreach(back_end ${unused_back_ends})
   string(APPEND UNUSED_BACK_ENDS "OMIT(${back_end})\n")

@@ -25,6 +25,15 @@ if(CMAKE_CXX_COMPILER_ID MATCHES Clang)
   add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
 endif()
 
+# The source and the back end of each family of processors.
+set(families_file ${PROJECT_SOURCE_DIR}/codegen/target/Families.def)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${families_file})
+file(STRINGS ${families_file} families REGEX "^RNNC_FAMILY")
+list(TRANSFORM families REPLACE ".*\\((.*),.*" "target/\\1.cpp"
+     OUTPUT_VARIABLE RNNC_FAMILY_SOURCES)
+list(TRANSFORM families REPLACE ".*, (.*)\\)" "\\1"
+     OUTPUT_VARIABLE RNNC_FAMILY_BACK_ENDS)
+
 include(cmake/LinkLLVM.cmake)
 include(cmake/Sanitize.cmake)
 

@@ -1,32 +1,33 @@
 rnnc_library(RnncCodegen
   Compile.cpp
+  Planning.cpp
+  cpu/CpuEmitter.cpp
+  cpu/DepthLoop.cpp
+  cpu/FixedKernel.cpp
+  cpu/KernelEmitter.cpp
+  cpu/QuantizeEmitter.cpp
+  cpu/SumEmitter.cpp
+  cpu/TeamEmitter.cpp
+  cpu/TileEmitter.cpp
   emit/BatchEntryPoints.cpp
-  emit/DepthLoop.cpp
+  emit/BlobContents.cpp
   emit/Emitter.cpp
   emit/EntryPoints.cpp
-  emit/FixedPoint.cpp
   emit/FloatMode.cpp
   emit/Gates.cpp
-  emit/KernelEmitter.cpp
   emit/ModuleEmitter.cpp
   emit/Overlaps.cpp
   emit/PreciseMath.cpp
-  emit/Primitives.cpp
   emit/Prologue.cpp
-  emit/QuantizeEmitter.cpp
   emit/SortEmitter.cpp
   emit/StepEmitter.cpp
-  emit/SumEmitter.cpp
   emit/Tables.cpp
-  emit/TeamEmitter.cpp
-  emit/TileEmitter.cpp
   emit/VectorMath.cpp
   emit/WeightsBlob.cpp
   emit/WeightsEmitter.cpp
   gpu/Cell.cpp
   gpu/Device.cpp
   gpu/Emulation.cpp
-  gpu/GpuProgram.cpp
   gpu/HostInterface.cpp
   gpu/LaunchEmitter.cpp
   gpu/Launches.cpp
@@ -39,42 +40,50 @@ rnnc_library(RnncCodegen
   llvm/Backend.cpp
   llvm/ConstantArrays.cpp
   llvm/Dispatch.cpp
-  llvm/HeliumComparisons.cpp
   llvm/Lowering.cpp
   llvm/SoftMath.cpp
   llvm/StackBound.cpp
   plan/Allocation.cpp
-  plan/BatchPlan.cpp
+  plan/BatchStates.cpp
+  plan/Buffer.cpp
+  plan/Dependence.cpp
   plan/Footprint.cpp
   plan/Limits.cpp
+  plan/LowerScans.cpp
   plan/Nest.cpp
   plan/Placement.cpp
   plan/Plan.cpp
   plan/PlanIndexing.cpp
   plan/PlanScan.cpp
   plan/Planner.cpp
+  plan/Printer.cpp
   plan/Profile.cpp
-  plan/TimeBlock.cpp
+  plan/Step.cpp
+  plan/Verifier.cpp
   schedule/Axes.cpp
-  schedule/Lookahead.cpp
+  schedule/Cost.cpp
+  schedule/FirstRelease.cpp
+  schedule/FixedPoint.cpp
+  schedule/Guess.cpp
+  schedule/Hoisting.cpp
   schedule/Narrowing.cpp
   schedule/Packing.cpp
-  schedule/Schedule.cpp
+  schedule/Strips.cpp
   schedule/Terms.cpp
   schedule/TileCost.cpp
-  target/AArch64.cpp
+  schedule/TileSearch.cpp
+  schedule/Tiling.cpp
+  schedule/WeightReuse.cpp
+  schedule/threads/Cuts.cpp
+  schedule/threads/Distribute.cpp
+  schedule/threads/Wavefront.cpp
   target/Architecture.cpp
-  target/Arm.cpp
+  target/ArmKernels.cpp
+  target/HeliumComparisons.cpp
+  target/MicroKernel.cpp
   target/Nvidia.cpp
   target/Platform.cpp
-  target/RiscV.cpp
   target/Target.cpp
-  target/WebAssembly.cpp
-  target/X86.cpp
   target/X86Extensions.cpp
-  threads/Cuts.cpp
-  threads/Dependence.cpp
-  threads/Distribute.cpp
-  threads/Estimate.cpp
-  threads/Wavefront.cpp
+  ${RNNC_FAMILY_SOURCES}
   LINK RnncIR RnncPasses)

@@ -1,21 +1,26 @@
+// The pipeline. Each level is handed to the next:
+//
+//   layers -> stages -> plans -> vector code -> LLVM IR -> an object file
+//
+// Weights are referred to and not copied, so a level must outlive those below
+// it.
+
 #include "codegen/Compile.h"
 
+#include "codegen/Planning.h"
+#include "codegen/cpu/CpuEmitter.h"
 #include "codegen/emit/EntryPoints.h"
-#include "codegen/emit/FixedPoint.h"
 #include "codegen/emit/Tables.h"
 #include "codegen/emit/WeightsEmitter.h"
-#include "codegen/gpu/GpuProgram.h"
+#include "codegen/gpu/HostInterface.h"
+#include "codegen/gpu/Kernels.h"
 #include "codegen/llvm/Backend.h"
 #include "codegen/llvm/ConstantArrays.h"
 #include "codegen/llvm/Dispatch.h"
 #include "codegen/llvm/Lowering.h"
 #include "codegen/plan/Footprint.h"
 #include "codegen/plan/Limits.h"
-#include "codegen/schedule/Lookahead.h"
-#include "codegen/schedule/Narrowing.h"
-#include "codegen/threads/Distribute.h"
 #include "passes/Passes.h"
-#include "passes/stream/Stream.h"
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassManager.h"
@@ -25,68 +30,43 @@
 namespace rnnc {
 
 namespace {
-/// One model on its way down. Each level needs the ones before it alive, since
-/// weights are referred to and not copied.
-class Compilation {
-public:
-  Compilation(ModuleOp model, const CompileOptions &options)
-      : model(model), options(options),
-        emitter(model.getContext(), options.target) {}
+/// The model as it is planned for one target. `--dispatch` makes several.
+struct Variant {
+  CompileOptions options;
+  ModuleOp stages;
+  /// The plan of a call, and with `--step-batch` then that of many streams.
+  std::deque<Plan> plans = {};
+  /// The copies of the model that it was planned from.
+  SmallVector<OwningOpRef<ModuleOp>> copies = {};
+};
+using Variants = std::deque<Variant>;
 
-  LogicalResult lowerTo(Level level);
-  void print(Level level, raw_ostream &os);
-  FailureOr<CompiledModel> finish();
-
-  /// With external weights, from the level of vectors on.
+struct VectorCode {
+  /// One for each variant.
+  SmallVector<std::unique_ptr<ModuleEmitter>> modules;
+  /// For a GPU, the only module.
+  LaunchEmitter *launches = nullptr;
+  SmallVector<std::unique_ptr<WeightsEmitter>> weights;
   std::shared_ptr<WeightsBlob> blob;
+};
 
-private:
-  LogicalResult runPasses(ModuleOp module, Level level, bool asBatch);
-  /// Plans the module, up to the allocation of buffers.
-  LogicalResult planSteps(ModuleOp module, Plan &result);
-  LogicalResult emitStepBatch();
-  /// As far as `Level::Vector`.
-  LogicalResult emitModule(Level level, WeightsEmitter *lowest = nullptr);
-  std::unique_ptr<llvm::Module> translate(llvm::LLVMContext &context);
-  LogicalResult emitHigherLevels(ModuleOp original);
-  LogicalResult dispatch();
-  void addFingerprint();
-  LogicalResult checkConstants(int64_t bytes) {
-    return checkConstantBytes(bytes, options.externalWeights.has_value(),
-                              options.target, model.getLoc());
-  }
-  LogicalResult report(llvm::Error error) {
-    return emitError(model.getLoc(), toString(std::move(error)));
-  }
-
-  ModuleOp model;
-  const CompileOptions &options;
-  Plan plan;
-  /// With `stepBatch`, a copy of the model that takes many streams.
-  OwningOpRef<ModuleOp> batchModel;
-  BatchPlan batchPlan;
-  unsigned threads = 1;
-  /// What the size functions return: enough for every level.
-  Extent workspaceBytes, batchWorkspaceBytes;
-  ModuleEmitter emitter;
-  std::optional<WeightsEmitter> weights;
-  struct HigherLevel {
-    CompileOptions options;
-    OwningOpRef<ModuleOp> model;
-    std::unique_ptr<Compilation> compilation;
-  };
-  std::deque<HigherLevel> higherLevels;
-  llvm::LLVMContext llvmContext;
-  std::optional<GpuProgram> gpu;
-  std::unique_ptr<llvm::Module> llvmModule;
-  std::optional<Backend> backend;
-  std::string fingerprint;
+struct LLVMCode {
+  Backend backend;
+  std::unique_ptr<llvm::Module> host = nullptr;
+  /// For a GPU. Emulated kernels have no PTX.
+  std::unique_ptr<llvm::Module> kernels = nullptr;
+  std::string ptx = {};
+  std::string fingerprint = {};
 };
 } // namespace
 
-LogicalResult Compilation::runPasses(ModuleOp module, Level level,
-                                     bool asBatch) {
-  PassManager manager(model.getContext());
+//===----------------------------------------------------------------------===//
+// From layers to plans
+//===----------------------------------------------------------------------===//
+
+static LogicalResult runPasses(ModuleOp module, const CompileOptions &options,
+                               Level level, bool asBatch = false) {
+  PassManager manager(module.getContext());
   manager.enableVerifier(false);
   OpPassManager &passes = manager.nest<func::FuncOp>();
   if (level >= Level::Scans)
@@ -94,7 +74,8 @@ LogicalResult Compilation::runPasses(ModuleOp module, Level level,
     buildScanPipeline(
         passes,
         options.target.gpu ? options.unroll.value_or(1) : options.unroll,
-        /*merge=*/!options.target.gpu && !options.target.isMicrocontroller);
+        /*merge=*/!options.target.gpu && !options.target.isMicrocontroller,
+        /*guardNumbers=*/!options.asFirstRelease);
   if (asBatch)
     buildBatchPipeline(passes);
   if (level >= Level::Stages)
@@ -102,9 +83,100 @@ LogicalResult Compilation::runPasses(ModuleOp module, Level level,
   return success(succeeded(manager.run(module)) && succeeded(verify(module)));
 }
 
+static LogicalResult planVariant(Variant &variant, StringRef lastRewrite) {
+  const CompileOptions &options = variant.options;
+  const ModuleOp batch =
+      options.stepBatch ? *variant.copies.emplace_back(variant.stages.clone())
+                        : ModuleOp();
+  Plan &single = variant.plans.emplace_back();
+  if (failed(runPasses(variant.stages, options, Level::Stages)) ||
+      failed(makePlan(variant.stages, options, single, lastRewrite)))
+    return failure();
+  if (!batch)
+    return success();
+  Plan &many = variant.plans.emplace_back();
+  many.batch = {single.interface};
+  return success(
+      succeeded(runPasses(batch, options, Level::Stages, /*asBatch=*/true)) &&
+      succeeded(makePlan(batch, options, many, lastRewrite)));
+}
+
+static FailureOr<Variants> planVariants(ModuleOp layers,
+                                        const CompileOptions &options) {
+  Variants variants;
+  variants.push_back({options, layers});
+  for (const Target &target : options.higherLevels) {
+    Variant &higher = variants.emplace_back(Variant{options, layers.clone()});
+    higher.copies.emplace_back(higher.stages);
+    higher.options.target = target;
+  }
+  if (failed(planVariant(variants[0], "")))
+    return failure();
+  // The lowest level has given every warning already.
+  const ScopedDiagnosticHandler quiet(
+      layers.getContext(), [](Diagnostic &text) {
+        return success(text.getSeverity() != DiagnosticSeverity::Error);
+      });
+  for (Variant &higher : llvm::drop_begin(variants))
+    if (failed(planVariant(higher, "")))
+      return failure();
+  return variants;
+}
+
+//===----------------------------------------------------------------------===//
+// From plans to vector code
+//===----------------------------------------------------------------------===//
+
+static LogicalResult checkConstants(int64_t bytes, const Variant &variant) {
+  return checkConstantBytes(bytes, variant.options.externalWeights.has_value(),
+                            variant.options.target, variant.plans[0].location);
+}
+
+static FailureOr<VectorCode> emitVariants(Variants &variants) {
+  VectorCode code;
+  for (Variant &variant : variants) {
+    const CompileOptions &options = variant.options;
+    if (options.target.gpu)
+      code.modules.emplace_back(
+          code.launches = new LaunchEmitter(variant.plans[0], options.target));
+    else
+      code.modules.push_back(std::make_unique<CpuEmitter>(
+          variant.stages.getContext(), options.target));
+    ModuleEmitter &module = *code.modules.back();
+    if (options.externalWeights)
+      module.weights = code.weights
+                           .emplace_back(std::make_unique<WeightsEmitter>(
+                               module, code.modules[0]->weights))
+                           .get();
+    for (Plan &plan : variant.plans) {
+      lowerScans(plan);
+      emitEntryPoints(module, plan, options.name);
+    }
+    if (code.launches)
+      emitMeasure(*code.launches);
+    defineMathTables(module.getModule());
+  }
+  if (code.launches && failed(code.launches->checkKernels()))
+    return failure();
+  if (const std::optional<uint64_t> structure =
+          variants[0].options.externalWeights) {
+    code.blob = code.weights[0]->finish(*structure);
+    if (failed(checkConstants(static_cast<int64_t>(code.blob->bytes.size()),
+                              variants[0])))
+      return failure();
+  }
+  return code;
+}
+
+//===----------------------------------------------------------------------===//
+// From vector code to LLVM IR
+//===----------------------------------------------------------------------===//
+
 /// Hashes all that decides the code, and gives each entry point a second name
 /// that ends with the hash.
-void Compilation::addFingerprint() {
+static std::string addFingerprint(llvm::Module &module, Variant &variant,
+                                  const ModuleEmitter &emitter) {
+  const CompileOptions &options = variant.options;
   std::string summary;
   llvm::raw_string_ostream os(summary);
   os << RNNC_VERSION << options.name << options.target.name
@@ -112,80 +184,26 @@ void Compilation::addFingerprint() {
      << options.stepBatch;
   for (const Target &level : options.higherLevels)
     os << level.name;
-  getModel(model).print(os, OpPrintingFlags()
-                                .assumeVerified()
-                                .useLocalScope()
-                                .elideLargeResourceString(0));
+  getModel(variant.stages)
+      .print(os, OpPrintingFlags()
+                     .assumeVerified()
+                     .useLocalScope()
+                     .elideLargeResourceString(0));
   for (const Buffer *constant : emitter.getConstants())
     os << llvm::xxh3_64bits(
         StringRef(constant->data.data(), constant->data.size()));
-  fingerprint = llvm::utohexstr(llvm::xxh3_64bits(summary), true, 16);
+  std::string fingerprint =
+      llvm::utohexstr(llvm::xxh3_64bits(summary), true, 16);
 
-  for (llvm::Function &function : *llvmModule)
+  for (llvm::Function &function : module)
     if (!function.isDeclaration() && !function.hasLocalLinkage())
       llvm::GlobalAlias::create(function.getName() + "_" + fingerprint,
                                 &function);
+  return fingerprint;
 }
 
-LogicalResult Compilation::planSteps(ModuleOp module, Plan &result) {
-  if (failed(planModel(getModel(module), options.target, result,
-                       getEmptyChunk(module))))
-    return failure();
-  if (options.profile)
-    emitter.timedLayers = groupByLayer(result);
-  threads =
-      std::max(threads, distributeSteps(result, options.target, options.weights,
-                                        options.threads));
-  if (failed(narrowWeights(result, options)))
-    return failure();
-  chooseFixedPoint(result, options.target);
-  if (!options.target.gpu)
-    offerLookahead(result, options.target);
-  return success();
-}
-
-LogicalResult Compilation::emitStepBatch() {
-  if (failed(runPasses(*batchModel, Level::Stages, /*asBatch=*/true)) ||
-      failed(planSteps(*batchModel, batchPlan)))
-    return failure();
-  batchPlan.allocateWithStates(plan.interface);
-  if (failed(checkLimits(batchPlan, options.target, model.getLoc())))
-    return failure();
-  batchWorkspaceBytes = batchPlan.getWorkspaceBytes();
-  emitBatchEntryPoints(emitter, batchPlan, options.name, options.target);
-  return success();
-}
-
-LogicalResult Compilation::emitModule(Level level, WeightsEmitter *lowest) {
-  if (options.stepBatch)
-    batchModel = model.clone();
-  if (failed(runPasses(model, level, /*asBatch=*/false)))
-    return failure();
-  if (level < Level::Vector)
-    return success();
-
-  if (failed(planSteps(model, plan)))
-    return failure();
-  if (options.target.gpu)
-    gpu.emplace(emitter, plan, options, model.getLoc());
-  allocateBuffers(plan);
-  if (failed(checkLimits(plan, options.target, model.getLoc())) ||
-      failed(checkConstants(countConstantBytes(plan))))
-    return failure();
-  workspaceBytes = plan.getWorkspaceBytes();
-  if (options.externalWeights)
-    emitter.weights = &weights.emplace(emitter, lowest);
-  emitEntryPoints(emitter, plan, options.name, options.target);
-  if (options.stepBatch && failed(emitStepBatch()))
-    return failure();
-  if (gpu && failed(gpu->finishHost()))
-    return failure();
-  defineMathTables(emitter.getModule());
-  return success();
-}
-
-std::unique_ptr<llvm::Module>
-Compilation::translate(llvm::LLVMContext &context) {
+static std::unique_ptr<llvm::Module> translateHost(ModuleEmitter &emitter,
+                                                   llvm::LLVMContext &context) {
   // An entry point only checks its arguments and calls kernels. One this long
   // would take LLVM's passes quadratic time, and gain nothing.
   constexpr unsigned kLongestOptimizedEntry = 16'384;
@@ -203,148 +221,194 @@ Compilation::translate(llvm::LLVMContext &context) {
   return module;
 }
 
-LogicalResult Compilation::emitHigherLevels(ModuleOp original) {
-  // The lowest level has given every warning already.
-  const ScopedDiagnosticHandler quiet(model.getContext(), [](Diagnostic &text) {
-    return success(text.getSeverity() != DiagnosticSeverity::Error);
-  });
-  for (const Target &target : options.higherLevels) {
-    HigherLevel &own = higherLevels.emplace_back(
-        HigherLevel{options, original.clone(), nullptr});
-    own.options.target = target;
-    own.compilation = std::make_unique<Compilation>(*own.model, own.options);
-    Compilation &level = *own.compilation;
-    if (failed(level.emitModule(Level::Vector, emitter.weights)))
-      return failure();
-    threads = std::max(threads, level.threads);
-    workspaceBytes = Extent::max(workspaceBytes, level.workspaceBytes);
-    batchWorkspaceBytes =
-        Extent::max(batchWorkspaceBytes, level.batchWorkspaceBytes);
-  }
-  return success();
-}
-
-LogicalResult Compilation::dispatch() {
-  std::vector<LevelCode> levels;
-  for (HigherLevel &level : higherLevels) {
-    levels.push_back(
-        {level.options.target, level.compilation->translate(llvmContext)});
-    if (!levels.back().module)
-      return failure();
-  }
-  addDispatch(*llvmModule, options.target, levels);
-  return success();
-}
-
-LogicalResult Compilation::lowerTo(Level level) {
-  const OwningOpRef<ModuleOp> original =
-      options.higherLevels.empty() ? ModuleOp() : model.clone();
-  if (failed(emitModule(level)))
+/// Compiles the kernels into the host's module, and adds the GPU's interface.
+static LogicalResult addGpuKernels(LLVMCode &code, LaunchEmitter &launches,
+                                   StringRef name) {
+  const Gpu &gpu = *launches.target.gpu;
+  code.kernels =
+      lowerToLLVM(launches.getDeviceModule(), code.host->getContext());
+  if (!code.kernels)
     return failure();
-  if (level < Level::Vector)
-    return success();
-  if (original && failed(emitHigherLevels(*original)))
-    return failure();
-  if (weights) {
-    blob = weights->finish(*options.externalWeights);
-    if (failed(checkConstants(static_cast<int64_t>(blob->bytes.size()))))
-      return failure();
-  }
-  if (level < Level::LLVM)
-    return success();
-
-  llvm::Expected<Backend> created = Backend::create(options.target);
-  if (!created)
-    return report(created.takeError());
-  backend = std::move(*created);
-  llvmContext.setDiscardValueNames(true);
-  llvmModule = translate(llvmContext);
-  if (!llvmModule || (gpu && failed(gpu->addTo(*llvmModule))) ||
-      failed(dispatch()))
-    return failure();
-  if (original || options.stepBatch)
-    mergeEqualConstants(*llvmModule);
-  addFingerprint();
-  backend->optimize(*llvmModule);
-  // Packing pads the weights, and may have done so in several ways.
-  if (failed(checkConstants(countConstantBytes(*llvmModule))))
-    return failure();
-  setLargeConstantsApart(*llvmModule);
-  if (!options.weightsSection.empty())
-    placeConstants(*llvmModule, options.weightsSection);
-  return success();
-}
-
-void Compilation::print(Level level, raw_ostream &os) {
-  if (gpu)
-    gpu->print(level, os);
-  else if (level == Level::Assembly)
-    backend->printAssembly(*llvmModule, os);
-  else if (level == Level::LLVM)
-    os << *llvmModule;
+  const PtxBackend backend(gpu);
+  backend.optimize(*code.kernels, launches.kernels);
+  if (gpu.emulated)
+    addEmulatedKernels(*code.kernels, *code.host);
   else
-    (level == Level::Vector ? emitter.getModule() : model).print(os);
+    code.ptx = backend.emitPtx(*code.kernels);
+  addGpuInterface(*code.host, name, launches, code.ptx);
+  return success();
 }
 
-FailureOr<CompiledModel> Compilation::finish() {
-  llvm::Expected<MachineCode> code = backend->emitObject(*llvmModule);
-  if (!code)
-    return report(code.takeError());
-  CompiledModel result{options.name,     options.target,
-                       plan.interface,   std::move(code->file),
-                       fingerprint,      workspaceBytes,
-                       code->codeBytes,  code->constantBytes,
-                       code->stackBytes, {},
-                       plan.usesSeed};
-  result.blob = blob;
-  if (gpu)
-    gpu->describe(result);
-  result.constantShares =
-      getShares(SmallVector<const Buffer *>(emitter.getConstants()), plan);
-  result.workspaceShares = getShares(getFullestWorkspace(plan), plan);
-  result.threads = threads;
-  result.hasPool = options.withPool;
-  if (options.stepBatch)
-    result.batchWorkspaceBytes = batchWorkspaceBytes;
-  if (!options.higherLevels.empty())
-    result.levels.push_back(options.target.name);
-  for (const Target &level : options.higherLevels)
-    result.levels.push_back(level.name);
-  for (const auto &[origin, multiplyAdds] : emitter.timedLayers) {
+static FailureOr<LLVMCode> translate(VectorCode &vectors, Variant &lowest,
+                                     llvm::LLVMContext &context) {
+  const CompileOptions &options = lowest.options;
+  llvm::Expected<Backend> backend = Backend::create(options.target);
+  if (!backend)
+    return emitError(lowest.stages.getLoc(), toString(backend.takeError()));
+  context.setDiscardValueNames(true);
+  LLVMCode code{std::move(*backend),
+                translateHost(*vectors.modules[0], context)};
+  if (!code.host ||
+      (vectors.launches &&
+       failed(addGpuKernels(code, *vectors.launches, options.name))))
+    return failure();
+
+  std::vector<LevelCode> higher;
+  for (const auto &module : llvm::drop_begin(vectors.modules)) {
+    higher.push_back({module->target, translateHost(*module, context)});
+    if (!higher.back().module)
+      return failure();
+  }
+  addDispatch(*code.host, options.target, higher);
+  if (!higher.empty() || options.stepBatch)
+    mergeEqualConstants(*code.host);
+  code.fingerprint = addFingerprint(*code.host, lowest, *vectors.modules[0]);
+  code.backend.optimize(*code.host);
+  // Packing pads the weights, and may have done so in several ways.
+  if (failed(checkConstants(countConstantBytes(*code.host), lowest)))
+    return failure();
+  setLargeConstantsApart(*code.host);
+  if (!options.weightsSection.empty())
+    placeConstants(*code.host, options.weightsSection);
+  return code;
+}
+
+//===----------------------------------------------------------------------===//
+// The whole way
+//===----------------------------------------------------------------------===//
+
+/// Fills in what the header and the manifest say of the plans.
+static void describePlans(Variants &variants, CompiledModel &model) {
+  const Plan &plan = variants[0].plans[0];
+  model.interface = plan.interface;
+  model.usesSeed = plan.usesSeed;
+  model.workspaceShares = getShares(getFullestWorkspace(plan), plan);
+  if (model.target.gpu) {
+    llvm::append_range(model.gpuScans, plan.gpuScans);
+    model.hostInputs = plan.getBoundInputs();
+  }
+  for (const auto &[origin, multiplyAdds] : plan.timedLayers) {
     auto node = cast<LocationAttr>(origin).findInstanceOf<NameLoc>();
-    result.layers.push_back({node ? node.getName().str() : "", multiplyAdds});
+    model.layers.push_back({node ? node.getName().str() : "", multiplyAdds});
   }
   for (RequireOp require : plan.requirements)
-    result.requirements.push_back(
+    model.requirements.push_back(
         llvm::formatv("{0} {1} {2}: {3}", require.getLhs().str(),
                       require.getAtMost() ? "<=" : "==", require.getRhs().str(),
                       require.getReason()));
-  return result;
+
+  // The size functions give enough for every variant.
+  std::optional<Extent> workspaceBytes;
+  for (Variant &variant : variants) {
+    if (variants.size() > 1)
+      model.levels.push_back(variant.options.target.name);
+    for (Plan &own : variant.plans) {
+      std::optional<Extent> &bytes =
+          own.batch ? model.batchWorkspaceBytes : workspaceBytes;
+      bytes = bytes ? Extent::max(*bytes, own.getWorkspaceBytes())
+                    : own.getWorkspaceBytes();
+      own.walk([&](Step &step) {
+        if (auto *team = step.getIf<Team>())
+          model.threads = std::max(model.threads, team->width);
+      });
+    }
+  }
+  model.workspaceBytes = *workspaceBytes;
 }
 
 FailureOr<CompiledModel> compile(ModuleOp module,
                                  const CompileOptions &options) {
-  Compilation compilation(module, options);
-  if (failed(compilation.lowerTo(Level::LLVM)))
+  FailureOr<Variants> variants = planVariants(module, options);
+  if (failed(variants))
     return failure();
-  return compilation.finish();
+  FailureOr<VectorCode> vectors = emitVariants(*variants);
+  if (failed(vectors))
+    return failure();
+  llvm::LLVMContext context;
+  FailureOr<LLVMCode> code = translate(*vectors, variants->front(), context);
+  if (failed(code))
+    return failure();
+  llvm::Expected<MachineCode> object = code->backend.emitObject(*code->host);
+  if (!object)
+    return emitError(module.getLoc(), toString(object.takeError()));
+
+  // The PTX lies among the constants, but is code.
+  const auto ptxBytes = static_cast<int64_t>(code->ptx.size());
+  CompiledModel model{options.name,
+                      options.target,
+                      {},
+                      std::move(object->file),
+                      code->fingerprint,
+                      {},
+                      object->codeBytes + ptxBytes,
+                      object->constantBytes - ptxBytes,
+                      object->stackBytes,
+                      {}};
+  model.hasPool = options.withPool;
+  model.blob = vectors->blob;
+  model.constantShares = getShares(
+      SmallVector<const Buffer *>(vectors->modules[0]->getConstants()),
+      variants->front().plans[0]);
+  describePlans(*variants, model);
+  return model;
 }
 
 FailureOr<std::shared_ptr<WeightsBlob>>
 packWeights(ModuleOp module, const CompileOptions &options) {
-  Compilation compilation(module, options);
-  if (failed(compilation.lowerTo(Level::Vector)))
+  FailureOr<Variants> variants = planVariants(module, options);
+  if (failed(variants))
     return failure();
-  return compilation.blob;
+  FailureOr<VectorCode> vectors = emitVariants(*variants);
+  if (failed(vectors))
+    return failure();
+  return vectors->blob;
+}
+
+/// For a GPU, these levels show the kernels and not the host's code.
+static LogicalResult printCode(Variants &variants, Level level,
+                               raw_ostream &os) {
+  FailureOr<VectorCode> vectors = emitVariants(variants);
+  if (failed(vectors))
+    return failure();
+  LaunchEmitter *launches = vectors->launches;
+  if (level == Level::Vector) {
+    (launches ? launches->getDeviceModule() : vectors->modules[0]->getModule())
+        .print(os);
+    return success();
+  }
+  llvm::LLVMContext context;
+  FailureOr<LLVMCode> code = translate(*vectors, variants[0], context);
+  if (failed(code))
+    return failure();
+  if (level == Level::LLVM)
+    os << (launches ? *code->kernels : *code->host);
+  else if (!launches)
+    code->backend.printAssembly(*code->host, os);
+  else if (code->ptx.empty())
+    os << PtxBackend(*launches->target.gpu).emitPtx(*code->kernels);
+  else
+    os << code->ptx;
+  return success();
 }
 
 LogicalResult printAtLevel(ModuleOp module, const CompileOptions &options,
-                           Level level, raw_ostream &os) {
-  Compilation compilation(module, options);
-  if (failed(compilation.lowerTo(level)))
-    return failure();
-  compilation.print(level, os);
-  return success();
+                           Level level, raw_ostream &os, StringRef rewrite) {
+  if (level < Level::Plan) {
+    if (failed(runPasses(module, options, level)))
+      return failure();
+    module.print(os);
+    return success();
+  }
+  if (level == Level::Plan) {
+    Variant variant{options, module};
+    if (failed(planVariant(variant, rewrite)))
+      return failure();
+    for (Plan &plan : variant.plans)
+      printPlan(plan, os << (plan.batch ? "\n// For many streams:\n" : ""));
+    return success();
+  }
+  FailureOr<Variants> variants = planVariants(module, options);
+  return failed(variants) ? failure() : printCode(*variants, level, os);
 }
 
 } // namespace rnnc

@@ -11,6 +11,7 @@
 
 namespace rnnc {
 
+struct StoredWeights;
 struct WeightsBlob;
 
 /// What becomes of external int8 weights whose columns are uneven.
@@ -19,7 +20,7 @@ enum class UnevenColumns : uint8_t {
   Balance,
   /// The blob is for a library that takes no shifts.
   Refuse,
-  /// The weights are probe values, which only show the layout.
+  /// They are probe values, or have been rounded without shifts before.
   Ignore,
 };
 
@@ -47,6 +48,13 @@ struct CompileOptions {
   /// The ELF section for the constants; empty gives each one of its own.
   std::string weightsSection = {};
   UnevenColumns unevenColumns = UnevenColumns::Balance;
+  /// If given, these take the place of the model's probe values.
+  const StoredWeights *storedWeights = nullptr;
+  /// Lays external weights out as rnnc 0.1.0 did. Its manifests do not describe
+  /// their blobs, so only this can tell where the weights of such a blob lie. A
+  /// change that moves weights must be skipped when this is set. No code is
+  /// made this way, so its numbers do not matter.
+  bool asFirstRelease = false;
 };
 
 /// The bytes that one node of the model takes up.
@@ -110,9 +118,17 @@ struct CompiledModel {
   std::vector<MemoryShare> constantShares = {}, workspaceShares = {};
 };
 
-/// The levels that `--emit` can print. The first four are text that `rnnc-opt`
-/// reads back.
-enum class Level : uint8_t { Layers, Scans, Stages, Vector, LLVM, Assembly };
+/// The levels that `--emit` can print. `rnnc-opt` reads back those that are
+/// MLIR.
+enum class Level : uint8_t {
+  Layers,
+  Scans,
+  Stages,
+  Plan,
+  Vector,
+  LLVM,
+  Assembly
+};
 
 /// Compiles the module, and consumes its contents. A failure has been reported
 /// as a diagnostic.
@@ -123,9 +139,14 @@ FailureOr<CompiledModel> compile(ModuleOp module,
 FailureOr<std::shared_ptr<WeightsBlob>>
 packWeights(ModuleOp module, const CompileOptions &options);
 
-/// Compiles the module as far as `level`, and prints it.
+/// The names of the rewrites that a plan goes through, in their order.
+SmallVector<StringRef> getPlanRewrites();
+
+/// Compiles the module as far as `level`, and prints it. A plan is shown after
+/// the rewrite that is named, or else after all.
 LogicalResult printAtLevel(ModuleOp module, const CompileOptions &options,
-                           Level level, raw_ostream &os);
+                           Level level, raw_ostream &os,
+                           StringRef rewrite = "");
 
 } // namespace rnnc
 

@@ -67,6 +67,7 @@ rnnc_library(RnncFrontend
   onnx/reader/ModelFiles.cpp
   onnx/reader/Reader.cpp
   onnx/reader/TensorReader.cpp
+  onnx/weights/DemoteDoubles.cpp
   onnx/weights/ExternalWeights.cpp
   onnx/weights/SeparateWeights.cpp
   onnx/weights/Structure.cpp

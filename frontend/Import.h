@@ -82,6 +82,8 @@ struct ImportOptions {
   std::vector<StreamFlag> streams;
   /// The names under which a command has data. Any may be no input's.
   std::vector<std::string> givenInputs;
+  /// See `CompileOptions::asFirstRelease`.
+  bool asFirstRelease = false;
 
   /// An input that has an initializer is a constant unless this holds.
   bool namesInput(StringRef name) const;

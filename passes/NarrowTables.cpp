@@ -70,12 +70,21 @@ NarrowTables::Table NarrowTables::round(Value table) {
     return keep(Loss::Weight);
   ArrayBuilder b(table.getLoc(), &getContext());
   b.setInsertionPointAfterValue(table);
+  auto store = [&](ArrayRef<int64_t> extents, Type element,
+                   ArrayRef<char> bytes) {
+    const uint64_t origin = getExternalOrigin(view->storage);
+    return origin ? b.constant(getExternalConstant(
+                        RankedTensorType::get(extents, element), origin,
+                        HeapAsmResourceBlob::allocateAndCopyWithAlign(
+                            bytes, alignof(int64_t))))
+                  : b.constant(extents, element, bytes);
+  };
   Table result;
-  result.elements = b.constant(
-      *shape, halves ? Type(b.getF16Type()) : b.getI8Type(), rows->elements);
+  result.elements = store(*shape, halves ? Type(b.getF16Type()) : b.getI8Type(),
+                          rows->elements);
   if (!halves)
     result.scales =
-        b.constant(ArrayRef(*shape).drop_back(), b.getF32Type(), rows->scales);
+        store(ArrayRef(*shape).drop_back(), b.getF32Type(), rows->scales);
   if (!balance.shifts.empty())
     result.factors =
         b.constant(shape->back(), b.getF32Type(), balance.getFactors());

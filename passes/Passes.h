@@ -17,7 +17,7 @@ namespace rnnc {
 
 /// From layers to optimised scans. `unroll` overrides the cost model.
 void buildScanPipeline(OpPassManager &passes, std::optional<int64_t> unroll,
-                       bool merge = true);
+                       bool merge = true, bool guardNumbers = true);
 
 /// From scans to scans that advance many streams at once.
 void buildBatchPipeline(OpPassManager &passes);

@@ -15,14 +15,16 @@ protected:
 } // namespace
 
 void buildScanPipeline(OpPassManager &passes, std::optional<int64_t> unroll,
-                       bool merge) {
+                       bool merge, bool guardNumbers) {
   // First, while the steps still look as alike as the exporter left them.
   passes.addPass(createRerollChains());
 
   // These two stop at a layer, so they come while there still are layers. The
   // first makes operations that may need the second's marks.
-  passes.addPass(createWidenFunctions());
-  passes.addPass(createMarkSubnormals());
+  if (guardNumbers) {
+    passes.addPass(createWidenFunctions());
+    passes.addPass(createMarkSubnormals());
+  }
 
   passes.addPass(createSinkInputProduct());
 

@@ -14,7 +14,9 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import onnx
+import onnx.numpy_helper
 import onnx.parser
 
 DEFAULT_HEADER = '<ir_version: 8, opset_import: ["" : 17]>'
@@ -34,10 +36,22 @@ class Entry:
         return path
 
 
+def draw_weights(graph: onnx.GraphProto, names: list[str]) -> None:
+    """Turn the inputs that have these names into initializers of small random numbers."""
+    random = np.random.default_rng(0)
+    for port in [port for port in graph.input if port.name in names]:
+        shape = [dim.dim_value for dim in port.type.tensor_type.shape.dim]
+        values = random.uniform(-0.1, 0.1, shape).astype(np.float32)
+        graph.initializer.append(onnx.numpy_helper.from_array(values, port.name))
+        graph.input.remove(port)
+
+
 def parse_model(text: str) -> onnx.ModelProto:
     """Parse one model, whose header may be left out."""
     body = re.sub(r"(?m)^\s*#.*$", "", text).strip()
-    return onnx.parser.parse_model(body if body.startswith("<") else f"{DEFAULT_HEADER}\n{body}")
+    model = onnx.parser.parse_model(body if body.startswith("<") else f"{DEFAULT_HEADER}\n{body}")
+    draw_weights(model.graph, " ".join(re.findall(r"(?m)^\s*# WEIGHTS:(.*)$", text)).split())
+    return model
 
 
 def read_entries(path: Path) -> list[Entry]:

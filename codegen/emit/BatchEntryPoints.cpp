@@ -1,13 +1,12 @@
 // What `NAME_step_batch` does beyond `NAME_step`: it has many states.
 
 #include "codegen/emit/EntryPoint.h"
-#include "codegen/emit/EntryPoints.h"
 #include "runtime/rnnc_runtime.h"
 
 namespace rnnc {
 
 void EntryPoint::forEachState(function_ref<void(const Extent &)> body) {
-  e.loop(0, batch->loadStates.count, 1, [&](const Extent &stream) {
+  e.loop(0, countStreams(), 1, [&](const Extent &stream) {
     state = e.loadFrom(e.advance(states, e.getPointerType(), e.emit(stream)),
                        e.getPointerType());
     body(stream);
@@ -17,13 +16,13 @@ void EntryPoint::forEachState(function_ref<void(const Extent &)> body) {
 
 /// The states are written last, so they may overlap the inputs.
 void EntryPoint::checkStates(function_ref<void()> rest) {
-  if (!batch)
+  if (!plan.batch)
     return rest();
   auto refuseOverlap = [&](Value pointer, const Extent &bytes) {
     e.branch(overlaps(getRange(pointer, e.emit(bytes)), written.size()),
              [&] { e.fail(RNNC_ERROR_OVERLAP); });
   };
-  refuseOverlap(states, batch->loadStates.count * (e.target.pointerBits / 8));
+  refuseOverlap(states, countStreams() * (e.target.pointerBits / 8));
   forEachState([&](const Extent &) {
     e.branch(e.isNull(state), [&] { e.fail(RNNC_ERROR_NULL); });
     refuseOverlap(state, plan.interface.getStateOffsets().back());
@@ -31,10 +30,10 @@ void EntryPoint::checkStates(function_ref<void()> rest) {
   e.branch(e.hasNotFailed(), rest);
 }
 
-void EntryPoint::copyStates(Loop &copies) {
+void EntryPoint::copyStates(Steps &copies) {
   forEachState([&](const Extent &stream) {
-    e.define(copies.counter, e.emit(stream));
-    module.emitCalls(e, *this, copies.body);
+    e.define(plan.batch->stream, e.emit(stream));
+    module.emitCalls(e, *this, copies);
   });
 }
 
@@ -58,13 +57,6 @@ void EntryPoint::emitStepBatch(const Twine &name) {
     });
   });
   func::ReturnOp::create(e, e.loadFrom(status, e.getI32Type()));
-}
-
-void emitBatchEntryPoints(ModuleEmitter &module, BatchPlan &plan,
-                          StringRef name, const Target &target) {
-  EntryPoint(module, plan, target, &plan)
-      .emitWorkspaceSize(name + "_batch_workspace_size");
-  EntryPoint(module, plan, target, &plan).emitStepBatch(name + "_step_batch");
 }
 
 } // namespace rnnc

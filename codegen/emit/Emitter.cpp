@@ -43,6 +43,13 @@ Value Emitter::compare(CmpIPredicate predicate, Value lhs, Value rhs) {
   return arith::CmpIOp::create(*this, predicate, lhs, rhs);
 }
 
+Value Emitter::multiplyAdd(Value a, Value b, Value c) {
+  // Left the choice, LLVM would fuse on no Cortex-M.
+  if (target.fusesMultiplyAdd)
+    return LLVM::FMAOp::create(*this, a, b, c);
+  return arith::AddFOp::create(*this, arith::MulFOp::create(*this, a, b), c);
+}
+
 Value Emitter::isNull(Value pointer) {
   return LLVM::ICmpOp::create(*this, LLVM::ICmpPredicate::eq, pointer,
                               LLVM::ZeroOp::create(*this, pointer.getType()));

@@ -53,6 +53,8 @@ public:
   Value compare(arith::CmpIPredicate predicate, Value lhs, Value rhs);
   Value isNull(Value pointer);
   Value isSet(Value pointer);
+  /// `a * b + c`, fused where the target does that.
+  Value multiplyAdd(Value a, Value b, Value c);
 
   void define(const Extent &symbol, Value value);
   /// A new symbol for a value, valid to the end of the enclosing region.

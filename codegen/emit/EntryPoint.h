@@ -6,17 +6,15 @@
 #include "codegen/emit/ModuleEmitter.h"
 #include "codegen/emit/Prologue.h"
 #include "codegen/emit/WeightsEmitter.h"
-#include "codegen/plan/BatchPlan.h"
 
 namespace rnnc {
 
 /// Emits one exported function.
 class EntryPoint : public Emitter::Environment {
 public:
-  EntryPoint(ModuleEmitter &module, Plan &plan, const Target &target,
-             BatchPlan *batch = nullptr)
-      : module(module), plan(plan), batch(batch),
-        e(module.getModule().getContext(), target, *this) {}
+  EntryPoint(ModuleEmitter &module, Plan &plan)
+      : module(module), plan(plan),
+        e(module.getModule().getContext(), module.target, *this) {}
 
   void emitWorkspaceSize(const Twine &name);
   void emitOutputShapes(const Twine &name);
@@ -56,9 +54,12 @@ private:
   void stageInputs();
 
   // BatchEntryPoints.cpp
+  Extent countStreams() const {
+    return Extent::symbol(plan.interface.dims.back().cName);
+  }
   void forEachState(function_ref<void(const Extent &)> body);
   void checkStates(function_ref<void()> rest);
-  void copyStates(Loop &copies);
+  void copyStates(Steps &copies);
 
   // EntryPoints.cpp
   Value loadPorts(Value inputs, Value outputs);
@@ -70,8 +71,6 @@ private:
 
   ModuleEmitter &module;
   Plan &plan;
-  /// The same plan, in the entry points that take many streams.
-  BatchPlan *batch;
   Emitter e;
   Block *entry = nullptr;
   Value status, state, context, workspace;

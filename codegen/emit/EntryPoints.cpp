@@ -59,6 +59,9 @@ std::pair<Value, Extent> EntryPoint::getBuffer(Buffer *buffer, const Extent &) {
     return {e.advance(context, byte,
                       llvm::alignTo(kSeedField * e.target.pointerBits / 8, 8)),
             0};
+  case Buffer::Kind::Clocks:
+    return {e.loadFrom(getField(e, context, kClocksField), e.getPointerType()),
+            0};
   default:
     return {ports.at(buffer), 0};
   }
@@ -69,8 +72,8 @@ std::pair<Value, Extent> EntryPoint::getBuffer(Buffer *buffer, const Extent &) {
 //===----------------------------------------------------------------------===//
 
 /// A model with fixed shapes has no use for its `NAME_inputs` here.
-static bool needsInputs(const Plan &plan, bool isBatch = false) {
-  return plan.interface.dims.size() > (isBatch ? 1 : 0) ||
+static bool needsInputs(const Plan &plan) {
+  return plan.interface.dims.size() > (plan.batch ? 1 : 0) ||
          !plan.bindings.empty();
 }
 
@@ -78,16 +81,15 @@ void EntryPoint::emitWorkspaceSize(const Twine &name) {
   Value inputs = begin(name, 1, getSizeType())[0];
   Value size = e.allocate(getSizeType());
   e.storeTo(size, e.integer(-1, getSizeType()));
-  if (batch)
+  if (plan.batch)
     streams = arith::MaxUIOp::create(e, addCountArgument(1),
                                      e.integer(1, getSizeType()));
-  failIf(needsInputs(plan, batch) ? e.isNull(inputs) : never(), RNNC_ERROR_NULL,
-         [&] {
-           prologue.emplace(e, plan, inputs, streams);
-           e.branch(prologue->isValid, [&] {
-             e.storeTo(size, e.resize(prologue->workspaceBytes, getSizeType()));
-           });
-         });
+  failIf(needsInputs(plan) ? e.isNull(inputs) : never(), RNNC_ERROR_NULL, [&] {
+    prologue.emplace(e, plan, inputs, streams);
+    e.branch(prologue->isValid, [&] {
+      e.storeTo(size, e.resize(prologue->workspaceBytes, getSizeType()));
+    });
+  });
   func::ReturnOp::create(e, e.loadFrom(size, getSizeType()));
 }
 
@@ -163,8 +165,8 @@ void EntryPoint::emitSteps() {
     withFixedFloatMode(e, [&] { module.emitCalls(e, *this, plan.steps); });
     e.branch(e.hasNotFailed(), [&] {
       module.emitCalls(e, *this, plan.commit);
-      if (batch)
-        copyStates(batch->storeStates);
+      if (plan.batch)
+        copyStates(plan.batch->storeStates);
     });
   };
   if (plan.emptyChunk.empty())
@@ -190,11 +192,8 @@ void EntryPoint::emitCheckedRun(Value inputs, Value outputs) {
                                 e.integer(kBufferAlignment - 1, getSizeType()));
     workspace = e.advance(given, e.getI8Type(), gap);
     stageInputs();
-    if (batch)
-      copyStates(batch->loadStates);
-    if (!module.timedLayers.empty())
-      module.clocks =
-          e.loadFrom(getField(e, context, kClocksField), e.getPointerType());
+    if (plan.batch)
+      copyStates(plan.batch->loadStates);
     emitSteps();
   };
   failIf(tooSmall, RNNC_ERROR_WORKSPACE, [&] {
@@ -232,17 +231,20 @@ void EntryPoint::emitRun(const Twine &name) {
   func::ReturnOp::create(e, e.loadFrom(status, e.getI32Type()));
 }
 
-void emitEntryPoints(ModuleEmitter &module, Plan &plan, StringRef name,
-                     const Target &target) {
+void emitEntryPoints(ModuleEmitter &module, Plan &plan, StringRef name) {
+  if (plan.batch) {
+    EntryPoint(module, plan).emitWorkspaceSize(name + "_batch_workspace_size");
+    EntryPoint(module, plan).emitStepBatch(name + "_step_batch");
+    return;
+  }
   const bool stateful = !plan.interface.states.empty();
-  EntryPoint(module, plan, target).emitWorkspaceSize(name + "_workspace_size");
-  EntryPoint(module, plan, target).emitOutputShapes(name + "_output_shapes");
+  EntryPoint(module, plan).emitWorkspaceSize(name + "_workspace_size");
+  EntryPoint(module, plan).emitOutputShapes(name + "_output_shapes");
   if (stateful)
-    EntryPoint(module, plan, target).emitReset(name + "_reset");
-  EntryPoint(module, plan, target)
-      .emitRun(name + (stateful ? "_step" : "_run"));
+    EntryPoint(module, plan).emitReset(name + "_reset");
+  EntryPoint(module, plan).emitRun(name + (stateful ? "_step" : "_run"));
   if (module.weights)
-    EntryPoint(module, plan, target).emitLoadWeights(name + "_load_weights");
+    EntryPoint(module, plan).emitLoadWeights(name + "_load_weights");
 }
 
 } // namespace rnnc

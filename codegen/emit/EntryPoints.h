@@ -4,17 +4,13 @@
 #define RNNC_CODEGEN_EMIT_ENTRYPOINTS_H
 
 #include "codegen/emit/ModuleEmitter.h"
-#include "codegen/plan/BatchPlan.h"
 
 namespace rnnc {
 
 /// Emits the interface that `CompiledModel` describes, and all that it calls.
-void emitEntryPoints(ModuleEmitter &module, Plan &plan, StringRef name,
-                     const Target &target);
-
-/// Emits `NAME_batch_workspace_size` and `NAME_step_batch`.
-void emitBatchEntryPoints(ModuleEmitter &module, BatchPlan &plan,
-                          StringRef name, const Target &target);
+/// For the plan of a batch, that is `NAME_batch_workspace_size` and
+/// `NAME_step_batch`.
+void emitEntryPoints(ModuleEmitter &module, Plan &plan, StringRef name);
 
 } // namespace rnnc
 

@@ -11,11 +11,9 @@ namespace rnnc {
 /// caller has chosen, and then restores the caller's mode.
 void withFixedFloatMode(Emitter &e, function_ref<void()> body);
 
-/// Whether that mode takes subnormal numbers for 0.
-bool flushesSubnormals(const Target &target);
-
-/// Within that mode, emits `body` so that it keeps them. LLVM moves arithmetic
-/// across a change of mode, so `body` must be the call of a function.
+/// Within that mode, emits `body` so that it keeps subnormal numbers. LLVM
+/// moves arithmetic across a change of mode, so `body` must be the call of a
+/// function.
 void withSubnormals(Emitter &e, function_ref<void()> body);
 
 } // namespace rnnc

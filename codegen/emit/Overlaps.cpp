@@ -81,11 +81,7 @@ void EntryPoint::stageInputs() {
       continue;
     Value needed =
         overlaps(getRange(hazard.input), fixedRanges + hazard.outputs);
-    Steps copy;
-    copy.emplace_back(Kernel::copy(product(hazard.input->shape),
-                                   {hazard.input, {0, {1}}},
-                                   {hazard.staging, {0, {1}}}));
-    e.branch(needed, [&] { module.emitCalls(e, *this, copy); });
+    e.branch(needed, [&] { module.emitCalls(e, *this, hazard.copy); });
     Value &input = ports[hazard.input];
     input = arith::SelectOp::create(e, needed,
                                     getBuffer(hazard.staging, 0).first, input);

@@ -1,10 +1,7 @@
-// Emits the steps of a plan other than kernels.
+// Emits the steps that are the same on every machine.
 
 #include "codegen/emit/ModuleEmitter.h"
 #include "codegen/emit/SortEmitter.h"
-
-#include "codegen/emit/KernelEmitter.h"
-#include "codegen/emit/QuantizeEmitter.h"
 
 namespace rnnc {
 
@@ -71,10 +68,8 @@ static void emitWrite(Emitter &e, const Write &write) {
                                   : e.resize(value, type));
 }
 
-void emitStep(Emitter &e, Step &step, WeightPacker &packer,
-              function_ref<void(Steps &)> emitBody) {
+void emitControl(Emitter &e, Step &step, function_ref<void(Steps &)> emitBody) {
   step.visit(llvm::makeVisitor(
-      [&](Kernel &kernel) { emitKernel(e, kernel, packer); },
       [&](Group &group) { emitBody(group.body); },
       [&](Loop &loop) {
         e.loop(0, loop.count, loop.stride, [&](const Extent &counter) {
@@ -106,10 +101,8 @@ void emitStep(Emitter &e, Step &step, WeightPacker &packer,
                 e.fail(compare.status);
             });
       },
-      [](Team &) { llvm_unreachable("a team is a function of its own"); },
-      [](Phase &) { llvm_unreachable("only a team has phases"); },
       [&](Sort &sort) { emitSort(e, sort); },
-      [&](Quantize &row) { emitQuantize(e, row); }));
+      [](auto &) { llvm_unreachable("a driver emits this step itself"); }));
 }
 
 } // namespace rnnc

@@ -1,6 +1,5 @@
 #include "codegen/emit/Tables.h"
 
-#include "codegen/emit/Primitives.h"
 #include "ir/dialect/Scalar.h"
 
 #include <cmath>
@@ -82,7 +81,7 @@ Value TableTanh::expand(Value x, Value shifted, Value t) {
   Value slope = times(minus(square, real(1 / (scale * scale))), d);
   Value bend = times(minus(square, real(1 / (3 * scale * scale))), d);
   bend = times(minus(t, bend), d);
-  return emitMultiplyAdd(e, slope, bend, minus(t, slope));
+  return e.multiplyAdd(slope, bend, minus(t, slope));
 }
 
 Value TableTanh::emitForVector(Value x) {

@@ -3,8 +3,9 @@
 #ifndef RNNC_CODEGEN_EMIT_WEIGHTSBLOB_H
 #define RNNC_CODEGEN_EMIT_WEIGHTSBLOB_H
 
+#include "codegen/emit/BlobContents.h"
+
 #include "llvm/Support/Endian.h"
-#include "llvm/Support/JSON.h"
 
 namespace rnnc {
 
@@ -45,6 +46,7 @@ struct WeightsBlob {
   uint64_t code = 0;
   /// What `rnnc weights` needs to know to make another; part of the manifest.
   llvm::json::Object source = {};
+  BlobContents contents = {};
 
   const BlobHeader &getHeader() const {
     return *reinterpret_cast<const BlobHeader *>(bytes.data());
@@ -54,6 +56,9 @@ struct WeightsBlob {
   /// Writes the header.
   void seal(uint64_t structure, uint64_t layout);
 };
+
+/// Null unless the bytes are a whole blob, whose checksum is right.
+const BlobHeader *findBlobHeader(ArrayRef<char> bytes);
 
 /// Sixteen hexadecimal digits.
 std::string formatDigest(uint64_t digest);

@@ -84,7 +84,7 @@ Value WeightsEmitter::getAddressOfShifts(Emitter &e, Value context,
     bytes.resize(constant->data.size());
     standIn = *constant;
     standIn.data = bytes;
-    offsets[constant] = static_cast<int64_t>(first.shifts.size());
+    first.offsets[constant] = static_cast<int64_t>(first.shifts.size());
     llvm::append_range(first.shifts, constant->data);
   }
   const Type byte = e.getI8Type();
@@ -92,7 +92,8 @@ Value WeightsEmitter::getAddressOfShifts(Emitter &e, Value context,
   Value start =
       loadHeaderField(e, module.getAddressOf(e, &headerBuffer),
                       offsetof(BlobHeader, size), e.target.pointerBits);
-  Value own = e.advance(e.advance(given, byte, start), byte, offsets[constant]);
+  Value own =
+      e.advance(e.advance(given, byte, start), byte, first.offsets[constant]);
   Value hasShifts = differs(e, given, offsetof(BlobHeader, size), 32);
   return LLVM::SelectOp::create(e, hasShifts, own,
                                 module.getAddressOf(e, &standIn));
@@ -102,7 +103,7 @@ Value WeightsEmitter::getAddressOf(Emitter &e, Value context,
                                    Buffer *constant) {
   if (constant->isOptional)
     return getAddressOfShifts(e, context, constant);
-  int64_t &offset = offsets[constant];
+  int64_t &offset = first.offsets[constant];
   if (!offset) {
     blob->bytes.resize(llvm::alignTo(blob->bytes.size(), sizeof(BlobHeader)));
     offset = static_cast<int64_t>(blob->bytes.size());
@@ -207,7 +208,12 @@ std::shared_ptr<WeightsBlob> WeightsEmitter::finish(uint64_t structure) {
       os.write(constant->data.data(), constant->data.size());
   }
   blob->code = llvm::xxh3_64bits(code);
+  for (auto &[constant, offset] : offsets)
+    offset +=
+        constant->isOptional ? static_cast<int64_t>(blob->bytes.size()) : 0;
   llvm::append_range(blob->bytes, shifts);
+  blob->contents =
+      BlobContents::describe(offsets, static_cast<int64_t>(blob->bytes.size()));
   blob->shiftBytes = shifts.size();
   blob->seal(structure, blob->digestLayout(structure));
   expected.header = blob->getHeader();

@@ -37,7 +37,9 @@ private:
   WeightsEmitter &first;
   SmallVector<ModuleEmitter *> modules;
   std::shared_ptr<WeightsBlob> blob;
-  DenseMap<Buffer *, int64_t> offsets;
+  /// Of the constants of all modules. Those of shifts count from the first
+  /// shift.
+  llvm::MapVector<Buffer *, int64_t> offsets;
   /// The end of the blob, and what stands in for each part where it is missing.
   std::vector<char> shifts;
   std::map<Buffer *, std::pair<std::vector<char>, Buffer>> zeros;

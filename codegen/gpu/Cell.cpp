@@ -1,8 +1,6 @@
-// Recognises a cell in a loop of the plan.
+// Checks that a scan can be resident, and finds what it keeps in shared memory.
 
 #include "codegen/gpu/Cell.h"
-
-#include "runtime/rnnc_runtime.h"
 
 namespace rnnc {
 
@@ -44,62 +42,34 @@ static bool normalizeStage(Kernel &stage) {
   return true;
 }
 
-/// Takes the lengths from the step that holds finished sequences back. The
-/// stores of a resident cell do that themselves.
-static bool matchLengths(Step &step, Cell &cell) {
-  auto *rows = step.getIf<Loop>();
-  auto *length = rows && rows->isIndependent && rows->body.size() == 1
-                     ? rows->body[0].getIf<Read>()
-                     : nullptr;
-  if (!length || length->status != RNNC_ERROR_LENGTH ||
-      length->body.size() != 1 || rows->count != cell.batch)
-    return false;
-  const StringRef row = *rows->counter.trySymbol();
-  const Extent &offset = length->source.layout.offset;
-  cell.lengths = {length->source.buffer,
-                  {offset.substitute(row, 0), {offset.slope(row)}}};
-  cell.position = std::get<Compare>(length->body[0]).rhs;
-  return true;
-}
-
-static bool collectStages(Steps body, Cell &cell) {
-  llvm::StringMap<Extent> lets;
-  auto expand = [&](Extent &extent) {
-    extent = extent.substitute([&](StringRef name) {
-      return lets.contains(name) ? std::optional(lets.at(name)) : std::nullopt;
-    });
-  };
+static bool collectStages(Steps body, const Scan &scan, Cell &cell) {
   for (Step &step : body) {
-    if (auto *let = step.getIf<Let>(); let && !let->limit) {
-      expand(let->value);
-      lets[*let->symbol.trySymbol()] = let->value;
-    } else if (auto *stage = step.getIf<Kernel>()) {
-      stage->forEachRef([&](Ref &ref) { expand(ref.layout.offset); });
-      if (!normalizeStage(*stage) ||
-          (!cell.stages.empty() && stage->shape[0] != cell.batch))
-        return false;
-      cell.batch = stage->shape[0];
-      cell.stages.push_back(std::move(*stage));
-    } else if (&step != &body.back() || !matchLengths(step, cell)) {
+    auto *stage = step.getIf<Kernel>();
+    if (!stage || !normalizeStage(*stage) ||
+        (!cell.stages.empty() && stage->shape[0] != cell.batch))
       return false;
-    }
+    stage->forEachRef([&](Ref &ref) {
+      ref.layout.offset = ref.layout.offset.substitute(
+          *scan.position.trySymbol(), cell.position);
+    });
+    cell.batch = stage->shape[0];
+    cell.stages.push_back(std::move(*stage));
   }
-  expand(cell.position);
-  return !cell.stages.empty() && cell.batch != 0;
+  return cell.batch != 0 && (!scan.lengths || scan.sequences == cell.batch);
 }
 
 std::optional<Cell::Place> Cell::findPlace(const Ref &ref,
                                            int64_t width) const {
-  const Extent parity = counter.mod(2);
-  const std::pair<Place::Half, Extent> halves[] = {
-      {Place::Half::Only, 0},
-      {Place::Half::Current, parity},
-      {Place::Half::Next, 1 - parity}};
-  for (const auto &[half, index] : halves)
-    if (Extent start = ref.layout.offset - index * batch * width;
-        start.isStatic() && (batch == 1 || ref.layout.strides[0] == width))
-      return Place{half, start.getStatic()};
-  return std::nullopt;
+  Place::Half half = Place::Half::Only;
+  Extent start = ref.layout.offset;
+  if (ref.buffer->parity == parity) {
+    const bool isCurrent = start.slope(*parity.trySymbol()) == batch * width;
+    half = isCurrent ? Place::Half::Current : Place::Half::Next;
+    start -= (isCurrent ? parity : 1 - parity) * batch * width;
+  }
+  if (!start.isStatic() || (batch != 1 && ref.layout.strides[0] != width))
+    return std::nullopt;
+  return Place{half, start.getStatic()};
 }
 
 const Cell::Local *Cell::findLocal(const Ref &ref) const {
@@ -107,18 +77,11 @@ const Cell::Local *Cell::findLocal(const Ref &ref) const {
   return found == locals.end() ? nullptr : &found->second;
 }
 
-/// Whether each step has a place of its own there, which a carry's has not.
-static bool isStacked(const Cell &cell, const Ref &output) {
-  const StringRef counter = *cell.counter.trySymbol();
-  const Extent &offset = output.layout.offset;
-  return offset.substitute(counter, 0) != offset.substitute(counter, 2);
-}
-
 /// Adds the buffer that an output goes to, unless it is stacked by steps.
 static void addLocal(Cell &cell, const Ref &output) {
-  if (isStacked(cell, output))
+  if (cell.moves(output))
     return;
-  const bool isCarry = cell.moves(output);
+  const bool isCarry = output.buffer->parity == cell.parity;
   const std::optional<Extent> width =
       product(output.buffer->shape).exactDiv(cell.batch * (isCarry ? 2 : 1));
   if (width && width->isStatic() && cell.findPlace(output, width->getStatic()))
@@ -131,8 +94,7 @@ static bool noteAccess(Cell &cell, const Ref &ref, ArrayRef<Extent> extents) {
   Cell::Local &local = cell.locals.find(ref.buffer)->second;
   const std::optional<Cell::Place> place = cell.findPlace(ref, local.width);
   const auto strides = tryStatic(ArrayRef(ref.layout.strides).drop_front());
-  if (!place || !strides || !ref.buffer->element.isF32() ||
-      local.isCarry == (place->half == Cell::Place::Half::Only))
+  if (!place || !strides || !ref.buffer->element.isF32())
     return false;
   int64_t low = place->start, high = place->start;
   for (auto [stride, extent] : llvm::zip_equal(*strides, extents))
@@ -171,11 +133,11 @@ static bool checkStage(Cell &cell, Kernel &stage,
   });
 }
 
-std::optional<Cell> Cell::match(const Loop &loop) {
-  Cell cell;
-  cell.counter = loop.counter;
-  cell.count = loop.count;
-  if (loop.stride != 1 || !collectStages(loop.body, cell))
+std::optional<Cell> Cell::of(const Scan &scan) {
+  Cell cell{scan.step, scan.parity, scan.count, scan.getPosition(scan.step)};
+  // The stores of a resident cell hold finished sequences back themselves.
+  cell.lengths = scan.lengths;
+  if (!collectStages(scan.body, scan, cell))
     return std::nullopt;
   DenseSet<Buffer *> written;
   for (const Kernel &stage : cell.stages) {
@@ -186,7 +148,7 @@ std::optional<Cell> Cell::match(const Loop &loop) {
   }
   for (Kernel &stage : cell.stages) {
     for (const Kernel::Transfer &output : stage.outputs)
-      if (!cell.findLocal(output.ref) && !isStacked(cell, output.ref))
+      if (!cell.findLocal(output.ref) && !cell.moves(output.ref))
         return std::nullopt;
     if (!checkStage(cell, stage, written))
       return std::nullopt;

@@ -9,11 +9,11 @@
 
 namespace rnnc {
 
-/// A loop whose body is stages over `[batch, units]`, in which no sequence
-/// reads another's values, and each term multiplies a vector that the loop
+/// A scan whose body is stages over `[batch, units]`, in which no sequence
+/// reads another's values, and each term multiplies a vector that the scan
 /// computes by a matrix that it does not change.
 struct Cell {
-  /// A buffer that the loop both writes and reads, or a carry. It is kept in
+  /// A buffer that the scan both writes and reads, or a carry. It is kept in
   /// shared memory, as one row of `width` floats for each sequence.
   struct Local {
     int64_t width;
@@ -30,7 +30,8 @@ struct Cell {
     int64_t start;
   };
 
-  static std::optional<Cell> match(const Loop &loop);
+  /// Gives nothing if the scan is not of that kind.
+  static std::optional<Cell> of(const Scan &scan);
 
   /// Gives nothing for an array that is not laid out as a local one is.
   std::optional<Place> findPlace(const Ref &ref, int64_t width) const;
@@ -43,21 +44,21 @@ struct Cell {
     return ref.layout.offset.mentions(*counter.trySymbol());
   }
 
-  /// The offsets mention no other symbol of the loop than `counter`.
-  Extent counter, count, batch;
+  /// The offsets of slices mention the step's `counter` in place of its
+  /// position, and those of carries its `parity`.
+  Extent counter, parity, count, position, batch = 0;
   /// Each term has one axis of depth, and its vector on the left.
-  std::vector<Kernel> stages;
-  llvm::MapVector<Buffer *, Local> locals;
+  std::vector<Kernel> stages = {};
+  llvm::MapVector<Buffer *, Local> locals = {};
   /// If there are lengths, a sequence rests while `position` is not below its.
-  Ref lengths;
-  Extent position;
+  Ref lengths = {};
 };
 
 inline int64_t getUnits(const Kernel &stage) {
   return stage.shape[1].getStatic();
 }
 
-/// How a cell is laid over the GPU. A team of `blocks` blocks takes `rows`
+/// How a cell is laid over the GPU. A gang of `blocks` blocks takes `rows`
 /// sequences through all their steps. Each block has a share of the units, and
 /// each unit has `lanes` threads, which split the depth of its sums.
 struct Residency {
@@ -98,8 +99,8 @@ constexpr int64_t kMessagesInFlight = 8;
 std::optional<Residency> chooseResidency(const Cell &cell, const Gpu &gpu);
 
 /// One kernel for all the steps. A grid's mailbox is added to the plan.
-Task makeResidentTask(Cell cell, const Residency &residency, const Gpu &gpu,
-                      Plan &plan);
+std::shared_ptr<Task> makeResidentTask(Cell cell, const Residency &residency,
+                                       const Gpu &gpu, Plan &plan);
 
 } // namespace rnnc
 

@@ -1,7 +1,7 @@
 #include "codegen/gpu/Device.h"
 
-#include "codegen/emit/Primitives.h"
 #include "codegen/emit/VectorMath.h"
+#include "codegen/target/MicroKernel.h"
 #include "ir/dialect/Scalar.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"

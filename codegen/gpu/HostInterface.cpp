@@ -52,10 +52,11 @@ private:
 };
 } // namespace
 
-void emitMeasure(ModuleEmitter &host, Plan &plan, const Target &target,
-                 ArrayRef<unsigned> hostInputs) {
+void emitMeasure(LaunchEmitter &host) {
+  Plan &plan = host.plan;
+  const SmallVector<unsigned> hostInputs = plan.getBoundInputs();
   NoEnvironment nothing;
-  Emitter e(host.getModule().getContext(), target, nothing);
+  Emitter e(host.getModule().getContext(), host.target, nothing);
   func::FuncOp function = host.addFunction(
       kMeasureFunction, {e.getPointerType(), e.getPointerType()},
       e.getI32Type());
@@ -121,8 +122,9 @@ static std::string getInitialStateBytes(const Interface &interface) {
 }
 
 void addGpuInterface(llvm::Module &module, StringRef name,
-                     const Interface &interface, const Gpu &gpu,
                      const LaunchEmitter &launches, StringRef ptx) {
+  const Interface &interface = launches.plan.interface;
+  const Gpu &gpu = *launches.target.gpu;
   InterfaceBuilder b(module);
   const bool stateful = !interface.states.empty();
   const std::string call = (name + (stateful ? "_step" : "_run")).str();

@@ -10,14 +10,12 @@
 namespace rnnc {
 
 /// Emits the `measure` function of runtime/rnnc_gpu.h, for an allocated plan.
-void emitMeasure(ModuleEmitter &host, Plan &plan, const Target &target,
-                 ArrayRef<unsigned> hostInputs);
+void emitMeasure(LaunchEmitter &host);
 
 /// Adds the model's `rnnc_gpu_module`, and puts functions that pass it to the
 /// launcher in front of the entry points. Emulated kernels are in the module
 /// already, and have no `ptx`.
 void addGpuInterface(llvm::Module &module, StringRef name,
-                     const Interface &interface, const Gpu &gpu,
                      const LaunchEmitter &launches, StringRef ptx);
 
 } // namespace rnnc

@@ -4,7 +4,7 @@
 #define RNNC_CODEGEN_GPU_LAUNCHEMITTER_H
 
 #include "codegen/emit/ModuleEmitter.h"
-#include "codegen/gpu/Launches.h"
+#include "codegen/gpu/Task.h"
 
 namespace rnnc {
 
@@ -20,52 +20,36 @@ struct GpuConstant {
   int64_t bytes, offset;
 };
 
-/// Takes the place of the calls that an entry point would make on a CPU.
-class LaunchEmitter {
+/// The model's entry points are those of a CPU, but where they would call
+/// kernels they launch them. The kernels go into a module of their own.
+class LaunchEmitter : public ModuleEmitter {
 public:
-  LaunchEmitter(ModuleEmitter &host, Plan &plan, const Target &target);
+  LaunchEmitter(Plan &plan, const Target &target);
 
-  /// Orders the plan's steps into launches. Comes before `allocateBuffers`.
-  void schedule();
-  /// Emits the plan's steps, or other ones that the entry point has made.
-  void emitCalls(Emitter &e, Emitter::Environment &outer, Steps &steps);
+  void emitCalls(Emitter &e, Emitter::Environment &outer,
+                 Steps &steps) override;
+  /// Refuses a kernel that has more parameters than a launch can pass.
+  LogicalResult checkKernels() const;
 
   ModuleOp getDeviceModule() { return *device; }
-  ArrayRef<std::pair<Tier, std::string>> getScans() const {
-    return scheduler.scans;
-  }
 
+  Plan &plan;
   SmallVector<GpuKernel, 0> kernels;
   llvm::MapVector<Buffer *, GpuConstant> constants;
   int64_t constantBytes = 0;
-  /// The inputs that decide extents. The host reads those, so they are its.
-  SmallVector<unsigned> hostInputs;
 
 private:
   class Parameters;
 
-  void redirectHostBuffers(Steps &steps);
-  Step guardByStatus(bool hasFailed, Steps steps);
   Value getDeviceAddress(Emitter &e, Buffer *buffer);
   void callRuntime(Emitter &e, Emitter::Environment &outer, StringRef name,
                    ValueRange rest);
-  void put(Emitter &e, Emitter::Environment &outer, Buffer *to, Buffer *from);
+  void emitUpload(Emitter &e, Emitter::Environment &outer,
+                  const Upload &upload);
   size_t addKernel(func::FuncOp function, const Footprint &footprint);
-  void emitLaunch(Emitter &e, Emitter::Environment &outer, HostStep &launch);
-  void emitSteps(Emitter &e, Emitter::Environment &outer,
-                 MutableArrayRef<HostStep> steps);
-  void emitEnd(Emitter &e, Emitter::Environment &outer, Steps commit);
+  void emitLaunch(Emitter &e, Emitter::Environment &outer, Launch &launch);
 
-  ModuleEmitter &host;
-  Plan &plan;
-  const Target &target;
   OwningOpRef<ModuleOp> device;
-  /// Four bytes of the workspace, and the word that reports them to the host.
-  Buffer *status, *failure;
-  LaunchScheduler scheduler;
-  std::vector<HostStep> launches, emptyChunkLaunches;
-  /// The workspace's copy of each buffer that only the host has.
-  llvm::MapVector<Buffer *, Buffer *> copies;
   SmallVector<func::FuncOp, 0> functions;
   /// The entry point's array for the arguments of a launch.
   Value arguments;

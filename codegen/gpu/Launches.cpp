@@ -1,6 +1,7 @@
 #include "codegen/gpu/Launches.h"
 
 #include "codegen/gpu/Cell.h"
+#include "codegen/plan/Dependence.h"
 #include "codegen/target/Nvidia.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -13,294 +14,311 @@ constexpr size_t kTasksPerLaunch = 8;
 constexpr int64_t kWorkPerLaunch = 1 << 16;
 
 namespace {
-/// The buffers that a task reads and writes.
-struct BufferUses {
-  llvm::SmallPtrSet<Buffer *, 8> reads, writes;
-  /// Two operations of the model that write one buffer write different parts.
-  /// This says which operation, or is 0 for a step that may overwrite.
-  unsigned operation = 0;
-  bool mayFail = false, readsStatus = false;
+/// A task that has its place in a launch.
+struct PlacedTask {
+  Task *task;
+  Effects effects;
+  /// Which operation of the model it belongs to, or 0 if it may overwrite what
+  /// others wrote; see `Effects::conflictsWith`.
+  unsigned operation;
 
-  void add(Step &step);
-  bool conflictsWith(const BufferUses &other) const;
+  bool conflictsWith(const PlacedTask &other) const {
+    const bool writeApart =
+        operation && other.operation && operation != other.operation;
+    return effects.conflictsWith(other.effects, writeApart) ||
+           (effects.mayFail && other.effects.readsStatus) ||
+           (effects.readsStatus && other.effects.mayFail);
+  }
 };
 
-/// The boolean at `condition` is `expected`, or without one, `lhs <= rhs`.
-struct TaskGuard {
-  Ref condition;
-  bool expected = true;
-  Extent lhs = 0, rhs = 0;
+/// Puts a step under the condition of a branch or a comparison.
+using Guard = std::function<Step(Step)>;
 
-  Value test(Device &d) const;
+/// What all the lists of one plan's launches have in common.
+struct LaunchPlanner {
+  Steps schedule(Steps steps, ArrayRef<Guard> guards = {});
+  void noteScan(Tier tier, const std::string &text);
+
+  Plan &plan;
+  const Target &target;
+  const Guess guess{plan};
+  /// The scans of an empty chunk are among the model's own, and are not noted
+  /// twice.
+  bool notesScans = true;
 };
-} // namespace
-
-void BufferUses::add(Step &step) {
-  SmallVector<const Ref *> targets;
-  if (auto *kernel = step.getIf<Kernel>())
-    for (const Kernel::Transfer &output : kernel->outputs)
-      targets.push_back(&output.ref);
-  else if (auto *write = step.getIf<Write>())
-    targets.push_back(&write->target);
-  else if (auto *sort = step.getIf<Sort>())
-    targets.push_back(&sort->order);
-  step.forEachRef([&](Ref &ref) {
-    (llvm::is_contained(targets, &ref) ? writes : reads).insert(ref.buffer);
-  });
-
-  auto *compare = step.getIf<Compare>();
-  mayFail |= step.getIf<Read>() || (compare && compare->status);
-  readsStatus |= step.getIf<While>() != nullptr;
-  step.forEachBody([&](Steps &body) {
-    for (Step &inner : body)
-      add(inner);
-  });
-}
-
-bool BufferUses::conflictsWith(const BufferUses &other) const {
-  auto meet = [](const auto &some, const auto &others) {
-    return llvm::any_of(some, [&](Buffer *b) { return others.contains(b); });
-  };
-  const bool writeApart =
-      operation && other.operation && operation != other.operation;
-  return meet(reads, other.writes) || meet(writes, other.reads) ||
-         (!writeApart && meet(writes, other.writes)) ||
-         (mayFail && other.readsStatus) || (readsStatus && other.mayFail);
-}
-
-Value TaskGuard::test(Device &d) const {
-  using arith::CmpIPredicate;
-  Value left = condition ? d.loadScalar(condition) : d.emit(lhs);
-  if (!condition)
-    return d.compare(CmpIPredicate::sle, left, d.emit(rhs));
-  return d.compare(expected ? CmpIPredicate::ne : CmpIPredicate::eq, left,
-                   d.integer(0, left.getType()));
-}
 
 /// Fills one list of the host's steps. Each task joins the earliest launch that
 /// follows all which it depends on, so the two directions of a layer, or its
 /// input product and the copies of its state, share launches.
-class LaunchScheduler::Sequence {
+class LaunchList {
 public:
-  Sequence(LaunchScheduler &scheduler, ArrayRef<TaskGuard> guards)
-      : scheduler(scheduler), gpu(scheduler.gpu), guards(guards) {}
+  LaunchList(LaunchPlanner &planner, ArrayRef<Guard> guards)
+      : planner(planner), guess(planner.guess), gpu(*planner.target.gpu),
+        guards(guards) {}
 
   void addBlock(Steps &block);
 
-  std::vector<HostStep> steps;
+  Steps steps;
 
 private:
   void add(Step &step);
-  void addGuarded(const TaskGuard &guard, Steps &block);
+  void addGuarded(Guard guard, Steps &block);
   void addScan(Step &step);
-  void addControl(Step control, std::vector<HostStep> body);
-  void addTask(Task task, Step &step, bool writesOnce = false);
-  bool hasRoom(const HostStep &launch, const Task &task) const;
+  void addTask(std::shared_ptr<Task> task, Step &step, bool writesOnce = false);
+  bool hasRoom(ArrayRef<PlacedTask> launch, const Task &task) const;
 
-  LaunchScheduler &scheduler;
+  LaunchPlanner &planner;
+  const Guess &guess;
   const Gpu &gpu;
-  SmallVector<TaskGuard, 1> guards;
-  /// For each of the steps, those of its tasks.
-  std::vector<std::vector<BufferUses>> uses;
+  SmallVector<Guard, 1> guards;
+  /// The tasks of each launch since the last step that is not one.
+  std::vector<std::vector<PlacedTask>> open;
   unsigned operation = 0;
 };
+} // namespace
 
-void LaunchScheduler::Sequence::addBlock(Steps &block) {
+Steps LaunchPlanner::schedule(Steps steps, ArrayRef<Guard> guards) {
+  LaunchList list(*this, guards);
+  list.addBlock(steps);
+  return std::move(list.steps);
+}
+
+void LaunchPlanner::noteScan(Tier tier, const std::string &text) {
+  if (!notesScans)
+    return;
+  plan.gpuScans.push_back(text);
+  if (const Tier wanted = target.gpu->tier.value_or(tier); wanted != tier)
+    emitWarning(plan.location, "a scan does not fit the tier ")
+        << getName(wanted) << ", and runs as " << text;
+}
+
+void LaunchList::addBlock(Steps &block) {
   for (Step &step : block) {
     ++operation;
     add(step);
   }
 }
 
-void LaunchScheduler::Sequence::addGuarded(const TaskGuard &guard,
-                                           Steps &block) {
-  guards.push_back(guard);
+void LaunchList::addGuarded(Guard guard, Steps &block) {
+  guards.push_back(std::move(guard));
   addBlock(block);
   guards.pop_back();
 }
 
-static bool isScan(Step &step) {
-  auto *loop = step.getIf<Loop>();
-  return loop && !loop->body.empty() && loop->body[0].getIf<Let>();
-}
-
-void LaunchScheduler::Sequence::add(Step &step) {
+void LaunchList::add(Step &step) {
   auto *group = step.getIf<Group>();
-  // The steps after a `While` need its count, which only the device has.
-  const bool stopsItself = group && llvm::any_of(group->body, [](Step &inner) {
-                             return inner.getIf<While>();
-                           });
+  // The steps after a guarded scan need its count, which only the device has.
+  const bool stopsItself =
+      group && llvm::any_of(group->body, std::mem_fn(&Step::stopsByItself));
   if (auto *kernel = step.getIf<Kernel>()) {
     if (llvm::is_contained(kernel->shape, 0))
       return;
-    std::optional<Task> product = makeProductTask(*kernel, gpu);
-    addTask(product ? std::move(*product) : makeSpreadTask(step, gpu), step,
+    std::shared_ptr<Task> product =
+        makeProductTask(*kernel, guess, planner.target);
+    addTask(product ? product : makeSpreadTask(step, guess, gpu), step,
             /*writesOnce=*/true);
   } else if (auto *branch = step.getIf<Branch>()) {
-    addGuarded({branch->condition, true}, branch->then);
-    addGuarded({branch->condition, false}, branch->otherwise);
+    const Ref &condition = branch->condition;
+    addGuarded([&](Step task) { return Branch{condition, {std::move(task)}}; },
+               branch->then);
+    addGuarded(
+        [&](Step task) { return Branch{condition, {}, {std::move(task)}}; },
+        branch->otherwise);
   } else if (auto *compare = step.getIf<Compare>()) {
     Step check = Compare{compare->lhs, compare->rhs, compare->status};
     if (compare->status)
-      addTask(makeSpreadTask(check, gpu), check);
-    addGuarded({{}, true, compare->lhs, compare->rhs}, compare->body);
-  } else if (step.getIf<Let>()) {
-    addControl(step, {});
-  } else if (isScan(step)) {
+      addTask(makeSpreadTask(check, guess, gpu), check);
+    addGuarded(
+        [&](Step task) {
+          return Compare{compare->lhs, compare->rhs, 0, {std::move(task)}};
+        },
+        compare->body);
+  } else if (step.getIf<Scan>()) {
     addScan(step);
   } else if (group && !stopsItself && !holdsOnlyWrites(group->body)) {
     for (Step &inner : group->body)
       add(inner);
   } else {
     if (stopsItself)
-      scheduler.scans.emplace_back(Tier::Block, "block, from global memory");
-    addTask(needsNoBarrier(step) ? makeSpreadTask(step, gpu)
-                                 : makeBlockTask(step),
+      planner.noteScan(Tier::Block, "block, from global memory");
+    addTask(needsNoBarrier(step) ? makeSpreadTask(step, guess, gpu)
+                                 : makeBlockTask(step, guess),
             step);
   }
 }
 
 /// Adds up the multiply-adds of a step, less what its launches would cost.
-static int64_t estimateGainOfLaunches(Step &step) {
+static int64_t estimateGainOfLaunches(Step &step, const Guess &guess) {
   int64_t gain = 0;
   if (auto *kernel = step.getIf<Kernel>()) {
     Extent terms = 1;
     for (const Kernel::Sum &sum : kernel->sums)
       for (const Kernel::Term &term : sum.terms)
         terms += product(term.depth);
-    gain = estimate(terms * product(kernel->shape)) - kWorkPerLaunch;
+    gain = guess(terms * product(kernel->shape)) - kWorkPerLaunch;
   }
   step.forEachBody([&](Steps &body) {
     for (Step &inner : body)
-      gain += estimateGainOfLaunches(inner);
+      gain += estimateGainOfLaunches(inner, guess);
   });
   return gain;
 }
 
-void LaunchScheduler::Sequence::addScan(Step &step) {
-  Loop &loop = std::get<Loop>(step);
-  std::optional<Cell> cell = Cell::match(loop);
+void LaunchList::addScan(Step &step) {
+  Scan &scan = std::get<Scan>(step);
+  std::optional<Cell> cell = Cell::of(scan);
   if (const auto layout = cell ? chooseResidency(*cell, gpu) : std::nullopt) {
-    scheduler.scans.emplace_back(
+    planner.noteScan(
         layout->tier,
         llvm::formatv("{0}, {1} x {2} threads for each {3} of the batch",
                       getName(layout->tier), layout->blocks, layout->threads,
                       layout->rows));
     return addTask(
-        makeResidentTask(std::move(*cell), *layout, gpu, scheduler.plan), step,
+        makeResidentTask(std::move(*cell), *layout, gpu, planner.plan), step,
         /*writesOnce=*/true);
   }
-  if (gpu.tier == Tier::Block ||
-      (gpu.tier != Tier::Tiled && !cell && estimateGainOfLaunches(step) <= 0)) {
-    scheduler.scans.emplace_back(Tier::Block, "block, from global memory");
-    return addTask(makeBlockTask(step), step, /*writesOnce=*/true);
+  if (gpu.tier == Tier::Block || (gpu.tier != Tier::Tiled && !cell &&
+                                  estimateGainOfLaunches(step, guess) <= 0)) {
+    planner.noteScan(Tier::Block, "block, from global memory");
+    return addTask(makeBlockTask(step, guess), step, /*writesOnce=*/true);
   }
-  scheduler.scans.emplace_back(Tier::Tiled,
-                               "tiled, with launches for each step");
-  Sequence body(scheduler, guards);
-  body.addBlock(loop.body);
-  addControl(Loop{loop.counter, loop.count, loop.stride},
-             std::move(body.steps));
+  planner.noteScan(Tier::Tiled, "tiled, with launches for each step");
+  llvm::append_range(scan.body, std::exchange(scan.hold, {}));
+  scan.body = planner.schedule(std::move(scan.body), guards);
+  steps.push_back(std::move(step));
+  open.clear();
 }
 
-void LaunchScheduler::Sequence::addControl(Step control,
-                                           std::vector<HostStep> body) {
-  steps.push_back({{}, {}, {}, std::move(control), std::move(body)});
-  uses.emplace_back();
+/// The multiprocessors that the task cannot do without.
+static int64_t countReserved(const Task &task) {
+  return task.gang ? task.gang : task.footprint.cooperating;
 }
 
-/// The multiprocessors that the tasks cannot do without.
-static int64_t countReserved(ArrayRef<Task> tasks) {
+static int64_t countReserved(ArrayRef<PlacedTask> launch) {
   int64_t count = 0;
-  for (const Task &task : tasks)
-    count += task.team ? task.team : task.footprint.cooperating;
+  for (const PlacedTask &placed : launch)
+    count += countReserved(*placed.task);
   return count;
 }
 
 /// Divides the other multiprocessors equally among the scans whose batch only
 /// the call knows.
-static void shareMultiprocessors(HostStep &launch, const Gpu &gpu) {
-  const int64_t spare = gpu.multiprocessors - countReserved(launch.tasks);
-  const int64_t takers =
-      llvm::count_if(launch.tasks, [](const Task &task) { return task.team; });
-  launch.footprint.cooperating = 0;
-  for (Task &task : launch.tasks) {
-    if (task.team) {
-      const int64_t teams = 1 + spare / takers / task.team;
-      task.blocks =
-          Extent::min(*task.blocks.exactDiv(task.team), teams) * task.team;
-      task.footprint.cooperating = teams * task.team;
-    }
-    launch.footprint.cooperating += task.footprint.cooperating;
+static void shareMultiprocessors(ArrayRef<PlacedTask> launch, const Gpu &gpu) {
+  const int64_t spare = gpu.multiprocessors - countReserved(launch);
+  const int64_t takers = llvm::count_if(
+      launch, [](const PlacedTask &placed) { return placed.task->gang; });
+  for (const PlacedTask &placed : launch) {
+    Task &task = *placed.task;
+    if (!task.gang)
+      continue;
+    const int64_t gangs = 1 + spare / takers / task.gang;
+    task.blocks =
+        Extent::min(*task.blocks.exactDiv(task.gang), gangs) * task.gang;
+    task.footprint.cooperating = gangs * task.gang;
   }
 }
 
-bool LaunchScheduler::Sequence::hasRoom(const HostStep &launch,
-                                        const Task &task) const {
+bool LaunchList::hasRoom(ArrayRef<PlacedTask> launch, const Task &task) const {
   auto getKind = [](const Footprint &of) {
     return std::tuple(of.threads, of.cluster, of.cooperating > 0,
                       of.isResident);
   };
-  return launch.tasks.size() < kTasksPerLaunch &&
-         getKind(launch.footprint) == getKind(task.footprint) &&
-         countReserved(launch.tasks) + countReserved(task) <=
-             gpu.multiprocessors;
+  return launch.size() < kTasksPerLaunch &&
+         getKind(launch[0].task->footprint) == getKind(task.footprint) &&
+         countReserved(launch) + countReserved(task) <= gpu.multiprocessors;
 }
 
-void LaunchScheduler::Sequence::addTask(Task task, Step &step,
-                                        bool writesOnce) {
-  Steps covered{step};
-  for (const TaskGuard &guard : llvm::reverse(guards)) {
-    task.emit = [guard, inner = std::move(task.emit)](
-                    Device &d, const Extent &block, const Extent &blocks) {
-      d.branch(guard.test(d), [&] { inner(d, block, blocks); });
-    };
-    if (guard.condition)
-      covered.emplace_back(Branch{guard.condition});
-  }
-  if (task.mailbox)
-    covered.emplace_back(Write{0, {task.mailbox, {}}});
-  BufferUses own;
-  own.operation = writesOnce ? operation : 0;
-  for (Step &part : covered)
-    own.add(part);
-  own.readsStatus |= own.reads.contains(scheduler.status);
-  scheduler.usesStatus |= own.mayFail || own.readsStatus;
+void LaunchList::addTask(std::shared_ptr<Task> task, Step &step,
+                         bool writesOnce) {
+  Step guarded = Group{{std::move(step)}};
+  guarded.schedule = task;
+  for (const Guard &guard : llvm::reverse(guards))
+    guarded = guard(std::move(guarded));
+  PlacedTask own{task.get(), Effects(guarded), writesOnce ? operation : 0};
+  Plan &plan = planner.plan;
+  if (!plan.status && (own.effects.mayFail || own.effects.readsStatus))
+    plan.status =
+        plan.allocate(Builder(plan.location.getContext()).getI8Type(), {4})
+            .buffer;
 
-  size_t chosen = steps.size();
-  for (size_t at = steps.size(); at-- > 0 && !steps[at].control;) {
-    if (llvm::any_of(uses[at], [&](const BufferUses &earlier) {
+  size_t chosen = open.size();
+  for (size_t at = open.size(); at-- > 0;) {
+    if (llvm::any_of(open[at], [&](const PlacedTask &earlier) {
           return own.conflictsWith(earlier);
         }))
       break;
-    if (hasRoom(steps[at], task))
+    if (hasRoom(open[at], *task))
       chosen = at;
   }
-  if (chosen == steps.size()) {
-    steps.push_back({{}, task.footprint});
-    uses.emplace_back();
-  } else {
-    Footprint &total = steps[chosen].footprint;
-    total.sharedBytes = std::max(total.sharedBytes, task.footprint.sharedBytes);
+  if (chosen == open.size()) {
+    open.emplace_back();
+    steps.emplace_back(Launch());
   }
-  llvm::move(covered, std::back_inserter(steps[chosen].covered));
-  steps[chosen].tasks.push_back(std::move(task));
-  uses[chosen].push_back(std::move(own));
-  shareMultiprocessors(steps[chosen], gpu);
+  Steps &launch =
+      std::get<Launch>(steps[steps.size() - open.size() + chosen]).body;
+  if (task->mailbox)
+    launch.emplace(launch.begin(), Upload{{task->mailbox, {}}});
+  launch.push_back(std::move(guarded));
+  open[chosen].push_back(std::move(own));
+  shareMultiprocessors(open[chosen], gpu);
 }
 
-std::vector<HostStep> LaunchScheduler::schedule(Steps steps) {
-  Sequence sequence(*this, {});
-  sequence.addBlock(steps);
-  return std::move(sequence.steps);
+/// Makes the steps read copies of what only the host has: the seed, and the
+/// inputs that decide extents. Gives the uploads that fill the copies.
+static Steps copyHostBuffers(Plan &plan, Steps &steps) {
+  const SmallVector<unsigned> hostInputs = plan.getBoundInputs();
+  DenseMap<Buffer *, Buffer *> copies;
+  Steps uploads;
+  auto redirect = [&](Ref &ref) {
+    Buffer *host = ref.buffer;
+    if (host->kind != Buffer::Kind::Seed &&
+        (host->kind != Buffer::Kind::Input ||
+         !llvm::is_contained(hostInputs, host->index)))
+      return;
+    Buffer *&copy = copies[host];
+    if (!copy) {
+      copy = plan.allocate(host->element, host->shape).buffer;
+      uploads.emplace_back(Upload{{copy, {}}, host});
+    }
+    ref.buffer = copy;
+  };
+  for (Step &outer : steps)
+    outer.walk([&](Step &step) { step.forEachRef(redirect); });
+  return uploads;
 }
 
-Steps listLifetimes(ArrayRef<HostStep> steps) {
-  Steps result;
-  for (const HostStep &step : steps)
-    result.emplace_back(
-        Group{step.control ? listLifetimes(step.body) : step.covered});
-  return result;
+void scheduleLaunches(Plan &plan, const Target &target) {
+  LaunchPlanner planner{plan, target};
+  for (Steps *steps : {&plan.steps, &plan.emptyChunk}) {
+    Steps host = copyHostBuffers(plan, *steps);
+    llvm::append_range(host, planner.schedule(std::move(*steps)));
+    *steps = std::move(host);
+    planner.notesScans = false;
+  }
+  for (Steps *steps : {&plan.steps, &plan.emptyChunk})
+    if (plan.status && !steps->empty())
+      steps->emplace(steps->begin(), Upload{{plan.status, {}}});
+  // The launcher resets a state with an upload of its own.
+  plan.reset.clear();
+}
+
+void scheduleLastLaunches(Plan &plan, const Target &target) {
+  LaunchPlanner planner{plan, target};
+  for (Plan::Hazard &hazard : plan.hazards)
+    hazard.copy = planner.schedule(std::move(hazard.copy));
+  if (plan.status) {
+    // Only the device knows whether to report a failure or to keep the new
+    // state.
+    const Ref status{plan.status, {}};
+    const Ref report{
+        plan.addBuffer({Buffer::Kind::Report, plan.status->element}), {}};
+    const Steps failure{Kernel::copy({}, status, report)};
+    plan.commit = {Branch{status, failure, std::move(plan.commit)}};
+    if (!plan.emptyChunk.empty())
+      llvm::append_range(plan.emptyChunk,
+                         planner.schedule({Branch{status, failure}}));
+  }
+  plan.commit = planner.schedule(std::move(plan.commit));
 }
 
 } // namespace rnnc

@@ -3,47 +3,21 @@
 #ifndef RNNC_CODEGEN_GPU_LAUNCHES_H
 #define RNNC_CODEGEN_GPU_LAUNCHES_H
 
-#include "codegen/gpu/Task.h"
+#include "codegen/plan/Plan.h"
 
 namespace rnnc {
 
-/// What the host does next: launch some tasks that are independent of one
-/// another, each on blocks of its own, or else follow `control`.
-struct HostStep {
-  std::vector<Task> tasks = {};
-  Footprint footprint = {};
-  /// Steps that touch the buffers which the tasks do.
-  Steps covered = {};
-  /// A `Let`, or a `Loop` around `body`.
-  std::optional<Step> control = {};
-  std::vector<HostStep> body = {};
-};
+/// Leaves in the plan's steps only what a GPU's host does: launches, uploads,
+/// and scans that take launches at each step. Every other step moves into a
+/// launch, as a group with a `Task`.
+///
+/// The host never waits for the device, so it cannot follow a condition. Each
+/// task that depends on one is wrapped in a branch of its own instead.
+void scheduleLaunches(Plan &plan, const Target &target);
 
-/// The host never waits for the device, so it follows only loops whose counts
-/// it knows. A condition becomes a guard in each task that depends on it.
-class LaunchScheduler {
-public:
-  /// The first byte of `status` is where a failed check leaves its status.
-  LaunchScheduler(Plan &plan, const Gpu &gpu, Buffer *status)
-      : plan(plan), gpu(gpu), status(status) {}
-
-  std::vector<HostStep> schedule(Steps steps);
-
-  /// Whether any step so far uses the status.
-  bool usesStatus = false;
-  /// The tier of each scan so far, and the same in words with its layout.
-  SmallVector<std::pair<Tier, std::string>> scans;
-
-private:
-  class Sequence;
-
-  Plan &plan;
-  const Gpu &gpu;
-  Buffer *status;
-};
-
-/// Steps from which `allocateBuffers` sees which buffers are in use together.
-Steps listLifetimes(ArrayRef<HostStep> steps);
+/// Does the same for the copies that `allocateBuffers` adds, and ends a call
+/// that can fail with a report of its status.
+void scheduleLastLaunches(Plan &plan, const Target &target);
 
 } // namespace rnnc
 

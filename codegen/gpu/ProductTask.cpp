@@ -6,7 +6,9 @@
 
 #include "codegen/gpu/Task.h"
 
-#include "codegen/schedule/Schedule.h"
+#include "codegen/schedule/Terms.h"
+
+#include "llvm/Support/FormatVariadic.h"
 
 namespace rnnc {
 
@@ -34,14 +36,6 @@ struct AxisSet {
   }
 };
 
-/// The terms that have one left-hand factor in common.
-struct SharedFactor {
-  Shape depth;
-  Ref lhs;
-  SmallVector<unsigned, 4> sums;
-  SmallVector<Ref, 4> rhs;
-};
-
 /// One side of a slab in shared memory. Each of 16 threads has `slots` floats
 /// for every term, and reads them as whole vectors.
 struct SlabSide {
@@ -61,16 +55,25 @@ struct SlabSide {
   }
 };
 
-class TiledProduct {
+class TiledProduct : public Task {
 public:
-  bool match(Kernel candidate);
-  void chooseTile(const Gpu &gpu);
-  void emitTile(Device &d, const Extent &tile) const;
-
-  Extent countTiles() const { return product(getTileGrid()); }
-  int64_t getSharedBytes() const;
+  bool match(const Kernel &candidate, const Guess &guess, const Target &target);
+  void chooseTile(const Guess &guess, const Gpu &gpu);
+  void print(raw_ostream &os) const override {
+    os << llvm::formatv("task: product; blocks {0}, tile {1} x {2}, slab {3}\n",
+                        blocks, kTileSide * threadRows,
+                        kTileSide * threadColumns, getSlabDepth());
+  }
+  void emit(Device &d, Step &, const Extent &block,
+            const Extent &) const override {
+    d.branch(d.isBelow(block, countTiles()), [&] { emitTile(d, block); });
+  }
 
 private:
+  Extent countTiles() const { return product(getTileGrid()); }
+  int64_t getSharedBytes() const;
+  void emitTile(Device &d, const Extent &tile) const;
+
   /// Where one thread's share of a slab comes from and goes to.
   struct Fetch {
     Ref source;
@@ -90,61 +93,54 @@ private:
     const bool isSmall = threadRows + threadColumns * countSums() <= kMostSlots;
     return isSmall ? 2 * kTileSide : kTileSide;
   }
-  std::pair<SlabSide, SlabSide> getSides(const SharedFactor &factor) const;
-  SmallVector<Fetch> listFetches(Device &d, const SharedFactor &factor,
+  std::pair<SlabSide, SlabSide> getSides(const TermGroup &factor) const;
+  SmallVector<Fetch> listFetches(Device &d, const TermGroup &factor,
                                  const Origin &origin) const;
-  void multiplySlab(Device &d, const SharedFactor &factor,
+  void multiplySlab(Device &d, const TermGroup &factor,
                     MutableArrayRef<Value> totals) const;
-  void accumulate(Device &d, const SharedFactor &factor, const Origin &origin,
+  void accumulate(Device &d, const TermGroup &factor, const Origin &origin,
                   SmallVector<Value> &totals) const;
 
   Kernel kernel;
   AxisSet planes, rows, columns;
-  SmallVector<SharedFactor, 2> factors;
+  SmallVector<TermGroup, 2> factors;
   int64_t threadRows = 1, threadColumns = 1;
 };
 } // namespace
 
-bool TiledProduct::match(Kernel candidate) {
-  kernel = std::move(candidate);
-  simplifyAxes(kernel);
+bool TiledProduct::match(const Kernel &candidate, const Guess &guess,
+                         const Target &target) {
+  kernel = candidate;
+  factors = groupTerms(kernel, target);
   int64_t terms = 0;
-  for (unsigned index = 0; index < kernel.sums.size(); ++index) {
-    for (const Kernel::Term &term : kernel.sums[index].terms) {
-      if (!term.rhs || !term.lhs.buffer->element.isF32() ||
-          !provablyAtMost(1, product(term.depth)))
-        return false;
-      auto *factor = llvm::find_if(factors, [&](const SharedFactor &other) {
-        return other.lhs == term.lhs && other.depth == term.depth &&
-               !llvm::is_contained(other.sums, index);
-      });
-      if (factor == factors.end())
-        factor =
-            &factors.emplace_back(SharedFactor{term.depth, term.lhs, {}, {}});
-      factor->sums.push_back(index);
-      factor->rhs.push_back(term.rhs);
-      terms = std::max(terms, estimate(product(term.depth)));
-    }
+  for (const TermGroup &factor : factors) {
+    if (!factor.lhs.buffer->element.isF32() ||
+        !provablyAtMost(1, product(factor.depth)) ||
+        llvm::any_of(factor.members,
+                     [](const auto &member) { return !member.rhs; }))
+      return false;
+    terms = std::max(terms, guess(product(factor.depth)));
   }
 
   for (unsigned axis = 0; axis < kernel.shape.size(); ++axis) {
     auto varies = [&](const Ref &ref) { return ref.layout.strides[axis] != 0; };
     bool inLhs = false, inRhs = false;
-    for (const SharedFactor &factor : factors) {
+    for (const TermGroup &factor : factors) {
       inLhs |= varies(factor.lhs);
-      inRhs |= llvm::any_of(factor.rhs, varies);
+      for (const TermGroup::Member &member : factor.members)
+        inRhs |= varies(member.rhs);
     }
     AxisSet &set = !inRhs ? rows : !inLhs ? columns : planes;
     set.axes.push_back(axis);
     set.shape.push_back(kernel.shape[axis]);
   }
   return countSums() <= kMostSlots &&
-         std::min({terms, estimate(rows.getSize()),
-                   estimate(columns.getSize())}) >= kSmallestSide;
+         std::min({terms, guess(rows.getSize()), guess(columns.getSize())}) >=
+             kSmallestSide;
 }
 
 /// Large tiles reuse each load more, and small ones fill more multiprocessors.
-void TiledProduct::chooseTile(const Gpu &gpu) {
+void TiledProduct::chooseTile(const Guess &guess, const Gpu &gpu) {
   std::optional<std::tuple<int64_t, int64_t, int64_t>> best;
   for (threadRows = 1; threadRows <= kMostSlots; threadRows *= 2) {
     for (threadColumns = 1; threadColumns * countSums() <= kMostSlots;
@@ -153,25 +149,27 @@ void TiledProduct::chooseTile(const Gpu &gpu) {
       const int64_t cycles = std::max(
           2 * threadRows * slots + 2 * (threadRows + slots), kCyclesPerTerm);
       const int64_t waves =
-          llvm::divideCeil(estimate(countTiles()), gpu.multiprocessors);
+          llvm::divideCeil(guess(countTiles()), gpu.multiprocessors);
       const std::tuple choice(waves * cycles, threadRows, threadColumns);
       best = std::min(best.value_or(choice), choice);
     }
   }
   std::tie(std::ignore, threadRows, threadColumns) = *best;
+  footprint.sharedBytes = getSharedBytes();
+  blocks = Extent::max(countTiles(), 1);
 }
 
 std::pair<SlabSide, SlabSide>
-TiledProduct::getSides(const SharedFactor &factor) const {
+TiledProduct::getSides(const TermGroup &factor) const {
   const SlabSide left{0, threadRows};
   return {left,
           {left.getPitch() * getSlabDepth(),
-           threadColumns * static_cast<int64_t>(factor.rhs.size())}};
+           threadColumns * static_cast<int64_t>(factor.members.size())}};
 }
 
 int64_t TiledProduct::getSharedBytes() const {
   int64_t words = 0;
-  for (const SharedFactor &factor : factors) {
+  for (const TermGroup &factor : factors) {
     const SlabSide right = getSides(factor).second;
     words = std::max(words, right.start + right.getPitch() * getSlabDepth());
   }
@@ -179,7 +177,7 @@ int64_t TiledProduct::getSharedBytes() const {
 }
 
 SmallVector<TiledProduct::Fetch>
-TiledProduct::listFetches(Device &d, const SharedFactor &factor,
+TiledProduct::listFetches(Device &d, const TermGroup &factor,
                           const Origin &origin) const {
   Extent slow, fast;
   std::tie(slow, fast) = d.divide(d.getThread(), kTileSide);
@@ -202,13 +200,14 @@ TiledProduct::listFetches(Device &d, const SharedFactor &factor,
     add(factor.lhs, rows, origin.row + row * kTileSide, left, row);
   int64_t slot = 0;
   for (int64_t column = 0; column < threadColumns; ++column)
-    for (const Ref &rhs : factor.rhs)
-      add(rhs, columns, origin.column + column * kTileSide, right, slot++);
+    for (const TermGroup::Member &member : factor.members)
+      add(member.rhs, columns, origin.column + column * kTileSide, right,
+          slot++);
   return fetches;
 }
 
 /// `totals` is by row, then column, then sum.
-void TiledProduct::multiplySlab(Device &d, const SharedFactor &factor,
+void TiledProduct::multiplySlab(Device &d, const TermGroup &factor,
                                 MutableArrayRef<Value> totals) const {
   Extent row, column;
   std::tie(row, column) = d.divide(d.getThread(), kTileSide);
@@ -227,11 +226,11 @@ void TiledProduct::multiplySlab(Device &d, const SharedFactor &factor,
     const SmallVector<Value> lhs = read(sides.first, row),
                              rhs = read(sides.second, column);
     for (int64_t cell = 0; cell < threadRows * threadColumns; ++cell) {
-      for (auto [member, sum] : llvm::enumerate(factor.sums)) {
-        Value &total = carried[cell * countSums() + sum];
+      for (auto [index, member] : llvm::enumerate(factor.members)) {
+        Value &total = carried[cell * countSums() + member.sum];
         total = vector::FMAOp::create(
             d, lhs[cell / threadColumns],
-            rhs[cell % threadColumns * factor.sums.size() + member], total);
+            rhs[cell % threadColumns * factor.members.size() + index], total);
       }
     }
   };
@@ -246,7 +245,7 @@ void TiledProduct::multiplySlab(Device &d, const SharedFactor &factor,
          });
 }
 
-void TiledProduct::accumulate(Device &d, const SharedFactor &factor,
+void TiledProduct::accumulate(Device &d, const TermGroup &factor,
                               const Origin &origin,
                               SmallVector<Value> &totals) const {
   const SmallVector<Fetch> fetches = listFetches(d, factor, origin);
@@ -289,7 +288,7 @@ void TiledProduct::emitTile(Device &d, const Extent &tile) const {
   planes.place(d, at[0], origin.position);
   SmallVector<Value> totals(threadRows * threadColumns * countSums(),
                             d.getZero());
-  for (const SharedFactor &factor : factors)
+  for (const TermGroup &factor : factors)
     accumulate(d, factor, origin, totals);
 
   const auto [down, across] = d.divide(d.getThread(), kTileSide);
@@ -308,18 +307,13 @@ void TiledProduct::emitTile(Device &d, const Extent &tile) const {
   }
 }
 
-std::optional<Task> makeProductTask(Kernel kernel, const Gpu &gpu) {
-  TiledProduct product;
-  if (!product.match(std::move(kernel)))
-    return std::nullopt;
-  product.chooseTile(gpu);
-  Task task;
-  task.footprint.sharedBytes = product.getSharedBytes();
-  task.blocks = Extent::max(product.countTiles(), 1);
-  task.emit = [product](Device &d, const Extent &block, const Extent &) {
-    d.branch(d.isBelow(block, product.countTiles()),
-             [&] { product.emitTile(d, block); });
-  };
+std::shared_ptr<Task> makeProductTask(Kernel &kernel, const Guess &guess,
+                                      const Target &target) {
+  simplifyAxes(kernel);
+  auto task = std::make_shared<TiledProduct>();
+  if (!task->match(kernel, guess, target))
+    return nullptr;
+  task->chooseTile(guess, *target.gpu);
   return task;
 }
 

@@ -104,7 +104,7 @@ static bool completeLayout(const Cell &cell, const Gpu &gpu,
   return free >= 0 && layout.sharedWords * 4 <= gpu.sharedBytes;
 }
 
-/// The cycles that one team takes for one step.
+/// The cycles that one gang takes for one step.
 static double estimateStep(const Cell &cell, const Residency &layout) {
   const double warps = layout.threads / kWarp;
   const double turns = std::ceil(warps / kSchedulers);
@@ -145,11 +145,11 @@ static double estimateResident(const Cell &cell, const Gpu &gpu,
   const int64_t usable = layout.tier == Tier::Cluster
                              ? gpu.multiprocessors * 7 / 8
                              : gpu.multiprocessors;
-  const int64_t teams = llvm::divideCeil(batch, layout.rows);
+  const int64_t gangs = llvm::divideCeil(batch, layout.rows);
   const int64_t atOnce = std::max<int64_t>(usable / layout.blocks, 1);
   // Of two equals, the one that leaves room for the other direction wins.
-  const double crowding = 0.1 * std::min(teams, atOnce) / atOnce;
-  return estimateStep(cell, layout) * llvm::divideCeil(teams, atOnce) *
+  const double crowding = 0.1 * std::min(gangs, atOnce) / atOnce;
+  return estimateStep(cell, layout) * llvm::divideCeil(gangs, atOnce) *
          (1 + crowding);
 }
 
@@ -164,16 +164,16 @@ static double estimateTiled(const Cell &cell, const Gpu &gpu, int64_t batch) {
              gpu.multiprocessors;
 }
 
-static SmallVector<std::pair<Tier, int64_t>> listTeams(const Gpu &gpu) {
-  SmallVector<std::pair<Tier, int64_t>> teams{{Tier::Block, 1}};
-  // Smaller teams suit no cell, but let any be tested on the tier.
+static SmallVector<std::pair<Tier, int64_t>> listGangs(const Gpu &gpu) {
+  SmallVector<std::pair<Tier, int64_t>> gangs{{Tier::Block, 1}};
+  // Smaller gangs suit no cell, but let any be tested on the tier.
   for (int64_t blocks = 1; blocks <= gpu.multiprocessors; ++blocks) {
     if (gpu.capability >= 90 && blocks <= kLargestCluster &&
         llvm::isPowerOf2_64(blocks))
-      teams.emplace_back(Tier::Cluster, blocks);
-    teams.emplace_back(Tier::Grid, blocks);
+      gangs.emplace_back(Tier::Cluster, blocks);
+    gangs.emplace_back(Tier::Grid, blocks);
   }
-  return teams;
+  return gangs;
 }
 
 std::optional<Residency> chooseResidency(const Cell &cell, const Gpu &gpu) {
@@ -186,12 +186,12 @@ std::optional<Residency> chooseResidency(const Cell &cell, const Gpu &gpu) {
     return logarithms;
   };
 
-  // The tier that was asked for comes first, then a team that truly is one.
+  // The tier that was asked for comes first, then a gang that truly is one.
   std::optional<Residency> best;
   std::tuple least(gpu.tier.has_value(), false, overBatches([&](int64_t n) {
                      return estimateTiled(cell, gpu, n);
                    }));
-  for (auto [tier, blocks] : listTeams(gpu)) {
+  for (auto [tier, blocks] : listGangs(gpu)) {
     for (int64_t lanes = 1; lanes <= kWarp; lanes *= 2) {
       for (int64_t rows = 1; rows <= std::min(lanes, kMostResidentRows);
            rows *= 2) {

@@ -1,7 +1,7 @@
 // One kernel for all the steps of a cell:
 //
 //   load this thread's weights into registers and shared memory
-//   for each group of sequences that this team takes:
+//   for each group of sequences that this gang takes:
 //     load the carries into shared memory
 //     for each step, and each stage:
 //       multiply, add up across lanes, apply the maps
@@ -27,7 +27,7 @@ public:
                   Buffer *mailbox)
       : d(d), cell(cell), layout(layout), mailbox(mailbox) {}
 
-  void emit(const Extent &block, const Extent &teams);
+  void emit(const Extent &block, const Extent &gangs);
 
 private:
   /// A thread's weights for four terms: a vector, or a word of shared memory.
@@ -76,7 +76,7 @@ private:
   const Residency &layout;
   Buffer *mailbox;
 
-  Extent thread, team, rank, lane;
+  Extent thread, gang, rank, lane;
   /// After the sums, a lane has one row, and is one of the copies of it.
   Extent row, copy;
   SmallVector<Unit> units;
@@ -87,7 +87,7 @@ private:
   Extent firstSequence, sequence, stepsBefore;
   Value hasSequence, length;
   SmallVector<Operand> operands;
-  /// In a step. The tags count the team's steps from 1.
+  /// In a step. The tags count the gang's steps from 1.
   Extent nextStep, parity, tag, mailboxHalf;
   Value rests;
 };

@@ -16,7 +16,7 @@ constexpr int64_t kResidentChains = 4;
 Value ResidentEmitter::getMailbox(const Extent &message, const Extent &peer) {
   const Extent slot = mailboxHalf * layout.messages + message;
   if (layout.tier == Tier::Grid)
-    return d.getAddress({mailbox, {team * 2 * layout.messages + slot, {}}});
+    return d.getAddress({mailbox, {gang * 2 * layout.messages + slot, {}}});
   const Extent word = slot * 2 + layout.mailboxStart;
   return peer == -1 ? d.getShared(word) : d.getSharedOf(peer, word);
 }

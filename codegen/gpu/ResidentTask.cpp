@@ -1,6 +1,9 @@
 // A resident scan's set-up, and its loops.
 
 #include "codegen/gpu/ResidentEmitter.h"
+#include "codegen/target/Nvidia.h"
+
+#include "llvm/Support/FormatVariadic.h"
 
 namespace rnnc {
 
@@ -192,9 +195,9 @@ void ResidentEmitter::runGroup() {
   moveCarries(d.divide(cell.count, 2).second, /*store=*/true);
 }
 
-void ResidentEmitter::emit(const Extent &block, const Extent &teams) {
+void ResidentEmitter::emit(const Extent &block, const Extent &gangs) {
   thread = d.getThread();
-  std::tie(team, rank) = d.divide(block, layout.blocks);
+  std::tie(gang, rank) = d.divide(block, layout.blocks);
   findUnits();
   loadWeights();
   if (layout.tier == Tier::Cluster) {
@@ -212,46 +215,65 @@ void ResidentEmitter::emit(const Extent &block, const Extent &teams) {
     runGroup();
   };
   // What is hoisted out of a loop here holds registers through all the steps,
-  // so there is one only if teams can be too few.
-  if (layout.tier != Tier::Grid || teams == groups)
-    d.branch(d.isBelow(team, groups), [&] { takeGroup(team, 0); });
+  // so there is one only if gangs can be too few.
+  if (layout.tier != Tier::Grid || gangs == groups)
+    d.branch(d.isBelow(gang, groups), [&] { takeGroup(gang, 0); });
   else
-    d.loop(team, groups, teams, [&](const Extent &group) {
-      takeGroup(group, d.divide(group, teams).first);
+    d.loop(gang, groups, gangs, [&](const Extent &group) {
+      takeGroup(group, d.divide(group, gangs).first);
     });
   // No block's shared memory may vanish while another has stores under way.
   if (layout.tier == Tier::Cluster)
     d.clusterBarrier();
 }
 
-Task makeResidentTask(Cell cell, const Residency &layout, const Gpu &gpu,
-                      Plan &plan) {
-  Task task;
-  task.footprint = {layout.threads, layout.sharedWords * 4,
-                    layout.tier == Tier::Cluster ? layout.blocks : 0};
-  task.footprint.isResident = true;
-  Extent teams = Extent::max(cell.batch.ceilDiv(layout.rows), 1);
-  if (layout.tier == Tier::Grid) {
-    const int64_t room = gpu.multiprocessors / layout.blocks;
-    teams = Extent::min(teams, room);
-    task.footprint.cooperating = teams.staticOr(room) * layout.blocks;
-    task.team = teams.isStatic() ? 0 : layout.blocks;
-    Type word = IntegerType::get(
-        cell.stages[0].outputs[0].ref.buffer->element.getContext(), 64);
-    if (layout.messages)
-      task.mailbox =
-          plan.allocate(word, {teams.staticOr(room) * 2 * layout.messages})
-              .buffer;
+namespace {
+struct ResidentTask : Task {
+  ResidentTask(Cell cell, Residency layout)
+      : cell(std::move(cell)), layout(std::move(layout)) {}
+
+  void print(raw_ostream &os) const override {
+    os << llvm::formatv(
+        "task: resident; tier {0}, blocks {1}, threads {2}\n"
+        "gang: blocks {3}, sequences {4}, lanes for each unit {5}\n"
+        "memory: {6} weights in each thread's registers, {7} bytes shared\n",
+        getName(layout.tier), blocks, layout.threads, layout.blocks,
+        layout.rows, layout.lanes, layout.quadsInRegisters * kQuad,
+        footprint.sharedBytes);
   }
-  task.blocks = teams * layout.blocks;
-  task.emit = [cell = std::move(cell), layout, mailbox = task.mailbox](
-                  Device &d, const Extent &block, const Extent &blocks) {
+  void emit(Device &d, Step &, const Extent &block,
+            const Extent &count) const override {
     // The first step's operands are loaded before the loop.
     d.branch(d.isBelow(0, cell.count), [&] {
       ResidentEmitter(d, cell, layout, mailbox)
-          .emit(block, *blocks.exactDiv(layout.blocks));
+          .emit(block, *count.exactDiv(layout.blocks));
     });
-  };
+  }
+
+  const Cell cell;
+  const Residency layout;
+};
+} // namespace
+
+std::shared_ptr<Task> makeResidentTask(Cell cell, const Residency &layout,
+                                       const Gpu &gpu, Plan &plan) {
+  auto task = std::make_shared<ResidentTask>(std::move(cell), layout);
+  task->footprint = {layout.threads, layout.sharedWords * 4,
+                     layout.tier == Tier::Cluster ? layout.blocks : 0};
+  task->footprint.isResident = true;
+  Extent gangs = Extent::max(task->cell.batch.ceilDiv(layout.rows), 1);
+  if (layout.tier == Tier::Grid) {
+    const int64_t room = gpu.multiprocessors / layout.blocks;
+    gangs = Extent::min(gangs, room);
+    task->footprint.cooperating = gangs.staticOr(room) * layout.blocks;
+    task->gang = gangs.isStatic() ? 0 : layout.blocks;
+    Type word = IntegerType::get(plan.location.getContext(), 64);
+    if (layout.messages)
+      task->mailbox =
+          plan.allocate(word, {gangs.staticOr(room) * 2 * layout.messages})
+              .buffer;
+  }
+  task->blocks = gangs * layout.blocks;
   return task;
 }
 

@@ -3,27 +3,15 @@
 #include "codegen/gpu/Task.h"
 
 #include "codegen/emit/ModuleEmitter.h"
+#include "codegen/schedule/Terms.h"
 #include "ir/dialect/Scalar.h"
 
 namespace rnnc {
 
-/// What `estimate` takes each run-time extent to be.
-constexpr int64_t kLikelyExtent = 64;
 /// More blocks than this for each multiprocessor only add to the set-up.
 constexpr int64_t kBlocksPerMultiprocessor = 16;
 /// From this depth on, a sum is split among lanes for the sake of its rounding.
 constexpr int64_t kLongSum = 1024;
-
-int64_t estimate(const Extent &extent) {
-  const Extent guess = extent.substitute(
-      [](StringRef) -> std::optional<Extent> { return kLikelyExtent; });
-  return std::clamp<int64_t>(guess.staticOr(kMaxExtent), 1, kMaxExtent);
-}
-
-void emitControl(Emitter &e, Step &step, function_ref<void(Steps &)> emitBody) {
-  WeightPacker unused;
-  emitStep(e, step, unused, emitBody);
-}
 
 bool holdsOnlyWrites(Steps &steps) {
   return llvm::all_of(steps, [](Step &step) { return step.getIf<Write>(); });
@@ -32,7 +20,7 @@ bool holdsOnlyWrites(Steps &steps) {
 bool needsNoBarrier(Step &step) {
   if (auto *loop = step.getIf<Loop>())
     return loop->isIndependent;
-  if (step.getIf<While>() || step.getIf<Let>())
+  if (step.getIf<Scan>() || step.exportsSymbol())
     return false;
   bool result = true;
   step.forEachBody([&](Steps &body) {
@@ -42,8 +30,25 @@ bool needsNoBarrier(Step &step) {
   return result;
 }
 
+namespace {
+/// How many threads share each sum of a kernel, or each iteration of a loop.
+struct Sharers : Schedule {
+  explicit Sharers(int64_t threads) : threads(threads) {}
+  void print(raw_ostream &os) const override {
+    os << "threads for each position: " << threads << "\n";
+  }
+
+  static int64_t of(const Step &step) {
+    return static_cast<const Sharers &>(*step.schedule).threads;
+  }
+
+  const int64_t threads;
+};
+} // namespace
+
 /// How many lanes share each sum of a kernel whose axes have been simplified.
-static int64_t chooseSumLanes(const Kernel &kernel, int64_t threads) {
+static int64_t chooseSumLanes(const Kernel &kernel, int64_t threads,
+                              const Guess &guess) {
   int64_t depth = 0;
   bool isContiguous = false;
   for (const Kernel::Sum &sum : kernel.sums) {
@@ -56,7 +61,7 @@ static int64_t chooseSumLanes(const Kernel &kernel, int64_t threads) {
       isContiguous |= last.layout.strides.back() == 1;
     }
   }
-  const int64_t positions = estimate(product(kernel.shape));
+  const int64_t positions = guess(product(kernel.shape));
   int64_t lanes = 1;
   while (lanes < kWarp && lanes * 8 <= depth &&
          (isContiguous || depth >= kLongSum || positions * lanes < threads))
@@ -80,36 +85,54 @@ static Shape getNestShape(ArrayRef<Loop *> nest) {
 }
 
 /// How many threads share one iteration of a loop: a power of two.
-static int64_t chooseIterationWidth(Steps &body) {
+static int64_t chooseIterationWidth(Steps &body, const Guess &guess) {
   int64_t width = 1;
   for (Step &step : body) {
     if (auto *kernel = step.getIf<Kernel>())
       width = std::max<int64_t>(
-          width, llvm::PowerOf2Ceil(estimate(product(kernel->shape))));
+          width, llvm::PowerOf2Ceil(guess(product(kernel->shape))));
     step.forEachBody([&](Steps &inner) {
-      width = std::max(width, chooseIterationWidth(inner));
+      width = std::max(width, chooseIterationWidth(inner, guess));
     });
   }
   return std::min(width, kBlockThreads);
 }
 
+/// Decides how about `capacity` threads share the kernels and loops in a step.
+/// 0 says that they are not whole warps, and so cannot shuffle.
+static void chooseSharers(Step &step, int64_t capacity, const Guess &guess) {
+  auto *loop = step.getIf<Loop>();
+  if (auto *kernel = step.getIf<Kernel>()) {
+    simplifyAxes(*kernel);
+    step.schedule = std::make_shared<Sharers>(
+        capacity ? chooseSumLanes(*kernel, capacity, guess) : 1);
+  } else if (loop && (loop->isIndependent || !capacity)) {
+    Steps &body = getLoopNest(*loop).back()->body;
+    step.schedule =
+        std::make_shared<Sharers>(chooseIterationWidth(body, guess));
+    for (Step &inner : body)
+      chooseSharers(inner, 0, guess);
+  } else {
+    step.forEachBody([&](Steps &body) {
+      for (Step &inner : body)
+        chooseSharers(inner, capacity, guess);
+    });
+  }
+}
+
 /// How many threads the step can use, of a GPU that runs about `capacity`.
 static Extent countUsefulThreads(Step &step, int64_t capacity) {
   // The limit comes before the product, which could overflow a counter.
-  auto limit = [&](const Shape &shape, int64_t each) {
+  auto limit = [&](const Shape &shape) {
+    const int64_t each = Sharers::of(step);
     return Extent::min(product(shape),
                        capacity * kBlocksPerMultiprocessor / each) *
            each;
   };
-  if (auto *found = step.getIf<Kernel>()) {
-    Kernel kernel = *found;
-    simplifyAxes(kernel);
-    return limit(kernel.shape, chooseSumLanes(kernel, capacity));
-  }
-  if (auto *loop = step.getIf<Loop>()) {
-    const SmallVector<Loop *> nest = getLoopNest(*loop);
-    return limit(getNestShape(nest), chooseIterationWidth(nest.back()->body));
-  }
+  if (auto *kernel = step.getIf<Kernel>())
+    return limit(kernel->shape);
+  if (auto *loop = step.getIf<Loop>())
+    return limit(getNestShape(getLoopNest(*loop)));
   Extent most = 1;
   step.forEachBody([&](Steps &body) {
     for (Step &inner : body)
@@ -138,24 +161,21 @@ namespace {
 /// Some threads, which are all at the same point of the program.
 class Crew {
 public:
-  /// A `capacity` of 0 says that they are not whole warps, so cannot shuffle.
-  Crew(Device &d, Extent member, Extent size, int64_t capacity)
-      : d(d), member(std::move(member)), size(std::move(size)),
-        capacity(capacity) {}
+  Crew(Device &d, Extent member, Extent size)
+      : d(d), member(std::move(member)), size(std::move(size)) {}
 
   void spread(Step &step);
   /// For a crew that is one whole block.
   void runInOrder(Step &step);
 
 private:
-  void spreadKernel(Kernel kernel);
-  void spreadLoop(Loop &outer);
+  void spreadKernel(const Kernel &kernel, int64_t lanes);
+  void spreadLoop(Loop &outer, int64_t width);
   SmallVector<Value> addTerms(const Kernel &kernel, ArrayRef<Extent> position,
                               const Extent &lane, int64_t lanes);
 
   Device &d;
   const Extent member, size;
-  const int64_t capacity;
 };
 } // namespace
 
@@ -203,11 +223,9 @@ SmallVector<Value> Crew::addTerms(const Kernel &kernel,
   return totals;
 }
 
-void Crew::spreadKernel(Kernel kernel) {
+void Crew::spreadKernel(const Kernel &kernel, int64_t lanes) {
   if (llvm::is_contained(kernel.shape, 0))
     return;
-  simplifyAxes(kernel);
-  const int64_t lanes = capacity ? chooseSumLanes(kernel, capacity) : 1;
   Extent first, lane;
   std::tie(first, lane) = d.divide(member, lanes);
   const Extent count = product(kernel.shape);
@@ -226,19 +244,17 @@ void Crew::spreadKernel(Kernel kernel) {
   loopUnsigned(d, 0, count, *size.exactDiv(lanes), {}, turn);
 }
 
-void Crew::spreadLoop(Loop &outer) {
+void Crew::spreadLoop(Loop &outer, int64_t width) {
   const SmallVector<Loop *> nest = getLoopNest(outer);
   const Shape shape = getNestShape(nest);
   Steps &body = nest.back()->body;
-  const int64_t width =
-      std::min(chooseIterationWidth(body), size.staticOr(kBlockThreads));
   Extent first, place;
   std::tie(first, place) = d.divide(member, width);
   auto turn = [&](const Extent &at, MutableArrayRef<Value>) {
     for (auto [loop, index] : llvm::zip(nest, d.unflatten(at, shape)))
       d.define(loop->counter, d.emit(index * loop->stride));
     for (Step &step : body)
-      Crew(d, place, width, /*capacity=*/0).spread(step);
+      Crew(d, place, width).spread(step);
   };
   loopUnsigned(d, first, product(shape), *size.exactDiv(width), {}, turn);
 }
@@ -249,9 +265,9 @@ void Crew::spread(Step &step) {
       spread(inner);
   };
   if (auto *kernel = step.getIf<Kernel>())
-    spreadKernel(*kernel);
+    spreadKernel(*kernel, Sharers::of(step));
   else if (auto *loop = step.getIf<Loop>())
-    spreadLoop(*loop);
+    spreadLoop(*loop, Sharers::of(step));
   else if (step.getIf<Write>() || step.getIf<Sort>())
     d.branch(d.isBelow(member, 1), [&] { emitControl(d, step, spreadBody); });
   else
@@ -277,26 +293,42 @@ void Crew::runInOrder(Step &step) {
     d.barrier();
 }
 
-Task makeSpreadTask(Step step, const Gpu &gpu) {
-  const int64_t capacity = gpu.multiprocessors * kBlockThreads;
-  Task task;
-  task.blocks =
-      Extent::max(countUsefulThreads(step, capacity).ceilDiv(kBlockThreads), 1);
-  task.emit = [step = std::move(step), capacity](Device &d, const Extent &block,
-                                                 const Extent &blocks) mutable {
+namespace {
+struct SpreadTask : Task {
+  void print(raw_ostream &os) const override {
+    os << "task: spread; blocks " << blocks.str() << "\n";
+  }
+  void emit(Device &d, Step &step, const Extent &block,
+            const Extent &count) const override {
     const Extent member = d.name(d.emit(block * kBlockThreads + d.getThread()));
-    Crew(d, member, blocks * kBlockThreads, capacity).spread(step);
-  };
+    Crew(d, member, count * kBlockThreads).spread(step);
+  }
+};
+
+struct BlockTask : Task {
+  void print(raw_ostream &os) const override {
+    os << "task: in order, in one block\n";
+  }
+  void emit(Device &d, Step &step, const Extent &,
+            const Extent &) const override {
+    Crew(d, d.getThread(), kBlockThreads).runInOrder(step);
+  }
+};
+} // namespace
+
+std::shared_ptr<Task> makeSpreadTask(Step &step, const Guess &guess,
+                                     const Gpu &gpu) {
+  const int64_t capacity = gpu.multiprocessors * kBlockThreads;
+  chooseSharers(step, capacity, guess);
+  auto task = std::make_shared<SpreadTask>();
+  task->blocks =
+      Extent::max(countUsefulThreads(step, capacity).ceilDiv(kBlockThreads), 1);
   return task;
 }
 
-Task makeBlockTask(Step step) {
-  Task task;
-  task.emit = [step = std::move(step)](Device &d, const Extent &,
-                                       const Extent &) mutable {
-    Crew(d, d.getThread(), kBlockThreads, kBlockThreads).runInOrder(step);
-  };
-  return task;
+std::shared_ptr<Task> makeBlockTask(Step &step, const Guess &guess) {
+  chooseSharers(step, kBlockThreads, guess);
+  return std::make_shared<BlockTask>();
 }
 
 } // namespace rnnc

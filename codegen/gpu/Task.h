@@ -4,6 +4,7 @@
 #define RNNC_CODEGEN_GPU_TASK_H
 
 #include "codegen/gpu/Device.h"
+#include "codegen/schedule/Guess.h"
 
 namespace rnnc {
 
@@ -26,21 +27,21 @@ struct Footprint {
   }
 };
 
-/// A step of the plan, and the blocks that run it.
-struct Task {
+/// The schedule of one step on a GPU. It is stored on a group that holds only
+/// that step.
+struct Task : Schedule {
+  /// Emits what each thread does in the block with this number, of `blocks`.
+  virtual void emit(Device &d, Step &step, const Extent &block,
+                    const Extent &blocks) const = 0;
+
   Footprint footprint;
   /// At least 1, whatever the extents are.
   Extent blocks = 1;
-  /// If not 0, the task can make do with fewer blocks, in teams of this many.
-  int64_t team = 0;
-  /// Emits what each thread does in the block with this number, of `blocks`.
-  std::function<void(Device &, const Extent &block, const Extent &blocks)> emit;
+  /// If not 0, the task can make do with fewer blocks, in gangs of this many.
+  int64_t gang = 0;
   /// Memory that the task needs zeros in, or null.
   Buffer *mailbox = nullptr;
 };
-
-/// A guess at an extent, for cost models.
-int64_t estimate(const Extent &extent);
 
 bool holdsOnlyWrites(Steps &steps);
 
@@ -48,16 +49,16 @@ bool holdsOnlyWrites(Steps &steps);
 bool needsNoBarrier(Step &step);
 
 /// Shares such a step among as many blocks as it can keep busy.
-Task makeSpreadTask(Step step, const Gpu &gpu);
+std::shared_ptr<Task> makeSpreadTask(Step &step, const Guess &guess,
+                                     const Gpu &gpu);
 
 /// Runs any step in one block, with a barrier after each of its parts.
-Task makeBlockTask(Step step);
+std::shared_ptr<Task> makeBlockTask(Step &step, const Guess &guess);
 
-/// Runs a kernel as a matrix product in tiles, if it is one of a useful size.
-std::optional<Task> makeProductTask(Kernel kernel, const Gpu &gpu);
-
-/// Emits a step that holds no kernel of its own, as `emitStep` does.
-void emitControl(Emitter &e, Step &step, function_ref<void(Steps &)> emitBody);
+/// Runs a kernel as a matrix product in tiles; null unless it is one of a
+/// useful size.
+std::shared_ptr<Task> makeProductTask(Kernel &kernel, const Guess &guess,
+                                      const Target &target);
 
 } // namespace rnnc
 

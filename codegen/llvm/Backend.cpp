@@ -1,6 +1,5 @@
 #include "codegen/llvm/Backend.h"
 
-#include "codegen/llvm/HeliumComparisons.h"
 #include "codegen/llvm/SoftMath.h"
 #include "codegen/llvm/StackBound.h"
 #include "codegen/target/Platform.h"
@@ -63,8 +62,7 @@ void Backend::optimize(llvm::Module &module) const {
   Architecture::of(target).annotate(target, module);
 
   runPipeline(*machine, module, kPipeline);
-  if (target.dotProduct == DotProduct::Helium)
-    guardHeliumComparisons(module);
+  Architecture::of(target).avoidFaults(target, module);
 }
 
 void runPipeline(llvm::TargetMachine &machine, llvm::Module &module,

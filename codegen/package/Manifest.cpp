@@ -69,13 +69,21 @@ static void writeInterface(json::OStream &out, const Interface &interface) {
   });
 }
 
-static json::Value describeBlob(const WeightsBlob &blob) {
-  json::Object entry = blob.source;
-  entry["version"] = BlobHeader::kVersion;
-  entry["bytes"] = blob.bytes.size();
-  entry["structure"] = formatDigest(blob.getHeader().structure);
-  entry["layout"] = formatDigest(blob.getHeader().layout);
-  return entry;
+static void describeBlob(json::OStream &out, const WeightsBlob &blob) {
+  out.attribute("version", BlobHeader::kVersion);
+  out.attribute("bytes", blob.bytes.size());
+  out.attribute("structure", formatDigest(blob.getHeader().structure));
+  out.attribute("layout", formatDigest(blob.getHeader().layout));
+  for (const auto *entry : json::sortedElements(blob.source))
+    out.attribute(entry->first, entry->second);
+  auto listInLines = [&](StringRef key, const auto &items) {
+    out.attributeArray(key, [&] {
+      for (const auto &item : items)
+        out.rawValue([&](raw_ostream &os) { os << json::Value(item); });
+    });
+  };
+  listInLines("arrays", blob.contents.arrays);
+  listInLines("pieces", blob.contents.pieces);
 }
 
 static json::Object describeGpu(const CompiledModel &model) {
@@ -112,7 +120,8 @@ void writeManifest(const CompiledModel &model, raw_ostream &os) {
     if (model.target.gpu)
       out.attribute("gpu", describeGpu(model));
     if (model.blob)
-      out.attribute("external_weights", describeBlob(*model.blob));
+      out.attributeObject("external_weights",
+                          [&] { describeBlob(out, *model.blob); });
     out.attribute("threads", model.threads);
     out.attribute("step_batch", model.batchWorkspaceBytes.has_value());
     out.attribute("dispatch", json::Array(model.levels));

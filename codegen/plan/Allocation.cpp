@@ -1,6 +1,6 @@
 // Decides which buffers may share memory.
 
-#include "codegen/plan/Plan.h"
+#include "codegen/plan/Dependence.h"
 
 #include <map>
 #include <set>
@@ -20,13 +20,9 @@ struct Timeline {
       step.forEachRef([&](Ref &ref) {
         if (ref.buffer->first < 0)
           ref.buffer->first = now;
-        ref.buffer->last = now;
+        ref.buffer->last = std::max(ref.buffer->last, now);
       });
-      auto *compare = step.getIf<Compare>();
-      auto *kernel = step.getIf<Kernel>();
-      if (step.getIf<Read>() || (compare && compare->status) ||
-          (kernel && kernel->inFixedPoint))
-        mayFail = true;
+      mayFail |= canFail(step);
       step.forEachBody(
           [&](Steps &body) { record(body, advance && step.isTransparent()); });
     }
@@ -77,6 +73,9 @@ static void findHazards(Plan &plan) {
       hazard.staging = plan.allocate(input->element, input->shape).buffer;
       hazard.staging->first = 0;
       hazard.staging->last = input->last;
+      hazard.copy.emplace_back(Kernel::copy(product(input->shape),
+                                            {input, {0, {1}}},
+                                            {hazard.staging, {0, {1}}}));
     }
     plan.hazards.push_back(hazard);
   }
@@ -162,11 +161,20 @@ static void assignSlots(Plan &plan, ArrayRef<Buffer *> buffers) {
 
 void allocateBuffers(Plan &plan) {
   Timeline timeline;
+  if (plan.batch) {
+    gatherBatchStates(plan);
+    timeline.record(plan.batch->loadStates);
+  }
   timeline.record(plan.steps);
+  if (plan.batch)
+    timeline.record(plan.batch->storeStates);
   commitStates(plan, timeline);
   // These read the old state, but in no call that writes a new one.
   timeline.record(plan.emptyChunk);
   findHazards(plan);
+  // The last launch of a call reports it.
+  if (plan.status)
+    plan.status->last = timeline.now;
 
   SmallVector<Buffer *> buffers;
   for (Buffer &buffer : plan.buffers)

@@ -51,8 +51,7 @@ SmallVector<const Buffer *> getFullestWorkspace(const Plan &plan) {
     for (const Buffer *buffer : slot) {
       const int64_t bytes = getLargestBytes(*buffer, plan.interface.dims);
       changes[buffer->first] += bytes;
-      if (buffer->last < INT64_MAX)
-        changes[buffer->last + 1] -= bytes;
+      changes[buffer->last + 1] -= bytes;
     }
   }
   int64_t bytes = 0, most = 0, fullest = 0;

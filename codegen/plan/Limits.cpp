@@ -1,16 +1,8 @@
 #include "codegen/plan/Limits.h"
 
-#include "llvm/TargetParser/Triple.h"
-
 namespace rnnc {
 
 constexpr int64_t kMaxWorkspaceBytes = int64_t(1) << 40;
-
-/// How much a library may hold. Most code reaches its constants by signed
-/// 32-bit distances. ELF on x86-64 has sections for large ones, and there the
-/// limit is LLVM's, which counts the bytes of an array in 32 bits.
-constexpr int64_t kMaxNearConstants = 2'000'000'000,
-                  kMaxLargeConstants = 4'000'000'000;
 
 /// More than the last stride of a kernel's loop can go past its end.
 constexpr int64_t kLoopOvershoot = 1 << 24;
@@ -46,6 +38,7 @@ struct CountFinder {
     step.visit(llvm::makeVisitor(
         [&](Kernel &kernel) { note(kernel); },
         [&](Loop &loop) { note(loop.count + loop.stride); },
+        [&](Scan &scan) { note(scan.count + scan.blockSteps); },
         [&](While &loop) { note(loop.count); },
         [&](Let &let) { note(let.value); },
         [&](Read &read) { note(read.high); },
@@ -81,7 +74,8 @@ static LogicalResult checkFitsIndex(int64_t amount, StringRef what,
   return error;
 }
 
-LogicalResult checkLimits(Plan &plan, const Target &target, Location location) {
+LogicalResult checkLimits(Plan &plan, const Target &target) {
+  const Location location = plan.location;
   auto getLeast = [](const Extent &extent) {
     auto at = [&](int64_t value) {
       return extent.substitute([&](StringRef) { return Extent(value); });
@@ -117,11 +111,7 @@ LogicalResult checkConstantBytes(int64_t bytes, bool areExternal,
                                  const Target &target, Location location) {
   if (failed(checkFitsIndex(bytes, "bytes of constants", target, location)))
     return failure();
-  const llvm::Triple triple(target.triple);
-  const int64_t most = triple.isWasm() ? kMaxWasmModuleBytes
-                       : triple.isX86_64() && triple.isOSBinFormatELF()
-                           ? kMaxLargeConstants
-                           : kMaxNearConstants;
+  const int64_t most = target.mostConstantBytes;
   if (areExternal || bytes <= most)
     return success();
   return emitError(location)

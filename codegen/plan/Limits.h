@@ -7,9 +7,6 @@
 
 namespace rnnc {
 
-/// No JavaScript engine compiles a larger module.
-constexpr int64_t kMaxWasmModuleBytes = 1 << 30;
-
 /// Visits what the steps compute in the index width, and the size of no buffer
 /// vouches for: the turns of a loop, the terms of a sum over a broadcast, the
 /// operands of a comparison. Each mentions only the model's own symbols.
@@ -17,7 +14,7 @@ void forEachCount(Plan &plan, function_ref<void(const Extent &)> visit);
 
 /// Refuses an allocated plan that no call could run. Sizes that grow with a dim
 /// count at their least here, and each call checks its own.
-LogicalResult checkLimits(Plan &plan, const Target &target, Location location);
+LogicalResult checkLimits(Plan &plan, const Target &target);
 
 /// Refuses constants of so many bytes in all, if the target cannot address them
 /// or, unless they are external, its linkers cannot place them.

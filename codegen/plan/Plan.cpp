@@ -1,101 +1,62 @@
 #include "codegen/plan/Plan.h"
 
-#include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringSet.h"
 
 namespace rnnc {
 
-bool isKnownOnEntry(const Extent &extent) {
-  bool isKnown = true;
-  extent.forEachSymbol([&](StringRef name) { isKnown &= !isStepSymbol(name); });
-  return isKnown;
+SmallVector<std::pair<StringRef, Steps *>> Plan::getLists() {
+  SmallVector<std::pair<StringRef, Steps *>> lists{{"steps", &steps},
+                                                   {"commit", &commit},
+                                                   {"empty chunk", &emptyChunk},
+                                                   {"reset", &reset}};
+  for (Hazard &hazard : hazards)
+    lists.emplace_back("on overlap", &hazard.copy);
+  if (batch)
+    lists.append({{"load states", &batch->loadStates},
+                  {"store states", &batch->storeStates}});
+  return lists;
 }
 
-Ref Ref::at(const Extent &position) const {
-  Ref row = advance(0, position);
-  row.layout.strides.erase(row.layout.strides.begin());
-  return row;
+void Plan::walk(function_ref<void(Step &)> visit) {
+  for (auto [name, list] : getLists())
+    for (Step &step : *list)
+      step.walk(visit);
 }
 
-Ref Ref::advance(unsigned axis, const Extent &count) const {
-  Ref moved = *this;
-  moved.layout.offset += layout.strides[axis] * count;
-  return moved;
-}
-
-Ref Ref::withLeadingAxis(const Extent &stride) const {
-  Ref stacked = *this;
-  stacked.layout.strides.insert(stacked.layout.strides.begin(), stride);
-  return stacked;
-}
-
-Kernel Kernel::copy(ArrayRef<Extent> shape, const Ref &from, const Ref &to) {
-  Kernel kernel{Shape(shape), 1};
-  kernel.inputs.push_back({0, from});
-  kernel.outputs.push_back({0, to});
-  return kernel;
-}
-
-void Kernel::forEachRef(function_ref<void(Ref &)> visit) {
-  for (Sum &sum : sums) {
-    for (Term &term : sum.terms) {
-      for (Ref *ref :
-           {&term.lhs, &term.rhs, &term.lhsScale, &term.rhsScale, &term.early})
-        if (*ref)
-          visit(*ref);
-    }
-    if (sum.init)
-      visit(sum.init);
+static void visitKernels(Steps &steps, Scan *cellOf,
+                         Plan::KernelVisitor visit) {
+  for (Step &step : steps) {
+    if (step.getIf<Kernel>())
+      visit(step, cellOf);
+    auto *scan = step.getIf<Scan>();
+    const bool runsOnce =
+        step.getIf<Group>() || step.getIf<Phase>() || step.getIf<Team>();
+    step.forEachBody([&](Steps &body) {
+      visitKernels(body,
+                   scan && &body == &scan->body ? scan
+                   : runsOnce                   ? cellOf
+                                                : nullptr,
+                   visit);
+    });
   }
-  for (Transfer &transfer : llvm::concat<Transfer>(inputs, outputs))
-    visit(transfer.ref);
 }
 
-void Step::forEachBody(function_ref<void(Steps &)> visit) {
-  this->visit(llvm::makeVisitor(
-      [&](Branch &branch) { visit(branch.then), visit(branch.otherwise); },
-      [](Kernel &) {}, [](Let &) {}, [](Write &) {}, [](Sort &) {},
-      [](Quantize &) {}, [&](auto &step) { visit(step.body); }));
-}
-
-void Step::forEachRef(function_ref<void(Ref &)> visit) {
-  this->visit(llvm::makeVisitor(
-      [&](Kernel &kernel) { kernel.forEachRef(visit); },
-      [&](While &loop) { visit(loop.guard); },
-      [&](Read &read) { visit(read.source); },
-      [&](Write &write) { visit(write.target); },
-      [&](Team &team) { visit(team.pool); },
-      [&](Branch &branch) { visit(branch.condition); },
-      [&](Sort &sort) { visit(sort.keys), visit(sort.order); },
-      [&](Quantize &row) {
-        visit(row.source), visit(row.target), visit(row.scale);
-        if (row.shifts)
-          visit(row.shifts);
-      },
-      [](auto &) {}));
-}
-
-void Step::walk(function_ref<void(Step &)> visit) {
-  visit(*this);
-  forEachBody([&](Steps &body) {
-    for (Step &inner : body)
-      inner.walk(visit);
-  });
-}
-
-SmallVector<Kernel *> Step::getSlices() {
-  SmallVector<Kernel *> slices{getIf<Kernel>()};
-  if (auto *phase = getIf<Phase>())
-    for (Step &part : phase->body)
-      if (Steps &body = part.getIf<Group>()->body; body.size() == 1)
-        slices.push_back(body[0].getIf<Kernel>());
-  llvm::erase(slices, nullptr);
-  return slices;
+void Plan::forEachKernel(KernelVisitor visit) {
+  for (auto [name, list] : getLists())
+    visitKernels(*list, nullptr, visit);
 }
 
 Ref Plan::allocate(Type element, ArrayRef<Extent> shape) {
   return {addBuffer({Buffer::Kind::Workspace, element, Shape(shape)}),
           Layout::rowMajor(shape)};
+}
+
+SmallVector<unsigned> Plan::getBoundInputs() const {
+  SmallVector<unsigned> bound;
+  for (const Binding &binding : bindings)
+    if (!llvm::is_contained(bound, binding.source.buffer->index))
+      bound.push_back(binding.source.buffer->index);
+  return bound;
 }
 
 Extent Plan::getWorkspaceBytes() const {

@@ -119,7 +119,7 @@ void Planner::planOperation(Operation *op, Steps &steps) {
       .Case([&](ConstantOp constant) {
         const Ref ref = getConstant(constant.getValue());
         ref.buffer->isTrained |= holdsTrainedWeights(constant);
-        ref.buffer->isExternal = isExternal(constant);
+        ref.buffer->externalOrigin = getExternalOrigin(constant.getValue());
         refer(ref);
       })
       .Case([&](IotaOp) { addSpecial(Buffer::Kind::Iota, {1}); })
@@ -243,6 +243,7 @@ void Planner::planEmptyChunk(func::FuncOp model, func::FuncOp function) {
 }
 
 LogicalResult Planner::planModel(func::FuncOp model, func::FuncOp emptyChunk) {
+  plan.location = model->getParentOp()->getLoc();
   plan.interface = Interface::read(model);
   SmallVector<Ref> results(model.getNumResults());
   auto addPort = [&](const Port &port, Buffer::Kind kind, size_t index) {

@@ -13,39 +13,31 @@ static Extent countMultiplyAdds(Step &step) {
     Extent inside;
     for (Step &inner : body)
       inside += countMultiplyAdds(inner);
-    total = total == 0 ? inside : Extent::max(total, inside);
+    if (inside != 0)
+      total = total == 0 ? inside : Extent::max(total, inside);
   });
-
-  if (auto *guarded = step.getIf<While>())
-    return total * guarded->count;
-  if (auto *read = step.getIf<Read>())
-    return total.substitute(*read->symbol.trySymbol(), read->high);
+  if (auto *scan = step.getIf<Scan>())
+    return total * scan->capacity;
   auto *loop = step.getIf<Loop>();
-  if (!loop)
-    return total;
-  // The sizes of a scan's blocks add up to its length.
-  for (Step &inner : loop->body)
-    if (auto *size = inner.getIf<Let>(); size && size->limit == loop->stride)
-      return total.substitute(*size->symbol.trySymbol(), loop->count);
-  return total * loop->count.ceilDiv(loop->stride);
+  return loop ? total * loop->count : total;
 }
 
-static void groupSteps(Steps &steps, LayerWork &work) {
+static void addClocks(Plan &plan, Steps &steps, Buffer *clocks) {
   for (Step &step : steps) {
     if (step.isTransparent()) {
-      step.forEachBody([&](Steps &body) { groupSteps(body, work); });
+      step.forEachBody([&](Steps &body) { addClocks(plan, body, clocks); });
     } else if (const LocationAttr origin = step.origin) {
-      work[origin] += countMultiplyAdds(step);
-      step = Group{{std::move(step)}};
-      step.origin = origin;
+      auto *layer = plan.timedLayers.try_emplace(origin).first;
+      layer->second += countMultiplyAdds(step);
+      step = Group{{std::move(step)},
+                   {clocks, {layer - plan.timedLayers.begin(), {}}}};
     }
   }
 }
 
-LayerWork groupByLayer(Plan &plan) {
-  LayerWork work;
-  groupSteps(plan.steps, work);
-  return work;
+void addClocks(Plan &plan) {
+  const Type word = IntegerType::get(plan.location.getContext(), 64);
+  addClocks(plan, plan.steps, plan.addBuffer({Buffer::Kind::Clocks, word}));
 }
 
 } // namespace rnnc

@@ -5,17 +5,13 @@
 
 #include "codegen/plan/Plan.h"
 
-#include "llvm/ADT/MapVector.h"
-
 namespace rnnc {
 
-/// The multiply-adds of each node that a plan computes, in the order in which
-/// they run. Where data can end a loop early, they are the most that it may do.
-using LayerWork = llvm::MapVector<Attribute, Extent>;
-
-/// Wraps each step that will be a function of its own in a group with the same
-/// origin, so that the steps that later rewrites add to it count with it.
-LayerWork groupByLayer(Plan &plan);
+/// Wraps each step that will be a function of its own in a group with a clock,
+/// so that the steps that later rewrites add to it count with it. It also fills
+/// in `Plan::timedLayers`, in the order in which they run. Where data can end a
+/// loop early, the multiply-adds are the most that it may do.
+void addClocks(Plan &plan);
 
 } // namespace rnnc
 

@@ -1,6 +1,6 @@
 // Brings a kernel's axes into their simplest form.
 
-#include "codegen/schedule/Schedule.h"
+#include "codegen/schedule/Terms.h"
 
 namespace rnnc {
 

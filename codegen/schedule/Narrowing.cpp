@@ -1,8 +1,9 @@
 #include "codegen/schedule/Narrowing.h"
 
 #include "codegen/plan/Nest.h"
-#include "codegen/schedule/DotShape.h"
-#include "codegen/schedule/Schedule.h"
+#include "codegen/schedule/Guess.h"
+#include "codegen/schedule/Terms.h"
+#include "codegen/target/MicroKernel.h"
 #include "passes/Balancing.h"
 
 #include "llvm/ADT/EquivalenceClasses.h"
@@ -18,8 +19,10 @@ constexpr int64_t kShallowestInt8 = 8;
 namespace {
 /// The weights of one or more terms.
 struct Matrix {
-  const Buffer *source;
+  Buffer *source;
   WeightRows rows;
+  /// Where each weight finds the entry of its column in a list of them.
+  Layout columnLayout;
   /// The constant that tells the code how its columns are balanced: bytes
   /// of shifts for int8, and factors for f16. It is null if they are even.
   Buffer *columns = nullptr;
@@ -56,7 +59,6 @@ private:
 
   Buffer *addConstant(std::vector<char> bytes, Type element, const Buffer &of);
   LogicalResult roundFamily(ArrayRef<Matrix *> family);
-  void arrangeBytes(MutableArrayRef<char> weights) const;
   LogicalResult round(Matrix &matrix, ArrayRef<char> shifts);
 
   Narrowed quantizeOperand(const Kernel &kernel, const Kernel::Term &term,
@@ -75,7 +77,7 @@ private:
   std::map<std::vector<int64_t>, Matrix> matrices;
   /// Matrices that share an operand anywhere must be balanced alike.
   llvm::EquivalenceClasses<Matrix *> families;
-  LetLimits limits;
+  const SymbolLimits limits{plan};
 };
 } // namespace
 
@@ -144,6 +146,16 @@ bool Narrower::suitsInt8(const Kernel &kernel, const Kernel::Term &term) const {
   return hasUnits;
 }
 
+/// Where the term finds the entry of each weight's column in a list of them.
+static Layout getColumnLayout(const Kernel &kernel, const Kernel::Term &term) {
+  Shape shape = getOwnShape(kernel, term.rhs);
+  for (auto [extent, stride] : llvm::zip(shape, term.lhs.layout.strides))
+    if (stride == 0)
+      extent = 1;
+  llvm::append_range(shape, term.depth);
+  return getBroadcastLayout(shape);
+}
+
 /// Gives null for a term that keeps its floats.
 Matrix *Narrower::findMatrix(const Kernel &kernel, const Kernel::Term &term) {
   if (!isPackable(term.rhs, kernel.shape, term.depth) ||
@@ -151,7 +163,7 @@ Matrix *Narrower::findMatrix(const Kernel &kernel, const Kernel::Term &term) {
       term.rhs.buffer->data.size() == sizeof(float) ||
       (type == WeightType::Int8 && !suitsInt8(kernel, term)))
     return nullptr;
-  const Buffer &source = *term.rhs.buffer;
+  Buffer &source = *term.rhs.buffer;
   Shape shape = getOwnShape(kernel, term.rhs);
   llvm::append_range(shape, term.depth);
   WeightRows rows{source.data, term.rhs.layout, *tryStatic(shape), {}};
@@ -168,18 +180,11 @@ Matrix *Narrower::findMatrix(const Kernel &kernel, const Kernel::Term &term) {
   }
   rows.isGroup.pop_back();
   key.push_back(rows.shape.back());
-  return &matrices.try_emplace(std::move(key), Matrix{&source, std::move(rows)})
+  return &matrices
+              .try_emplace(std::move(key),
+                           Matrix{&source, std::move(rows),
+                                  getColumnLayout(kernel, term)})
               .first->second;
-}
-
-/// Where the term finds the entry of each weight's column in a list of them.
-static Layout getColumnLayout(const Kernel &kernel, const Kernel::Term &term) {
-  Shape shape = getOwnShape(kernel, term.rhs);
-  for (auto [extent, stride] : llvm::zip(shape, term.lhs.layout.strides))
-    if (stride == 0)
-      extent = 1;
-  llvm::append_range(shape, term.depth);
-  return getBroadcastLayout(shape);
 }
 
 SmallVector<Narrower::Readers, 2> Narrower::findReaders(Kernel &kernel) {
@@ -236,7 +241,6 @@ static bool isCancelled(const Kernel &kernel, const Kernel::Term &term,
 }
 
 void Narrower::findFamilies(Step &step) {
-  limits.note(step);
   if (auto *kernel = step.getIf<Kernel>())
     for (const Readers &readers : findReaders(*kernel))
       for (auto [term, matrix] : readers) {
@@ -248,17 +252,6 @@ void Narrower::findFamilies(Step &step) {
 //===----------------------------------------------------------------------===//
 // Rounding them
 //===----------------------------------------------------------------------===//
-
-void Narrower::arrangeBytes(MutableArrayRef<char> weights) const {
-  if (target.dotProduct != DotProduct::Dsp)
-    return;
-  // sxtb16 unpacks bytes 0 and 2, which meet the first two operands.
-  for (size_t at = 0; at < weights.size(); at += 4)
-    std::swap(weights[at + 1], weights[at + 2]);
-  if (dot.pairsWeights)
-    for (size_t at = 0; at < weights.size(); at += 2)
-      weights[at + 1] -= static_cast<signed char>(weights[at]) < 0;
-}
 
 Buffer *Narrower::addConstant(std::vector<char> bytes, Type element,
                               const Buffer &of) {
@@ -277,8 +270,9 @@ Buffer *Narrower::addConstant(std::vector<char> bytes, Type element,
 /// Balances and rounds the matrices, unless that would cost their accuracy.
 LogicalResult Narrower::roundFamily(ArrayRef<Matrix *> family) {
   const Buffer &source = *family[0]->source;
-  const bool isExternal = llvm::any_of(
-      family, [](const Matrix *matrix) { return matrix->source->isExternal; });
+  const bool isExternal = llvm::any_of(family, [](const Matrix *matrix) {
+    return matrix->source->isExternal();
+  });
   Balance found;
   if (!isExternal || options.unevenColumns != UnevenColumns::Ignore) {
     const auto rows = llvm::map_to_vector(
@@ -323,25 +317,52 @@ LogicalResult Narrower::roundFamily(ArrayRef<Matrix *> family) {
   return success();
 }
 
+static Derivation::Form arrangeBytes(MutableArrayRef<char> weights,
+                                     const DotShape &dot) {
+  if (!dot.swapsWeights)
+    return Derivation::Form::Byte;
+  for (size_t at = 0; at < weights.size(); at += 4)
+    std::swap(weights[at + 1], weights[at + 2]);
+  if (!dot.pairsWeights)
+    return Derivation::Form::SwappedByte;
+  for (size_t at = 0; at < weights.size(); at += 2)
+    weights[at + 1] -= static_cast<signed char>(weights[at]) < 0;
+  return Derivation::Form::PairedByte;
+}
+
 LogicalResult Narrower::round(Matrix &matrix, ArrayRef<char> shifts) {
-  const Buffer &source = *matrix.source;
-  const int64_t together = type == WeightType::Int8 ? dot.depth : 1;
+  Buffer &source = *matrix.source;
+  Shape padded = toShape(matrix.rows.shape);
+  padded.back() = llvm::alignTo(matrix.rows.shape.back(),
+                                type == WeightType::Int8 ? dot.depth : 1);
   std::optional<RoundedRows> result =
-      roundRows(matrix.rows, shifts,
-                llvm::alignTo(matrix.rows.shape.back(), together), type);
+      roundRows(matrix.rows, shifts, padded.back().getStatic(), type);
   if (!result)
-    return keepFloats(getOrigin(source), source.isExternal, type, Loss::Weight);
+    return keepFloats(getOrigin(source), source.isExternal(), type,
+                      Loss::Weight);
+
   Builder b(source.element.getContext());
+  Derivation rounding{Derivation::Form::Half,
+                      matrix.rows.shape,
+                      {&source, matrix.rows.layout},
+                      Layout::rowMajor(padded)};
   if (type == WeightType::F16) {
     matrix.elements =
         addConstant(std::move(result->elements), b.getF16Type(), source);
   } else {
-    arrangeBytes(result->elements);
+    rounding.form = arrangeBytes(result->elements, dot);
     matrix.elements = addConstant(std::move(result->elements),
                                   b.getIntegerType(8 * dot.depth), source);
     matrix.scales =
         addConstant(std::move(result->scales), b.getF32Type(), source);
+    padded.back() = 1;
+    rounding.scales = {matrix.scales, getBroadcastLayout(padded)};
+    rounding.shifts = {matrix.columns, matrix.columnLayout};
   }
+  if (source.isExternal())
+    for (Buffer *made : {matrix.elements, matrix.scales})
+      if (made)
+        made->madeOf = {rounding};
   return success();
 }
 
@@ -423,8 +444,8 @@ void Narrower::narrow(const Kernel &kernel, const Readers &readers,
 void Narrower::narrow(Steps &steps) {
   for (Step &step : std::exchange(steps, {})) {
     step.forEachBody([&](Steps &body) { narrow(body); });
-    // One function spares a call, and its saving of registers. A kernel of
-    // halves stays where it is, since only there can it look ahead.
+    // Quantising in the kernel's function spares a call, and its saving of
+    // registers.
     Group group;
     Steps &before = type == WeightType::Int8 ? group.body : steps;
     if (auto *kernel = step.getIf<Kernel>())
@@ -440,8 +461,7 @@ void Narrower::narrow(Steps &steps) {
 }
 
 LogicalResult Narrower::run() {
-  for (Step &step : llvm::concat<Step>(plan.steps, plan.emptyChunk))
-    step.walk([&](Step &inner) { findFamilies(inner); });
+  plan.walk([&](Step &step) { findFamilies(step); });
   for (const auto *entry : families)
     if (entry->isLeader() &&
         failed(roundFamily(llvm::to_vector(families.members(*entry)))))

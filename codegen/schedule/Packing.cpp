@@ -5,42 +5,42 @@
 namespace rnnc {
 
 /// Copies one vector of each panel of a constant to its places among the packed
-/// bytes.
+/// bytes: first the whole vectors, and then a last one that is not.
 static void copyPanels(const Ref &from, const Ref &to,
                        ArrayRef<int64_t> extents,
                        const WeightPacker::Panels &panels, int64_t vector,
                        char *bytes) {
   const int64_t span = panels.width * panels.vectors,
                 skip = vector * panels.width;
-  const SmallVector<int64_t> source = *tryStatic(from.layout.strides);
-  const SmallVector<int64_t> target = *tryStatic(to.layout.strides);
   const int64_t size = from.buffer->getElementBytes();
-  const int64_t step = source[panels.axis];
-
-  SmallVector<int64_t> outer(extents), index(extents.size());
-  outer[panels.axis] = llvm::divideCeil(panels.count, span);
-  while (!llvm::is_contained(outer, 0)) {
-    int64_t read = from.layout.offset.getStatic();
-    int64_t write = to.layout.offset.getStatic();
-    const int64_t done = index[panels.axis] * span;
-    for (auto [axis, at] : llvm::enumerate(index)) {
-      const int64_t position = axis == panels.axis ? panels.start + done : at;
-      read += position * source[axis];
-      write += position * target[axis];
-    }
-    for (int64_t lane = 0;
-         lane < std::min(panels.width, panels.count - done - skip); ++lane)
-      std::memcpy(bytes + (write + lane) * size,
-                  from.buffer->data.data() +
-                      (read + (skip + lane) * step) * size,
-                  size);
-
-    size_t axis = index.size();
-    while (axis > 0 && ++index[axis - 1] == outer[axis - 1])
-      index[--axis] = 0;
-    if (axis == 0)
+  const int64_t step = from.layout.strides[panels.axis].getStatic();
+  auto copy = [&](int64_t first, int64_t count, int64_t lanes) {
+    if (count <= 0 || lanes <= 0)
       return;
-  }
+    const int64_t start = panels.start + first * span;
+    Derivation part{Derivation::Form::Copy, SmallVector<int64_t>(extents),
+                    from.advance(panels.axis, start + skip),
+                    to.advance(panels.axis, start).layout};
+    part.shape[panels.axis] = count;
+    part.source.layout.strides[panels.axis] *= span;
+    part.stored.strides[panels.axis] *= span;
+    forEachPosition(part.shape, {part.stored, part.source.layout},
+                    [&](ArrayRef<int64_t> at) {
+                      for (int64_t lane = 0; lane < lanes; ++lane)
+                        std::memcpy(bytes + (at[0] + lane) * size,
+                                    from.buffer->data.data() +
+                                        (at[1] + lane * step) * size,
+                                    size);
+                    });
+    part.shape.push_back(lanes);
+    part.source.layout.strides.push_back(step);
+    part.stored.strides.push_back(1);
+    if (from.buffer->isExternal())
+      to.buffer->madeOf.push_back(std::move(part));
+  };
+  const int64_t whole = (panels.count - skip - panels.width + span) / span;
+  copy(0, whole, panels.width);
+  copy(whole, 1, panels.count - skip - whole * span);
 }
 
 static void flushSubnormals(MutableArrayRef<char> floats) {
@@ -90,32 +90,31 @@ SmallVector<Ref> WeightPacker::pack(ArrayRef<Ref> constants,
     llvm::append_range(key, *tryStatic(constant.layout.strides));
   }
   auto [entry, isNew] = packed.try_emplace(std::move(key));
-  Packed &result = entry->second;
+  Buffer *&buffer = entry->second;
+  MutableArrayRef<char> bytes;
   if (isNew) {
-    result.bytes.resize(size * constants[0].buffer->getElementBytes());
-    result.buffer = {Buffer::Kind::Constant,
-                     constants[0].buffer->element,
-                     {size},
-                     0,
-                     result.bytes};
-    result.buffer.origin = constants[0].buffer->origin;
+    const Buffer &source = *constants[0].buffer;
+    bytes = plan.storage.emplace_back(size * source.getElementBytes());
+    buffer = plan.addBuffer(
+        {Buffer::Kind::Constant, source.element, {size}, 0, bytes});
+    buffer->origin = source.origin;
   }
 
   SmallVector<Ref> refs;
   const int64_t together = panels.together ? panels.together : columns;
   for (int64_t column = 0; column < columns; ++column) {
     const int64_t first = column / together * together;
-    Ref &ref = refs.emplace_back(Ref{&result.buffer, layout});
+    Ref &ref = refs.emplace_back(Ref{buffer, layout});
     ref.layout.offset += first * columnSize + (column - first) * panels.width;
     for (const Extent &stride : rowMajorStrides(depth))
       ref.layout.strides.push_back(stride * panels.width *
                                    std::min(together, columns - first));
     if (isNew)
       copyPanels(constants[column / panels.vectors], ref, extents, panels,
-                 column % panels.vectors, result.bytes.data());
+                 column % panels.vectors, bytes.data());
   }
-  if (isNew && panels.flushes && result.buffer.element.isF32())
-    flushSubnormals(result.bytes);
+  if (isNew && panels.flushes && buffer->element.isF32())
+    flushSubnormals(bytes);
   return refs;
 }
 

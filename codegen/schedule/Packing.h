@@ -3,16 +3,18 @@
 #ifndef RNNC_CODEGEN_SCHEDULE_PACKING_H
 #define RNNC_CODEGEN_SCHEDULE_PACKING_H
 
-#include "codegen/schedule/Schedule.h"
+#include "codegen/plan/Plan.h"
 
 #include <map>
 
 namespace rnnc {
 
-/// Makes and owns the packed weights of a model. Equal requests share a buffer,
+/// Adds packed weights to a plan. Equal requests share a buffer,
 /// so the steps of an unrolled scan do not multiply its weights.
 class WeightPacker {
 public:
+  explicit WeightPacker(Plan &plan) : plan(plan) {}
+
   /// `count` positions along `axis` from `start`, cut into panels of `vectors`
   /// times `width`.
   struct Panels {
@@ -36,11 +38,8 @@ public:
                         ArrayRef<Extent> depth, const Panels &panels);
 
 private:
-  struct Packed {
-    std::vector<char> bytes;
-    Buffer buffer;
-  };
-  std::map<std::vector<int64_t>, Packed> packed;
+  Plan &plan;
+  std::map<std::vector<int64_t>, Buffer *> packed;
 };
 
 } // namespace rnnc

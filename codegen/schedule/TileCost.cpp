@@ -1,6 +1,6 @@
 #include "codegen/schedule/TileCost.h"
 
-#include "codegen/schedule/DotShape.h"
+#include "codegen/target/MicroKernel.h"
 
 namespace rnnc {
 
@@ -33,21 +33,21 @@ double TileCost::Spread::price(const TileSize &tile) const {
 }
 
 TileCost::Spread TileCost::getSpread(const Ref &ref, bool isPacked) const {
-  const Extent &stride = ref.layout.strides[schedule.laneAxis];
-  return {ref.layout.strides[schedule.rowAxis] != 0, stride != 0,
+  const Extent &stride = ref.layout.strides[tiling.laneAxis];
+  return {ref.layout.strides[tiling.rowAxis] != 0, stride != 0,
           isPacked || stride == 0 || stride == 1 ||
               ref.buffer->kind == Buffer::Kind::Iota};
 }
 
-TileCost::TileCost(const Kernel &kernel, const Schedule &schedule,
-                   const Target &target)
-    : schedule(schedule), target(target), epilogue(kernel) {
-  const int64_t lanes = schedule.lanesAlongDepth ? target.lanes : 1;
-  for (const TermGroup &terms : schedule.groups) {
+TileCost::TileCost(const Kernel &kernel, const Tiling &tiling,
+                   const Guess &guess, const Target &target)
+    : tiling(tiling), target(target), epilogue(kernel) {
+  const int64_t lanes = tiling.lanesAlongDepth ? target.lanes : 1;
+  for (const TiledGroup &terms : tiling.groups) {
     Group &group = groups.emplace_back(Group{getSpread(terms.lhs), {}});
-    const int64_t last = guessExtent(terms.depth.back());
+    const int64_t last = terms.likelyDepth;
     group.terms = last / lanes + last % lanes;
-    group.outerTerms = guessExtent(product(ArrayRef(terms.depth).drop_back()));
+    group.outerTerms = guess(product(ArrayRef(terms.depth).drop_back()));
     for (const TermGroup::Member &member : terms.members) {
       if (!member.rhs)
         continue;
@@ -56,7 +56,7 @@ TileCost::TileCost(const Kernel &kernel, const Schedule &schedule,
       group.weightBytes = member.rhs.buffer->getElementBytes();
       group.isWidened = member.rhs.buffer->element != terms.lhs.buffer->element;
     }
-    group.splits = !target.isMicrocontroller && !schedule.lanesAlongDepth &&
+    group.splits = !target.isMicrocontroller && !tiling.lanesAlongDepth &&
                    !group.lhs.alongLanes &&
                    !(terms.scale && getDotShape(target).scalarSums) &&
                    group.weights.size() == terms.members.size() &&
@@ -64,8 +64,8 @@ TileCost::TileCost(const Kernel &kernel, const Schedule &schedule,
                      return weights.alongLanes && !weights.alongRows;
                    });
     group.byLane = target.multipliesByLane && group.splits && !terms.scale;
-    group.canLookAhead = group.splits && terms.members[0].early &&
-                         schedule.laneAxis + 1 == kernel.shape.size();
+    group.canReuseWeights = group.splits && terms.members[0].headStart &&
+                            tiling.laneAxis + 1 == kernel.shape.size();
   }
 
   for (const Kernel::Sum &sum : kernel.sums)
@@ -82,14 +82,14 @@ TileCost::TileCost(const Kernel &kernel, const Schedule &schedule,
 bool TileCost::fits(size_t index, const TileSize &tile,
                     const Sweep &sweep) const {
   const Group &group = groups[index];
-  const TermGroup &terms = schedule.groups[index];
-  const int64_t steps = sweep.looksAhead ? 2 : 1;
+  const TiledGroup &terms = tiling.groups[index];
+  const int64_t steps = sweep.reusesWeights ? 2 : 1;
   const double sums = steps * tile.rows * sweep.columns;
   if (tile.rows * tile.vectors * steps == 1 && !group.splits)
     return true;
   if (const unsigned most = getDotShape(target).scalarSums; most && terms.scale)
     return sums * target.lanes <= most &&
-           (target.dotProduct != DotProduct::Thumb1 || tile.rows == 1);
+           (!getDotShape(target).hasOwnLoop || tile.rows == 1);
 
   double right = group.splits ? sweep.columns : 0;
   for (const Spread &weights : group.weights)
@@ -113,7 +113,7 @@ bool TileCost::fits(size_t index, const TileSize &tile,
 double TileCost::pricePass(size_t index, const TileSize &tile,
                            const Sweep &sweep, unsigned steps) const {
   const Group &group = groups[index];
-  const TermGroup &terms = schedule.groups[index];
+  const TiledGroup &terms = tiling.groups[index];
   const bool inPairs = group.splits && !terms.scale && tile.vectors == 1 &&
                        sweep.columns % 2 == 0 &&
                        fillsHalfAVector(tile.width, target);
@@ -133,11 +133,11 @@ double TileCost::pricePass(size_t index, const TileSize &tile,
   }
   const double arithmetic =
       (terms.scale ? 2 * sums : sums) + (group.isWidened ? vectors : 0);
-  const int64_t lanes = schedule.lanesAlongDepth ? target.lanes : 1;
+  const int64_t lanes = tiling.lanesAlongDepth ? target.lanes : 1;
   const double stream =
       tile.distance * elements * lanes * group.weightBytes / 32;
   const unsigned parts =
-      choosePartialSums(terms, sums, lanes, sweep.looksAhead, target);
+      terms.countPartialSums(sums, lanes, sweep.reusesWeights, target);
   const double latency =
       terms.scale ? 0 : static_cast<double>(target.chains) / parts;
 
@@ -147,21 +147,21 @@ double TileCost::pricePass(size_t index, const TileSize &tile,
                           : std::max({arithmetic, issued, latency, stream}) +
                                 issued / 8 + stream / 4;
   return group.outerTerms * group.terms * each + (parts - 1) * sums +
-         (schedule.lanesAlongDepth ? kLaneSumCost * sums : 0);
+         (tiling.lanesAlongDepth ? kLaneSumCost * sums : 0);
 }
 
 double TileCost::priceSweep(size_t index, const TileSize &tile,
                             const Sweep &sweep) const {
-  const int64_t columns = schedule.groups[index].members.size() * tile.vectors;
+  const int64_t columns = tiling.groups[index].members.size() * tile.vectors;
   double cost = 0;
   for (int64_t done = 0; done < columns; done += sweep.columns) {
     const Sweep pass{
         static_cast<unsigned>(std::min<int64_t>(sweep.columns, columns - done)),
-        sweep.looksAhead};
+        sweep.reusesWeights};
     // Sums that wait for their turn, or for the next step, go through memory.
     const double parking = kTileCost + 2.0 * tile.rows * pass.columns;
     cost += done ? parking : 0;
-    if (!sweep.looksAhead) {
+    if (!sweep.reusesWeights) {
       cost += pricePass(index, tile, pass, 1);
       continue;
     }
@@ -176,14 +176,14 @@ double TileCost::priceSweep(size_t index, const TileSize &tile,
 TileCost::Choice TileCost::chooseSweep(size_t index,
                                        const TileSize &tile) const {
   const Group &group = groups[index];
-  const unsigned columns = schedule.groups[index].members.size() * tile.vectors;
+  const unsigned columns = tiling.groups[index].members.size() * tile.vectors;
   Choice best{{columns}, std::numeric_limits<double>::infinity()};
-  for (bool looksAhead : {false, true}) {
-    if (looksAhead && !group.canLookAhead)
+  for (bool reusesWeights : {false, true}) {
+    if (reusesWeights && !group.canReuseWeights)
       break;
     for (unsigned passes = 1; passes <= (group.splits ? columns : 1);
          ++passes) {
-      const Sweep sweep{llvm::divideCeil(columns, passes), looksAhead};
+      const Sweep sweep{llvm::divideCeil(columns, passes), reusesWeights};
       if (!fits(index, tile, sweep))
         continue;
       if (const double cost = priceSweep(index, tile, sweep); cost < best.cost)

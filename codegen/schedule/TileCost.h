@@ -1,17 +1,14 @@
 // What one tile costs, in issue slots. A core is taken to have two a cycle for
-// arithmetic and two for loads; only the ranking matters.
+// arithmetic and two for loads.
 
 #ifndef RNNC_CODEGEN_SCHEDULE_TILECOST_H
 #define RNNC_CODEGEN_SCHEDULE_TILECOST_H
 
-#include "codegen/schedule/Schedule.h"
+#include "codegen/schedule/Tiling.h"
 
 namespace rnnc {
 
-/// Whether two members can share a vector in a remainder of so many positions.
-inline bool fillsHalfAVector(int64_t positions, const Target &target) {
-  return target.lanes >= 8 && positions > 1 && 2 * positions <= target.lanes;
-}
+constexpr double kSlotsPerCycle = 2;
 
 /// What the maps of a kernel do for each vector.
 struct EpilogueCost {
@@ -33,7 +30,7 @@ struct TileSize {
 /// Prices tiles for one choice of axes.
 class TileCost {
 public:
-  TileCost(const Kernel &kernel, const Schedule &schedule,
+  TileCost(const Kernel &kernel, const Tiling &tiling, const Guess &guess,
            const Target &target);
 
   struct Choice {
@@ -66,7 +63,7 @@ private:
     bool isWidened = false;
     /// Whether columns can take turns, as in a plain matrix product.
     bool splits = false;
-    bool canLookAhead = false;
+    bool canReuseWeights = false;
     /// Whether one load of an operand serves a term for each of its lanes.
     bool byLane = false;
   };
@@ -78,7 +75,7 @@ private:
   double priceSweep(size_t group, const TileSize &tile,
                     const Sweep &sweep) const;
 
-  const Schedule &schedule;
+  const Tiling &tiling;
   const Target &target;
   SmallVector<Group, 2> groups;
   SmallVector<Spread> loads, stores;

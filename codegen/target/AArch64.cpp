@@ -7,7 +7,6 @@
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/Module.h"
-#include "llvm/Support/TargetSelect.h"
 #include "llvm/TargetParser/AArch64TargetParser.h"
 
 namespace rnnc {
@@ -16,14 +15,35 @@ constexpr Architecture::Name kAArch64Names[] = {
     {"aarch64", "any 64-bit Arm, with NEON"},
 };
 
+constexpr FloatControl kFpcr{"llvm.aarch64.get.fpcr", "llvm.aarch64.set.fpcr",
+                             /*bits=*/64, /*kept=*/0, /*plain=*/0};
+
 namespace {
+/// `sdot` adds four products of bytes to each lane.
+struct NeonDotKernel : MicroKernel {
+  DotShape getDotShape(const Target &) const override {
+    DotShape shape{4, 8};
+    shape.hasLatency = true;
+    return shape;
+  }
+
+  Value emitDot(Builder &b, const Target &target, Value sums, Value operands,
+                Value weights) const override {
+    if (countLanes(sums) != 4)
+      return MicroKernel::emitDot(b, target, sums, operands, weights);
+    return callIntrinsic(
+        b, "llvm.aarch64.neon.sdot", sums.getType(),
+        {sums, regroup(b, weights, 8), regroup(b, operands, 8)});
+  }
+};
+
 /// Beyond Armv8.0, only the dot product helps a model.
 struct AArch64Extensions : Extensions {
   static constexpr ExtensionSet kDotProduct = 1;
 
   ExtensionSet getUsable(const Target &target,
                          bool multipliesIntegers) const override {
-    return multipliesIntegers && target.dotProduct == DotProduct::Neon
+    return multipliesIntegers && CpuFeatures(target).has("dotprod")
                ? kDotProduct
                : 0;
   }
@@ -45,7 +65,6 @@ struct AArch64Extensions : Extensions {
   llvm::Value *emitProbe(llvm::IRBuilderBase &b, const Target &,
                          ExtensionSet) const override {
     constexpr uint64_t kDotProductField = uint64_t{0xf} << 44;
-    LLVMInitializeAArch64AsmParser();
     llvm::Value *attributes = b.CreateCall(llvm::InlineAsm::get(
         llvm::FunctionType::get(b.getInt64Ty(), false),
         "mrs $0, ID_AA64ISAR0_EL1", "=r", /*hasSideEffects=*/true));
@@ -61,12 +80,7 @@ struct AArch64Architecture : Architecture {
            triple.getEnvironment() != llvm::Triple::GNUILP32;
   }
 
-  void registerBackend() const override {
-    LLVMInitializeAArch64TargetInfo();
-    LLVMInitializeAArch64Target();
-    LLVMInitializeAArch64TargetMC();
-    LLVMInitializeAArch64AsmPrinter();
-  }
+  StringRef getDescription() const override { return "64-bit Arm"; }
 
   ArrayRef<Name> getNames() const override { return kAArch64Names; }
 
@@ -98,9 +112,9 @@ struct AArch64Architecture : Architecture {
     target.registers = 32;
     target.fusesMultiplyAdd = target.convertsHalves = true;
     target.multipliesByLane = true;
-    target.dotProduct =
-        features.has("dotprod") ? DotProduct::Neon : DotProduct::None;
-    target.floatControl = FloatControl::Fpcr;
+    if (features.has("dotprod"))
+      target.microKernel = std::make_shared<NeonDotKernel>();
+    target.floatControl = kFpcr;
     return llvm::Error::success();
   }
 

@@ -2,17 +2,30 @@
 
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
+#include "llvm/Support/TargetSelect.h"
 
 namespace rnnc {
 
 ArrayRef<const Architecture *> Architecture::getAll() {
-  // AArch64 comes before Arm, which also knows the 64-bit cores' names.
   static const Architecture *const all[] = {
-      &getX86Architecture(),         &getAArch64Architecture(),
-      &getArmArchitecture(),         &getRiscVArchitecture(),
-      &getWebAssemblyArchitecture(),
+#define RNNC_FAMILY(NAME, BACK_END) &get##NAME##Architecture(),
+#include "codegen/target/Families.def"
+#undef RNNC_FAMILY
   };
   return all;
+}
+
+void Architecture::registerBackend() const {
+#define RNNC_FAMILY(NAME, BACK_END)                                            \
+  if (this == &get##NAME##Architecture()) {                                    \
+    LLVMInitialize##BACK_END##TargetInfo();                                    \
+    LLVMInitialize##BACK_END##Target();                                        \
+    LLVMInitialize##BACK_END##TargetMC();                                      \
+    LLVMInitialize##BACK_END##AsmPrinter();                                    \
+    LLVMInitialize##BACK_END##AsmParser();                                     \
+  }
+#include "codegen/target/Families.def"
+#undef RNNC_FAMILY
 }
 
 const Architecture *Architecture::find(const llvm::Triple &triple) {

@@ -1,10 +1,11 @@
 // All that differs between families of machines. Each family is one file, and
-// one row in Architecture.cpp.
+// one line in Families.def.
 
 #ifndef RNNC_CODEGEN_TARGET_ARCHITECTURE_H
 #define RNNC_CODEGEN_TARGET_ARCHITECTURE_H
 
 #include "codegen/target/Extensions.h"
+#include "codegen/target/MicroKernel.h"
 
 #include "llvm/ADT/StringMap.h"
 #include "llvm/TargetParser/Triple.h"
@@ -78,8 +79,12 @@ public:
 
   virtual ~Architecture() = default;
 
+  /// Readies the back end of LLVM that the family needs.
+  void registerBackend() const;
+
   virtual bool covers(const llvm::Triple &triple) const = 0;
-  virtual void registerBackend() const = 0;
+  /// As a message names its machines, such as "64-bit x86".
+  virtual StringRef getDescription() const = 0;
   virtual ArrayRef<Name> getNames() const = 0;
   /// The triple that a name or a CPU stands for, or nothing if it is not ours.
   virtual std::string getTripleFor(StringRef name) const = 0;
@@ -94,6 +99,8 @@ public:
   virtual void configure(const Target &, llvm::TargetOptions &) const {}
   /// Adds the flags and attributes that the architecture's ABI asks for.
   virtual void annotate(const Target &, llvm::Module &) const {}
+  /// Works around faults of LLVM's back end, in the optimised module.
+  virtual void avoidFaults(const Target &, llvm::Module &) const {}
   /// Null if the code cannot ask what its processor has.
   virtual const Extensions *getExtensions(const Target &) const {
     return nullptr;
@@ -107,11 +114,10 @@ public:
   }
 };
 
-const Architecture &getAArch64Architecture();
-const Architecture &getArmArchitecture();
-const Architecture &getRiscVArchitecture();
-const Architecture &getWebAssemblyArchitecture();
-const Architecture &getX86Architecture();
+#define RNNC_FAMILY(NAME, BACK_END)                                            \
+  const Architecture &get##NAME##Architecture();
+#include "codegen/target/Families.def"
+#undef RNNC_FAMILY
 
 /// Whether the code is for firmware: ELF, with no operating system under it.
 bool isBareMetal(const Target &target);

@@ -1,15 +1,20 @@
 // 32-bit Arm: the Cortex-M cores, and Cortex-A and -R from Armv6 on.
 
-#include "codegen/target/Architecture.h"
+#include "codegen/target/ArmKernels.h"
+#include "codegen/target/HeliumComparisons.h"
 
 #include "llvm/IR/Module.h"
-#include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetOptions.h"
 #include "llvm/TargetParser/ARMTargetParser.h"
 
 namespace arm = llvm::ARM;
 
 namespace rnnc {
+
+/// The mode is the half format, default NaN, flushing, rounding and traps. The
+/// rest of FPSCR holds flags, and Helium's loop state.
+constexpr FloatControl kFpscr{"llvm.arm.get.fpscr", "llvm.arm.set.fpscr",
+                              /*bits=*/32, /*kept=*/~0x07c89f00, /*plain=*/0};
 
 constexpr Architecture::Name kArmNames[] = {
     {"cortex-m0plus", "Cortex-M0+ and M0, which have no FPU"},
@@ -164,13 +169,7 @@ struct ArmArchitecture : Architecture {
            triple.isOSBinFormatELF();
   }
 
-  void registerBackend() const override {
-    LLVMInitializeARMTargetInfo();
-    LLVMInitializeARMTarget();
-    LLVMInitializeARMTargetMC();
-    LLVMInitializeARMAsmPrinter();
-    LLVMInitializeARMAsmParser(); // Some kernels hold inline assembly.
-  }
+  StringRef getDescription() const override { return "32-bit Arm"; }
 
   ArrayRef<Name> getNames() const override { return kArmNames; }
 
@@ -218,15 +217,9 @@ struct ArmArchitecture : Architecture {
     target.hasPlainVectors = neon || helium;
     target.convertsHalves = features.has("fp16");
     target.isMicrocontroller = features.has("mclass");
-    target.loadsRegisterRuns = target.isMicrocontroller && hasFpu && !helium;
-    target.floatControl = hasFpu ? FloatControl::Fpscr : FloatControl::None;
-    if (helium)
-      target.dotProduct = DotProduct::Helium;
-    else if (features.has("dsp") && !neon)
-      target.dotProduct = DotProduct::Dsp;
-    else if (target.isMicrocontroller && !features.has("thumb2") &&
-             !features.has("reserve-r9")) // The loop keeps a sum there.
-      target.dotProduct = DotProduct::Thumb1;
+    target.microKernel = makeArmKernel(target, features);
+    if (hasFpu)
+      target.floatControl = kFpscr;
     return llvm::Error::success();
   }
 
@@ -247,6 +240,11 @@ struct ArmArchitecture : Architecture {
     module.addModuleFlag(llvm::Module::Min, "branch-target-enforcement", 1);
     for (llvm::Function &function : module.getFunctionDefs())
       function.addFnAttr("branch-target-enforcement");
+  }
+
+  void avoidFaults(const Target &target, llvm::Module &module) const override {
+    if (CpuFeatures(target).has("mve.fp"))
+      guardHeliumComparisons(module);
   }
 
   StackRules getStackRules() const override { return {8, 0, 4}; }

@@ -71,6 +71,7 @@ llvm::Expected<Target> parseGpuTarget(StringRef name,
                                       ArrayRef<StringRef> options) {
   Target target;
   target.gpu = name == kGpuNames[0].name ? kAmpere : kHopper;
+  target.microKernel = std::make_shared<MicroKernel>();
   target.fusesMultiplyAdd = true;
   // A wider index takes two registers and two instructions.
   target.indexBits = 32;
@@ -91,6 +92,7 @@ llvm::Expected<Target> parseGpuTarget(StringRef name,
   target.triple = cpu->triple;
   target.cpu = cpu->cpu;
   target.features = cpu->features;
+  target.mostConstantBytes = cpu->mostConstantBytes;
   return target;
 }
 

@@ -4,11 +4,14 @@
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSwitch.h"
-#include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetOptions.h"
 #include "llvm/TargetParser/RISCVTargetParser.h"
 
 namespace rnnc {
+
+/// The mode holds only the direction of rounding, and 1 is to nearest.
+constexpr FloatControl kRoundingMode{"llvm.get.rounding", "llvm.set.rounding",
+                                     /*bits=*/32, /*kept=*/0, /*plain=*/1};
 
 /// The ABI passes in registers the widest floats that the core has, as GCC's
 /// does by default. C compilers spell it `__riscv_float_abi_` and this.
@@ -38,12 +41,7 @@ struct RiscVArchitecture : Architecture {
            triple.isOSBinFormatELF();
   }
 
-  void registerBackend() const override {
-    LLVMInitializeRISCVTargetInfo();
-    LLVMInitializeRISCVTarget();
-    LLVMInitializeRISCVTargetMC();
-    LLVMInitializeRISCVAsmPrinter();
-  }
+  StringRef getDescription() const override { return "RISC-V"; }
 
   ArrayRef<Name> getNames() const override { return {}; }
 
@@ -85,7 +83,7 @@ struct RiscVArchitecture : Architecture {
     target.chains = 4;
     target.fusesMultiplyAdd = target.hasFloatUnit = features.has("f");
     if (target.hasFloatUnit)
-      target.floatControl = FloatControl::Rounding;
+      target.floatControl = kRoundingMode;
     target.isMicrocontroller = !is64 && isBareMetal(target);
     return llvm::Error::success();
   }

@@ -77,13 +77,17 @@ static llvm::Error refuseTargetName(StringRef name, bool isTriple) {
   SmallVector<StringRef> names;
   for (const Architecture::Name &known : getTargetNames())
     names.push_back(known.name);
+  const auto families =
+      llvm::map_range(Architecture::getAll(), [](const Architecture *family) {
+        return family->getDescription();
+      });
   const std::optional<StringRef> nearest = findNearestName(name, names);
   return llvm::createStringError(
       (isTriple ? "rnnc makes no code for '" : "unknown target '") + name +
       "'; " + (nearest ? "did you mean " + nearest->str() + "? The" : "the") +
       " targets are " + llvm::join(names, ", ") +
-      ", and LLVM's CPUs and triples for 64-bit x86, little-endian Arm and "
-      "RISC-V");
+      ", and LLVM's little-endian CPUs and triples for " +
+      llvm::join(families, ", "));
 }
 
 /// Applies the options that every architecture has.
@@ -138,6 +142,7 @@ static llvm::Error applyOptions(Target &target, TargetRequest request,
   target.cpu = request.cpu;
   target.features = llvm::join(request.features, ",");
 
+  target.microKernel = std::make_shared<MicroKernel>();
   if (llvm::Error error = architecture.describe(target, CpuFeatures(target)))
     return error;
   if (llvm::Error error = overrideFields(target, request))

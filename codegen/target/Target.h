@@ -6,42 +6,31 @@
 #include "mlir/Support/LLVM.h"
 #include "llvm/Support/Error.h"
 
+#include <memory>
+#include <optional>
 #include <string>
 
 namespace rnnc {
 using namespace mlir;
 
-/// The instructions that multiply small integers and add up the products.
-enum class DotProduct : uint8_t {
-  /// Plain multiplications and additions.
-  None,
-  /// `pmaddwd`, which LLVM joins to its addition where there is VNNI.
-  X86,
-  /// `i32x4.dot_i16x8_s` of WebAssembly's SIMD128.
-  Wasm,
-  /// `sdot` of AArch64's dot product extension.
-  Neon,
-  /// A loop of plain multiplications that is laid out for Armv6-M's registers.
-  Thumb1,
-  /// `smlad` of the DSP extension of 32-bit Arm.
-  Dsp,
-  /// `vmladava` of Helium.
-  Helium,
+class MicroKernel;
+
+/// The register that holds the floating-point mode. A call sets it to
+/// `(the caller's & kept) | plain | flushing`.
+struct FloatControl {
+  /// LLVM's intrinsics that read and write it, and its width.
+  StringRef getter, setter;
+  unsigned bits;
+  /// `plain` rounds to nearest and traps on nothing.
+  int64_t kept, plain;
+  /// The bits that make subnormal numbers 0, where those are slow.
+  int64_t flushing = 0;
+  /// Whether the intrinsics take the address of the value.
+  bool isByAddress = false;
 };
 
-/// The register that holds the floating-point mode.
-enum class FloatControl : uint8_t {
-  /// There is no mode to set.
-  None,
-  /// MXCSR of x86.
-  Mxcsr,
-  /// FPCR of AArch64.
-  Fpcr,
-  /// FPSCR of 32-bit Arm.
-  Fpscr,
-  /// Any that holds only the direction of rounding, which LLVM can set.
-  Rounding,
-};
+/// JavaScript engines refuse a larger module.
+constexpr int64_t kMaxWasmModuleBytes = 1 << 30;
 
 /// Which threads of a GPU run the steps of a scan together.
 enum class Tier : uint8_t { Block, Cluster, Grid, Tiled };
@@ -80,14 +69,10 @@ struct Target {
   bool hasPlainVectors = false;
   /// Whether one instruction widens halves.
   bool convertsHalves = false;
-  /// Whether it has Arm's `vldm`, which fills a run of float registers.
-  bool loadsRegisterRuns = false;
   /// Whether a multiply-add can take one lane of a vector as a factor.
   bool multipliesByLane = false;
-  DotProduct dotProduct = DotProduct::None;
-  /// The sums that the widest `pmaddwd`, or the like, gives.
-  unsigned pairSumLanes = 4;
-  FloatControl floatControl = FloatControl::None;
+  std::shared_ptr<const MicroKernel> microKernel;
+  std::optional<FloatControl> floatControl;
   /// A core that runs one instruction at a time, from flash, with little RAM.
   /// Schedules then count instructions and ignore the caches.
   bool isMicrocontroller = false;
@@ -99,12 +84,20 @@ struct Target {
   unsigned pointerBits = 64;
   /// Data caches of one core, in bytes.
   int64_t l1Bytes = 32 << 10, l2Bytes = 512 << 10;
+  /// How much a library may hold. Most code reaches its constants by signed
+  /// 32-bit distances.
+  int64_t mostConstantBytes = 2'000'000'000;
   /// With a GPU, `triple` and `cpu` are those of the code that launches.
   std::optional<Gpu> gpu = {};
 
   /// Resolves a name from `getNamedTargets`, or one of LLVM's CPUs or triples.
   /// Options follow after commas, as in `cortex-m33,float-abi=soft,-dsp`.
   static llvm::Expected<Target> parse(StringRef text);
+
+  /// Whether calls run in a mode that takes subnormal numbers for 0.
+  bool flushesSubnormals() const {
+    return floatControl && floatControl->flushing;
+  }
 
   /// Whether code for this target can run in this process.
   bool runsOnHost() const;

@@ -2,8 +2,6 @@
 
 #include "codegen/target/Architecture.h"
 
-#include "llvm/Support/TargetSelect.h"
-
 namespace rnnc {
 
 constexpr Architecture::Name kWebAssemblyNames[] = {
@@ -17,12 +15,7 @@ struct WebAssemblyArchitecture : Architecture {
            triple.isOSBinFormatWasm();
   }
 
-  void registerBackend() const override {
-    LLVMInitializeWebAssemblyTargetInfo();
-    LLVMInitializeWebAssemblyTarget();
-    LLVMInitializeWebAssemblyTargetMC();
-    LLVMInitializeWebAssemblyAsmPrinter();
-  }
+  StringRef getDescription() const override { return "WebAssembly"; }
 
   ArrayRef<Name> getNames() const override { return kWebAssemblyNames; }
 
@@ -50,7 +43,8 @@ struct WebAssemblyArchitecture : Architecture {
     target.registers = 14;
     target.indexBits = target.pointerBits = 32;
     target.isRecompiled = true;
-    target.dotProduct = DotProduct::Wasm;
+    target.microKernel = makePairSumKernel({"llvm.wasm.dot"});
+    target.mostConstantBytes = kMaxWasmModuleBytes;
     return llvm::Error::success();
   }
 

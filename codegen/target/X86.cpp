@@ -4,7 +4,6 @@
 #include "codegen/target/Platform.h"
 
 #include "llvm/IR/Module.h"
-#include "llvm/Support/TargetSelect.h"
 #include "llvm/TargetParser/X86TargetParser.h"
 
 namespace rnnc {
@@ -14,6 +13,18 @@ constexpr Architecture::Name kX86Names[] = {
     {"x86-64-v3", "x86 with AVX2 and FMA"},
     {"x86-64-v4", "x86 with AVX-512"},
 };
+
+constexpr StringRef kX86PairSums[] = {"llvm.x86.sse2.pmadd.wd",
+                                      "llvm.x86.avx2.pmadd.wd",
+                                      "llvm.x86.avx512.pmaddw.d.512"};
+
+/// Many cores take a hundred times as long over a subnormal number, and decayed
+/// weights and the state of a silent stream are full of them. Keeping the
+/// sticky exception flags makes a change of mode cheaper.
+constexpr FloatControl kMxcsr{
+    "llvm.x86.sse.stmxcsr", "llvm.x86.sse.ldmxcsr", /*bits=*/32,
+    /*kept=*/0x3f,          /*plain=*/0x1f80,       /*flushing=*/0x8040,
+    /*isByAddress=*/true};
 
 static bool isX86Cpu(StringRef name) {
   return llvm::X86::parseArchX86(name, /*Only64Bit=*/true) !=
@@ -26,12 +37,7 @@ struct X86Architecture : Architecture {
     return triple.getArch() == llvm::Triple::x86_64 && !triple.isX32();
   }
 
-  void registerBackend() const override {
-    LLVMInitializeX86TargetInfo();
-    LLVMInitializeX86Target();
-    LLVMInitializeX86TargetMC();
-    LLVMInitializeX86AsmPrinter();
-  }
+  StringRef getDescription() const override { return "64-bit x86"; }
 
   ArrayRef<Name> getNames() const override { return kX86Names; }
 
@@ -70,11 +76,16 @@ struct X86Architecture : Architecture {
     target.registers = wide ? 32 : 16;
     target.fusesMultiplyAdd = features.has("fma");
     target.convertsHalves = features.has("f16c");
-    target.dotProduct = DotProduct::X86;
-    target.pairSumLanes = features.has("avx512bw") ? 16
-                          : features.has("avx2")   ? 8
-                                                   : 4;
-    target.floatControl = FloatControl::Mxcsr;
+    const size_t widths = features.has("avx512bw") ? 3
+                          : features.has("avx2")   ? 2
+                                                   : 1;
+    target.microKernel =
+        makePairSumKernel(ArrayRef(kX86PairSums).take_front(widths));
+    target.floatControl = kMxcsr;
+    // ELF has sections for large constants. The limit is then LLVM's, which
+    // counts the bytes of an array in 32 bits.
+    if (llvm::Triple(target.triple).isOSBinFormatELF())
+      target.mostConstantBytes = 4'000'000'000;
     return llvm::Error::success();
   }
 

@@ -1,5 +1,7 @@
 #include "test/codegen/Compiled.h"
 
+#include "codegen/target/MicroKernel.h"
+
 #include "gmock/gmock.h"
 
 namespace rnnc {
@@ -10,8 +12,8 @@ static std::string getTargetError(StringRef text) {
 
 TEST(Target, DescribesTheCortexMCores) {
   EXPECT_FALSE(getTarget("cortex-m0plus").hasFloatUnit);
-  EXPECT_EQ(getTarget("cortex-m4").dotProduct, DotProduct::Dsp);
-  EXPECT_EQ(getTarget("cortex-m33,-dsp").dotProduct, DotProduct::None);
+  EXPECT_GT(getDotShape(getTarget("cortex-m4")).depth, 1U);
+  EXPECT_EQ(getDotShape(getTarget("cortex-m33,-dsp")).depth, 1U);
   EXPECT_EQ(getTarget("cortex-m55").lanes, 4U);
   EXPECT_EQ(getTarget("cortex-m55,-mve").lanes, 1U);
   EXPECT_EQ(getTarget("cortex-m55,float-abi=soft").lanes, 1U);
@@ -30,8 +32,8 @@ TEST(Target, PutsTheFloatAbiInTheTriple) {
 TEST(Target, TakesOnlyWhatATripleOrACpuPromises) {
   EXPECT_EQ(getTarget("arm-linux-gnueabihf").lanes, 1U);
   EXPECT_EQ(getTarget("arm-linux-gnueabihf,fpu=neon").lanes, 4U);
-  EXPECT_NE(getTarget("aarch64").dotProduct, DotProduct::Neon);
-  EXPECT_EQ(getTarget("cortex-a76").dotProduct, DotProduct::Neon);
+  EXPECT_NE(getDotShape(getTarget("aarch64")).operandBits, 8U);
+  EXPECT_EQ(getDotShape(getTarget("cortex-a76")).operandBits, 8U);
   EXPECT_EQ(getTarget("cortex-a53").pointerBits, 64U);
   EXPECT_EQ(getTarget("riscv32-unknown-elf").pointerBits, 32U);
 }

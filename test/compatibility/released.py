@@ -4,8 +4,6 @@ It changes nothing that is there already: that stands for what users have writte
 """
 
 import inspect
-import itertools
-import json
 import pickle
 import re
 import sys
@@ -30,6 +28,9 @@ TENSOR_NAMES = (
     "h0 State_ /enc/input.1 _x unk__7 größe 947 */ class dims NULL size_t INT32_MAX rnnc_x "
     "a.b a/b a_b a_b_2 in out state context time index min max y0 exp signal module final"
 )
+# It has float64 weights, and an epsilon that the first release took for a weight.
+EXACT_HEAD = """guarded = Add(all, tiny)  wide = Cast<to = 11>(guarded)
+  product = MatMul(wide, V)  y = Cast<to = 1>(product)"""
 
 
 def pattern(*shape: int) -> Array:
@@ -45,13 +46,15 @@ class Case:
     kind: str
     weights: str
     target: str
-    hidden: int = 18
     # How large the third feature of the input is, with weights to match.
     unit: float = 1
+    # Whether the head is one that the first release laid out otherwise than later ones.
+    exact: bool = False
+    hidden: int = 18
 
     def __str__(self) -> str:
-        uneven = "-uneven" * (self.unit != 1)
-        return f"{self.kind.lower()}{self.hidden}-{self.weights}-{self.target}{uneven}"
+        suffix = "-uneven" * (self.unit != 1) + "-exact" * self.exact
+        return f"{self.kind.lower()}{self.hidden}-{self.weights}-{self.target}{suffix}"
 
     @property
     def units(self) -> Array:
@@ -67,27 +70,25 @@ class Case:
         text = f"""m (float[time, 1, 9] x, float[1, 1, {hidden}] h)
             => (float[time, 1, 1, 5] y, float[1, 1, {hidden}] hn) {{
           all, hn = {self.kind}<hidden_size = {hidden}>(x, W, R, B, "", h)
-          y = MatMul(all, V)
+          {EXACT_HEAD if self.exact else "y = MatMul(all, V)"}
         }}"""
         shapes = {"W": (1, rows, 9), "R": (1, rows, hidden), "B": (1, 2 * rows), "V": (hidden, 5)}
         tensors = {name: pattern(*shape) * np.float32(gain / 4) for name, shape in shapes.items()}
         tensors["W"] /= self.units
+        if self.exact:
+            tensors |= {"V": tensors["V"].astype(np.float64), "tiny": np.array(1e-40, np.float32)}
         return from_text(path, text, **tensors)
 
-    def find_layout(self, folder: Path) -> str:
-        """Return the digests by which a library tells whether a blob is its own."""
-        rnnc("weights", self.save(folder / "m.onnx"), "-o", folder / "m.weights", *self.flags)
-        return (folder / "m.weights").read_bytes()[12:40].hex()
 
-
-def list_cases(targets: list[str], *hidden: int) -> list[Case]:
-    choices = itertools.product(["LSTM", "GRU"], ["f32", "f16", "int8"], targets)
-    return [Case(kind, weights, target, *hidden) for kind, weights, target in choices]
-
-
-BLOBS = [*list_cases(["x86-64", "cortex-m4", "wasm32"]), Case("GRU", "int8", "cortex-m4", unit=1e5)]
-# Weights that outgrow the caches are packed in other ways. Of these only digests are stored.
-LAYOUTS = list_cases(["x86-64-v3", "x86-64-v4", "aarch64", "cortex-m0plus", "cortex-m55"], 200)
+# The manifests of these do not describe their blobs, since they are the first release's.
+FIRST_BLOBS = [
+    Case("LSTM", "f32", "x86-64"),
+    Case("GRU", "f32", "x86-64", exact=True),
+    Case("GRU", "int8", "x86-64"),
+    Case("GRU", "f16", "wasm32"),
+    Case("LSTM", "int8", "cortex-m4"),
+]
+BLOBS = [*FIRST_BLOBS, Case("GRU", "int8", "cortex-m4", unit=1e5)]
 PICKLED = Case("GRU", "f32", "native")
 
 
@@ -220,11 +221,6 @@ def store(folder: Path) -> None:
         stream = import_module("rnnc").compile(model, stream={"x": 0}).stream()
         stream.run(None, {"x": np.array([1.5, 2])})
         path.write_bytes(pickle.dumps(stream))
-
-    path = STORED / "layouts.json"
-    layouts = json.loads(path.read_text()) if path.exists() else {}
-    layouts |= {str(case): case.find_layout(folder) for case in LAYOUTS if str(case) not in layouts}
-    path.write_text(json.dumps(layouts, indent=2) + "\n")
 
     path = STORED / "names.txt"
     names = list_names(folder).union(path.read_text().splitlines() if path.exists() else [])

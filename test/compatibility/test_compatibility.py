@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from released import BLOBS, LAYOUTS, PICKLED, STORED, Case, list_names, pattern, save_head
+from released import BLOBS, FIRST_BLOBS, PICKLED, STORED, Case, list_names, pattern, save_head
 
 from harness import CC, ROOT, STRICT, Library, assert_close, reference, rnnc, run
 
@@ -53,11 +53,13 @@ def run_c_program(library, target, blob, x, y, bound):
 
 
 @pytest.mark.parametrize("case", BLOBS, ids=str)
-def test_stored_blob_gives_the_right_numbers_in_a_new_library(case, tmp_path):
+def test_upgraded_blob_gives_the_right_numbers_in_a_new_library(case, tmp_path):
     library = Library(case.save(tmp_path / "untrained.onnx", gain=0), tmp_path, *case.flags)
     inputs = {"x": pattern(4, 1, 9) * case.units, "h": np.zeros((1, 1, case.hidden), np.float32)}
     x, y = inputs["x"], reference(case.save(tmp_path / "m.onnx"), inputs)["y"]
-    blob, bound = STORED / f"{case}.weights", BOUNDS[case.weights]
+    blob, bound = tmp_path / "upgraded.weights", BOUNDS[case.weights]
+    stored = ["--upgrade", STORED / f"{case}.weights", "--from", STORED / f"{case}.json"]
+    rnnc("weights", library.model, *stored, "--for", tmp_path / "net.json", "-o", blob)
     assert np.abs(y).max() > 10 * bound
     if case.target == "wasm32":
         arguments = [tmp_path / "net.mjs", blob, json.dumps(x.ravel().tolist())]
@@ -73,7 +75,7 @@ def test_stored_blob_gives_the_right_numbers_in_a_new_library(case, tmp_path):
             assert now | then == now
 
 
-@pytest.mark.parametrize("case", BLOBS, ids=str)
+@pytest.mark.parametrize("case", FIRST_BLOBS, ids=str)
 def test_stored_manifest_still_gets_its_blob(case, tmp_path):
     model, blob = case.save(tmp_path / "m.onnx"), tmp_path / "m.weights"
     rnnc("weights", model, "--for", STORED / f"{case}.json", "-o", blob)
@@ -86,12 +88,6 @@ def test_stored_manifest_gets_no_blob_that_would_lose_a_column(tmp_path):
     done = rnnc("weights", model, "--for", STORED / f"{case}.json", "-o", blob, status=1)
     assert "column 2 of the weights is too small for int8" in done.stderr
     assert not blob.exists()
-
-
-@pytest.mark.parametrize("case", LAYOUTS, ids=str)
-def test_large_weights_are_packed_as_released(case, tmp_path):
-    layouts = json.loads((STORED / "layouts.json").read_text())
-    assert case.find_layout(tmp_path) == layouts[str(case)]
 
 
 def test_pickled_stream_goes_on(tmp_path):

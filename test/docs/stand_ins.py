@@ -35,7 +35,14 @@ def save_wide(path: Path) -> None:
     from_text(path, text, W=weights(1, 1024, 40), R=weights(1, 1024, 256))
 
 
-STAND_INS = {"tagger": save_tagger, "vad": save_vad, "wide": save_wide}
+def save_small(path: Path) -> None:
+    text = """small (float[time, 1, 16] x) => (float[time, 1, 1, 32] y) {
+      y = LSTM<hidden_size = 32>(x, W, R, B)
+    }"""
+    from_text(path, text, W=weights(1, 128, 16), R=weights(1, 128, 32), B=weights(1, 256))
+
+
+STAND_INS = {"small": save_small, "tagger": save_tagger, "vad": save_vad, "wide": save_wide}
 
 if __name__ == "__main__":
     for name in sys.argv[1:]:

@@ -15,7 +15,7 @@ from harness import CC, RNNC, ROOT, Library, Status, assert_close, reference, rn
 from models import Layer, draw_layer, from_text, make_tagger_inputs, noise, weights
 
 TOOLKIT = Path(sysconfig.get_path("purelib")) / "nvidia/cu13"
-# With few multiprocessors, a team takes several rows, and a grid several rounds.
+# With few multiprocessors, a gang takes several rows, and a grid several rounds.
 TIERS = {
     "block": "sm_80,tier=block,sms=2",
     "cluster": "sm_90,tier=cluster,sms=4",

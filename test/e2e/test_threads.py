@@ -91,7 +91,7 @@ LAYERS = {
     "rows": Layer("LSTM", 50, 13, 20, 20),
     "rows, batch first": Layer("RNN", 70, 9, 7, 33, attributes={"layout": 1}),
     "rows of a free batch": Layer("LSTM", "time", "batch", 5, 17),
-    "rows that look ahead": Layer("LSTM", "time", "batch", 2, 48),
+    "rows that reuse weights": Layer("LSTM", "time", "batch", 2, 48),
     "directions": Layer("LSTM", "time", 1, 20, 24, attributes=BOTH_WAYS),
     "directions with lengths": Layer("GRU", 90, 2, 9, 30, {"lengths"}, attributes=BOTH_WAYS),
 }

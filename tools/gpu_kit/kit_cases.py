@@ -120,7 +120,7 @@ def list_cases(target: str, small: bool) -> list[Case]:
     ]
     if small:
         return [*cases, Case("GRU", 64, 1)]
-    # On the grid, a team takes several groups of these sequences.
+    # On the grid, a gang takes several groups of these sequences.
     cases += [Case("GRU", 33, 70, tier, awkward=True, variant="anybatch") for tier in tiers]
     cases += [
         Case("LSTM", 200, 2, "block", awkward=True, variant="global"),

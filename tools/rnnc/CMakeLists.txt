@@ -17,6 +17,7 @@ rnnc_library(RnncTool
   LayerTimes.cpp
   Loader.cpp
   LoaderWeights.cpp
+  ManifestWeights.cpp
   MemoryFlags.cpp
   ModelFlags.cpp
   ModelName.cpp

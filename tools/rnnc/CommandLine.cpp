@@ -128,4 +128,10 @@ bool CommandLine::addModelFlag(StringRef name, StringRef value) {
   return flag && !flag->addOccurrence(0, name, value);
 }
 
+void CommandLine::clearModelFlags() {
+  for (const auto &[name, flag] : OptionsMap)
+    if (findModelFlag(name))
+      flag->reset();
+}
+
 } // namespace rnnc

@@ -28,6 +28,7 @@ public:
   std::vector<std::string> getModelWords() const;
   /// Parses one more of them, and returns whether it is good.
   bool addModelFlag(StringRef name, StringRef value);
+  void clearModelFlags();
 
   /// Holds the flags that all commands with a model share.
   cl::OptionCategory modelCategory{"Model flags"};

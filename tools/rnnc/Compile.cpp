@@ -31,10 +31,17 @@ Examples:
 
 constexpr std::pair<StringLiteral, Level> kLevels[] = {
     {"layers", Level::Layers}, {"scans", Level::Scans},
-    {"stages", Level::Stages}, {"vector", Level::Vector},
-    {"llvm", Level::LLVM},     {"asm", Level::Assembly}};
+    {"stages", Level::Stages}, {"plan", Level::Plan},
+    {"vector", Level::Vector}, {"llvm", Level::LLVM},
+    {"asm", Level::Assembly}};
 
 static Expected<Level> parseLevel(StringRef text) {
+  if (StringRef rewrite = text; rewrite.consume_front("plan:")) {
+    if (llvm::is_contained(getPlanRewrites(), rewrite))
+      return Level::Plan;
+    return usageError("a plan has no rewrite '" + rewrite + "'",
+                      "choose one of " + llvm::join(getPlanRewrites(), ", "));
+  }
   for (auto [name, level] : kLevels)
     if (name == text)
       return level;
@@ -118,7 +125,7 @@ Error compileCommand(CommandLine &line) {
   cl::opt<std::string> emit(
       "emit", cl::value_desc("LEVEL"), cl::sub(line),
       cl::desc("Write no files, and print the model as layers, scans,\n"
-               "stages, vector, llvm or asm"));
+               "stages, plan, vector, llvm or asm"));
   cl::opt<bool> shared(
       "shared", cl::sub(line),
       cl::desc("Also write libNAME.so, for a target that runs Linux"));
@@ -160,7 +167,8 @@ Error compileCommand(CommandLine &line) {
   if (Error error = loader.import())
     return error;
   if (level)
-    return loader.print(*level, llvm::outs());
+    return loader.print(*level, StringRef(emit).split(':').second,
+                        llvm::outs());
   Expected<CompiledModel> model = loader.compile();
   if (!model)
     return model.takeError();

@@ -122,14 +122,14 @@ Expected<CompiledModel> Loader::compile() {
   return std::move(*model);
 }
 
-Error Loader::print(Level level, raw_ostream &os) {
+Error Loader::print(Level level, StringRef rewrite, raw_ostream &os) {
   // The layout that the code expects of a blob is that of the probe values.
   if (compileOptions.externalWeights && level >= Level::Vector) {
     const ScopedDiagnosticHandler quiet = silenceWarnings();
     if (Error error = import(WeightValues::Probe))
       return error;
   }
-  if (failed(printAtLevel(*module, compileOptions, level, os)))
+  if (failed(printAtLevel(*module, compileOptions, level, os, rewrite)))
     return alreadyReported();
   return Error::success();
 }

@@ -48,9 +48,13 @@ public:
 
   /// Each of these consumes the imported function.
   Expected<CompiledModel> compile();
-  Error print(Level level, raw_ostream &os);
+  Error print(Level level, StringRef rewrite, raw_ostream &os);
   Expected<Executable> compileAndLoad();
   Expected<Blob> packWeights();
+  /// Imports the model again, and packs probe values, or `stored` in their
+  /// place.
+  Expected<Blob> packProbe(const StoredWeights *stored = nullptr,
+                           UnevenColumns columns = UnevenColumns::Ignore);
 
   /// As `writeFiles`, and counts the model's files among the inputs.
   Error writeOutputs(StringRef folder, ArrayRef<OutputFile> files,

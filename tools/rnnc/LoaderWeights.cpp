@@ -46,6 +46,7 @@ Loader::packBesideProbe(function_ref<FailureOr<Blob>()> compileProbe) {
                    "values, as when one of them decides a shape or a count",
                    "compile without --external-weights");
   blob->seal(structure.digest, (*probe)->getHeader().layout);
+  blob->contents = (*probe)->contents;
   blob->source = describeBlobSource(structure, line);
   return blob;
 }
@@ -53,6 +54,20 @@ Loader::packBesideProbe(function_ref<FailureOr<Blob>()> compileProbe) {
 Expected<Loader::Blob> Loader::packWeights() {
   return packBesideProbe(
       [&] { return rnnc::packWeights(*module, compileOptions); });
+}
+
+Expected<Loader::Blob> Loader::packProbe(const StoredWeights *stored,
+                                         UnevenColumns columns) {
+  const ScopedDiagnosticHandler quiet = silenceWarnings();
+  if (Error error = import(WeightValues::Probe))
+    return error;
+  CompileOptions options = compileOptions;
+  options.storedWeights = stored;
+  options.unevenColumns = columns;
+  FailureOr<Blob> blob = rnnc::packWeights(*module, options);
+  if (failed(blob))
+    return alreadyReported();
+  return *blob;
 }
 
 Expected<CompiledModel> Loader::compileWithoutWeights() {

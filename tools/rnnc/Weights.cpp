@@ -3,6 +3,7 @@
 #include "codegen/emit/WeightsBlob.h"
 #include "codegen/package/Text.h"
 #include "tools/rnnc/Loader.h"
+#include "tools/rnnc/ManifestWeights.h"
 
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Path.h"
@@ -11,77 +12,137 @@ namespace rnnc {
 
 constexpr StringLiteral kWeightsHelp = R"(
 Usage: rnnc weights MODEL --for NAME.json [-o FILE]
+       rnnc weights MODEL --upgrade OLD.weights --from OLD.json --for NAME.json
        rnnc weights MODEL [-o FILE] [FLAG...]
 
 Writes the weights of MODEL as a blob, for a library that was compiled with
 --external-weights from a model of the same structure. --for takes the flags
 from that library's manifest, and refuses a model that does not fit it.
 
+--upgrade takes the weights from a blob instead, and only the structure from
+MODEL. It serves a library that lays them out in another way.
+
 Example:
   rnnc compile amp.onnx -o out --external-weights --target x86-64-v3
   rnnc weights retrained.onnx --for out/amp.json -o retrained.weights
 )";
 
-namespace {
-/// What a manifest says about its library's weights.
-struct ManifestWeights {
-  std::string version, structure, layout, graph;
-  std::vector<std::vector<std::string>> flags, tensors;
-  /// Whether it can balance the columns of int8 weights.
-  bool takesShifts = false;
-};
-} // namespace
+/// Imports the model with the library's flags, and gives the blob that `pack`
+/// makes of it, which must have the library's layout.
+static Expected<Loader::Blob>
+packFor(const ManifestWeights &library, Loader &loader, CommandLine &line,
+        function_ref<Expected<Loader::Blob>()> pack) {
+  std::string difference;
+  for (const bool asFirstRelease : {true, false}) {
+    if (asFirstRelease && !library.contents.arrays.empty())
+      continue;
+    line.clearModelFlags();
+    for (const std::vector<std::string> &flag : library.flags)
+      if (!line.addModelFlag(flag[0], flag[1]))
+        return refusal(library.path,
+                       "this rnnc cannot take its flag --" + flag[0]);
+    line.addModelFlag("external-weights", "true");
+    if (Error error = loader.readFlags())
+      return error;
+    loader.importOptions.asFirstRelease = loader.compileOptions.asFirstRelease =
+        asFirstRelease;
+    if (!library.takesShifts)
+      loader.compileOptions.unevenColumns = UnevenColumns::Refuse;
+    if (Error error = loader.import())
+      return error;
+    if (difference = library.explainDifference(loader.structure);
+        !difference.empty())
+      continue;
+    Expected<Loader::Blob> blob = pack();
+    if (!blob || formatDigest((*blob)->getHeader().layout) == library.layout)
+      return blob;
+  }
+  if (!difference.empty())
+    return refusal(
+        loader.path, "the model does not fit the library: " + difference,
+        "export it as the library's model was, or compile a library for it");
+  return refusal(loader.path,
+                 "the model has the library's structure, but its weights would "
+                 "be laid out in another way",
+                 "give it the same input shapes, and use rnnc " +
+                     library.version +
+                     "; a library for --target native also needs its CPU");
+}
 
-static Expected<ManifestWeights> readManifestWeights(StringRef path) {
+/// Reads the weights back out of a blob, and packs them for another library.
+static Expected<Loader::Blob> upgradeBlob(StringRef path, ManifestWeights from,
+                                          const ManifestWeights &to,
+                                          Loader &loader, CommandLine &line) {
   auto file = llvm::MemoryBuffer::getFile(path);
   if (!file)
     return refusal(path, "cannot be read: " + file.getError().message());
-  const std::optional<llvm::json::Value> manifest =
-      llvm::expectedToOptional(llvm::json::parse((*file)->getBuffer()));
-  const llvm::json::Object *top = manifest ? manifest->getAsObject() : nullptr;
-  const auto version = top ? top->getString("rnnc_version") : std::nullopt;
-  if (!version)
-    return refusal(path, "is not the manifest of a compiled model",
-                   "--for takes the NAME.json that 'rnnc compile' wrote");
-  const llvm::json::Value *entry = top->get("external_weights");
-  if (!entry)
-    return refusal(path, "this library has its weights built in",
-                   "compile it with --external-weights");
+  const ArrayRef<char> bytes((*file)->getBufferStart(),
+                             (*file)->getBufferEnd());
+  const BlobHeader *header = findBlobHeader(bytes);
+  if (!header)
+    return refusal(path, "is not a blob of weights, or is damaged");
+  if (header->version != BlobHeader::kVersion ||
+      formatDigest(header->layout) != from.layout)
+    return refusal(path, "is not a blob for the library of " + from.path,
+                   "--from takes the manifest of the library that loads it");
 
-  ManifestWeights weights;
-  weights.version = version->str();
-  llvm::json::Path::Root root;
-  llvm::json::ObjectMapper mapper(*entry, root);
-  auto isPair = [](const auto &words) { return words.size() == 2; };
-  if (!mapper || !mapper.map("structure", weights.structure) ||
-      !mapper.map("layout", weights.layout) ||
-      !mapper.map("graph", weights.graph) ||
-      !mapper.map("flags", weights.flags) ||
-      !mapper.map("tensors", weights.tensors) ||
-      !mapper.mapOptional("takes_shifts", weights.takesShifts) ||
-      !llvm::all_of(weights.flags, isPair) ||
-      !llvm::all_of(weights.tensors, isPair))
-    return refusal(path, "its 'external_weights' are damaged");
-  return weights;
+  auto packProbe = [&] { return loader.packProbe(); };
+  Loader::Blob probe;
+  if (from.contents.arrays.empty()) {
+    if (Error error = packFor(from, loader, line, packProbe).moveInto(probe))
+      return error;
+    from.contents = probe->contents;
+  } else if (from.structure != to.structure) {
+    return refusal(to.path, "this library is for another model than that of " +
+                                from.path);
+  }
+  if (Error error = packFor(to, loader, line, packProbe).moveInto(probe))
+    return error;
+
+  // Weights that have been rounded alike, with no shifts, lose nothing more.
+  const std::vector<std::string> precision{
+      "weights", getName(loader.compileOptions.weights).str()};
+  const bool hasShifts =
+      from.takesShifts &&
+      static_cast<int64_t>(header->size) == from.contents.arrays[0].bytes &&
+      precision[1] == "int8";
+  const UnevenColumns columns =
+      llvm::is_contained(from.flags, precision) && !hasShifts
+          ? UnevenColumns::Ignore
+      : to.takesShifts ? UnevenColumns::Balance
+                       : UnevenColumns::Refuse;
+
+  // If the filler makes a difference, the new blob needs what the old one
+  // lacks.
+  SmallVector<Loader::Blob> blobs;
+  for (const char filler : {0x3c, 0x3d}) {
+    const std::optional<StoredWeights> stored =
+        from.contents.unpack(bytes.take_front(header->size), filler);
+    if (!stored)
+      return refusal(from.path, "its 'external_weights' are damaged");
+    if (Error error =
+            loader.packProbe(&*stored, columns).moveInto(blobs.emplace_back()))
+      return error;
+  }
+  if (blobs[0]->bytes != blobs[1]->bytes || blobs[0]->code != probe->code)
+    return refusal(
+        path,
+        "lacks weights that the library of " + to.path +
+            " needs, or holds them in a form that cannot be converted",
+        "compile the library with the flags in " + from.path +
+            ", or make the blob from the trained model");
+  blobs[0]->seal(probe->getHeader().structure, probe->getHeader().layout);
+  return blobs[0];
 }
 
-/// Says how the model differs from the library's, if it does.
-static std::string explainDifference(const ModelStructure &model,
-                                     const ManifestWeights &library) {
-  if (formatDigest(model.digest) == library.structure)
-    return "";
-  if (model.weights.size() != library.tensors.size())
-    return llvm::formatv("it has {0} tensors of weights, and the library {1}",
-                         model.weights.size(), library.tensors.size());
-  for (auto [ours, theirs] : llvm::zip(model.weights, library.tensors))
-    if (ours.type != theirs[1])
-      return llvm::formatv("'{0}' is {1}, but the library's '{2}' is {3}",
-                           ours.name, ours.type, theirs[0], theirs[1]);
-  if (formatDigest(model.graphDigest) != library.graph)
-    return "it has other operators, attributes or connections, or another "
-           "opset";
-  return "a constant that is not a weight has another value, such as a shape, "
-         "an exponent or the scalar of a Constant node";
+static Expected<Loader::Blob> packWithGivenFlags(Loader &loader,
+                                                 CommandLine &line) {
+  line.addModelFlag("external-weights", "true");
+  if (Error error = loader.readFlags())
+    return error;
+  if (Error error = loader.import())
+    return error;
+  return loader.packWeights();
 }
 
 Error weightsCommand(CommandLine &line) {
@@ -89,6 +150,12 @@ Error weightsCommand(CommandLine &line) {
   cl::opt<std::string> manifest(
       "for", cl::value_desc("NAME.json"), cl::sub(line),
       cl::desc("The manifest of the library that is to load the blob"));
+  cl::opt<std::string> oldBlob(
+      "upgrade", cl::value_desc("OLD.weights"), cl::sub(line),
+      cl::desc("Convert this blob, and ignore the weights of MODEL"));
+  cl::opt<std::string> oldManifest(
+      "from", cl::value_desc("OLD.json"), cl::sub(line),
+      cl::desc("The manifest of the library that loads the old blob"));
   cl::opt<std::string> output(
       "o", cl::value_desc("FILE"), cl::sub(line),
       cl::desc("The file to write; by default MODEL's stem and .weights"));
@@ -98,46 +165,32 @@ Error weightsCommand(CommandLine &line) {
     output = llvm::sys::path::stem(loader.path).str() + ".weights";
   if (output.empty())
     return usageError("-o needs a file");
+  const bool hasLibrary = manifest.getNumOccurrences(),
+             upgrades = oldBlob.getNumOccurrences();
+  if (upgrades ? !hasLibrary || !oldManifest.getNumOccurrences()
+               : oldManifest.getNumOccurrences())
+    return usageError("--upgrade, --from and --for must be given together");
+  if (const auto given = line.getModelFlags(); hasLibrary && !given.empty())
+    return usageError("--for takes the flags from the manifest, so --" +
+                      given[0].first + " cannot be given");
 
-  std::optional<ManifestWeights> library;
-  if (manifest.getNumOccurrences()) {
-    if (const auto given = line.getModelFlags(); !given.empty())
-      return usageError("--for takes the flags from the manifest, so --" +
-                        given[0].first + " cannot be given");
-    if (Error error = readManifestWeights(manifest).moveInto(library))
-      return error;
-    for (const std::vector<std::string> &flag : library->flags)
-      if (!line.addModelFlag(flag[0], flag[1]))
-        return refusal(manifest, "this rnnc cannot take its flag --" + flag[0]);
-  }
-
-  line.addModelFlag("external-weights", "true");
-  if (Error error = loader.readFlags())
-    return error;
-  if (Error error = loader.import())
-    return error;
-  if (const std::string difference =
-          library ? explainDifference(loader.structure, *library) : "";
-      !difference.empty())
-    return refusal(loader.path,
-                   "the model does not fit the library: " + difference,
-                   "export it as the library's model was, or compile a library "
-                   "for it");
-  const bool takesShifts = !library || library->takesShifts;
-  if (!takesShifts)
-    loader.compileOptions.unevenColumns = UnevenColumns::Refuse;
-  Expected<std::shared_ptr<WeightsBlob>> blob = loader.packWeights();
+  ManifestWeights library, oldLibrary;
+  for (auto [flag, into] :
+       {std::pair(&manifest, &library), std::pair(&oldManifest, &oldLibrary)})
+    if (flag->getNumOccurrences())
+      if (Error error = ManifestWeights::read(*flag).moveInto(*into))
+        return error;
+  Expected<Loader::Blob> blob =
+      upgrades ? upgradeBlob(oldBlob, oldLibrary, library, loader, line)
+      : hasLibrary
+          ? packFor(library, loader, line, [&] { return loader.packWeights(); })
+          : packWithGivenFlags(loader, line);
   if (!blob)
     return blob.takeError();
   const ArrayRef<char> bytes =
-      ArrayRef((*blob)->bytes).drop_back(takesShifts ? 0 : (*blob)->shiftBytes);
-  if (library && formatDigest((*blob)->getHeader().layout) != library->layout)
-    return refusal(loader.path,
-                   "the model has the library's structure, but its weights "
-                   "would be laid out in another way",
-                   "give it the same input shapes, and use rnnc " +
-                       library->version +
-                       "; a library for --target native also needs its CPU");
+      ArrayRef((*blob)->bytes)
+          .drop_back(hasLibrary && !library.takesShifts ? (*blob)->shiftBytes
+                                                        : 0);
 
   const StringRef folder = llvm::sys::path::parent_path(output);
   auto write = [&](raw_ostream &os) {
@@ -147,7 +200,7 @@ Error weightsCommand(CommandLine &line) {
   if (Error error = loader.writeOutputs(
           folder.empty() ? "." : folder,
           {{llvm::sys::path::filename(output).str(), write}},
-          {manifest.getValue()}))
+          {manifest.getValue(), oldManifest.getValue(), oldBlob.getValue()}))
     return error;
   llvm::errs() << llvm::formatv("Wrote {0}: {1} bytes\n", toPrintable(output),
                                 bytes.size());

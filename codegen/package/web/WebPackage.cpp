@@ -4,7 +4,6 @@
 #include "codegen/package/Text.h"
 #include "codegen/package/link/Linker.h"
 #include "codegen/package/web/Templates.h"
-#include "codegen/plan/Limits.h"
 #include "runtime/rnnc_runtime.h"
 
 #include "llvm/Object/Wasm.h"

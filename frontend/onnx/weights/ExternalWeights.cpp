@@ -54,9 +54,16 @@ ImportResult importWithExternalWeights(SourceModel model,
     Block scratch;
     Importer reader(file, context);
     reader.builder.setInsertionPointToStart(&scratch);
+    const auto weights = findStructure(file, structure, options.asFirstRelease);
+    if (options.asFirstRelease)
+      demoteDoubles(file);
     uint64_t origin = 0;
-    for (const onnx::TensorProto *weight : findStructure(file, structure)) {
-      const std::string &name = structure.weights[origin++].name;
+    auto described = structure.weights.begin();
+    for (const onnx::TensorProto *weight : weights) {
+      ++origin;
+      if (!weight)
+        continue;
+      const std::string &name = described++->name;
       if (failed(reader.importTensor(*weight, "the weight " + quote(name))))
         return failure();
       ElementsAttr &constant = file.constants[weight];

@@ -36,7 +36,8 @@ class StructureReader {
 public:
   explicit StructureReader(const ModelFile &file) : file(file) {}
 
-  std::vector<const onnx::TensorProto *> read(ModelStructure &structure);
+  std::vector<const onnx::TensorProto *> read(ModelStructure &structure,
+                                              bool epsilonsAreWeights);
 
 private:
   struct Usage {
@@ -230,7 +231,6 @@ bool StructureReader::isWeight(const onnx::TensorProto &tensor,
                                const Usage &usage) const {
   const std::optional<DType> dtype = toDType(tensor.data_type());
   if (!dtype || usage.isSetting || countStoredElements(tensor) == 0 ||
-      isTinyEpsilon(tensor, file.path) ||
       !(isFloat(*dtype) || *dtype == DType::Int8 || *dtype == DType::UInt8 ||
         usage.isQuantized))
     return false;
@@ -245,7 +245,7 @@ bool StructureReader::isWeight(const onnx::TensorProto &tensor,
 }
 
 std::vector<const onnx::TensorProto *>
-StructureReader::read(ModelStructure &structure) {
+StructureReader::read(ModelStructure &structure, bool epsilonsAreWeights) {
   os << getOpset(file.proto->opset_import()).value_or(1);
   readGraph(file.proto->graph(), nullptr);
   for (const onnx::FunctionProto &function : file.proto->functions()) {
@@ -267,6 +267,11 @@ StructureReader::read(ModelStructure &structure) {
       writeTensor(*tensor);
       continue;
     }
+    if (!epsilonsAreWeights && isTinyEpsilon(*tensor, file.path)) {
+      writeTensor(*tensor);
+      weights.push_back(nullptr);
+      continue;
+    }
     weights.push_back(tensor);
     structure.weights.push_back(
         {tensorNames.at(tensor), describeTensorType(*tensor)});
@@ -279,9 +284,10 @@ StructureReader::read(ModelStructure &structure) {
   return weights;
 }
 
-std::vector<const onnx::TensorProto *>
-findStructure(const ModelFile &file, ModelStructure &structure) {
-  return StructureReader(file).read(structure);
+std::vector<const onnx::TensorProto *> findStructure(const ModelFile &file,
+                                                     ModelStructure &structure,
+                                                     bool epsilonsAreWeights) {
+  return StructureReader(file).read(structure, epsilonsAreWeights);
 }
 
 } // namespace rnnc

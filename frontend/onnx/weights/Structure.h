@@ -17,10 +17,16 @@ void separateWeights(ModelFile &file);
 /// Whether all elements have the same bits.
 bool isUniform(const TensorBytes &tensor);
 
-/// Returns the tensor of each of `structure.weights`. What is wrong with the
-/// model is left for the import to report.
+/// Returns the tensor of each of `structure.weights`. A null stands for each
+/// tiny epsilon that is kept out of them, so that the others keep their probe
+/// values. What is wrong with the model is left for the import to report.
 std::vector<const onnx::TensorProto *> findStructure(const ModelFile &file,
-                                                     ModelStructure &structure);
+                                                     ModelStructure &structure,
+                                                     bool epsilonsAreWeights);
+
+/// Changes every float64 of the model to float32, as the first release
+/// computed.
+void demoteDoubles(ModelFile &file);
 
 /// As the `importModel` of Import.h. `prepare` sees the file first, and reports
 /// its own failure.

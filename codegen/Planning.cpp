@@ -1,0 +1,108 @@
+#include "codegen/Planning.h"
+
+#include "codegen/emit/BlobContents.h"
+#include "codegen/gpu/Launches.h"
+#include "codegen/plan/Limits.h"
+#include "codegen/plan/Profile.h"
+#include "codegen/schedule/FirstRelease.h"
+#include "codegen/schedule/FixedPoint.h"
+#include "codegen/schedule/Hoisting.h"
+#include "codegen/schedule/Narrowing.h"
+#include "codegen/schedule/Tiling.h"
+#include "codegen/schedule/WeightReuse.h"
+#include "codegen/schedule/threads/Distribute.h"
+#include "passes/stream/Stream.h"
+
+namespace rnnc {
+
+namespace {
+struct PlanRewrite {
+  StringLiteral name;
+  LogicalResult (*run)(Plan &plan, const CompileOptions &options);
+};
+} // namespace
+
+/// Makes a table entry of a rewrite that needs only the target, and cannot
+/// fail.
+template <void (*Rewrite)(Plan &, const Target &)>
+static LogicalResult forTarget(Plan &plan, const CompileOptions &options) {
+  Rewrite(plan, options.target);
+  return success();
+}
+
+constexpr PlanRewrite kPlanRewrites[] = {
+    {"start",
+     [](Plan &plan, const CompileOptions &options) {
+       if (options.profile)
+         addClocks(plan);
+       if (options.storedWeights)
+         options.storedWeights->restore(plan);
+       for (Buffer &buffer : plan.buffers)
+         buffer.isTrained |= options.asFirstRelease && buffer.element.isF32();
+       return success();
+     }},
+    {"hoist", forTarget<hoistProducts>},
+    {"threads",
+     [](Plan &plan, const CompileOptions &options) {
+       distributeSteps(plan, options);
+       return success();
+     }},
+    // After the threads, so that each rounds the rows that it reads.
+    {"narrow", narrowWeights},
+    {"fixed-point", forTarget<chooseFixedPoint>},
+    // After the threads, since each reuses the weights of its own units.
+    {"reuse", forTarget<offerWeightReuse>},
+    // The steps of a launch run at once, so their buffers must not share
+    // memory.
+    {"launches",
+     [](Plan &plan, const CompileOptions &options) {
+       if (options.target.gpu)
+         scheduleLaunches(plan, options.target);
+       return success();
+     }},
+    // The limits come before any weights are packed.
+    {"allocate",
+     [](Plan &plan, const CompileOptions &options) {
+       allocateBuffers(plan);
+       return success(
+           succeeded(checkLimits(plan, options.target)) &&
+           succeeded(checkConstantBytes(countConstantBytes(plan),
+                                        options.externalWeights.has_value(),
+                                        options.target, plan.location)));
+     }},
+    // Last, since the allocation adds kernels that copy.
+    {"tiles",
+     [](Plan &plan, const CompileOptions &options) {
+       if (options.target.gpu)
+         scheduleLastLaunches(plan, options.target);
+       else
+         scheduleKernels(
+             plan,
+             Guess(plan, kTypicalExtent,
+                   options.asFirstRelease ? kFirstTileLength : kTypicalLength),
+             options.target);
+       return success();
+     }},
+};
+
+SmallVector<StringRef> getPlanRewrites() {
+  return llvm::map_to_vector(
+      kPlanRewrites,
+      [](const PlanRewrite &rewrite) -> StringRef { return rewrite.name; });
+}
+
+LogicalResult makePlan(ModuleOp stages, const CompileOptions &options,
+                       Plan &plan, StringRef last) {
+  if (failed(planModel(getModel(stages), options.target, plan,
+                       getEmptyChunk(stages))))
+    return failure();
+  for (const PlanRewrite &rewrite : kPlanRewrites) {
+    if (failed(rewrite.run(plan, options)))
+      return failure();
+    if (rewrite.name == last)
+      break;
+  }
+  return verifyPlan(plan);
+}
+
+} // namespace rnnc

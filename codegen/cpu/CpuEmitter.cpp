@@ -1,0 +1,128 @@
+#include "codegen/cpu/CpuEmitter.h"
+
+#include "codegen/cpu/QuantizeEmitter.h"
+#include "codegen/cpu/Tile.h"
+#include "codegen/emit/Captures.h"
+#include "codegen/emit/FloatMode.h"
+#include "codegen/target/MicroKernel.h"
+
+namespace rnnc {
+
+/// Returns an earlier function with the same code, if there is one.
+func::FuncOp CpuEmitter::share(func::FuncOp function) {
+  llvm::hash_code hash = hash_value(function.getFunctionType());
+  function.getBody().walk([&](Operation *op) {
+    hash = llvm::hash_combine(hash, op->getName(), op->hashProperties());
+  });
+  for (func::FuncOp earlier : functions[hash]) {
+    if (OperationEquivalence::isRegionEquivalentTo(
+            &earlier.getBody(), &function.getBody(),
+            OperationEquivalence::IgnoreLocations)) {
+      function.erase();
+      return earlier;
+    }
+  }
+  ++kernels;
+  return functions[hash].emplace_back(function);
+}
+
+static bool keepsSubnormals(Step &step) {
+  if (auto *sort = step.getIf<Sort>())
+    return sort->keepsSubnormals;
+  return step.getIf<Kernel>() && step.getIf<Kernel>()->keepsSubnormals;
+}
+
+/// Null for all steps but kernels, and for a kernel that has no positions.
+static const Tiling *getTiling(const Step &step) {
+  return static_cast<const Tiling *>(step.schedule.get());
+}
+
+static unsigned getLanes(const Step &step, const Target &target) {
+  return getTiling(step) ? getTiling(step)->lanes : target.lanes;
+}
+
+/// A function has one floating-point mode and one width of vector.
+static bool needsOwnFunction(Step &step, const Target &target) {
+  return (keepsSubnormals(step) && target.flushesSubnormals()) ||
+         getLanes(step, target) != target.lanes;
+}
+
+static void emitStep(Emitter &e, Step &step,
+                     function_ref<void(Steps &)> emitBody) {
+  if (const Tiling *tiling = getTiling(step))
+    emitKernel(e, std::get<Kernel>(step), *tiling);
+  else if (auto *row = step.getIf<Quantize>())
+    emitQuantize(e, *row);
+  else if (!step.getIf<Kernel>())
+    emitControl(e, step, emitBody);
+}
+
+void CpuEmitter::emitCall(Emitter &caller, Emitter::Environment &outer,
+                          Step &step) {
+  func::FuncOp function = addFunction("", {}, {});
+  function.setPrivate();
+  Captures captures(function.front(), caller, outer);
+  Target own = target;
+  own.lanes = getLanes(step, target);
+  Emitter e(caller.getContext(), own, captures);
+  e.setInsertionPointToStart(&function.front());
+  std::function<void(Steps &)> emitInline = [&](Steps &steps) {
+    for (Step &inner : steps)
+      if (auto *team = inner.getIf<Team>())
+        emitTeam(e, captures, *team);
+      else if (needsOwnFunction(inner, target))
+        emitCall(e, captures, inner);
+      else
+        emitStep(e, inner, emitInline);
+  };
+  emitStep(e, step, emitInline);
+  if (function.front().empty())
+    return function.erase();
+  func::ReturnOp::create(e);
+  // Only now, since the functions that it calls have taken numbers too.
+  function.setName("kernel" + std::to_string(kernels));
+  function.setType(e.getFunctionType(function.front().getArgumentTypes(), {}));
+  auto call = [&] {
+    func::CallOp::create(caller, share(function), captures.operands);
+  };
+  keepsSubnormals(step) ? withSubnormals(caller, call) : call();
+}
+
+void CpuEmitter::emitTimedCall(Emitter &caller, Emitter::Environment &outer,
+                               Step &step) {
+  Type word = caller.getI64Type();
+  auto readClock = [&] {
+    return callIntrinsic(caller, "llvm.readcyclecounter", word);
+  };
+  Value start = readClock();
+  emitCall(caller, outer, step);
+  Value ticks = arith::SubIOp::create(caller, readClock(), start);
+  Value total = caller.getAddress(std::get<Group>(step).clock);
+  caller.storeTo(total, arith::AddIOp::create(
+                            caller, caller.loadFrom(total, word), ticks));
+}
+
+/// LLVM's time grows faster than the size of a function, so a step with very
+/// many kernels is taken apart. The symbols that it defines stay in the caller.
+static bool staysInCaller(Step &step) {
+  constexpr int64_t kMostKernels = 64;
+  int64_t count = 0;
+  step.walk([&](Step &inner) { count += inner.getIf<Kernel>() != nullptr; });
+  return count > kMostKernels || step.exportsSymbol();
+}
+
+void CpuEmitter::emitCalls(Emitter &caller, Emitter::Environment &outer,
+                           Steps &steps) {
+  auto emitBody = [&](Steps &body) { emitCalls(caller, outer, body); };
+  for (Step &step : steps)
+    if (auto *team = step.getIf<Team>())
+      emitTeam(caller, outer, *team);
+    else if (step.getIf<Group>() && step.getIf<Group>()->clock)
+      emitTimedCall(caller, outer, step);
+    else if (step.isTransparent() || staysInCaller(step))
+      emitStep(caller, step, emitBody);
+    else
+      emitCall(caller, outer, step);
+}
+
+} // namespace rnnc

@@ -1,0 +1,32 @@
+// Emits the steps of a plan as functions for a CPU.
+
+#ifndef RNNC_CODEGEN_CPU_CPUEMITTER_H
+#define RNNC_CODEGEN_CPU_CPUEMITTER_H
+
+#include "codegen/emit/ModuleEmitter.h"
+
+namespace rnnc {
+
+class CpuEmitter : public ModuleEmitter {
+public:
+  using ModuleEmitter::ModuleEmitter;
+
+  /// Emits each step as a function of its own and calls it. Arrays and extents
+  /// are arguments, so steps that differ only in those share a function.
+  void emitCalls(Emitter &caller, Emitter::Environment &outer,
+                 Steps &steps) override;
+
+private:
+  void emitCall(Emitter &caller, Emitter::Environment &outer, Step &step);
+  void emitTimedCall(Emitter &caller, Emitter::Environment &outer, Step &step);
+  // TeamEmitter.cpp
+  void emitTeam(Emitter &caller, Emitter::Environment &outer, Team &team);
+  func::FuncOp share(func::FuncOp function);
+
+  DenseMap<llvm::hash_code, SmallVector<func::FuncOp, 1>> functions;
+  unsigned kernels = 0;
+};
+
+} // namespace rnnc
+
+#endif // RNNC_CODEGEN_CPU_CPUEMITTER_H

@@ -1,0 +1,276 @@
+#include "codegen/cpu/DepthLoop.h"
+
+#include "codegen/emit/VectorMath.h"
+#include "ir/dialect/Scalar.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+#include <map>
+
+namespace rnnc {
+
+namespace {
+struct DepthLoop : DepthPass {
+  /// One load within a step of a sum.
+  struct Factor : Tile::Part {
+    Value value = {};
+  };
+  /// `sums[accumulator] += factors[lhs] * factors[rhs]`; `rhs` may be -1.
+  struct Update {
+    unsigned accumulator;
+    Combiner combiner;
+    int lhs, rhs;
+  };
+  /// What each position along the depth repeats.
+  struct Pattern {
+    SmallVector<Factor> factors;
+    SmallVector<Update> updates;
+  };
+
+  Pattern makePattern(ArrayRef<Ref> operands, int64_t depthLanes) const;
+  void emitUpdates(Pattern pattern, ArrayRef<Extent> position,
+                   ArrayRef<Value> loaded, MutableArrayRef<Value> sums);
+  SmallVector<Value> loadWeights(const Ref &first, int64_t positions);
+  SmallVector<Value> loadOperands(const Factor &operand,
+                                  ArrayRef<Extent> position, int64_t positions);
+  void prefetch(const Ref &weights, const Extent &position, int64_t terms);
+  void emitTerms(Pattern pattern, Shape position, int64_t terms, int64_t stride,
+                 MutableArrayRef<Value> sums);
+  void emitDepth(const Pattern &pattern, const Extent &begin, const Extent &end,
+                 int64_t stride, Shape position, MutableArrayRef<Value> sums);
+};
+} // namespace
+
+/// Each operand is multiplied by the weights of all members.
+DepthLoop::Pattern DepthLoop::makePattern(ArrayRef<Ref> operands,
+                                          int64_t depthLanes) const {
+  Pattern pattern;
+  auto add = [&](const Ref &ref, const TileSlot &slot, int64_t lane) {
+    Factor factor{tile.locate(ref, slot)};
+    if (depthLanes > 1)
+      factor.lanes = {depthLanes, depthLanes, 1};
+    factor.lanes.width *= fold;
+    factor.lanes.count *= fold;
+    if (splitsLanes()) {
+      factor.ref.layout.offset +=
+          factor.lanes.stride * std::min(lane, factor.lanes.count - 1);
+      factor.lanes = {};
+    }
+    const auto *found =
+        llvm::find_if(pattern.factors, [&](const Factor &other) {
+          return other.ref == factor.ref &&
+                 other.lanes.stride == factor.lanes.stride &&
+                 (factor.lanes.stride == 0 ||
+                  other.lanes.count == factor.lanes.count);
+        });
+    const int index = found - pattern.factors.begin();
+    if (found == pattern.factors.end())
+      pattern.factors.push_back(factor);
+    return index;
+  };
+  llvm::SmallDenseSet<int, 16> left, right;
+  const size_t totals = cells.size();
+  for (size_t total = 0; total < operands.size() * totals; ++total) {
+    const Ref &weights = getMember(total).rhs;
+    for (int64_t lane : llvm::seq<int64_t>(splitsLanes() ? tile.width : 1)) {
+      const int lhs = add(operands[total / totals], getSlot(total), lane);
+      const int rhs = weights ? add(weights, getSlot(total), lane) : -1;
+      pattern.updates.push_back({static_cast<unsigned>(pattern.updates.size()),
+                                 getSum(total).combiner, lhs, rhs});
+      left.insert(lhs);
+      right.insert(rhs);
+    }
+  }
+  // Finish with each factor of the larger set before loading the next.
+  llvm::sort(pattern.updates, [&](const Update &a, const Update &b) {
+    if (left.size() > right.size() &&
+        !(e.target.multipliesByLane && streamsWeights() && !group.scale))
+      return std::tie(a.lhs, a.accumulator) < std::tie(b.lhs, b.accumulator);
+    return std::tie(a.rhs, a.accumulator) < std::tie(b.rhs, b.accumulator);
+  });
+  return pattern;
+}
+
+static Ref getAtDepth(Ref ref, ArrayRef<Extent> position) {
+  for (const Extent &at : position)
+    ref = ref.at(at);
+  return ref;
+}
+
+/// `loaded` holds this position's part of the panel, if that is in registers.
+void DepthLoop::emitUpdates(Pattern pattern, ArrayRef<Extent> position,
+                            ArrayRef<Value> loaded,
+                            MutableArrayRef<Value> sums) {
+  auto load = [&](int index) {
+    Factor &factor = pattern.factors[index];
+    if (!factor.value)
+      factor.value = e.load(getAtDepth(factor.ref, position), factor.lanes);
+    return factor.value;
+  };
+  const Extent &first =
+      pattern.factors[pattern.factors.size() > 1].ref.layout.offset;
+  for (const Update &update : pattern.updates) {
+    Value &sum = sums[update.accumulator];
+    Value term = load(update.lhs);
+    if (update.rhs < 0) {
+      sum = buildCombiner(e, update.combiner, sum, term);
+      continue;
+    }
+    const Ref &weights = pattern.factors[update.rhs].ref;
+    Value factor = loaded.empty()
+                       ? load(update.rhs)
+                       : loaded[(weights.layout.offset - first).getStatic()];
+    if (group.scale)
+      sum = e.target.microKernel->emitDot(e, e.target, sum, term, factor);
+    else if (isa<FloatType>(getElementTypeOrSelf(term)))
+      sum = e.multiplyAdd(
+          term,
+          factor.getType() != term.getType() ? widenHalves(e, factor) : factor,
+          sum);
+    else
+      sum =
+          arith::AddIOp::create(e, sum, arith::MulIOp::create(e, term, factor));
+  }
+}
+
+/// Loads the weights of the next few positions at once. Gives nothing where
+/// they are to be loaded one by one.
+SmallVector<Value> DepthLoop::loadWeights(const Ref &first, int64_t positions) {
+  const int64_t each = group.members.size() * tile.getVectors();
+  if (e.target.lanes != 1 || !streamsWeights())
+    return {};
+  return e.target.microKernel->loadWeights(
+      e, e.target, [&] { return e.getAddress(first); }, first.buffer->element,
+      /*isInt8=*/bool(group.scale), each, positions);
+}
+
+/// Loads an operand for the next few positions at once: as a vector where a
+/// product can take a lane, or in the target's own way.
+SmallVector<Value> DepthLoop::loadOperands(const Factor &operand,
+                                           ArrayRef<Extent> position,
+                                           int64_t positions) {
+  const int64_t width = operand.lanes.width;
+  if (operand.lanes.stride != 0 || width == 1 ||
+      operand.ref.buffer->kind == Buffer::Kind::Constant ||
+      !operand.ref.buffer->element.isF32() ||
+      operand.ref.layout.strides.back() != 1)
+    return {};
+  const Ref first = getAtDepth(operand.ref, position);
+  if (!e.target.multipliesByLane || positions < width)
+    return e.target.microKernel->loadOperands(
+        e, [&] { return e.getAddress(first); }, positions, width);
+  Value all = e.load(first, {width, width, 1});
+  SmallVector<Value> operands;
+  for (int64_t lane = 0; lane < width; ++lane)
+    operands.push_back(vector::ShuffleOp::create(
+        e, all, all, SmallVector<int64_t>(width, lane)));
+  return operands;
+}
+
+/// Asks for this tile's share of what the same terms read in the next panel.
+void DepthLoop::prefetch(const Ref &weights, const Extent &position,
+                         int64_t terms) {
+  const Tiling &tiling = tile.tiling;
+  if (!tiling.prefetchers || tile.nextPanel == 0 || tile.rows != tiling.rows ||
+      reusesWeights() || group.depth.size() != 1 || !streamsWeights())
+    return;
+  const int64_t share = llvm::divideCeil(weights.layout.strides[0].getStatic(),
+                                         tiling.prefetchers);
+  const Extent turn =
+      tile.origin[tiling.rowAxis].floorDiv(tiling.rows).mod(tiling.prefetchers);
+  Ref ahead = weights.at(0);
+  ahead.layout.offset +=
+      group.members[0].rhs.layout.strides[tiling.laneAxis] * tile.nextPanel +
+      (turn * group.depth[0] + position) * share;
+  const int64_t line = kBufferAlignment / weights.buffer->getElementBytes();
+  for (int64_t done = 0; done < terms * share;
+       done += line, ahead.layout.offset += line)
+    LLVM::Prefetch::create(e, e.getAddress(ahead), /*rw=*/0, /*hint=*/2,
+                           /*cache=*/1);
+}
+
+/// Writes out so many terms, from `position` on.
+void DepthLoop::emitTerms(Pattern pattern, Shape position, int64_t terms,
+                          int64_t stride, MutableArrayRef<Value> sums) {
+  const int64_t count = pattern.updates.size(), parts = sums.size() / count;
+  const int64_t each = group.members.size() * tile.getVectors();
+  if (pattern.factors.size() > 1)
+    prefetch(pattern.factors[1].ref, position.back(), terms);
+  SmallVector<Value> weights;
+  std::map<int, SmallVector<Value>> operands;
+  for (const Update &update : pattern.updates)
+    operands.try_emplace(update.lhs);
+  for (int64_t term = 0; term < terms; ++term, position.back() += stride) {
+    for (auto &[index, next] : operands) {
+      if (next.empty())
+        next = loadOperands(pattern.factors[index], position, terms - term);
+      pattern.factors[index].value = next.empty() ? Value() : next.front();
+      if (!next.empty())
+        next.erase(next.begin());
+    }
+    if (weights.empty() && pattern.factors.size() > 1)
+      weights = loadWeights(getAtDepth(pattern.factors[1].ref, position),
+                            terms - term);
+
+    emitUpdates(pattern, position, weights,
+                sums.slice(term % parts * count, count));
+
+    if (!weights.empty())
+      weights.erase(weights.begin(), weights.begin() + each);
+  }
+}
+
+/// Loops over the depth, whose last axis runs from `begin` to `end`.
+void DepthLoop::emitDepth(const Pattern &pattern, const Extent &begin,
+                          const Extent &end, int64_t stride, Shape position,
+                          MutableArrayRef<Value> sums) {
+  ArrayRef<Extent> depth = group.depth;
+  const int64_t count = pattern.updates.size();
+  position.emplace_back();
+  if (position.size() < depth.size()) {
+    const Extent &extent = depth[position.size() - 1];
+    auto emitRest = [&](const Extent &at, MutableArrayRef<Value> carried) {
+      position.back() = at;
+      emitDepth(pattern, begin, end, stride, position, carried);
+    };
+    if (product(depth).staticOr(group.writtenOut + 1) * count >
+            group.writtenOut * stride ||
+        !tryStatic(depth))
+      return e.loop(0, extent, 1, sums, emitRest);
+    for (int64_t at = 0; at < extent.getStatic(); ++at)
+      emitRest(at, sums);
+    return;
+  }
+
+  auto run = [&](const Extent &from, const Extent &to, int64_t unroll) {
+    e.loop(from, to, unroll * stride, sums,
+           [&](const Extent &start, MutableArrayRef<Value> carried) {
+             position.back() = start;
+             emitTerms(pattern, position, unroll, stride, carried);
+           });
+  };
+  const Extent terms = (end - begin).floorDiv(stride);
+  if (terms.isStatic() && terms.getStatic() * count <= group.writtenOut)
+    return run(begin, end, terms.getStatic());
+
+  const int64_t unroll =
+      sums.size() / count *
+      llvm::bit_floor(std::max<uint64_t>(
+          e.target.multipliesByLane && sums.size() == static_cast<size_t>(count)
+              ? e.target.lanes
+              : 1,
+          group.loopBody / sums.size()));
+  const Extent rest = terms.mod(unroll), whole = end - rest * stride;
+  run(begin, whole, unroll);
+  run(whole, end, rest.staticOr(1));
+}
+
+void emitDepthLoop(const DepthPass &pass, ArrayRef<Ref> operands,
+                   const Extent &begin, const Extent &end, int64_t lanes,
+                   MutableArrayRef<Value> sums) {
+  DepthLoop loop{pass};
+  loop.emitDepth(loop.makePattern(operands, lanes), begin, end, lanes, {},
+                 sums);
+}
+
+} // namespace rnnc

@@ -1,0 +1,101 @@
+#include "codegen/plan/Dependence.h"
+
+#include "runtime/rnnc_runtime.h"
+
+namespace rnnc {
+
+static void forEachUse(Kernel &kernel,
+                       function_ref<void(const ArrayUse &)> visit) {
+  kernel.forEachRef([&](Ref &ref) {
+    ArrayUse array{ref, kernel.shape, false};
+    for (const Kernel::Transfer &output : kernel.outputs)
+      array.isWritten |= &ref == &output.ref;
+    for (const Kernel::Sum &sum : kernel.sums) {
+      for (const Kernel::Term &term : sum.terms) {
+        array.isWritten |= &ref == &term.headStart;
+        if (&ref == &term.lhs || &ref == &term.rhs)
+          llvm::append_range(array.extents, term.depth);
+      }
+    }
+    visit(array);
+  });
+}
+
+void forEachUse(Step &step, function_ref<void(const ArrayUse &)> visit) {
+  step.visit(llvm::makeVisitor(
+      [&](Kernel &kernel) { forEachUse(kernel, visit); },
+      [&](Write &write) { visit({write.target, {}, true}); },
+      [&](Sort &sort) {
+        visit({sort.keys, {sort.count}, false});
+        visit({sort.order, {sort.count}, true});
+      },
+      [&](Quantize &row) {
+        visit({row.source, {row.count}, false});
+        if (row.shifts)
+          visit({row.shifts, {row.count}, false});
+        visit({row.target, {row.target.buffer->shape.back()}, true});
+        visit({row.scale, {}, true});
+      },
+      [&](Upload &upload) { visit({upload.target, {}, true}); },
+      // The steps inside it are what use its carries and lengths.
+      [](Scan &) {},
+      [&](auto &) {
+        step.forEachRef([&](Ref &ref) { visit({ref, {}, false}); });
+      }));
+}
+
+bool canFail(Step &step) {
+  auto *compare = step.getIf<Compare>();
+  auto *kernel = step.getIf<Kernel>();
+  return step.getIf<Read>() || (compare && compare->status) ||
+         (kernel && kernel->inFixedPoint);
+}
+
+void Effects::add(Step &step) {
+  step.walk([&](Step &inner) {
+    forEachUse(inner, [&](const ArrayUse &array) {
+      (array.isWritten ? written : read).insert(array.ref.buffer);
+    });
+    if (auto *index = inner.getIf<Read>())
+      isIndexed |= index->status == RNNC_ERROR_INDEX;
+    mayFail |= canFail(inner);
+    readsStatus |= inner.stopsByItself();
+  });
+}
+
+bool Effects::conflictsWith(const Effects &other, bool writeApart) const {
+  auto meet = [](const auto &a, const auto &b) {
+    return llvm::any_of(a, [&](Buffer *buffer) { return b.contains(buffer); });
+  };
+  return meet(written, other.read) || meet(read, other.written) ||
+         (!writeApart && meet(written, other.written));
+}
+
+bool staysInRow(const ArrayUse &array, const Extent &stride,
+                const Extent &rows) {
+  const Extent period = stride * rows;
+  if (period == product(array.ref.buffer->shape))
+    return true;
+  if (stride.staticOr(0) <= 0)
+    return false;
+
+  const Layout &layout = array.ref.layout;
+  for (const Extent::Term &term : layout.offset.getTerms())
+    if (!Extent::fromTerm(term).exactDiv(period))
+      return false;
+  Extent start = layout.offset.getConstantTerm();
+  if (period.isStatic())
+    start = start.mod(period);
+  int64_t low = start.getStatic(), high = low;
+  for (auto [extent, step] : llvm::zip(array.extents, layout.strides)) {
+    if (extent == 1 || step == 0 || step.exactDiv(period))
+      continue;
+    const Extent span = step * (extent - 1);
+    if (!span.isStatic())
+      return false;
+    (span.getStatic() < 0 ? low : high) += span.getStatic();
+  }
+  return low >= 0 && high < stride.getStatic();
+}
+
+} // namespace rnnc

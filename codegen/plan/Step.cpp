@@ -1,0 +1,85 @@
+#include "codegen/plan/Step.h"
+
+namespace rnnc {
+
+Kernel Kernel::copy(ArrayRef<Extent> shape, const Ref &from, const Ref &to) {
+  Kernel kernel{Shape(shape), 1};
+  kernel.inputs.push_back({0, from});
+  kernel.outputs.push_back({0, to});
+  return kernel;
+}
+
+void Kernel::forEachRef(function_ref<void(Ref &)> visit) {
+  for (Sum &sum : sums) {
+    for (Term &term : sum.terms) {
+      for (Ref *ref : {&term.lhs, &term.rhs, &term.lhsScale, &term.rhsScale,
+                       &term.headStart})
+        if (*ref)
+          visit(*ref);
+    }
+    if (sum.init)
+      visit(sum.init);
+  }
+  for (Transfer &transfer : llvm::concat<Transfer>(inputs, outputs))
+    visit(transfer.ref);
+}
+
+void Step::forEachBody(function_ref<void(Steps &)> visit) {
+  this->visit(llvm::makeVisitor(
+      [&](Branch &branch) { visit(branch.then), visit(branch.otherwise); },
+      [&](Scan &scan) {
+        visit(scan.hoisted), visit(scan.body), visit(scan.hold);
+      },
+      [](Kernel &) {}, [](Let &) {}, [](Write &) {}, [](Sort &) {},
+      [](Quantize &) {}, [](Upload &) {},
+      [&](auto &step) { visit(step.body); }));
+}
+
+void Step::forEachRef(function_ref<void(Ref &)> visit) {
+  auto each = [&](auto &...refs) { ((refs ? visit(refs) : void()), ...); };
+  this->visit(llvm::makeVisitor(
+      [&](Kernel &kernel) { kernel.forEachRef(visit); },
+      [&](Scan &scan) {
+        llvm::for_each(scan.carries, visit), each(scan.lengths);
+      },
+      [&](While &loop) { each(loop.guard); },
+      [&](Read &read) { each(read.source); },
+      [&](Write &write) { each(write.target); },
+      [&](Team &team) { each(team.pool); },
+      [&](Branch &branch) { each(branch.condition); },
+      [&](Sort &sort) { each(sort.keys, sort.order); },
+      [&](Quantize &row) {
+        each(row.source, row.target, row.scale, row.shifts);
+      },
+      [&](Upload &upload) { each(upload.target); }, [](auto &) {}));
+}
+
+SmallVector<Extent, 0> Step::getSymbols() {
+  SmallVector<Extent, 0> symbols;
+  visit(llvm::makeVisitor(
+      [&](Scan &scan) {
+        symbols = {scan.step,      scan.position,   scan.parity,
+                   scan.stepsDone, scan.blockStart, scan.blockSize};
+      },
+      [&](Loop &loop) { symbols = {loop.counter}; },
+      [&](While &loop) { symbols = {loop.counter}; },
+      [&](Let &let) { symbols = {let.symbol}; },
+      [&](Read &read) { symbols = {read.symbol}; }, [](auto &) {}));
+  return symbols;
+}
+
+void Step::walk(function_ref<void(Step &)> visit) {
+  visit(*this);
+  forEachBody([&](Steps &body) {
+    for (Step &inner : body)
+      inner.walk(visit);
+  });
+}
+
+bool Step::contains(function_ref<bool(Step &)> test) {
+  bool found = false;
+  walk([&](Step &inner) { found = found || test(inner); });
+  return found;
+}
+
+} // namespace rnnc

@@ -1,0 +1,275 @@
+// The steps that a plan is made of.
+
+#ifndef RNNC_CODEGEN_PLAN_STEP_H
+#define RNNC_CODEGEN_PLAN_STEP_H
+
+#include "codegen/plan/Buffer.h"
+
+#include <variant>
+
+namespace rnnc {
+
+/// A stage, or a plain copy. For each position in `shape` it computes the sums,
+/// then the maps in order, and stores the outputs.
+struct Kernel {
+  /// `lhs * rhs`, or `lhs` alone, for each position in `depth`. The factors
+  /// have the kernel's axes and then those.
+  struct Term {
+    Shape depth;
+    Ref lhs, rhs;
+    /// Whether it needs no state, and so could run before the scan gets here.
+    bool hoisted = false;
+    /// For int8, the floats that the integer sum is multiplied by. These two
+    /// and `headStart` have the kernel's axes alone.
+    Ref lhsScale = {}, rhsScale = {};
+    /// Where the scan's previous step has left a part of this term's sum; see
+    /// `codegen/schedule/WeightReuse.h`.
+    Ref headStart = {};
+  };
+  struct Sum {
+    unsigned value;
+    Combiner combiner;
+    Ref init;
+    SmallVector<Term, 2> terms;
+  };
+  struct Map {
+    unsigned value;
+    MapOp op;
+    SmallVector<unsigned> operands;
+  };
+  struct Transfer {
+    unsigned value;
+    Ref ref;
+  };
+
+  Shape shape;
+  /// Inputs, sums and maps each define one of this many values.
+  unsigned numValues = 0;
+  std::vector<Transfer> inputs = {};
+  std::vector<Sum> sums = {};
+  std::vector<Map> maps = {};
+  std::vector<Transfer> outputs = {};
+  /// Whether subnormal numbers must not be flushed; see
+  /// `ir/dialect/Subnormals.h`.
+  bool keepsSubnormals = false;
+  /// Whether floats are held as integers, which can fail, and for each value
+  /// whether it saturates instead; see `codegen/schedule/FixedPoint.h`.
+  bool inFixedPoint = false;
+  std::vector<bool> saturates = {};
+
+  static Kernel copy(ArrayRef<Extent> shape, const Ref &from, const Ref &to);
+  void forEachRef(function_ref<void(Ref &)> visit);
+};
+
+struct Step;
+using Steps = std::vector<Step>;
+
+/// Steps that share symbols, and so one function.
+struct Group {
+  Steps body;
+  /// In a profile, the total that the group's clock ticks are added to.
+  Ref clock = {};
+};
+
+/// A recurrence. It stays one step until `lowerScans` makes loops of it:
+///
+///   for each block of `blockSteps` steps:
+///     hoisted
+///     for each step of the block:
+///       body
+///       hold
+///
+/// An array whose offset mentions `position` is a slice of a sequence. Ordinary
+/// kernels around the scan copy the first state in and the last one out.
+struct Scan {
+  /// How many steps run, and how many the sequences have room for. With
+  /// lengths, `count` is that of the longest.
+  Extent count, capacity;
+  /// The symbols of a step: its number within its block, its place in the
+  /// sequences, 0 and 1 in turn, and how many steps came before it.
+  Extent step, position, parity, stepsDone;
+  /// The symbols of a block: how many steps came before it, and how many it
+  /// has.
+  Extent blockStart, blockSize;
+
+  bool isReverse = false;
+  /// Whether it ends early once its first carry, a boolean, is false. The steps
+  /// after the scan then find in `step` how many ran.
+  bool isGuarded = false;
+  /// If given, the length of each of so many sequences.
+  Ref lengths = {};
+  Extent sequences = 0;
+  /// The state, each with two halves along a first axis. A step reads the half
+  /// `parity`, and writes the other.
+  std::vector<Ref> carries = {};
+
+  /// 0 unless there are hoisted steps.
+  Extent blockSteps = 0;
+  /// The products that need no state, for a whole block at once.
+  Steps hoisted = {};
+  /// The cell. It computes every sequence, and `hold` then undoes that for
+  /// those that are past their lengths.
+  Steps body = {}, hold = {};
+
+  /// In a team: whether one thread runs a block's steps, as a single phase.
+  bool hasSerialSteps = false;
+  /// In a wavefront, only the `size` steps from `first` on run here.
+  struct Wave {
+    Extent first, size;
+  };
+  std::optional<Wave> wave = {};
+
+  Extent getPosition(const Extent &done) const {
+    return isReverse ? count - 1 - done : done;
+  }
+  Extent countStepsHere() const { return wave ? wave->size : count; }
+  /// The steps that run with nothing hoisted between them.
+  Extent countStepsInARow() const {
+    return hoisted.empty() ? countStepsHere() : blockSize;
+  }
+};
+
+/// Runs the body for `counter` = 0, `stride`, 2 * `stride`... below `count`.
+struct Loop {
+  Extent counter, count, stride = 1;
+  Steps body = {};
+  /// Whether the steps inside, over all iterations, may run in any order.
+  bool isIndependent = false;
+};
+
+/// What a guarded scan is lowered to. Runs the body for `counter` = 0, 1...
+/// below `count`, while the boolean at `guard` holds. Afterwards `counter` is
+/// the number of times that it ran.
+struct While {
+  Extent counter, count;
+  Ref guard;
+  Steps body = {};
+};
+
+/// Defines `symbol` as `value`, or as `limit` if that is smaller.
+struct Let {
+  Extent symbol, value;
+  std::optional<Extent> limit = {};
+};
+
+/// Defines `symbol` as the integer at `source`, for the body. Unless it lies in
+/// `low..high`, the call fails with `status` instead. Where it is negative,
+/// `wrap` is added.
+struct Read {
+  Extent symbol;
+  Ref source;
+  Extent low, high, wrap;
+  int status;
+  Steps body = {};
+};
+
+/// Stores an extent as data.
+struct Write {
+  Extent value;
+  Ref target;
+};
+
+/// Branches on the boolean at `condition`.
+struct Branch {
+  Ref condition;
+  Steps then = {}, otherwise = {};
+};
+
+/// Runs the body if `lhs <= rhs`. Otherwise the call fails with `status`,
+/// unless that is 0.
+struct Compare {
+  Extent lhs, rhs;
+  int status = 0;
+  Steps body = {};
+};
+
+/// Writes the positions that sort one row of keys.
+struct Sort {
+  Extent count;
+  Ref keys, order;
+  bool descending, keepsSubnormals;
+};
+
+/// Rounds one row of floats to integers of at most `limit`, pads it with zeros
+/// to whole elements of `target`, and stores what one unit is worth.
+struct Quantize {
+  int64_t count, limit;
+  Ref source, target, scale;
+  /// If given, a byte for each float: how often it is halved first.
+  Ref shifts = {};
+};
+
+/// Runs the body on up to `width` threads, each of which walks through all of
+/// it. It holds only loops, scans, `Let`s and phases, so that every thread
+/// takes the same way however late it comes. Unless `size` reaches `leastSize`,
+/// the work is too little to share, and the caller does it all.
+struct Team {
+  Ref pool;
+  unsigned width;
+  Extent size;
+  int64_t leastSize;
+  Steps body = {};
+};
+
+/// In a team, runs each step of the body once, on any thread and in any order,
+/// and waits for them all. Each is a group.
+struct Phase {
+  Steps body;
+};
+
+/// One launch of a GPU kernel. Its uploads come first. Its other steps need
+/// nothing of one another, and run at once, each on blocks of its own.
+struct Launch {
+  Steps body;
+};
+
+/// The host fills a whole buffer of the GPU from one of its own, or with zeros.
+struct Upload {
+  Ref target;
+  Buffer *source = nullptr;
+};
+
+/// How a step is laid over the machine: a `Tiling` on a CPU, a `Task` on a GPU.
+struct Schedule {
+  virtual ~Schedule() = default;
+  /// Prints a line for each decision.
+  virtual void print(raw_ostream &os) const = 0;
+};
+
+struct Step
+    : std::variant<Kernel, Group, Scan, Loop, While, Let, Read, Write, Branch,
+                   Compare, Sort, Quantize, Team, Phase, Launch, Upload> {
+  using variant::variant;
+
+  /// The node of the model that it computes, where that is known.
+  LocationAttr origin = {};
+  std::shared_ptr<const Schedule> schedule = {};
+
+  template <typename Kind> Kind *getIf() { return std::get_if<Kind>(this); }
+  template <typename Visitor> void visit(Visitor &&visitor) {
+    std::visit(std::forward<Visitor>(visitor), static_cast<variant &>(*this));
+  }
+  /// Visits the lists of steps directly inside this one.
+  void forEachBody(function_ref<void(Steps &)> visit);
+  /// Visits the arrays of this step, but not of those inside it.
+  void forEachRef(function_ref<void(Ref &)> visit);
+  /// Visits this step and all that it contains, in order.
+  void walk(function_ref<void(Step &)> visit);
+  /// Whether the test holds for this step or any inside it.
+  bool contains(function_ref<bool(Step &)> test);
+
+  /// The symbols that this step defines.
+  SmallVector<Extent, 0> getSymbols();
+  bool stopsByItself() {
+    return getIf<While>() || (getIf<Scan>() && getIf<Scan>()->isGuarded);
+  }
+  /// Whether the first of its symbols is also for the later steps of its list.
+  bool exportsSymbol() { return getIf<Let>() || stopsByItself(); }
+  /// Whether its bodies run at most once and define no symbols, so that their
+  /// steps stand on their own, as at the top level.
+  bool isTransparent() { return getIf<Branch>() || getIf<Compare>(); }
+};
+
+} // namespace rnnc
+
+#endif // RNNC_CODEGEN_PLAN_STEP_H

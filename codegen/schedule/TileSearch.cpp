@@ -1,0 +1,273 @@
+// The search for a kernel's axes, tile and loop order.
+
+#include "codegen/schedule/TileCost.h"
+
+namespace rnnc {
+
+constexpr int64_t kMostRows = 6;
+/// Each vector of a tile has its own copy of the epilogue, so a long one limits
+/// their number.
+constexpr int64_t kMostLongEpilogues = 12, kMostShortEpilogues = 24;
+
+/// `TileSize::distance` from the second cache, and from beyond it.
+constexpr double kSecondCacheDistance = 2, kFarDistance = 2.7;
+
+/// Sharing a panel among more tiles would leave some of it to tiles that a
+/// shorter call does not have.
+constexpr int64_t kMostPrefetchers = 4;
+
+/// How many calls with one row are expected for each one with several, where
+/// only the call knows.
+constexpr double kLoneRowWeight = 6;
+
+namespace {
+class TileSearch {
+public:
+  TileSearch(const Kernel &kernel, const Scan *cellOf, const Guess &guess,
+             const Target &target)
+      : kernel(kernel), guess(guess), target(target) {
+    tiling.lanes = target.lanes;
+    if (cellOf) {
+      tiling.parity = cellOf->parity;
+      tiling.stepsDone = cellOf->stepsDone;
+    }
+    for (TermGroup &terms : groupTerms(kernel, target))
+      tiling.groups.emplace_back(std::move(terms), guess, target);
+    for (const TiledGroup &group : tiling.groups)
+      for (const TermGroup::Member &member : group.members)
+        if (member.rhs)
+          weightBytes += countBytes(member.rhs, group);
+  }
+  Tiling choose();
+
+private:
+  int64_t getWidth() const { return tiling.lanesAlongDepth ? 1 : target.lanes; }
+  double getDistance(double bytes) const;
+  double getPanelDistance() const;
+  double priceRows(const TileCost &cost, int64_t rows, double distance) const;
+  double priceCall(const TileCost &cost, int64_t rows) const;
+  double price(const TileCost &cost) const;
+  bool isWorthTrying(const TileCost &cost) const;
+  void chooseSweeps(const TileCost &cost);
+  void tryTiles();
+  bool canSumAcrossLanes() const;
+  int64_t countBytes(const Ref &ref, const TiledGroup &group) const;
+  int64_t countPlaneBytes(bool weights) const;
+  void chooseLoopOrder();
+
+  const Kernel &kernel;
+  const Guess &guess;
+  const Target &target;
+  Tiling tiling, best;
+  /// For the axes being tried.
+  int64_t across = 0, down = 0, planeBytes = 0;
+  /// Of all right-hand factors.
+  int64_t weightBytes = 0;
+};
+} // namespace
+
+int64_t TileSearch::countBytes(const Ref &ref, const TiledGroup &group) const {
+  Extent elements = product(group.depth);
+  for (auto [extent, stride] : llvm::zip(kernel.shape, ref.layout.strides))
+    elements *= stride == 0 ? 1 : extent;
+  return guess(elements) * ref.buffer->getElementBytes();
+}
+
+/// The bytes of all weights, which vary across the lanes but not the rows; or
+/// of the other factors, for one row.
+int64_t TileSearch::countPlaneBytes(bool weights) const {
+  int64_t bytes = 0;
+  auto add = [&](const Ref &ref, const TiledGroup &group) {
+    if (!ref)
+      return;
+    const Shape &strides = ref.layout.strides;
+    if (weights != (strides[tiling.rowAxis] == 0) ||
+        weights != (strides[tiling.laneAxis] != 0))
+      return;
+    bytes += guess(product(group.depth)) * ref.buffer->getElementBytes() *
+             (weights ? guess(kernel.shape[tiling.laneAxis]) : 1);
+  };
+  for (const TiledGroup &group : tiling.groups) {
+    add(group.lhs, group);
+    for (const TermGroup::Member &member : group.members)
+      add(member.rhs, group);
+  }
+  return bytes;
+}
+
+/// How far away an array of this size is, when it is read over and over.
+double TileSearch::getDistance(double bytes) const {
+  if (target.isMicrocontroller || bytes <= 0.75 * target.l1Bytes)
+    return 0;
+  return bytes <= 0.75 * target.l2Bytes ? kSecondCacheDistance : kFarDistance;
+}
+
+/// The first tile of rows fetches a panel, and the others find it nearer.
+double TileSearch::getPanelDistance() const {
+  if (!planeBytes)
+    return getDistance(weightBytes);
+  return getDistance(1.0 * planeBytes *
+                     std::min(across, getWidth() * tiling.vectors) / across);
+}
+
+/// One tile of rows, across all panels, with the tails that the emitter makes.
+double TileSearch::priceRows(const TileCost &cost, int64_t rows,
+                             double distance) const {
+  const int64_t width = getWidth(), panel = width * tiling.vectors;
+  const int64_t rest = across % panel;
+  auto priceTile = [&](int64_t vectors, int64_t lanes) {
+    return cost.price({rows, vectors, lanes, distance});
+  };
+  double total = priceTile(tiling.vectors, width);
+  if (std::isinf(total))
+    return total;
+  total *= llvm::divideFloorSigned(across, panel);
+  if (kernel.shape[tiling.laneAxis].isStatic())
+    return total + priceTile(llvm::divideCeilSigned(rest, width),
+                             std::min(rest, width));
+  return total + llvm::divideFloorSigned(rest, width) * priceTile(1, width) +
+         rest % width * priceTile(1, 1);
+}
+
+double TileSearch::priceCall(const TileCost &cost, int64_t rows) const {
+  double total = 0;
+  for (int64_t height : tiling.getHeights(kernel.shape[tiling.rowAxis])) {
+    int64_t tiles = rows / height;
+    rows %= height;
+    if (tiles && total == 0) {
+      total = priceRows(cost, height, getDistance(weightBytes));
+      --tiles;
+    }
+    if (tiles)
+      total += tiles * priceRows(cost, height, getPanelDistance());
+  }
+  return total;
+}
+
+double TileSearch::price(const TileCost &cost) const {
+  double total = priceCall(cost, down);
+  const Extent &rows = kernel.shape[tiling.rowAxis];
+  if (tiling.parity != 0 && !rows.isStatic())
+    total = (total + kLoneRowWeight * priceCall(cost, 1)) /
+            (1 + kLoneRowWeight / down);
+  for (auto [axis, extent] : llvm::enumerate(kernel.shape))
+    if (axis != tiling.laneAxis && axis != tiling.rowAxis)
+      total *= guess(extent);
+  return total;
+}
+
+bool TileSearch::isWorthTrying(const TileCost &cost) const {
+  const int64_t positions = tiling.rows * tiling.vectors;
+  if (positions == 1)
+    return true;
+  if (tiling.groups.empty())
+    return target.hasFloatUnit && tiling.rows == 1 &&
+           positions <= (cost.hasFunctions() ? 2 : 4);
+  // A tile need be no wider than a single row can use at once.
+  return positions <=
+             (cost.hasFunctions() ? kMostLongEpilogues : kMostShortEpilogues) &&
+         llvm::all_of(llvm::seq(tiling.groups.size()), [&](size_t index) {
+           return tiling.vectors == 1 ||
+                  cost.chooseSweep(index, {1, tiling.vectors, getWidth()})
+                          .sweep.columns ==
+                      tiling.groups[index].members.size() * tiling.vectors;
+         });
+}
+
+void TileSearch::chooseSweeps(const TileCost &cost) {
+  for (auto [index, group] : llvm::enumerate(best.groups)) {
+    for (int64_t rows = 1; rows <= tiling.rows; ++rows) {
+      const bool isAlone = rows * 2 > down || rows == 1;
+      const double distance =
+          isAlone ? getDistance(weightBytes) : getPanelDistance();
+      group.sweeps.push_back(
+          cost.chooseSweep(index, {rows, tiling.vectors, getWidth(), distance})
+              .sweep);
+    }
+  }
+}
+
+void TileSearch::tryTiles() {
+  const TileCost cost(kernel, tiling, guess, target);
+  across = guess(kernel.shape[tiling.laneAxis]);
+  down = guess(kernel.shape[tiling.rowAxis]);
+  planeBytes = countPlaneBytes(true);
+  const int64_t vectors =
+      tiling.lanesAlongDepth ? 1 : llvm::divideCeil(across, target.lanes);
+  for (tiling.rows = 1; tiling.rows <= std::min(kMostRows, down);
+       ++tiling.rows) {
+    for (tiling.vectors = 1; tiling.vectors <= vectors && isWorthTrying(cost);
+         ++tiling.vectors) {
+      const double total = price(cost);
+      if (std::isinf(total))
+        break;
+      // A larger tile is more code, so it has to gain something.
+      if (total < best.slots * 0.99) {
+        best = tiling;
+        best.slots = total;
+        chooseSweeps(cost);
+      }
+    }
+  }
+}
+
+bool TileSearch::canSumAcrossLanes() const {
+  return target.lanes > 1 && !tiling.groups.empty() &&
+         llvm::all_of(tiling.groups, [&](const TiledGroup &group) {
+           return group.lhs.layout.strides.back() == 1 && !group.scale &&
+                  llvm::all_of(group.members, [&](const auto &member) {
+                    return !member.rhs ||
+                           isPackable(member.rhs, kernel.shape, group.depth) ||
+                           member.rhs.layout.strides.back() == 1;
+                  });
+         });
+}
+
+void TileSearch::chooseLoopOrder() {
+  for (const TiledGroup &group : tiling.groups)
+    for (const Sweep &sweep : group.sweeps)
+      tiling.alternates |= sweep.reusesWeights;
+  if (getDistance(countPlaneBytes(true)) == 0)
+    return;
+  // Each further chunk of rows fetches all weights again, so chunks are even,
+  // and a few rows too many get none of their own.
+  const int64_t rows = guess(kernel.shape[tiling.rowAxis]);
+  const int64_t tiles = llvm::divideCeil(rows, tiling.rows);
+  int64_t chunk = std::max<int64_t>(
+      1, target.l2Bytes / 2 /
+             std::max<int64_t>(countPlaneBytes(false) * tiling.rows, 1));
+  if (kernel.shape[tiling.rowAxis].isStatic() || tiles > chunk)
+    chunk = llvm::divideCeil(tiles, llvm::divideCeil(tiles, chunk + chunk / 4));
+  tiling.rowsPerPanel = chunk * tiling.rows;
+  if (getDistance(countPlaneBytes(true)) == kFarDistance && tiles > 1 &&
+      !target.isRecompiled)
+    tiling.prefetchers = std::min({chunk, tiles, kMostPrefetchers});
+  tiling.alternates = tiling.parity != 0;
+}
+
+Tiling TileSearch::choose() {
+  const unsigned rank = kernel.shape.size();
+  for (bool alongDepth : {false, true}) {
+    tiling.lanesAlongDepth = alongDepth;
+    if (alongDepth && !canSumAcrossLanes())
+      continue;
+    for (tiling.laneAxis = rank; tiling.laneAxis-- > 0;)
+      for (tiling.rowAxis = rank; tiling.rowAxis-- > 0;)
+        if (tiling.rowAxis != tiling.laneAxis)
+          tryTiles();
+  }
+  tiling = best;
+  chooseLoopOrder();
+  // LLVM removes the room again if no tile uses it.
+  const int64_t sums = tiling.rows * tiling.vectors * kernel.sums.size();
+  if (!target.isMicrocontroller && sums > target.registers / 4)
+    tiling.parkedSums = sums;
+  return tiling;
+}
+
+Tiling chooseTiles(const Kernel &kernel, const Scan *cellOf, const Guess &guess,
+                   const Target &target) {
+  return TileSearch(kernel, cellOf, guess, target).choose();
+}
+
+} // namespace rnnc

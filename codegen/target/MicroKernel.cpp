@@ -1,0 +1,101 @@
+#include "codegen/target/MicroKernel.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+namespace rnnc {
+
+Value callIntrinsic(ImplicitLocOpBuilder &b, StringRef name, Type result,
+                    ValueRange arguments) {
+  const StringAttr intrinsic = b.getStringAttr(name);
+  auto call =
+      result ? LLVM::CallIntrinsicOp::create(b, result, intrinsic, arguments)
+             : LLVM::CallIntrinsicOp::create(b, intrinsic, arguments);
+  return call.getResults();
+}
+
+int64_t countLanes(Value vector) {
+  return cast<VectorType>(vector.getType()).getNumElements();
+}
+
+Value regroup(ImplicitLocOpBuilder &b, Value vector, unsigned bits) {
+  const int64_t total =
+      countLanes(vector) *
+      cast<VectorType>(vector.getType()).getElementTypeBitWidth();
+  return vector::BitCastOp::create(
+      b, VectorType::get(total / bits, b.getIntegerType(bits)), vector);
+}
+
+static Value extendLanes(ImplicitLocOpBuilder &b, Value vector, unsigned bits) {
+  auto type = VectorType::get(countLanes(vector), b.getIntegerType(bits));
+  return vector.getType() == type ? vector
+                                  : arith::ExtSIOp::create(b, type, vector);
+}
+
+static Value takeLanes(ImplicitLocOpBuilder &b, Value vector, int64_t first,
+                       int64_t count, int64_t stride = 1) {
+  SmallVector<int64_t> mask;
+  for (int64_t lane = 0; lane < count; ++lane)
+    mask.push_back(first + lane * stride);
+  return vector::ShuffleOp::create(b, vector, vector, mask);
+}
+
+Value MicroKernel::emitDot(Builder &b, const Target &target, Value sums,
+                           Value operands, Value weights) const {
+  const DotShape dot = getDotShape(target);
+  Value wide = extendLanes(b, regroup(b, operands, dot.operandBits), 32);
+  Value products = arith::MulIOp::create(
+      b, extendLanes(b, regroup(b, weights, 8), 32), wide);
+  for (unsigned term = 0; term < dot.depth; ++term)
+    sums = arith::AddIOp::create(
+        b, sums, takeLanes(b, products, term, countLanes(sums), dot.depth));
+  return sums;
+}
+
+namespace {
+class PairSumKernel : public MicroKernel {
+public:
+  explicit PairSumKernel(ArrayRef<StringRef> intrinsics)
+      : intrinsics(intrinsics) {}
+
+  DotShape getDotShape(const Target &) const override { return {2, 16}; }
+
+  /// On x86 with VNNI, LLVM joins the addition to the products.
+  Value emitDot(Builder &b, const Target &target, Value sums, Value operands,
+                Value weights) const override {
+    if (countLanes(sums) < kFewestSums)
+      return MicroKernel::emitDot(b, target, sums, operands, weights);
+    Value wide = extendLanes(b, regroup(b, weights, 8), 16);
+    return arith::AddIOp::create(b, sums,
+                                 addPairs(b, regroup(b, operands, 16), wide));
+  }
+
+private:
+  static constexpr int64_t kFewestSums = 4;
+
+  Value addPairs(Builder &b, Value operands, Value weights) const {
+    const int64_t lanes = countLanes(operands) / 2;
+    if (const size_t index = llvm::Log2_64(lanes / kFewestSums);
+        index < intrinsics.size())
+      return callIntrinsic(b, intrinsics[index],
+                           VectorType::get(lanes, b.getI32Type()),
+                           {operands, weights});
+    auto half = [&](int64_t first) {
+      Value some = takeLanes(b, operands, first, lanes);
+      return addPairs(b, some, takeLanes(b, weights, first, lanes));
+    };
+    Value low = half(0);
+    return vector::ShuffleOp::create(b, low, half(lanes),
+                                     llvm::to_vector(llvm::seq(lanes)));
+  }
+
+  const SmallVector<StringRef, 3> intrinsics;
+};
+} // namespace
+
+std::shared_ptr<MicroKernel> makePairSumKernel(ArrayRef<StringRef> intrinsics) {
+  return std::make_shared<PairSumKernel>(intrinsics);
+}
+
+} // namespace rnnc
