@@ -139,7 +139,7 @@ def test_filter_bank_with_a_tiny_floor_is_narrowed(kind, tmp_path):
     bands = np.maximum(1 - abs(np.arange(64)[:, None] / 4 - np.arange(16)), 1e-11)
     text = "m (float[1, 16] x) => (float[1, 64] y) { y = MatMul(x, bands) }"
     model = from_text(tmp_path / "m.onnx", text, bands=bands.T.astype(np.float32))
-    assert "float32" not in rnnc("compile", model, "--weights", kind, "-o", tmp_path).stderr
+    assert "warning" not in rnnc("compile", model, "--weights", kind, "-o", tmp_path).stderr
 
 
 def test_small_column_of_a_table_outlasts_one_ordinary_row(tmp_path):
@@ -182,7 +182,7 @@ def test_large_bias_of_a_head_and_signs_are_no_reason_to_keep_floats(tmp_path):
     constants = {"S": np.sign(noise(64, 64)), "W": weights(64, 64), "V": weights(64, 1)}
     constants |= {"rare": noise(64) - 10, "kelvin": np.float32([290])}
     model = from_text(tmp_path / "m.onnx", text, **constants)
-    assert "float32" not in rnnc("compile", model, "--weights", "int8", "-o", tmp_path).stderr
+    assert "warning" not in rnnc("compile", model, "--weights", "int8", "-o", tmp_path).stderr
     assert json.loads((tmp_path / "m.json").read_text())["bytes"]["constants"] < 12_000
 
 
