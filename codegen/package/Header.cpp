@@ -8,7 +8,6 @@
 #include "codegen/target/Architecture.h"
 
 #include "llvm/ADT/StringSet.h"
-#include "llvm/Support/FormatVariadic.h"
 
 namespace json = llvm::json;
 
@@ -29,53 +28,36 @@ static std::string getCType(DType dtype) {
   }
 }
 
-/// As in `'input.1': float32 [time, 1, 4]`.
-static std::string describe(const Port &port) {
-  std::string text =
-      llvm::formatv("'{0}': {1} {2}", port.name, getName(port.dtype),
-                    formatShape(port.shape));
-  if (port.dtype == DType::Float16)
-    text += ", as IEEE 754 bits";
-  if (port.dtype == DType::Bool)
-    text += ", each 0 or 1";
-  return toCommentText(text);
+std::string describeInComment(const Port &port) {
+  return toCommentText(llvm::formatv("'{0}': {1} {2}", port.name,
+                                     getName(port.dtype),
+                                     formatShape(port.shape))
+                           .str());
 }
 
-static json::Array listPorts(ArrayRef<Port> ports) {
-  json::Array list;
-  for (const Port &port : ports)
-    list.push_back(json::Object{{"type", getCType(port.dtype)},
-                                {"field", port.cName},
-                                {"comment", describe(port)}});
-  return list;
+static json::Value describeField(const Port &port) {
+  const char *encoding = port.dtype == DType::Float16 ? ", as IEEE 754 bits"
+                         : port.dtype == DType::Bool  ? ", each 0 or 1"
+                                                      : "";
+  return json::Object{{"type", getCType(port.dtype)},
+                      {"field", port.cName},
+                      {"comment", describeInComment(port) + encoding}};
 }
 
-static json::Array listStates(ArrayRef<State> states) {
-  json::Array list;
-  for (const State &state : states) {
-    const Port &port = state.input;
-    const int64_t count = std::max<int64_t>(product(port.shape).getStatic(), 1);
-    list.push_back(json::Object{
-        {"type", getCType(port.dtype)},
-        {"field", port.cName},
-        {"count", std::to_string(count)},
-        {"comment", port.name.empty()
-                        ? "opaque"
-                        : describe(port) + ", fed from " +
-                              toCommentText("'" + state.output.name + "'")}});
-  }
-  return list;
+static json::Value describeStateField(const State &state) {
+  json::Object field = std::move(*describeField(state.input).getAsObject());
+  field["count"] = std::to_string(
+      std::max<int64_t>(product(state.input.shape).getStatic(), 1));
+  field["opaque"] = state.input.name.empty();
+  field["output"] = toCommentText(state.output.name);
+  return field;
 }
 
-static json::Array listDims(ArrayRef<Dim> dims) {
-  json::Array list;
-  for (const Dim &dim : dims)
-    list.push_back(json::Object{
-        {"field", dim.cName},
-        {"comment", toCommentText(llvm::formatv("'{0}': from {1} to {2}",
-                                                dim.name, dim.min, dim.max)
-                                      .str())}});
-  return list;
+static json::Value describeDimField(const Dim &dim) {
+  return json::Object{{"field", dim.cName},
+                      {"label", toCommentText(dim.name)},
+                      {"min", std::to_string(dim.min)},
+                      {"max", std::to_string(dim.max)}};
 }
 
 static json::Array listSizeMacros(const CompiledModel &model) {
@@ -128,24 +110,22 @@ static bool mayAskProcessor(const CompiledModel &model) {
 static json::Value gatherHeaderData(const CompiledModel &model) {
   const Interface &interface = model.interface;
   const bool stateful = !interface.states.empty();
-
-  json::Array functions, requirements, sizes = listSizeMacros(model);
-  for (StringRef function : {"workspace_size", "output_shapes"})
-    functions.push_back(json::Object{{"function", function}});
+  const std::string run = stateful ? "step" : "run";
+  std::vector<std::string> functions{"workspace_size", "output_shapes"};
   if (stateful)
-    functions.push_back(json::Object{{"function", "reset"}});
-  functions.push_back(json::Object{{"function", stateful ? "step" : "run"}});
+    functions.emplace_back("reset");
+  functions.push_back(run);
   if (model.blob)
-    functions.push_back(json::Object{{"function", "load_weights"}});
+    functions.emplace_back("load_weights");
   if (model.batchWorkspaceBytes)
-    for (StringRef function : {"batch_workspace_size", "step_batch"})
-      functions.push_back(json::Object{{"function", function}});
+    llvm::append_values(functions, "batch_workspace_size", "step_batch");
   if (model.target.gpu)
-    for (StringRef function :
-         {"load", "unload", "wait", stateful ? "step_host" : "run_host"})
-      functions.push_back(json::Object{{"function", function}});
-  for (const std::string &text : model.requirements)
-    requirements.push_back(json::Object{{"text", toCommentText(text)}});
+    llvm::append_values(functions, "load", "unload", "wait", run + "_host");
+  auto list = [](const auto &items, auto describe) {
+    return json::Array(llvm::map_range(items, describe));
+  };
+  auto getField = [&](unsigned at) { return interface.inputs[at].cName; };
+  json::Array sizes = listSizeMacros(model);
 
   // Numbers go in as text, since Mustache would print them as doubles.
   json::Object data{
@@ -159,30 +139,30 @@ static json::Value gatherHeaderData(const CompiledModel &model) {
       {"usesSeed", model.usesSeed},
       {"noInputs", interface.inputs.empty() && interface.dims.empty()},
       {"hasDims", !interface.dims.empty()},
-      {"hasRequirements", !requirements.empty()},
+      {"hasRequirements", !model.requirements.empty()},
+      {"requirements", list(model.requirements, toCommentText)},
       {"hasSizes", !sizes.empty()},
-      {"inputs", listPorts(interface.inputs)},
-      {"outputs", listPorts(interface.outputs)},
-      {"states", listStates(interface.states)},
-      {"dims", listDims(interface.dims)}};
-  data["stepBatch"] = model.batchWorkspaceBytes.has_value();
+      {"inputs", list(interface.inputs, describeField)},
+      {"outputs", list(interface.outputs, describeField)},
+      {"states", list(interface.states, describeStateField)},
+      {"dims", list(interface.dims, describeDimField)},
+      {"hostInputs", list(model.hostInputs, getField)},
+      {"run", run},
+      {"functions", functions},
+      {"stepBatch", model.batchWorkspaceBytes.has_value()},
+      {"gpu", model.target.gpu.has_value()},
+      {"asksProcessor", mayAskProcessor(model)},
+      {"guards", listGuards(model.target)}};
+  data["sizes"] = std::move(sizes);
   if (model.hasPool)
     data["pool"] = json::Object{{"threads", std::to_string(model.threads)}};
   if (!model.levels.empty())
     data["dispatch"] = json::Object{{"levels", llvm::join(model.levels, ", ")}};
-  data["asksProcessor"] = mayAskProcessor(model);
-  data["functions"] = std::move(functions);
-  data["requirements"] = std::move(requirements);
-  data["sizes"] = std::move(sizes);
   if (auto bytes = getUpperBound(model.workspaceBytes, interface.dims))
     data["workspace"] = json::Object{{"bytes", std::to_string(*bytes)}};
   if (model.blob)
     data["blob"] =
         json::Object{{"bytes", std::to_string(model.blob->bytes.size())}};
-  data["gpu"] = model.target.gpu.has_value();
-  data["hostInputs"] = listPorts(llvm::map_to_vector<2>(
-      model.hostInputs, [&](unsigned at) { return interface.inputs[at]; }));
-  data["guards"] = listGuards(model.target);
   return data;
 }
 

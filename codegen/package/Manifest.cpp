@@ -10,23 +10,19 @@ namespace rnnc {
 /// Goes up when a key changes its meaning, and not when one is added.
 constexpr int kFormatVersion = 1;
 
-/// A number, the name of a dim, or an expression over the dims' C names.
-static json::Value toJson(const Extent &extent, ArrayRef<Dim> dims) {
-  if (extent.isStatic())
-    return extent.getStatic();
-  for (const Dim &dim : dims)
-    if (extent.trySymbol() == dim.cName)
-      return toJsonText(dim.name);
-  return extent.str();
-}
-
+/// An extent is a number, the name of a dim, or an expression over the dims' C
+/// names.
 static void writePort(json::OStream &out, const Port &port,
                       ArrayRef<Dim> dims) {
   out.attribute("c_name", port.cName);
   out.attribute("dtype", getName(port.dtype));
   out.attributeArray("shape", [&] {
-    for (const Extent &extent : port.shape)
-      out.value(toJson(extent, dims));
+    for (const Extent &extent : port.shape) {
+      const Dim *dim = llvm::find_if(dims, [&](const Dim &dim) {
+        return extent.trySymbol() == dim.cName;
+      });
+      out.value(dim == dims.end() ? toJSON(extent) : toJsonText(dim->name));
+    }
   });
 }
 
@@ -112,10 +108,8 @@ void writeManifest(const CompiledModel &model, raw_ostream &os) {
       out.attribute("features", model.target.features);
     });
     writeInterface(out, model.interface);
-    out.attributeArray("requirements", [&] {
-      for (const std::string &text : model.requirements)
-        out.value(toJsonText(text));
-    });
+    out.attribute("requirements",
+                  json::Array(llvm::map_range(model.requirements, toJsonText)));
     out.attribute("uses_seed", model.usesSeed);
     if (model.target.gpu)
       out.attribute("gpu", describeGpu(model));

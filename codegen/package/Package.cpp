@@ -2,10 +2,10 @@
 
 #include "codegen/emit/WeightsBlob.h"
 #include "codegen/package/Embedded.h"
-#include "codegen/package/RuntimeMembers.h"
 #include "codegen/package/link/Linker.h"
-#include "codegen/package/web/WebPackage.h"
+#include "ir/Spelling.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Object/ArchiveWriter.h"
 #include "llvm/Object/ObjectFile.h"
 #include "llvm/TargetParser/Triple.h"
@@ -42,8 +42,7 @@ getObjects(const CompiledModel &model) {
     const std::optional<llvm::MemoryBufferRef> object =
         findRuntimeMember(part, model.target.triple);
     if (!object)
-      return llvm::createStringError("rnnc has no " + part + " for " +
-                                     model.target.triple);
+      return makeError("rnnc has no {0} for {1}", part, model.target.triple);
     objects.push_back(*object);
   }
   return objects;
@@ -55,10 +54,6 @@ static llvm::Error writeArchive(const CompiledModel &model, raw_ostream &os) {
     return objects.takeError();
   // The members refer to the objects, which may hold hundreds of megabytes.
   std::vector<llvm::NewArchiveMember> members(objects->begin(), objects->end());
-  // An embedded object may lack the alignment that reading it needs.
-  for (llvm::NewArchiveMember &member : llvm::drop_begin(members))
-    member.Buf = llvm::MemoryBuffer::getMemBufferCopy(member.Buf->getBuffer(),
-                                                      member.MemberName);
   const std::string name = model.name + ".o";
   members[0].MemberName = name;
   return llvm::writeArchiveToStream(os, members,
@@ -78,11 +73,10 @@ static llvm::Error refuseCompilerRoutines(const CompiledModel &model) {
     if ((llvm::cantFail(symbol.getFlags()) &
          llvm::object::SymbolRef::SF_Undefined) &&
         name.starts_with("__"))
-      return llvm::createStringError(
-          "the code for " + model.target.name + " calls " + name +
-          ", which only a C compiler can link; leave out --shared, and link "
-          "lib" +
-          model.name + ".a with that target's compiler");
+      return makeError(
+          "the code for {0} calls {1}, which only a C compiler can link; leave "
+          "out --shared, and link lib{2}.a with that target's compiler",
+          model.target.name, name, model.name);
   }
   return llvm::Error::success();
 }
@@ -115,20 +109,15 @@ std::vector<OutputFile> listPackageFiles(const CompiledModel &model,
          writeManifest(model, os);
          return llvm::Error::success();
        }},
-      {"rnnc_runtime.h", [](raw_ostream &os) {
-         os << kRuntimeHeader;
-         return llvm::Error::success();
-       }}};
+      OutputFile::of("rnnc_runtime.h", kRuntimeHeader)};
   if (shared)
     files.push_back({"lib" + model.name + ".so", [&](raw_ostream &os) {
                        return writeSharedObject(model, os);
                      }});
   if (model.blob)
-    files.push_back({model.name + ".weights", [&](raw_ostream &os) {
-                       os.write(model.blob->bytes.data(),
-                                model.blob->bytes.size());
-                       return llvm::Error::success();
-                     }});
+    files.push_back(
+        OutputFile::of(model.name + ".weights",
+                       llvm::toStringRef(ArrayRef(model.blob->bytes))));
   if (llvm::Triple(model.target.triple).isWasm())
     llvm::append_range(files, listWebFiles(model));
   return files;

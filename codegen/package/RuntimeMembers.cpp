@@ -1,4 +1,6 @@
-#include "codegen/package/RuntimeMembers.h"
+// The objects of runtime/, which rnnc carries inside itself.
+
+#include "codegen/package/Package.h"
 
 #include "llvm/TargetParser/Triple.h"
 

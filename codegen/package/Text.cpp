@@ -25,6 +25,11 @@ llvm::json::Value toJsonText(llvm::StringRef text) {
   return llvm::json::isUTF8(text) ? text.str() : escaped;
 }
 
+llvm::json::Value toJSON(const Extent &extent) {
+  return extent.isStatic() ? llvm::json::Value(extent.getStatic())
+                           : extent.str();
+}
+
 void renderTemplate(llvm::StringRef text, const llvm::json::Value &data,
                     llvm::raw_ostream &os) {
   llvm::BumpPtrAllocator allocator;

@@ -4,6 +4,7 @@
 #define RNNC_CODEGEN_PACKAGE_TEXT_H
 
 #include "ir/Spelling.h"
+#include "ir/extent/Extent.h"
 
 #include "llvm/Support/JSON.h"
 
@@ -15,6 +16,9 @@ std::string toCommentText(llvm::StringRef text);
 /// A JSON string. Text that is not UTF-8 is escaped, so that two such names
 /// stay apart.
 llvm::json::Value toJsonText(llvm::StringRef text);
+
+/// A number, or else the expression as text. `json::Value` finds this by name.
+llvm::json::Value toJSON(const Extent &extent);
 
 /// Fills in a Mustache template, without escaping anything for HTML.
 void renderTemplate(llvm::StringRef text, const llvm::json::Value &data,

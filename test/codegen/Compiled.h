@@ -27,9 +27,7 @@ inline Tensors compileAndRun(ModuleOp module, StringRef target,
     llvm::report_fatal_error("the model does not compile");
   const Executable executable =
       llvm::cantFail(Executable::load(std::move(*model)));
-  Call call = llvm::cantFail(Call::prepare(executable, arguments, 0));
-  llvm::cantFail(call.invoke());
-  return call.takeResults();
+  return llvm::cantFail(Call(executable, arguments, 0).invoke());
 }
 
 } // namespace rnnc

@@ -1,17 +1,11 @@
 // rnnc bench
 
-#include "ir/Spelling.h"
 #include "tools/rnnc/Chunks.h"
 #include "tools/rnnc/LayerTimes.h"
 #include "tools/rnnc/Loader.h"
-#include "tools/rnnc/Progress.h"
 #include "tools/rnnc/RandomInputs.h"
 #include "tools/rnnc/data/GivenInputs.h"
 #include "tools/rnnc/data/UserData.h"
-
-#include "llvm/Support/FormatVariadic.h"
-
-#include <chrono>
 
 namespace json = llvm::json;
 
@@ -32,48 +26,8 @@ Examples:
       Code for any extents, called with those.
 )";
 
-namespace {
-struct Timing {
-  /// Nanoseconds a call, in the middle round and in the quickest.
-  double median, best;
-  uint64_t calls;
-};
-} // namespace
-
-/// Times rounds of calls that are long enough for the clock not to count.
-static Expected<Timing> measure(Call &call, double seconds) {
-  constexpr double kShortestRound = 1e6;
-  constexpr size_t kFewestRounds = 3;
-  using Clock = std::chrono::steady_clock;
-
-  Progress progress("timing calls");
-  // The first call faults pages in, and shows whether the inputs are good.
-  if (Error error = call.repeat(1))
-    return error;
-  std::vector<double> rounds;
-  uint64_t times = 1;
-  for (double spent = 0;
-       spent < seconds * 1e9 || rounds.size() < kFewestRounds;) {
-    const Clock::time_point start = Clock::now();
-    Error error = call.repeat(times);
-    const double taken =
-        std::chrono::duration<double, std::nano>(Clock::now() - start).count();
-    if (error)
-      return error;
-    spent += taken;
-    if (rounds.empty() && taken < kShortestRound)
-      times *= 2;
-    else
-      rounds.push_back(taken / static_cast<double>(times));
-    progress.update(
-        std::min(spent / (seconds * 1e9), 1.0 * rounds.size() / kFewestRounds));
-  }
-  llvm::sort(rounds);
-  return Timing{rounds[rounds.size() / 2], rounds[0], times * rounds.size()};
-}
-
-static Expected<Tensors> makeRandomArguments(const Loader &loader,
-                                             ArrayRef<std::string> flags) {
+static Expected<SomeTensors> makeRandomArguments(const Loader &loader,
+                                                 ArrayRef<std::string> flags) {
   const Interface interface = Interface::read(loader.getFunction());
   SmallVector<int64_t> wanted;
   for (const Dim &dim : interface.dims)
@@ -109,7 +63,7 @@ static Expected<Tensors> makeRandomArguments(const Loader &loader,
   Expected<Tensors> arguments = random.generate(extents);
   if (!arguments)
     return refusal(loader.path, arguments.takeError());
-  return arguments;
+  return toSome(std::move(*arguments));
 }
 
 namespace {
@@ -135,15 +89,13 @@ static Expected<BenchReport> bench(const Executable &executable,
                                    const Tensors &arguments, double seconds) {
   const CompiledModel &model = executable.getModel();
   const std::string emulator = executable.getRunner().getEmulator();
-  Expected<Call> call = Call::prepare(executable, arguments, /*seed=*/0);
-  if (!call)
-    return call.takeError();
-  Expected<std::optional<uint64_t>> count = call->countInstructions();
+  Call call(executable, arguments, /*seed=*/0);
+  Expected<std::optional<uint64_t>> count = call.countInstructions();
   if (!count)
     return count.takeError();
   if (*count) {
     // Counting sees neither the status nor the stack.
-    if (Error error = call->repeat(1))
+    if (Error error = call.repeat(1))
       return error;
     return BenchReport{
         llvm::formatv("{0:N} instructions", **count),
@@ -152,7 +104,7 @@ static Expected<BenchReport> bench(const Executable &executable,
             {"instructions", **count},
             {"note", "instructions are counted exactly, but are not cycles"}}};
   }
-  Expected<Timing> timing = measure(*call, seconds);
+  Expected<Timing> timing = timeCalls(call, seconds, "timing calls");
   if (!timing)
     return timing.takeError();
   return BenchReport{
@@ -205,21 +157,17 @@ static void print(const Executable &executable, ArrayRef<int64_t> extents,
 Error benchCommand(CommandLine &line) {
   Loader loader(line);
   loader.addRunFlags();
-  cl::list<std::string> at(
-      "at", cl::value_desc("NAME=N"), cl::sub(line),
-      cl::desc("The extent of a run-time axis; by default 32, or 1 for a\n"
-               "batch"));
-  cl::list<std::string> inputs("input", cl::value_desc("IN=FILE"),
-                               cl::desc(kInputHelp), cl::sub(line));
+  cl::list<std::string> at(line.flag(
+      "at NAME=N", "The extent of a run-time axis; by default 32, or 1 for a\n"
+                   "batch"));
+  cl::list<std::string> inputs(line.flag("input IN=FILE", kInputHelp));
   UserData data(line);
-  cl::opt<double> seconds("seconds", cl::value_desc("S"), cl::init(1),
-                          cl::desc("How long to take times for; by default 1"),
-                          cl::sub(line));
-  cl::opt<bool> noLayers(
-      "no-layers", cl::sub(line),
-      cl::desc("Time whole calls only, which saves a second compile"));
-  cl::opt<bool> asJson("json", cl::desc("Print the result as JSON"),
-                       cl::sub(line));
+  cl::opt<double> seconds(
+      line.flag("seconds S", "How long to take times for; by default 1"),
+      cl::init(1));
+  cl::opt<bool> noLayers(line.flag(
+      "no-layers", "Time whole calls only, which saves a second compile"));
+  cl::opt<bool> asJson(line.flag("json", "Print the result as JSON"));
   if (Error error = loader.parse(kBenchHelp))
     return error;
   if (loader.compileOptions.target.gpu)
@@ -236,25 +184,19 @@ Error benchCommand(CommandLine &line) {
   if (Error error = loader.import())
     return error;
 
-  Tensors arguments;
-  SomeTensors given;
-  data.findDefaultExtents(loader.getFunction());
-  if (Error error =
-          inputs.empty()
-              ? makeRandomArguments(loader, at).moveInto(arguments)
-              : data.readInputs(inputs, Interface::read(loader.getFunction()))
-                    .moveInto(given))
-    return error;
-  const Target &target = loader.compileOptions.target;
+  Expected<SomeTensors> given =
+      inputs.empty() ? makeRandomArguments(loader, at)
+                     : data.readInputs(inputs, loader.getFunction());
+  if (!given)
+    return given.takeError();
   std::optional<Executable> profiled;
-  if (!noLayers && !target.gpu && target.runsOnHost())
+  if (!noLayers && loader.compileOptions.target.runsOnHost())
     if (Error error = loader.loadProfiled().moveInto(profiled))
       return error;
   Expected<Executable> executable = loader.compileAndLoad();
   if (!executable)
     return executable.takeError();
-  if (!inputs.empty())
-    arguments = completeArguments(std::move(given), *executable);
+  Tensors arguments = completeArguments(std::move(*given), *executable);
   keepFirstTurn(executable->getModel().interface, arguments);
 
   Expected<BenchReport> report = bench(*executable, arguments, seconds);

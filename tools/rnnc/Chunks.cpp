@@ -3,8 +3,6 @@
 #include "ir/eval/HostArray.h"
 #include "passes/stream/Stream.h"
 
-#include "llvm/Support/FormatVariadic.h"
-
 #include <random>
 
 namespace rnnc {
@@ -50,15 +48,15 @@ static void appendFrames(HostTensor &joined, const Port &port, unsigned axis,
 /// Makes a call, and leaves its state in `arguments` for the next.
 static Expected<Tensors> callAndCarry(const Executable &executable,
                                       Tensors &arguments, uint64_t seed) {
-  Expected<Tensors> results = callOnce(executable, arguments, seed);
+  Expected<Tensors> results = Call(executable, arguments, seed).invoke();
   if (results)
     for (const State &state : executable.getModel().interface.states)
       arguments[state.input.index].bytes = (*results)[state.output.index].bytes;
   return results;
 }
 
-Expected<Tensors> callInChunks(const Executable &executable, Tensors arguments,
-                               uint64_t seed) {
+static Expected<Tensors> callInChunks(const Executable &executable,
+                                      Tensors arguments, uint64_t seed) {
   Interface interface = executable.getModel().interface;
   Dim *steps = llvm::find_if(
       interface.dims, [](const Dim &dim) { return dim.cName == kStepsDim; });
@@ -159,7 +157,9 @@ static bool hasTurnsForFirstAxis(const Interface &interface,
 }
 
 Expected<Tensors> callInTurns(const Executable &executable, Tensors arguments,
-                              uint64_t seed) {
+                              uint64_t seed, bool inChunks) {
+  if (inChunks)
+    return callInChunks(executable, std::move(arguments), seed);
   const Interface &interface = executable.getModel().interface;
   const auto series =
       llvm::filter_to_vector<2>(interface.inputs, [&](const Port &port) {
@@ -168,22 +168,21 @@ Expected<Tensors> callInTurns(const Executable &executable, Tensors arguments,
   if (series.empty()) {
     Expected<SmallVector<int64_t>> extents = findExtents(interface, arguments);
     if (!extents && hasTurnsForFirstAxis(interface, arguments))
-      return llvm::createStringError(
-          toString(extents.takeError()) +
-          "; a series of calls has one more axis in front");
+      return makeError("{0}; a series of calls has one more axis in front",
+                       toString(extents.takeError()));
     if (!extents)
       return extents.takeError();
     return exceedsChunk(interface.dims, *extents)
                ? callInChunks(executable, std::move(arguments), seed)
-               : callOnce(executable, arguments, seed);
+               : Call(executable, arguments, seed).invoke();
   }
   const Tensors whole = arguments;
   const int64_t turns = countTurns(interface, whole);
   for (const Port &port : series)
     if (whole[port.index].shape[0] != turns)
-      return llvm::createStringError(llvm::formatv(
-          "input '{0}' is given for {1} calls, but '{2}' for {3}", port.name,
-          whole[port.index].shape[0], series[0].name, turns));
+      return makeError("input '{0}' is given for {1} calls, but '{2}' for {3}",
+                       port.name, whole[port.index].shape[0], series[0].name,
+                       turns);
 
   Tensors results, stacked;
   for (const int64_t turn : llvm::seq(turns)) {
@@ -196,9 +195,9 @@ Expected<Tensors> callInTurns(const Executable &executable, Tensors arguments,
     for (const Port &port : interface.outputs) {
       HostTensor &all = stacked[port.index];
       if (turn && all.shape != results[port.index].shape)
-        return llvm::createStringError(
-            "the shape of '" + port.name +
-            "' differs between calls, so they cannot be stacked");
+        return makeError("the shape of '{0}' differs between calls, so they "
+                         "cannot be stacked",
+                         port.name);
       all.shape = results[port.index].shape;
       llvm::append_range(all.bytes, results[port.index].bytes);
     }

@@ -7,16 +7,15 @@
 
 namespace rnnc {
 
-/// Calls the model on chunks of random lengths along its dim `steps`. Results
-/// with a time axis are joined, and the others are those of the last call.
-Expected<Tensors> callInChunks(const Executable &executable, Tensors arguments,
-                               uint64_t seed);
-
-/// As `callOnce`, but takes more than one call can. An input with one more axis
-/// in front holds that of each call in turn, and the outputs get that axis too.
-/// A stream that is longer than its bound goes in chunks.
+/// As `Call::invoke`, but takes more than one call can. An input with one more
+/// axis in front holds that of each call in turn, and the outputs get that axis
+/// too.
+///
+/// With `inChunks`, or if it is longer than its bound, a stream goes in chunks
+/// of random lengths along its dim `steps`. Results with a time axis are then
+/// joined, and the others are those of the last call.
 Expected<Tensors> callInTurns(const Executable &executable, Tensors arguments,
-                              uint64_t seed);
+                              uint64_t seed, bool inChunks = false);
 
 int64_t countTurns(const Interface &interface, const Tensors &arguments);
 /// How far those calls advance. A call is one frame, unless it has `steps`.

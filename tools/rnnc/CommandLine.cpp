@@ -1,9 +1,6 @@
 #include "tools/rnnc/CommandLine.h"
 
-#include "ir/Spelling.h"
-
 #include "llvm/ADT/ScopeExit.h"
-#include "llvm/Support/FormatVariadic.h"
 
 #include <map>
 
@@ -13,18 +10,28 @@ static bool isOurs(const cl::Option &flag) {
   return !llvm::is_contained(flag.Subs, &cl::SubCommand::getAll());
 }
 
+void CommandLine::Flag::apply(cl::Option &option) const {
+  option.setArgStr(usage.split(' ').first);
+  option.setValueStr(usage.split(' ').second);
+  option.setDescription(help);
+  option.addSubCommand(line);
+}
+
+void CommandLine::markModelFlags() {
+  for (const auto &[name, flag] : OptionsMap)
+    if (isOurs(*flag))
+      modelFlags[name] = flag;
+}
+
 void CommandLine::printFlags(bool ofModel) {
   std::map<StringRef, const cl::Option *> flags;
-  for (const auto &entry : OptionsMap)
-    if (const cl::Option *flag = entry.second;
-        isOurs(*flag) &&
-        llvm::is_contained(flag->Categories, &modelCategory) == ofModel)
-      flags[flag->ArgStr] = flag;
+  for (const auto &[name, flag] : OptionsMap)
+    if (isOurs(*flag) && modelFlags.contains(name) == ofModel)
+      flags[name] = flag;
   if (flags.empty())
     return;
 
-  llvm::outs() << '\n'
-               << (ofModel ? modelCategory.getName() : "Flags") << ":\n";
+  llvm::outs() << (ofModel ? "\nModel flags:\n" : "\nFlags:\n");
   for (const auto &[name, flag] : flags) {
     std::string left = llvm::formatv("{0}{1} {2}", name.size() > 1 ? "--" : "-",
                                      name, flag->ValueStr);
@@ -57,8 +64,9 @@ Error CommandLine::parse(StringRef help) {
   const llvm::scope_exit leave([&] { unregisterSubCommand(); });
   const std::string hint = llvm::formatv("see 'rnnc {0} --help'", getName());
   bool isValue = false;
-  for (StringRef argument : arguments.drop_front(2)) {
-    if (argument == "--")
+  for (ArrayRef<const char *> rest = arguments.drop_front(2); !rest.empty();) {
+    const StringRef argument = rest.consume_front();
+    if (argument == "--" && !isValue)
       break;
     if (llvm::is_contained({"-h", "-help", "--help"}, argument)) {
       llvm::outs() << help.ltrim('\n');
@@ -70,15 +78,15 @@ Error CommandLine::parse(StringRef help) {
         argument == "-")
       continue;
     // LLVM would take any of its own flags here, or suggest one.
-    const StringRef name = argument.ltrim('-').split('=').first;
-    if (const cl::Option *flag = OptionsMap.lookup(name);
-        flag && isOurs(*flag)) {
-      isValue = takesNextWord(*flag, argument);
-      continue;
-    }
-    return usageError("'" + getName() + "' has no flag " +
-                          argument.split('=').first,
-                      suggestFlag(name).value_or(hint));
+    const auto [name, value] = argument.ltrim('-').split('=');
+    const cl::Option *flag = OptionsMap.lookup(name);
+    if (!flag || !isOurs(*flag))
+      return usageError("'" + getName() + "' has no flag " +
+                            argument.split('=').first,
+                        suggestFlag(name).value_or(hint));
+    isValue = takesNextWord(*flag, argument) && !rest.empty();
+    if (modelFlags.contains(name))
+      givenModelFlags.emplace_back(name, isValue ? rest.front() : value);
   }
 
   if (cl::ParseCommandLineOptions(static_cast<int>(arguments.size()),
@@ -87,35 +95,11 @@ Error CommandLine::parse(StringRef help) {
   return usageError("the command line is wrong", hint);
 }
 
-cl::Option *CommandLine::findModelFlag(StringRef name) const {
-  cl::Option *flag = OptionsMap.lookup(name);
-  return flag && llvm::is_contained(flag->Categories, &modelCategory) ? flag
-                                                                      : nullptr;
-}
-
-std::vector<std::pair<std::string, std::string>>
-CommandLine::getModelFlags() const {
-  std::vector<std::pair<std::string, std::string>> given;
-  for (ArrayRef<const char *> rest = arguments.drop_front(2); !rest.empty();) {
-    const StringRef word = rest.consume_front();
-    if (word == "--")
-      break;
-    auto [name, value] = word.ltrim('-').split('=');
-    const cl::Option *flag =
-        word.starts_with("-") ? OptionsMap.lookup(name) : nullptr;
-    if (flag && takesNextWord(*flag, word))
-      value = rest.consume_front();
-    if (flag && findModelFlag(name))
-      given.emplace_back(name, value);
-  }
-  return given;
-}
-
 std::vector<std::string> CommandLine::getModelWords() const {
   std::vector<std::string> words;
-  for (const auto &[name, value] : getModelFlags()) {
+  for (const auto &[name, value] : givenModelFlags) {
     words.push_back("--" + name);
-    if (takesNextWord(*findModelFlag(name), name))
+    if (takesNextWord(*modelFlags.lookup(name), name))
       words.push_back(value);
     else if (!value.empty())
       words.back() += "=" + value;
@@ -124,14 +108,13 @@ std::vector<std::string> CommandLine::getModelWords() const {
 }
 
 bool CommandLine::addModelFlag(StringRef name, StringRef value) {
-  cl::Option *flag = findModelFlag(name);
+  cl::Option *flag = modelFlags.lookup(name);
   return flag && !flag->addOccurrence(0, name, value);
 }
 
 void CommandLine::clearModelFlags() {
-  for (const auto &[name, flag] : OptionsMap)
-    if (findModelFlag(name))
-      flag->reset();
+  for (const auto &[name, flag] : modelFlags)
+    flag->reset();
 }
 
 } // namespace rnnc

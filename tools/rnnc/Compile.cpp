@@ -2,14 +2,12 @@
 
 #include "codegen/emit/WeightsBlob.h"
 #include "codegen/package/Package.h"
-#include "codegen/package/Text.h"
 #include "tools/rnnc/Depfile.h"
 #include "tools/rnnc/Loader.h"
 #include "tools/rnnc/MemoryFlags.h"
 #include "tools/rnnc/ModelName.h"
 
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Path.h"
 #include "llvm/TargetParser/Triple.h"
 
@@ -117,21 +115,18 @@ static void warnOfFolder(StringRef folder, const std::string &name,
 Error compileCommand(CommandLine &line) {
   Loader loader(line);
   cl::opt<std::string> folder(
-      "o", cl::value_desc("DIR"), cl::init("."), cl::sub(line),
-      cl::desc("The folder to write to; by default the current one"));
-  cl::opt<std::string> name(
-      "name", cl::value_desc("NAME"), cl::sub(line),
-      cl::desc("The prefix of files and C names; by default MODEL's stem"));
-  cl::opt<std::string> emit(
-      "emit", cl::value_desc("LEVEL"), cl::sub(line),
-      cl::desc("Write no files, and print the model as layers, scans,\n"
-               "stages, plan, vector, llvm or asm"));
-  cl::opt<bool> shared(
-      "shared", cl::sub(line),
-      cl::desc("Also write libNAME.so, for a target that runs Linux"));
+      line.flag("o DIR", "The folder to write to; by default the current one"),
+      cl::init("."));
+  cl::opt<std::string> name(line.flag(
+      "name NAME", "The prefix of files and C names; by default MODEL's stem"));
+  cl::opt<std::string> emit(line.flag(
+      "emit LEVEL", "Write no files, and print the model as layers, scans,\n"
+                    "stages, plan, vector, llvm or asm"));
+  cl::opt<bool> shared(line.flag(
+      "shared", "Also write libNAME.so, for a target that runs Linux"));
   cl::opt<std::string> depfile(
-      "depfile", cl::value_desc("FILE"), cl::sub(line),
-      cl::desc("List the model and its external data, for Make or Ninja"));
+      line.flag("depfile FILE",
+                "List the model and its external data, for Make or Ninja"));
   MemoryFlags memory(line);
   if (Error error = loader.parse(kCompileHelp))
     return error;

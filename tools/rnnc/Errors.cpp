@@ -1,7 +1,5 @@
 #include "tools/rnnc/Errors.h"
 
-#include "codegen/package/Text.h"
-
 namespace rnnc {
 
 /// Cuts the middle out of text that a model's long names have swollen.
@@ -49,7 +47,7 @@ Error refusal(StringRef file, const Twine &message, const Twine &note) {
 }
 
 Error refusal(StringRef file, Error cause) {
-  return refusal(file, toString(std::move(cause)));
+  return cause ? refusal(file, toString(std::move(cause))) : Error::success();
 }
 
 Error alreadyReported(ExitStatus status) {

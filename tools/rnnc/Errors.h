@@ -3,8 +3,9 @@
 #ifndef RNNC_TOOLS_RNNC_ERRORS_H
 #define RNNC_TOOLS_RNNC_ERRORS_H
 
+#include "ir/Spelling.h"
+
 #include "mlir/IR/Diagnostics.h"
-#include "llvm/Support/Error.h"
 
 namespace rnnc {
 using namespace mlir;
@@ -18,10 +19,18 @@ Error usageError(const Twine &message, const Twine &note = "");
 
 /// Something is wrong with `file`, which is a model or data.
 Error refusal(StringRef file, const Twine &message, const Twine &note = "");
+/// Passes a success through.
 Error refusal(StringRef file, Error cause);
 
 /// A failure whose message has been printed already.
 Error alreadyReported(ExitStatus status = ExitStatus::Refused);
+
+/// For a step that reports its failure as a diagnostic.
+template <typename T> Expected<T> toExpected(FailureOr<T> result) {
+  if (failed(result))
+    return alreadyReported();
+  return std::move(*result);
+}
 
 /// Prints the error, if there is one, and gives the status to exit with.
 ExitStatus report(Error error);

@@ -3,8 +3,6 @@
 #include "codegen/emit/WeightsBlob.h"
 #include "runtime/rnnc_runtime.h"
 
-#include "llvm/Support/FormatVariadic.h"
-
 namespace rnnc {
 
 Expected<SmallVector<int64_t>> findExtents(const Interface &interface,
@@ -27,9 +25,9 @@ Expected<SmallVector<int64_t>> findExtents(const Interface &interface,
       }
     }
     if (!fits)
-      return llvm::createStringError(llvm::formatv(
+      return makeError(
           "input '{0}' is given as {1}, but the model takes {2}{3}", port.name,
-          formatShape(given), formatShape(port.shape), detail));
+          formatShape(given), formatShape(port.shape), detail);
   }
   return llvm::map_to_vector(interface.dims, [&](const Dim &dim) {
     return values.try_emplace(dim.cName, dim.min).first->second;
@@ -37,17 +35,23 @@ Expected<SmallVector<int64_t>> findExtents(const Interface &interface,
 }
 
 Expected<Executable> Executable::load(CompiledModel model,
-                                      const RunOptions &options) {
+                                      double timeoutSeconds) {
   Executable result;
   result.model = std::make_unique<CompiledModel>(std::move(model));
-  if (Error error = findRunner(result.model->target)
-                        ->start(*result.model, options)
-                        .moveInto(result.runner))
+  result.runner = findRunner(result.model->target)->make(*result.model);
+  if (Error error = result.runner->start(timeoutSeconds))
     return error;
-  if (!result.model->interface.states.empty())
-    if (Error error =
-            Call(result).fetchInitialState().moveInto(result.initialState))
-      return error;
+  const Interface &interface = result.model->interface;
+  if (interface.states.empty())
+    return result;
+  Call call(result);
+  const Address state = call.allocate(interface.getStateOffsets().back());
+  call.attempt([&] {
+    return call.runner.call(Runner::Entry::Reset, state, 1).takeError();
+  });
+  result.initialState = call.fetchState(state);
+  if (Error error = call.getFailure())
+    return error;
   return result;
 }
 
@@ -57,8 +61,7 @@ static Error checkStatus(Expected<uint64_t> result) {
   const auto status = static_cast<int>(*result);
   if (status == RNNC_OK)
     return Error::success();
-  return llvm::createStringError(Twine("the call is refused: ") +
-                                 rnnc_status_text(status));
+  return makeError("the call is refused: {0}", rnnc_status_text(status));
 }
 
 Call::~Call() {
@@ -66,22 +69,35 @@ Call::~Call() {
     runner.release(block);
 }
 
-Expected<Address> Call::allocate(uint64_t bytes, char fill) {
-  Expected<Address> block = runner.allocate(bytes, fill);
-  if (block)
-    blocks.push_back(*block);
+bool Call::attempt(function_ref<Error()> step) {
+  if (failure.empty())
+    failure = toString(step());
+  return failure.empty();
+}
+
+Error Call::getFailure() const {
+  return failure.empty() ? Error::success() : llvm::createStringError(failure);
+}
+
+Address Call::allocate(uint64_t bytes, char fill) {
+  Address block = 0;
+  if (attempt([&] { return runner.allocate(bytes, fill).moveInto(block); }))
+    blocks.push_back(block);
   return block;
 }
 
-Expected<Address> Call::place(ArrayRef<char> bytes) {
-  Expected<Address> block = allocate(bytes.size());
-  if (Error error = block ? runner.write(*block, bytes) : block.takeError())
-    return error;
+void Call::read(Address from, MutableArrayRef<char> bytes) {
+  attempt([&] { return runner.read(from, bytes); });
+}
+
+Address Call::place(ArrayRef<char> bytes) {
+  const Address block = allocate(bytes.size());
+  attempt([&] { return runner.write(block, bytes); });
   return block;
 }
 
 // This machine and every target are little-endian.
-Expected<Address> Call::placeWords(ArrayRef<uint64_t> words) {
+Address Call::placeWords(ArrayRef<uint64_t> words) {
   std::vector<char> bytes;
   for (const uint64_t &word : words)
     llvm::append_range(bytes, ArrayRef(reinterpret_cast<const char *>(&word),
@@ -89,33 +105,17 @@ Expected<Address> Call::placeWords(ArrayRef<uint64_t> words) {
   return place(bytes);
 }
 
-Expected<Address> Call::placeInputs(const Tensors &arguments) {
-  Expected<SmallVector<int64_t>> extents =
-      findExtents(model.interface, arguments);
-  if (!extents)
-    return extents.takeError();
-  SmallVector<uint64_t> fields;
-  for (const Port &port : model.interface.inputs)
-    if (Error error =
-            place(arguments[port.index].bytes).moveInto(fields.emplace_back()))
-      return error;
-  llvm::append_range(fields, *extents);
-  return placeWords(fields);
-}
-
-Expected<Address> Call::placeOutputs(Address inputs) {
+Address Call::placeOutputs(Address inputs) {
   constexpr size_t kShapeWords = 1 + RNNC_MAX_RANK;
   const size_t wordBytes = model.target.pointerBits / 8;
   std::vector<char> shapes(model.interface.outputs.size() * kShapeWords *
                            wordBytes);
-  Expected<Address> address = allocate(shapes.size());
-  if (!address)
-    return address;
-  if (Error error = checkStatus(
-          runner.call(Runner::Entry::OutputShapes, {inputs, *address}, 1)))
-    return error;
-  if (Error error = runner.read(*address, shapes))
-    return error;
+  const Address to = allocate(shapes.size());
+  attempt([&] {
+    return checkStatus(
+        runner.call(Runner::Entry::OutputShapes, {inputs, to}, 1));
+  });
+  read(to, shapes);
 
   SmallVector<uint64_t> fields;
   for (const Port &port : model.interface.outputs) {
@@ -126,30 +126,23 @@ Expected<Address> Call::placeOutputs(Address inputs) {
                   wordBytes);
     const Extent bytes = product(toShape(shape)) * getBytes(port.dtype);
     // NaNs show up what a call fails to write.
-    if (Error error = allocate(bytes.staticOr(INT64_MAX), '\xff')
-                          .moveInto(fields.emplace_back()))
-      return error;
+    fields.push_back(allocate(bytes.staticOr(INT64_MAX), '\xff'));
     outputs.emplace_back(fields.back(), shape);
   }
   return placeWords(fields);
 }
 
-Expected<Address> Call::placeContext(Address inputs, uint64_t seed) {
-  Expected<uint64_t> bytes =
-      runner.call(Runner::Entry::WorkspaceSize, inputs, 1);
-  if (!bytes)
-    return bytes;
-  *bytes &= llvm::maskTrailingOnes<uint64_t>(model.target.pointerBits);
+Address Call::placeContext(Address inputs, uint64_t seed) {
+  uint64_t bytes = 0;
+  attempt([&] {
+    return runner.call(Runner::Entry::WorkspaceSize, inputs, 1).moveInto(bytes);
+  });
+  bytes &= llvm::maskTrailingOnes<uint64_t>(model.target.pointerBits);
+  const auto [threads, weights] = runner.getContext();
   // NaNs show up any read of workspace that the call has not written.
-  Expected<Address> workspace = allocate(*bytes, '\xff');
-  if (!workspace)
-    return workspace;
-  Runner::Context context = runner.getContext();
-  if (model.blob)
-    if (Error error = place(model.blob->bytes).moveInto(context.weights))
-      return error;
-  SmallVector<uint64_t> fields{*workspace, *bytes, context.threads,
-                               context.weights, context.stream};
+  SmallVector<uint64_t> fields{allocate(bytes, '\xff'), bytes, threads,
+                               model.blob ? place(model.blob->bytes) : weights,
+                               /*stream*/ 0};
   if (model.target.pointerBits == 64)
     fields.push_back(seed);
   else
@@ -157,101 +150,82 @@ Expected<Address> Call::placeContext(Address inputs, uint64_t seed) {
   constexpr size_t kFieldsAfterSeed = 8;
   fields.append(kFieldsAfterSeed, 0);
   if (!model.layers.empty())
-    if (Error error =
-            allocate(model.layers.size() * sizeof(uint64_t)).moveInto(clocks))
-      return error;
-  fields.back() = clocks;
+    fields.back() = clocks = allocate(model.layers.size() * sizeof(uint64_t));
   return placeWords(fields);
 }
 
-Expected<Address> Call::placeState(const Tensors &arguments) {
-  const SmallVector<int64_t> offsets = model.interface.getStateOffsets();
+Call::Call(const Executable &executable, const Tensors &arguments,
+           uint64_t seed)
+    : Call(executable) {
+  const Interface &interface = model.interface;
+  SmallVector<int64_t> extents;
+  if (!attempt(
+          [&] { return findExtents(interface, arguments).moveInto(extents); }))
+    return;
+  SmallVector<uint64_t> fields;
+  for (const Port &port : interface.inputs)
+    fields.push_back(place(arguments[port.index].bytes));
+  llvm::append_range(fields, extents);
+  const Address inputs = placeWords(fields);
+  operands = {inputs, placeOutputs(inputs), placeContext(inputs, seed)};
+  if (interface.states.empty())
+    return;
+  const SmallVector<int64_t> offsets = interface.getStateOffsets();
   std::vector<char> bytes(offsets.back());
-  for (auto [state, offset] : llvm::zip(model.interface.states, offsets))
+  for (auto [state, offset] : llvm::zip(interface.states, offsets))
     llvm::copy(arguments[state.input.index].bytes, bytes.begin() + offset);
-  return place(bytes);
+  operands.insert(operands.begin(), place(bytes));
 }
 
-Expected<Tensors> Call::fetchState(Address state) {
+Tensors Call::fetchState(Address state) {
   Tensors fields;
   for (auto [pair, offset] :
        llvm::zip(model.interface.states, model.interface.getStateOffsets())) {
     fields.push_back(
         HostTensor::zeros(pair.input.dtype, *tryStatic(pair.input.shape)));
-    if (Error error = runner.read(state + offset, fields.back().bytes))
-      return error;
+    read(state + offset, fields.back().bytes);
   }
   return fields;
 }
 
-Expected<Tensors> Call::fetchInitialState() {
-  Expected<Address> state = allocate(model.interface.getStateOffsets().back());
-  if (!state)
-    return state.takeError();
-  if (Error error = runner.call(Runner::Entry::Reset, *state, 1).takeError())
-    return error;
-  return fetchState(*state);
-}
-
-Expected<Call> Call::prepare(const Executable &executable,
-                             const Tensors &arguments, uint64_t seed) {
-  Call call(executable);
-  Address inputs = 0, outputs = 0, context = 0;
-  if (Error error = call.placeInputs(arguments).moveInto(inputs))
-    return error;
-  if (Error error = call.placeOutputs(inputs).moveInto(outputs))
-    return error;
-  if (Error error = call.placeContext(inputs, seed).moveInto(context))
-    return error;
-  if (!call.model.interface.states.empty())
-    if (Error error =
-            call.placeState(arguments).moveInto(call.operands.emplace_back()))
-      return error;
-  llvm::append_values(call.operands, inputs, outputs, context);
-  return call;
-}
-
 Error Call::repeat(uint64_t times) {
-  return checkStatus(runner.call(Runner::Entry::Run, operands, times));
+  attempt([&] {
+    return checkStatus(runner.call(Runner::Entry::Run, operands, times));
+  });
+  return getFailure();
 }
 
-Expected<std::vector<uint64_t>> Call::takeClocks() {
+Expected<std::optional<uint64_t>> Call::countInstructions() {
+  return failure.empty() ? runner.countInstructions(operands) : getFailure();
+}
+
+std::vector<uint64_t> Call::takeClocks() {
   std::vector<uint64_t> ticks(model.layers.size());
-  const std::vector<char> zeros(ticks.size() * sizeof(uint64_t));
-  if (Error error = runner.read(
-          clocks, {reinterpret_cast<char *>(ticks.data()), zeros.size()}))
-    return error;
-  if (Error error = runner.write(clocks, zeros))
-    return error;
+  if (clocks) {
+    const std::vector<char> zeros(ticks.size() * sizeof(uint64_t));
+    read(clocks, {reinterpret_cast<char *>(ticks.data()), zeros.size()});
+    attempt([&] { return runner.write(clocks, zeros); });
+  }
   return ticks;
 }
 
-Error Call::invoke() {
+Expected<Tensors> Call::invoke() {
   if (Error error = repeat(1))
     return error;
   const Interface &interface = model.interface;
-  results.assign(interface.outputs.size() + interface.states.size(), {});
+  Tensors results(interface.outputs.size() + interface.states.size());
   for (auto [port, output] : llvm::zip_equal(interface.outputs, outputs)) {
     results[port.index] = HostTensor::zeros(port.dtype, output.second);
-    if (Error error = runner.read(output.first, results[port.index].bytes))
-      return error;
+    read(output.first, results[port.index].bytes);
   }
-  Expected<Tensors> fields = fetchState(operands[0]);
-  if (!fields)
-    return fields.takeError();
-  for (auto [state, field] : llvm::zip_equal(interface.states, *fields)) {
+  Tensors fields = fetchState(operands[0]);
+  for (auto [state, field] : llvm::zip_equal(interface.states, fields)) {
     field.shape = *tryStatic(state.output.shape);
     results[state.output.index] = std::move(field);
   }
-  return Error::success();
-}
-
-Expected<Tensors> callOnce(const Executable &executable,
-                           const Tensors &arguments, uint64_t seed) {
-  Expected<Call> call = Call::prepare(executable, arguments, seed);
-  if (Error error = call ? call->invoke() : call.takeError())
+  if (Error error = getFailure())
     return error;
-  return call->takeResults();
+  return results;
 }
 
 } // namespace rnnc

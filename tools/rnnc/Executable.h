@@ -21,8 +21,8 @@ Expected<SmallVector<int64_t>> findExtents(const Interface &interface,
 class Executable {
 public:
   /// Some runner must accept the model's target; see `findRunner`.
-  static Expected<Executable> load(CompiledModel model,
-                                   const RunOptions &options = {});
+  static Expected<Executable>
+  load(CompiledModel model, double timeoutSeconds = kDefaultTimeoutSeconds);
 
   const CompiledModel &getModel() const { return *model; }
   Runner &getRunner() const { return *runner; }
@@ -37,27 +37,22 @@ private:
 };
 
 /// The buffers of one call, in the runner's memory. The executable must outlive
-/// it.
+/// it. After a failure, as when the arguments do not fit, it does nothing more,
+/// and each method that can give an error gives that one.
 class Call {
 public:
-  /// Fails if the arguments do not fit, or if the model refuses the extents.
-  static Expected<Call> prepare(const Executable &executable,
-                                const Tensors &arguments, uint64_t seed);
-  Call(Call &&) = default;
+  Call(const Executable &executable, const Tensors &arguments, uint64_t seed);
+  Call(const Call &) = delete;
   ~Call();
 
   /// Calls the model, and fetches its results.
-  Error invoke();
-  Tensors takeResults() { return std::move(results); }
-
+  Expected<Tensors> invoke();
   /// Calls the model `times` times and no more. Fails if the last call does.
   Error repeat(uint64_t times);
   /// Makes one call, if the runner can count its instructions.
-  Expected<std::optional<uint64_t>> countInstructions() {
-    return runner.countInstructions(operands);
-  }
+  Expected<std::optional<uint64_t>> countInstructions();
   /// The ticks of each of `CompiledModel::layers` since this was last asked.
-  Expected<std::vector<uint64_t>> takeClocks();
+  std::vector<uint64_t> takeClocks();
 
 private:
   friend class Executable;
@@ -65,32 +60,29 @@ private:
   explicit Call(const Executable &executable)
       : model(executable.getModel()), runner(executable.getRunner()) {}
 
-  Expected<Address> allocate(uint64_t bytes, char fill = 0);
-  Expected<Address> place(ArrayRef<char> bytes);
+  /// Takes the step unless one has failed, and gives whether all is well.
+  bool attempt(function_ref<Error()> step);
+  Error getFailure() const;
+  Address allocate(uint64_t bytes, char fill = 0);
+  void read(Address from, MutableArrayRef<char> bytes);
+  Address place(ArrayRef<char> bytes);
   /// Places a struct whose fields are all as wide as the target's pointers.
-  Expected<Address> placeWords(ArrayRef<uint64_t> words);
-  Expected<Address> placeInputs(const Tensors &arguments);
-  Expected<Address> placeOutputs(Address inputs);
-  Expected<Address> placeContext(Address inputs, uint64_t seed);
-  Expected<Address> placeState(const Tensors &arguments);
+  Address placeWords(ArrayRef<uint64_t> words);
+  Address placeOutputs(Address inputs);
+  Address placeContext(Address inputs, uint64_t seed);
   /// Reads each field of the `NAME_state` at `state`.
-  Expected<Tensors> fetchState(Address state);
-  Expected<Tensors> fetchInitialState();
+  Tensors fetchState(Address state);
 
   const CompiledModel &model;
   Runner &runner;
+  std::string failure;
   SmallVector<Address> blocks;
   Address clocks = 0;
   /// What `NAME_run` or `NAME_step` takes.
   SmallVector<Address> operands;
   /// Where each output is, and its shape.
   SmallVector<std::pair<Address, SmallVector<int64_t>>, 0> outputs;
-  Tensors results;
 };
-
-/// Prepares a call, makes it, and gives its results.
-Expected<Tensors> callOnce(const Executable &executable,
-                           const Tensors &arguments, uint64_t seed);
 
 } // namespace rnnc
 

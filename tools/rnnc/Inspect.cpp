@@ -1,12 +1,9 @@
 // rnnc inspect
 
 #include "codegen/package/Text.h"
-#include "ir/Spelling.h"
 #include "passes/Passes.h"
 #include "tools/rnnc/Loader.h"
 #include "tools/rnnc/Survey.h"
-
-#include "llvm/Support/FormatVariadic.h"
 
 namespace json = llvm::json;
 
@@ -185,41 +182,26 @@ static void printText(const Report &report, StringRef path) {
 // As JSON
 //===----------------------------------------------------------------------===//
 
-static json::Value toJson(const Extent &extent) {
-  return extent.isStatic() ? json::Value(extent.getStatic()) : extent.str();
-}
-
-static json::Value toJson(const DeclaredAxis &axis) {
+// `json::Value` finds these by their name.
+static json::Value toJSON(const DeclaredAxis &axis) {
   if (axis.size)
     return *axis.size;
   return axis.name.empty() ? nullptr : toJsonText(axis.name);
 }
 
-static json::Value toJson(const Shape &shape);
-static json::Value toJson(const Tensor &tensor);
-static json::Value toJson(const Recurrence &layer);
+static json::Value toJSON(const Shape &shape) { return json::Array(shape); }
 
-template <typename Range> static json::Value toJsonArray(const Range &items) {
-  json::Array array;
-  for (const auto &item : items)
-    array.push_back(toJson(item));
-  return array;
+static json::Value toJSON(const Tensor &tensor) {
+  return json::Object{{"name", toJsonText(tensor.name)},
+                      {"dtype", toJsonText(tensor.type)},
+                      {"shape", tensor.shape}};
 }
 
-static json::Value toJson(const Shape &shape) { return toJsonArray(shape); }
-
-static json::Value toJson(const Tensor &tensor) {
+static json::Value toJSON(const Recurrence &layer) {
   return json::Object{
-      {"name", toJsonText(tensor.name)},
-      {"dtype", toJsonText(tensor.type)},
-      {"shape", tensor.shape ? toJsonArray(*tensor.shape) : nullptr}};
-}
-
-static json::Value toJson(const Recurrence &layer) {
-  return json::Object{
-      {"kind", layer.kind},           {"node", toJsonText(layer.node)},
-      {"steps", toJson(layer.steps)}, {"states", toJsonArray(layer.states)},
-      {"reverse", layer.reverse},     {"lengths", layer.hasLengths}};
+      {"kind", layer.kind},       {"node", toJsonText(layer.node)},
+      {"steps", layer.steps},     {"states", json::Array(layer.states)},
+      {"reverse", layer.reverse}, {"lengths", layer.hasLengths}};
 }
 
 static void printJson(const Report &report) {
@@ -238,15 +220,15 @@ static void printJson(const Report &report) {
                       {"opset", report.file.opset},
                       {"parameters", report.file.parameters},
                       {"imported", report.imported},
-                      {"inputs", toJsonArray(report.file.inputs)},
-                      {"optional_inputs", toJsonArray(report.optionalInputs)},
-                      {"outputs", toJsonArray(report.file.outputs)},
+                      {"inputs", report.file.inputs},
+                      {"optional_inputs", report.optionalInputs},
+                      {"outputs", report.file.outputs},
                       {"operators", std::move(operators)},
                       {"unsupported", std::move(unsupported)}};
   if (report.imported) {
-    object["layers"] = toJsonArray(report.recurrences);
+    object["layers"] = report.recurrences;
     object["state_pairs"] = std::move(pairs);
-    object["multiply_adds"] = toJson(report.multiplyAdds);
+    object["multiply_adds"] = report.multiplyAdds;
     object["command"] = toJsonText(report.command);
   }
   llvm::outs() << llvm::formatv("{0:2}\n", json::Value(std::move(object)));
@@ -254,8 +236,7 @@ static void printJson(const Report &report) {
 
 Error inspectCommand(CommandLine &line) {
   Loader loader(line);
-  cl::opt<bool> asJson("json", cl::desc("Print the report as JSON"),
-                       cl::sub(line));
+  cl::opt<bool> asJson(line.flag("json", "Print the report as JSON"));
   if (Error error = loader.parse(kInspectHelp))
     return error;
 

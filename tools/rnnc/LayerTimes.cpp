@@ -4,8 +4,6 @@
 #include "tools/rnnc/PeakRate.h"
 #include "tools/rnnc/Progress.h"
 
-#include <numeric>
-
 namespace rnnc {
 
 /// The table lumps together the layers that take less of the time than this.
@@ -20,61 +18,60 @@ std::string formatTime(double nanoseconds) {
   return llvm::formatv("{0:f2} ms", nanoseconds / 1e6);
 }
 
-/// Gives each layer's median ticks over rounds of calls, and sets `nanoseconds`
-/// to the median time of a call.
-static Expected<std::vector<double>> countTicks(Call &call, double seconds,
-                                                double &nanoseconds) {
-  constexpr double kRoundSeconds = 1e-3;
-  Progress progress("timing the layers");
-  // For each layer, and last for the whole call, a figure from each round.
-  std::vector<std::vector<double>> rounds;
+static double getMedian(std::vector<double> figures) {
+  llvm::sort(figures);
+  return figures[figures.size() / 2];
+}
+
+Expected<Timing> timeCalls(Call &call, double seconds, StringRef task) {
+  constexpr double kShortestRound = 1e-3;
+  constexpr size_t kFewestRounds = 3;
+  Progress progress(task);
+  // The first call faults pages in, and shows whether the inputs are good.
+  if (Error error = call.repeat(1))
+    return error;
+  std::vector<double> rounds;
+  std::vector<std::vector<double>> layerRounds(call.takeClocks().size());
   uint64_t times = 1;
-  do {
+  for (double spent = 0; spent < seconds || rounds.size() < kFewestRounds;) {
     const double start = progress.getSeconds();
     if (Error error = call.repeat(times))
       return error;
     const double taken = progress.getSeconds() - start;
-    Expected<std::vector<uint64_t>> ticks = call.takeClocks();
-    if (!ticks)
-      return ticks.takeError();
-    rounds.resize(ticks->size() + 1);
-    for (auto [figures, count] : llvm::zip(rounds, *ticks))
+    const std::vector<uint64_t> ticks = call.takeClocks();
+    spent += taken;
+    if (rounds.empty() && taken < kShortestRound) {
+      times *= 2;
+      continue;
+    }
+    rounds.push_back(taken * 1e9 / times);
+    for (auto [figures, count] : llvm::zip_equal(layerRounds, ticks))
       figures.push_back(static_cast<double>(count) / times);
-    rounds.back().push_back(taken * 1e9 / times);
-    times *= taken < kRoundSeconds ? 2 : 1;
-    progress.update(progress.getSeconds() / seconds);
-  } while (progress.getSeconds() < seconds || rounds[0].size() < 3);
-
-  std::vector<double> medians;
-  for (std::vector<double> &figures : rounds) {
-    llvm::sort(figures);
-    medians.push_back(figures[figures.size() / 2]);
+    progress.update(
+        std::min(spent / seconds, 1.0 * rounds.size() / kFewestRounds));
   }
-  nanoseconds = medians.back();
-  medians.pop_back();
-  return medians;
+  return Timing{getMedian(rounds), *llvm::min_element(rounds),
+                times * rounds.size(),
+                llvm::map_to_vector(layerRounds, getMedian)};
 }
 
 Expected<LayerTimes> LayerTimes::measure(const Executable &profiled,
                                          const Tensors &arguments,
                                          double seconds) {
   const CompiledModel &model = profiled.getModel();
-  Expected<Call> call = Call::prepare(profiled, arguments, /*seed=*/0);
-  if (!call)
-    return call.takeError();
-  LayerTimes result;
-  std::vector<double> ticks;
-  if (Error error =
-          countTicks(*call, seconds, result.nanoseconds).moveInto(ticks))
-    return error;
+  Call call(profiled, arguments, /*seed=*/0);
+  Expected<Timing> timing = timeCalls(call, seconds, "timing the layers");
+  if (!timing)
+    return timing.takeError();
+  LayerTimes result{{}, timing->median};
   if (Error error = measurePeakRate(model.target).moveInto(result.peakRate))
     return error;
 
   const SmallVector<int64_t> extents =
       cantFail(findExtents(model.interface, arguments));
-  const double total = std::accumulate(ticks.begin(), ticks.end(), 0.0);
+  const double total = llvm::sum_of(timing->ticks);
   llvm::StringMap<size_t> places;
-  for (auto [layer, count] : llvm::zip_equal(model.layers, ticks)) {
+  for (auto [layer, count] : llvm::zip_equal(model.layers, timing->ticks)) {
     if (count == 0)
       continue;
     Extent work = layer.multiplyAdds;

@@ -1,4 +1,4 @@
-// Where the time of a call goes.
+// How long a call takes, and where its time goes.
 
 #ifndef RNNC_TOOLS_RNNC_LAYERTIMES_H
 #define RNNC_TOOLS_RNNC_LAYERTIMES_H
@@ -10,6 +10,17 @@
 namespace rnnc {
 
 std::string formatTime(double nanoseconds);
+
+struct Timing {
+  /// Nanoseconds a call, in the middle round and in the quickest.
+  double median, best;
+  uint64_t calls;
+  /// The median ticks of each of `CompiledModel::layers`.
+  SmallVector<double> ticks;
+};
+
+/// Times rounds of calls that are long enough for the clock not to count.
+Expected<Timing> timeCalls(Call &call, double seconds, StringRef task);
 
 struct LayerTimes {
   /// Calls a model that was compiled with `CompileOptions::profile`.

@@ -4,7 +4,7 @@
 
 namespace rnnc {
 
-Loader::Loader(CommandLine &line) : flags(line), line(line) {
+Loader::Loader(CommandLine &line) : ModelFlags(line), line(line) {
   context.loadDialect<RnnDialect>();
   context.printOpOnDiagnostic(false);
   context.getDiagEngine().registerHandler([this](Diagnostic &diagnostic) {
@@ -14,12 +14,15 @@ Loader::Loader(CommandLine &line) : flags(line), line(line) {
 
 void Loader::addRunFlags() {
   timeout.emplace(
-      "timeout", cl::value_desc("S"), cl::sub(line),
-      cl::init(RunOptions().timeoutSeconds),
-      cl::desc("How long an emulator may take over a call; by default 300"));
+      line.flag("timeout S",
+                "How long an emulator may take over a call; by default 300"),
+      cl::init(kDefaultTimeoutSeconds));
 }
 
 Error Loader::checkRunner() {
+  if (compileOptions.stepBatch)
+    return usageError("'" + line.getName() +
+                      "' calls one stream, and has no use for --step-batch");
   const Target &target = compileOptions.target;
   const RunnerKind *kind = findRunner(target);
   if (!kind)
@@ -38,22 +41,8 @@ Error Loader::checkRunner() {
 Error Loader::parse(StringRef help) {
   if (Error error = line.parse(help))
     return error;
-  return readFlags();
-}
-
-Error Loader::readFlags() {
-  if (Error error = flags.getPath().moveInto(path))
+  if (Error error = readFlags())
     return error;
-  if (Error error = flags.getImportOptions().moveInto(importOptions))
-    return error;
-  if (Error error =
-          flags.getStreamRequest(importOptions).moveInto(streamRequest))
-    return error;
-  if (Error error = flags.getCompileOptions().moveInto(compileOptions))
-    return error;
-  if (timeout && compileOptions.stepBatch)
-    return usageError("'" + line.getName() +
-                      "' calls one stream, and has no use for --step-batch");
   return timeout ? checkRunner() : Error::success();
 }
 
@@ -92,21 +81,17 @@ Error Loader::import(WeightValues values) {
     compileOptions.unevenColumns = UnevenColumns::Ignore;
   if (streamRequest.inputs.empty()) {
     advanceDraws(getFunction());
-    return checkStepBatch();
+  } else {
+    if (failed(checkRequest(getFunction(), streamRequest)))
+      return alreadyReported(ExitStatus::Usage);
+    // A stream's draws need not be those of the whole model.
+    if (!streamRequest.isFixed && values == WeightValues::Trained &&
+        !drawsRandomNumbers(getFunction()))
+      whole = module->clone();
+    if (failed(rollForStreaming(getFunction(), streamRequest)) ||
+        failed(streamModel(getFunction(), streamRequest)))
+      return alreadyReported();
   }
-  if (failed(checkRequest(getFunction(), streamRequest)))
-    return alreadyReported(ExitStatus::Usage);
-  // A stream's draws need not be those of the whole model.
-  if (!streamRequest.isFixed && values == WeightValues::Trained &&
-      !drawsRandomNumbers(getFunction()))
-    whole = module->clone();
-  if (failed(rollForStreaming(getFunction(), streamRequest)) ||
-      failed(streamModel(getFunction(), streamRequest)))
-    return alreadyReported();
-  return checkStepBatch();
-}
-
-Error Loader::checkStepBatch() const {
   if (compileOptions.stepBatch && Interface::read(getFunction()).states.empty())
     return usageError("--step-batch needs a model that keeps a state",
                       "add --state or --stream; 'rnnc inspect' suggests which");
@@ -116,10 +101,7 @@ Error Loader::checkStepBatch() const {
 Expected<CompiledModel> Loader::compile() {
   if (compileOptions.externalWeights)
     return compileWithoutWeights();
-  FailureOr<CompiledModel> model = rnnc::compile(*module, compileOptions);
-  if (failed(model))
-    return alreadyReported();
-  return std::move(*model);
+  return toExpected(rnnc::compile(*module, compileOptions));
 }
 
 Error Loader::print(Level level, StringRef rewrite, raw_ostream &os) {
@@ -143,8 +125,8 @@ ScopedDiagnosticHandler Loader::silenceWarnings() {
 
 /// LLVM's JIT cannot link the large constants of a library, and would copy them
 /// several times. So a heavy model that runs in this process gets a blob.
-static FailureOr<CompiledModel> compileToRun(ModuleOp module,
-                                             CompileOptions options) {
+static Expected<CompiledModel> compileToRun(ModuleOp module,
+                                            CompileOptions options) {
   constexpr size_t kMostLinkedBytes = 128 << 20;
   DenseSet<Attribute> seen;
   size_t bytes = 0;
@@ -153,19 +135,17 @@ static FailureOr<CompiledModel> compileToRun(ModuleOp module,
       bytes += getRawData(op.getValue()).size();
   });
   if (bytes > kMostLinkedBytes && !options.externalWeights &&
-      findRunner(options.target) == &getInProcessRunner())
+      findRunner(options.target) == &kInProcessRunner)
     options.externalWeights = 0;
-  return compile(module, options);
+  return toExpected(compile(module, options));
 }
 
 Expected<Executable> Loader::loadCopy(const CompileOptions &options) {
   // The model itself will give the same warnings.
   const ScopedDiagnosticHandler quiet = silenceWarnings();
   const OwningOpRef<ModuleOp> copy = module->clone();
-  FailureOr<CompiledModel> model = compileToRun(*copy, options);
-  if (failed(model))
-    return alreadyReported();
-  return Executable::load(std::move(*model));
+  Expected<CompiledModel> model = compileToRun(*copy, options);
+  return model ? Executable::load(std::move(*model)) : model.takeError();
 }
 
 Expected<Executable> Loader::loadWithWideWeights() {
@@ -188,22 +168,18 @@ Expected<Executable> Loader::loadProfiled() {
 
 Expected<Executable> Loader::compileAndLoad() {
   Target &target = compileOptions.target;
-  if (findRunner(target) == &getGpuEmulatorRunner() && !target.gpu->emulated) {
+  if (findRunner(target) == &kGpuEmulatorRunner && !target.gpu->emulated) {
     llvm::errs() << "This machine has no GPU for " << target.name
                  << ", so the kernels are emulated\n";
     target = cantFail(Target::parse(target.name + ",emulated"));
   }
-  FailureOr<CompiledModel> model = failure();
-  if (compileOptions.externalWeights) {
-    Expected<CompiledModel> probed = compileWithoutWeights();
-    if (!probed)
-      return probed.takeError();
-    model = std::move(*probed);
-  } else if (failed(model = compileToRun(*module, compileOptions))) {
-    return alreadyReported();
-  }
+  Expected<CompiledModel> model = compileOptions.externalWeights
+                                      ? compileWithoutWeights()
+                                      : compileToRun(*module, compileOptions);
+  if (!model)
+    return model.takeError();
   Expected<Executable> executable =
-      Executable::load(std::move(*model), {*timeout});
+      Executable::load(std::move(*model), *timeout);
   if (!executable)
     return refusal(path, executable.takeError());
   return executable;

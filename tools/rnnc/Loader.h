@@ -11,7 +11,7 @@
 namespace rnnc {
 
 /// Owns the model, and prints its diagnostics as they arise.
-class Loader {
+class Loader : public ModelFlags {
 public:
   using Blob = std::shared_ptr<WeightsBlob>;
 
@@ -21,11 +21,9 @@ public:
   void addRunFlags();
   /// Parses the command line; see `CommandLine::parse`.
   Error parse(StringRef help);
-  /// Takes the options from the flags again, after more have been added.
-  Error readFlags();
   /// What the model's file says about itself. This needs no import.
   Expected<ModelDescription> describe() const;
-  Error import() { return import(WeightValues::Trained); }
+  Error import(WeightValues values = WeightValues::Trained);
 
   /// The imported function, until it is compiled.
   func::FuncOp getFunction() const { return getModel(*module); }
@@ -60,27 +58,19 @@ public:
   Error writeOutputs(StringRef folder, ArrayRef<OutputFile> files,
                      std::vector<std::string> inputs = {}) const;
 
-  std::string path;
   /// After the import, the model's file and its external data.
   std::set<std::string> modelFiles;
-  ImportOptions importOptions;
-  StreamRequest streamRequest;
-  CompileOptions compileOptions;
   /// With external weights, what the import found.
   ModelStructure structure;
 
 private:
   Error checkRunner();
-  Error checkStepBatch() const;
-  Error import(WeightValues values);
   ScopedDiagnosticHandler silenceWarnings();
   Expected<Executable> loadCopy(const CompileOptions &options);
   Expected<CompiledModel> compileWithoutWeights();
-  /// Gives the model's blob, then imports it with probe values and calls
-  /// `compileProbe`, whose blob decides the layout.
-  Expected<Blob> packBesideProbe(function_ref<FailureOr<Blob>()> compileProbe);
+  /// Gives a blob of trained values the layout of the one of probe values.
+  Error seal(WeightsBlob &blob, const WeightsBlob &probe) const;
 
-  ModelFlags flags;
   CommandLine &line;
   std::optional<cl::opt<double>> timeout;
   // One thread keeps diagnostics in order, and is quicker to start.

@@ -14,7 +14,7 @@ namespace rnnc {
 static llvm::json::Object describeBlobSource(const ModelStructure &structure,
                                              const CommandLine &line) {
   llvm::json::Array flags, tensors;
-  for (const auto &[flag, value] : line.getModelFlags())
+  for (const auto &[flag, value] : line.givenModelFlags)
     flags.push_back(llvm::json::Array{flag, toJsonText(value)});
   for (const ModelStructure::Weight &weight : structure.weights)
     tensors.push_back(llvm::json::Array{toJsonText(weight.name), weight.type});
@@ -24,36 +24,24 @@ static llvm::json::Object describeBlobSource(const ModelStructure &structure,
                             {"takes_shifts", true}};
 }
 
-Expected<Loader::Blob>
-Loader::packBesideProbe(function_ref<FailureOr<Blob>()> compileProbe) {
-  const FailureOr<Blob> trained = rnnc::packWeights(*module, compileOptions);
-  if (failed(trained))
-    return alreadyReported();
-
-  // The second time, only an error would be news.
-  const ScopedDiagnosticHandler quiet = silenceWarnings();
-  if (Error error = import(WeightValues::Probe))
-    return error;
-  const FailureOr<Blob> probe = compileProbe();
-  if (failed(probe))
-    return alreadyReported();
-
-  const Blob &blob = *trained;
-  if (blob->code != (*probe)->code ||
-      blob->bytes.size() != (*probe)->bytes.size())
+Error Loader::seal(WeightsBlob &blob, const WeightsBlob &probe) const {
+  if (blob.code != probe.code || blob.bytes.size() != probe.bytes.size())
     return refusal(path,
                    "the weights cannot be external: the code depends on their "
                    "values, as when one of them decides a shape or a count",
                    "compile without --external-weights");
-  blob->seal(structure.digest, (*probe)->getHeader().layout);
-  blob->contents = (*probe)->contents;
-  blob->source = describeBlobSource(structure, line);
-  return blob;
+  blob.seal(structure.digest, probe.getHeader().layout);
+  blob.contents = probe.contents;
+  blob.source = describeBlobSource(structure, line);
+  return Error::success();
 }
 
 Expected<Loader::Blob> Loader::packWeights() {
-  return packBesideProbe(
-      [&] { return rnnc::packWeights(*module, compileOptions); });
+  Expected<Blob> blob = toExpected(rnnc::packWeights(*module, compileOptions));
+  Expected<Blob> probe = blob ? packProbe() : blob.takeError();
+  if (Error error = probe ? seal(**blob, **probe) : probe.takeError())
+    return error;
+  return blob;
 }
 
 Expected<Loader::Blob> Loader::packProbe(const StoredWeights *stored,
@@ -64,23 +52,20 @@ Expected<Loader::Blob> Loader::packProbe(const StoredWeights *stored,
   CompileOptions options = compileOptions;
   options.storedWeights = stored;
   options.unevenColumns = columns;
-  FailureOr<Blob> blob = rnnc::packWeights(*module, options);
-  if (failed(blob))
-    return alreadyReported();
-  return *blob;
+  return toExpected(rnnc::packWeights(*module, options));
 }
 
 Expected<CompiledModel> Loader::compileWithoutWeights() {
-  FailureOr<CompiledModel> model;
-  Expected<Blob> blob = packBesideProbe([&]() -> FailureOr<Blob> {
-    if (failed(model = rnnc::compile(*module, compileOptions)))
-      return failure();
-    return model->blob;
-  });
-  if (!blob)
-    return blob.takeError();
+  Expected<Blob> blob = toExpected(rnnc::packWeights(*module, compileOptions));
+  // The second time, only an error would be news.
+  const ScopedDiagnosticHandler quiet = silenceWarnings();
+  if (Error error = blob ? import(WeightValues::Probe) : blob.takeError())
+    return error;
+  auto model = toExpected(rnnc::compile(*module, compileOptions));
+  if (Error error = model ? seal(**blob, *model->blob) : model.takeError())
+    return error;
   model->blob = *blob;
-  return std::move(*model);
+  return model;
 }
 
 } // namespace rnnc

@@ -1,11 +1,9 @@
 // The rnnc command.
 
 #include "codegen/package/files/Interrupts.h"
-#include "ir/Spelling.h"
 #include "tools/rnnc/CommandLine.h"
 
 #include "llvm/Config/llvm-config.h"
-#include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/PrettyStackTrace.h"
 #include "llvm/Support/Signals.h"

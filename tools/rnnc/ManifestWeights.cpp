@@ -2,7 +2,6 @@
 
 #include "codegen/emit/WeightsBlob.h"
 
-#include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/MemoryBuffer.h"
 
 namespace rnnc {

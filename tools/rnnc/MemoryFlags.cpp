@@ -1,22 +1,19 @@
 #include "tools/rnnc/MemoryFlags.h"
 
-#include "ir/Spelling.h"
-
 #include "codegen/package/Bounds.h"
 #include "codegen/target/Architecture.h"
 
-#include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Regex.h"
 
 namespace rnnc {
 
 MemoryFlags::MemoryFlags(CommandLine &line)
-    : maxFlash("max-flash", cl::value_desc("BYTES"), cl::sub(line),
-               cl::desc("Fail if code and constants take more, as in 64K")),
-      maxRam("max-ram", cl::value_desc("BYTES"), cl::sub(line),
-             cl::desc("Fail if state, workspace and stack take more")),
-      section("weights-section", cl::value_desc("S"), cl::sub(line),
-              cl::desc("The linker section for the weights, as in .qspi")) {}
+    : maxFlash(line.flag("max-flash BYTES",
+                         "Fail if code and constants take more, as in 64K")),
+      maxRam(line.flag("max-ram BYTES",
+                       "Fail if state, workspace and stack take more")),
+      section(line.flag("weights-section S",
+                        "The linker section for the weights, as in .qspi")) {}
 
 std::optional<int64_t> parseBytes(StringRef text) {
   int64_t unit = 1, count = 0;

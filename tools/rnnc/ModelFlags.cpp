@@ -1,7 +1,7 @@
 #include "tools/rnnc/ModelFlags.h"
 
 #include "codegen/llvm/Dispatch.h"
-#include "codegen/package/RuntimeMembers.h"
+#include "codegen/package/Package.h"
 #include "runtime/rnnc_runtime.h"
 #include "tools/rnnc/ModelName.h"
 
@@ -12,70 +12,49 @@ namespace rnnc {
 
 ModelFlags::ModelFlags(CommandLine &line)
     : paths(cl::Positional, cl::sub(line)),
-      shapes("shape", cl::value_desc("IN=SHAPE"),
-             cl::desc("Set an input's shape, as in x=1,time,10 or x=1x5x10.\n"
-                      "A number fixes an axis, and a name frees it"),
-             cl::sub(line), cl::cat(line.modelCategory)),
-      dims("dim", cl::value_desc("NAME=N"),
-           cl::desc("Fix a named axis, or with NAME=..MAX bound it.\n"
-                    "Axes that stay free are chosen at run time"),
-           cl::sub(line), cl::cat(line.modelCategory)),
-      constants("const", cl::value_desc("IN=V[,V...]"),
-                cl::desc("Make an input a constant, as in sr=16000"),
-                cl::sub(line), cl::cat(line.modelCategory)),
-      renames("rename", cl::value_desc("OLD=NEW"),
-              cl::desc("Choose a tensor's name in C"), cl::sub(line),
-              cl::cat(line.modelCategory)),
-      states("state", cl::value_desc("IN=OUT"),
-             cl::desc("Feed output OUT back as input IN, through NAME_state"),
-             cl::sub(line), cl::cat(line.modelCategory)),
-      streams("stream", cl::value_desc("IN=AXIS"),
-              cl::desc("Take a whole-sequence model in chunks along AXIS,\n"
-                       "which becomes the axis 'steps'; rnnc finds the state"),
-              cl::sub(line), cl::cat(line.modelCategory)),
-      target("target", cl::value_desc("T"), cl::init("native"),
-             cl::desc("The machine to compile for; see 'rnnc targets'.\n"
-                      "The default, native, may not run on older processors"),
-             cl::sub(line), cl::cat(line.modelCategory)),
+      shapes(line.flag("shape IN=SHAPE",
+                       "Set an input's shape, as in x=1,time,10 or x=1x5x10.\n"
+                       "A number fixes an axis, and a name frees it")),
+      dims(line.flag("dim NAME=N",
+                     "Fix a named axis, or with NAME=..MAX bound it.\n"
+                     "Axes that stay free are chosen at run time")),
+      constants(line.flag("const IN=V[,V...]",
+                          "Make an input a constant, as in sr=16000")),
+      renames(line.flag("rename OLD=NEW", "Choose a tensor's name in C")),
+      states(line.flag("state IN=OUT",
+                       "Feed output OUT back as input IN, through NAME_state")),
+      streams(
+          line.flag("stream IN=AXIS",
+                    "Take a whole-sequence model in chunks along AXIS,\n"
+                    "which becomes the axis 'steps'; rnnc finds the state")),
+      target(line.flag("target T",
+                       "The machine to compile for; see 'rnnc targets'.\n"
+                       "The default, native, may not run on older processors"),
+             cl::init("native")),
       dispatch(
-          "dispatch", cl::value_desc("LEVEL,..."),
-          cl::desc("Also hold code for these levels of x86-64, such as\n"
-                   "x86-64-v3,x86-64-v4, and choose at run time. --target\n"
-                   "is then the lowest level, by default x86-64"),
-          cl::sub(line), cl::cat(line.modelCategory)),
-      weights("weights", cl::value_desc("TYPE"), cl::init("f32"),
-              cl::desc("Store the weights as f32, f16 or int8. 'rnnc verify'\n"
-                       "shows what that costs in accuracy"),
-              cl::sub(line), cl::cat(line.modelCategory)),
-      threads("threads", cl::value_desc("N"), cl::init(1),
-              cl::desc("Plan for up to N threads; by default 1"), cl::sub(line),
-              cl::cat(line.modelCategory)),
-      unroll("unroll", cl::value_desc("N"),
-             cl::desc("Unroll scans of up to N steps; 0 unrolls none.\n"
-                      "By default a cost model chooses"),
-             cl::sub(line), cl::cat(line.modelCategory)),
+          line.flag("dispatch LEVEL,...",
+                    "Also hold code for these levels of x86-64, such as\n"
+                    "x86-64-v3,x86-64-v4, and choose at run time. --target\n"
+                    "is then the lowest level, by default x86-64")),
+      weights(line.flag("weights TYPE",
+                        "Store the weights as f32, f16 or int8. 'rnnc verify'\n"
+                        "shows what that costs in accuracy"),
+              cl::init("f32")),
+      threads(line.flag("threads N", "Plan for up to N threads; by default 1"),
+              cl::init(1)),
+      unroll(line.flag("unroll N",
+                       "Unroll scans of up to N steps; 0 unrolls none.\n"
+                       "By default a cost model chooses")),
       stepBatch(
-          "step-batch",
-          cl::desc("Also define NAME_step_batch, which advances many streams\n"
-                   "as one batch"),
-          cl::sub(line), cl::cat(line.modelCategory)),
-      noFuse("no-fuse", cl::desc("Give each operation a kernel of its own"),
-             cl::sub(line), cl::cat(line.modelCategory)),
+          line.flag("step-batch",
+                    "Also define NAME_step_batch, which advances many streams\n"
+                    "as one batch")),
+      noFuse(line.flag("no-fuse", "Give each operation a kernel of its own")),
       externalWeights(
-          "external-weights",
-          cl::desc("Leave the weights out of the library, to be loaded at\n"
-                   "run time; see 'rnnc weights'"),
-          cl::sub(line), cl::cat(line.modelCategory)) {}
-
-Expected<std::string> ModelFlags::getPath() const {
-  if (paths.empty())
-    return usageError("no model is given", "name an .onnx file");
-  if (paths.size() > 1)
-    return usageError("only one model can be given, but '" + paths[1] +
-                          "' follows '" + paths[0] + "'",
-                      "repeat a flag for each of its values, and quote a value "
-                      "that has spaces");
-  return paths[0];
+          line.flag("external-weights",
+                    "Leave the weights out of the library, to be loaded at\n"
+                    "run time; see 'rnnc weights'")) {
+  line.markModelFlags();
 }
 
 /// Splits `a, b`, `[a, b]` or Python's `(a,)`.
@@ -99,8 +78,8 @@ static SmallVector<StringRef> splitList(StringRef text) {
 static Expected<int64_t> parseSize(StringRef text) {
   int64_t size = 0;
   if (text.getAsInteger(10, size) || size < 0 || size > kMaxExtent)
-    return llvm::createStringError(
-        "'" + text + "' is not a whole number from 0 to " + Twine(kMaxExtent));
+    return makeError("'{0}' is not a whole number from 0 to {1}", text,
+                     kMaxExtent);
   return size;
 }
 
@@ -128,7 +107,7 @@ Expected<std::vector<DeclaredAxis>> parseAxes(StringRef text) {
       axes.push_back({*size, ""});
     } else if (item.count('[') + item.count('(') !=
                item.count(']') + item.count(')')) {
-      return llvm::createStringError(
+      return makeError(
           "the brackets do not match; quote a shape that has spaces");
     } else {
       axes.push_back({std::nullopt, item.str()});
@@ -137,24 +116,8 @@ Expected<std::vector<DeclaredAxis>> parseAxes(StringRef text) {
   return axes;
 }
 
-/// Calls `add` with the two sides of each value of a flag. Only the left side
-/// may hold a further `=`.
-static Error forEachPair(const cl::list<std::string> &flag,
-                         function_ref<Error(std::string, StringRef)> add) {
-  for (StringRef text : flag) {
-    auto [left, right] = text.rsplit('=');
-    Error error = left.empty() || right.empty()
-                      ? llvm::createStringError("expected " + flag.ValueStr)
-                      : add(left.str(), right);
-    if (error)
-      return usageError("--" + flag.ArgStr + " " + text + ": " +
-                        toString(std::move(error)));
-  }
-  return Error::success();
-}
-
-Expected<ImportOptions> ModelFlags::getImportOptions() const {
-  ImportOptions options;
+Error ModelFlags::readPairs() {
+  ImportOptions &options = importOptions = {};
   auto addShape = [&](std::string input, StringRef text) -> Error {
     options.shapes.push_back({std::move(input), {}});
     return parseAxes(text).moveInto(options.shapes.back().axes);
@@ -177,45 +140,62 @@ Expected<ImportOptions> ModelFlags::getImportOptions() const {
     options.states.push_back({std::move(input), output.str()});
     return Error::success();
   };
-  if (Error error = forEachPair(shapes, addShape))
-    return error;
-  if (Error error = forEachPair(dims, addDim))
-    return error;
-  if (Error error = forEachPair(constants, addConstant))
-    return error;
-  if (Error error = forEachPair(renames, addRename))
-    return error;
-  if (Error error = forEachPair(states, addState))
-    return error;
-  return options;
-}
-
-Expected<StreamRequest>
-ModelFlags::getStreamRequest(ImportOptions &options) const {
-  StreamRequest request;
-  auto addInput = [&](std::string input, StringRef text) -> Error {
-    request.inputs.push_back({std::move(input), 0});
-    if (text.getAsInteger(10, request.inputs.back().axis))
-      return llvm::createStringError("AXIS is a number, counted from 0");
-    options.streams.push_back(
-        {request.inputs.back().name, request.inputs.back().axis});
+  auto addStream = [&](std::string input, StringRef text) -> Error {
+    options.streams.push_back({std::move(input), 0});
+    if (text.getAsInteger(10, options.streams.back().axis))
+      return makeError("AXIS is a number, counted from 0");
     return Error::success();
   };
-  if (Error error = forEachPair(streams, addInput))
-    return error;
-  auto steps = llvm::find_if(
-      options.dims, [](const auto &flag) { return flag.name == kStepsDim; });
-  if (request.inputs.empty() || steps == options.dims.end())
-    return request;
-  if (steps->value == 0)
-    return usageError("--dim: 'steps' must be at least 1");
-  request.maxSteps = steps->value;
-  request.isFixed = !steps->isBound;
-  options.dims.erase(steps);
-  return request;
+  using Reader = std::pair<const cl::list<std::string> &,
+                           function_ref<Error(std::string, StringRef)>>;
+  for (const auto &[flag, add] : {Reader(shapes, addShape),
+                                  {dims, addDim},
+                                  {constants, addConstant},
+                                  {renames, addRename},
+                                  {states, addState},
+                                  {streams, addStream}})
+    for (StringRef text : flag) {
+      // Only the left side may hold a further `=`.
+      auto [left, right] = text.rsplit('=');
+      if (Error error = left.empty() || right.empty()
+                            ? makeError("expected {0}", flag.ValueStr)
+                            : add(left.str(), right))
+        return usageError("--" + flag.ArgStr + " " + text + ": " +
+                          toString(std::move(error)));
+    }
+  return Error::success();
 }
 
-Error ModelFlags::readLevels(CompileOptions &options) const {
+Error ModelFlags::readFlags() {
+  if (paths.empty())
+    return usageError("no model is given", "name an .onnx file");
+  if (paths.size() > 1)
+    return usageError("only one model can be given, but '" + paths[1] +
+                          "' follows '" + paths[0] + "'",
+                      "repeat a flag for each of its values, and quote a value "
+                      "that has spaces");
+  path = paths[0];
+  if (Error error = readPairs())
+    return error;
+
+  streamRequest = {};
+  for (const auto &[input, axis] : importOptions.streams)
+    streamRequest.inputs.push_back({input, axis});
+  auto steps = llvm::find_if(importOptions.dims, [](const auto &flag) {
+    return flag.name == kStepsDim;
+  });
+  if (!streams.empty() && steps != importOptions.dims.end()) {
+    if (steps->value == 0)
+      return usageError("--dim: 'steps' must be at least 1");
+    streamRequest.maxSteps = steps->value;
+    streamRequest.isFixed = !steps->isBound;
+    importOptions.dims.erase(steps);
+  }
+  return readCompileOptions();
+}
+
+Error ModelFlags::readLevels() {
+  CompileOptions &options = compileOptions;
   constexpr StringLiteral kLevelNames =
       "the levels are x86-64, x86-64-v2, x86-64-v3 and x86-64-v4";
   if (!target.getNumOccurrences())
@@ -243,14 +223,14 @@ Error ModelFlags::readLevels(CompileOptions &options) const {
   return Error::success();
 }
 
-Expected<CompileOptions> ModelFlags::getCompileOptions() const {
-  CompileOptions options;
+Error ModelFlags::readCompileOptions() {
+  CompileOptions &options = compileOptions = CompileOptions();
   if (Error error = Target::parse(target).moveInto(options.target))
     return usageError(toString(std::move(error)));
   if (dispatch.getNumOccurrences())
-    if (Error error = readLevels(options))
+    if (Error error = readLevels())
       return error;
-  options.name = getDefaultModelName(paths.empty() ? "" : paths[0]);
+  options.name = getDefaultModelName(path);
   if (unroll.getNumOccurrences())
     options.unroll = unroll.getValue();
   options.fuse = !noFuse;
@@ -283,7 +263,7 @@ Expected<CompileOptions> ModelFlags::getCompileOptions() const {
   if (options.target.gpu && options.weights != WeightType::F32)
     return usageError("--weights " + weights + " is for CPU targets, and " +
                       target + " is a GPU");
-  return options;
+  return Error::success();
 }
 
 } // namespace rnnc

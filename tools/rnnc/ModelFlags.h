@@ -10,22 +10,29 @@
 
 namespace rnnc {
 
-/// Constructing this adds the flags to a command.
+/// Constructing this adds the flags to a command, which must have no others
+/// yet.
 class ModelFlags {
 public:
   explicit ModelFlags(CommandLine &line);
 
-  Expected<std::string> getPath() const;
-  Expected<ImportOptions> getImportOptions() const;
+  /// Sets the members below anew from the flags.
+  Error readFlags();
+
+  std::string path;
+  ImportOptions importOptions;
   /// Has no inputs unless `--stream` is given. It then takes `--dim steps` over
   /// from the import, which knows no such axis.
-  Expected<StreamRequest> getStreamRequest(ImportOptions &options) const;
-  /// The name in the options is that of the model's file.
-  Expected<CompileOptions> getCompileOptions() const;
+  StreamRequest streamRequest;
+  /// The name in these is that of the model's file.
+  CompileOptions compileOptions;
 
 private:
+  /// Reads the flags of the form `LEFT=RIGHT`.
+  Error readPairs();
+  Error readCompileOptions();
   /// Adds the levels of --dispatch to the target.
-  Error readLevels(CompileOptions &options) const;
+  Error readLevels();
 
   cl::list<std::string> paths, shapes, dims, constants, renames, states,
       streams;

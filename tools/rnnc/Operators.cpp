@@ -3,8 +3,6 @@
 #include "frontend/Import.h"
 #include "tools/rnnc/CommandLine.h"
 
-#include "llvm/Support/FormatVariadic.h"
-
 namespace rnnc {
 
 constexpr StringLiteral kOperatorsHelp = R"(

@@ -39,20 +39,18 @@ static void buildPeakLoop(llvm::Module &module, const Target &target,
 
   b.SetInsertPoint(loop);
   llvm::PHINode *turn = b.CreatePHI(b.getInt64Ty(), 2);
+  llvm::Value *next = b.CreateAdd(turn, b.getInt64(1));
   turn->addIncoming(b.getInt64(0), entry);
+  turn->addIncoming(next, loop);
   for (llvm::Value *&sum : sums) {
-    llvm::PHINode *carried = b.CreatePHI(type, 2);
-    carried->addIncoming(std::exchange(sum, carried), entry);
-  }
-  for (llvm::Value *&sum : sums) {
-    auto *carried = cast<llvm::PHINode>(sum);
+    auto *carried =
+        llvm::PHINode::Create(type, 2, "", loop->getFirstNonPHIIt());
+    carried->addIncoming(sum, entry);
     sum = target.fusesMultiplyAdd
-              ? b.CreateFMA(factor, factor, sum)
-              : b.CreateFAdd(b.CreateFMul(sum, factor), factor);
+              ? b.CreateFMA(factor, factor, carried)
+              : b.CreateFAdd(b.CreateFMul(carried, factor), factor);
     carried->addIncoming(sum, loop);
   }
-  llvm::Value *next = b.CreateAdd(turn, b.getInt64(1));
-  turn->addIncoming(next, loop);
   b.CreateCondBr(b.CreateICmpEQ(next, b.getInt64(kPeakTurns)), exit, loop);
 
   b.SetInsertPoint(exit);

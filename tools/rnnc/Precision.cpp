@@ -4,8 +4,6 @@
 #include "tools/rnnc/Chunks.h"
 #include "tools/rnnc/Comparison.h"
 
-#include "llvm/Support/FormatVariadic.h"
-
 #include <cmath>
 
 namespace json = llvm::json;
@@ -38,48 +36,24 @@ std::optional<double> Deviation::getDecibels() const {
   return std::isfinite(decibels) ? std::optional(decibels) : std::nullopt;
 }
 
-bool isGrowing(ArrayRef<double> errors) {
-  // An error that adds up as a random walk does reaches 1.9 by this measure.
-  constexpr double kGrowth = 1.75, kRoundingError = 1e-6;
-  const size_t third = errors.size() / 3;
-  if (third == 0)
-    return false;
-  const double early = llvm::sum_of(errors.slice(1, third));
-  const double late = llvm::sum_of(errors.take_back(third));
-  return late > kGrowth * early + kRoundingError;
-}
-
-double PrecisionReport::getDefaultTolerance() const {
-  return weights == WeightType::Int8 ? 5e-2 : 5e-3;
-}
-
 void PrecisionReport::add(const Port &port, const HostTensor &actual,
                           const HostTensor &expected) {
   // State that rnnc found has no name, and shows in the other outputs.
-  if (port.name.empty())
-    return;
-  auto known = llvm::find_if(
-      outputs, [&](const auto &output) { return output.first == port.name; });
-  if (known == outputs.end())
-    known = outputs.insert(known, {port.name, {}});
-  known->second.add(actual, expected);
+  if (!port.name.empty())
+    outputs[port.name].add(actual, expected);
 }
 
 namespace {
 /// A model and its state, in the course of a stream.
 struct StreamedModel {
-  explicit StreamedModel(const Executable &executable)
-      : executable(executable), state(executable.getInitialState()) {}
-
   Expected<Tensors> advance(SomeTensors given, bool inChunks, uint64_t seed) {
     const Interface &interface = executable.getModel().interface;
     given.resize(getArgumentPorts(interface).size());
     for (auto [pair, field] : llvm::zip_equal(interface.states, state))
       given[pair.input.index] = field;
     const Tensors arguments = completeArguments(std::move(given), executable);
-    Expected<Tensors> results = inChunks
-                                    ? callInChunks(executable, arguments, seed)
-                                    : callInTurns(executable, arguments, seed);
+    Expected<Tensors> results =
+        callInTurns(executable, arguments, seed, inChunks);
     if (!results)
       return results;
     for (auto [pair, field] : llvm::zip_equal(interface.states, state))
@@ -89,7 +63,7 @@ struct StreamedModel {
   }
 
   const Executable &executable;
-  Tensors state;
+  Tensors state = executable.getInitialState();
   int64_t frames = 0;
 };
 } // namespace
@@ -97,14 +71,14 @@ struct StreamedModel {
 Error PrecisionReport::runStream(const Executable &narrow,
                                  const Executable &wide,
                                  function_ref<Expected<SomeTensors>()> next,
-                                 bool inChunks, int64_t frames, uint64_t seed) {
+                                 bool inChunks, int64_t frames,
+                                 double tolerance, uint64_t seed) {
   constexpr int64_t kParts = 10;
   const Interface &interface = narrow.getModel().interface;
-  SmallVector<Port, 0> ports(interface.outputs.begin(),
-                             interface.outputs.end());
+  SmallVector<Port, 0> ports = llvm::to_vector<0>(interface.outputs);
   if (ports.empty())
     ports = getResultPorts(interface);
-  StreamedModel tested(narrow), reference(wide);
+  StreamedModel tested{narrow}, reference{wide};
   for (int64_t part = 1; part <= kParts; ++part) {
     std::vector<Deviation> deviations(ports.size());
     do {
@@ -121,8 +95,7 @@ Error PrecisionReport::runStream(const Executable &narrow,
         if (actual[port.index].shape == expected[port.index].shape)
           deviation.add(actual[port.index], expected[port.index]);
         else
-          return llvm::createStringError("'" + port.name +
-                                         "' differs in its length");
+          return makeError("'{0}' differs in its length", port.name);
     } while (tested.frames < frames * part / kParts);
     Part &result = parts.emplace_back(Part{tested.frames, 0, 0});
     for (const Deviation &deviation : deviations) {
@@ -130,20 +103,24 @@ Error PrecisionReport::runStream(const Executable &narrow,
       result.largest = std::max(result.largest, deviation.getLargest());
     }
   }
+  for (const Part &part : parts)
+    if (part.typical > tolerance)
+      return makeError("the typical error is {0:e1} by frame {1}", part.typical,
+                       part.endFrame);
   return Error::success();
 }
 
+/// Whether the errors at the end of the stream are well above those near its
+/// start. The first part is left out, as the state is then still filling.
 bool PrecisionReport::streamGrows() const {
-  return isGrowing(llvm::map_to_vector(
-      parts, [](const Part &part) { return part.typical; }));
-}
-
-std::string PrecisionReport::judgeStream(double tolerance) const {
-  for (const Part &part : parts)
-    if (part.typical > tolerance)
-      return llvm::formatv("the typical error is {0:e1} by frame {1}",
-                           part.typical, part.endFrame);
-  return "";
+  // An error that adds up as a random walk does reaches 1.9 by this measure.
+  constexpr double kGrowth = 1.75, kRoundingError = 1e-6;
+  double early = 0, late = 0;
+  for (const size_t at : llvm::seq(parts.size() / 3)) {
+    early += parts[1 + at].typical;
+    late += parts.rbegin()[at].typical;
+  }
+  return late > kGrowth * early + kRoundingError;
 }
 
 void PrecisionReport::print(raw_ostream &os) const {

@@ -5,6 +5,7 @@
 
 #include "tools/rnnc/data/UserData.h"
 
+#include "llvm/ADT/MapVector.h"
 #include "llvm/Support/JSON.h"
 
 namespace rnnc {
@@ -29,28 +30,20 @@ private:
   bool isInteger = false;
 };
 
-/// Whether the errors at the end of a stream are well above those near its
-/// start. The first part is left out, as the state is then still filling.
-bool isGrowing(ArrayRef<double> errors);
-
 class PrecisionReport {
 public:
   explicit PrecisionReport(WeightType weights) : weights(weights) {}
-
-  /// The tolerance of `verify` unless one is given.
-  double getDefaultTolerance() const;
 
   /// Takes one output of a data set into account.
   void add(const Port &port, const HostTensor &actual,
            const HostTensor &expected);
 
   /// Runs both models over one stream of at least `frames` frames, each with a
-  /// state of its own. `next` gives the arguments of each call in turn.
+  /// state of its own. `next` gives the arguments of each call in turn. Fails
+  /// if the typical error of any part is above `tolerance`.
   Error runStream(const Executable &narrow, const Executable &wide,
                   function_ref<Expected<SomeTensors>()> next, bool inChunks,
-                  int64_t frames, uint64_t seed);
-  /// Why the stream fails, or nothing.
-  std::string judgeStream(double tolerance) const;
+                  int64_t frames, double tolerance, uint64_t seed);
 
   void print(raw_ostream &os) const;
   llvm::json::Value toJson() const;
@@ -65,7 +58,7 @@ private:
   bool streamGrows() const;
 
   WeightType weights;
-  std::vector<std::pair<std::string, Deviation>> outputs;
+  llvm::MapVector<std::string, Deviation, llvm::StringMap<unsigned>> outputs;
   std::vector<Part> parts;
 };
 

@@ -2,7 +2,6 @@
 
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/TypeSwitch.h"
-#include "llvm/Support/FormatVariadic.h"
 
 namespace rnnc {
 
@@ -14,7 +13,7 @@ RandomInputs::RandomInputs(func::FuncOp model, uint64_t seed)
   for (Value argument : model.getArguments())
     uses.push_back(findUses(argument));
   for (RequireOp op : model.getOps<RequireOp>())
-    requirements.push_back({op.getLhs(), op.getRhs(), op.getAtMost()});
+    requirements.push_back({op.getLhs() - op.getRhs(), op.getAtMost()});
 }
 
 /// Follows the argument's elements through whatever moves or casts them. Going
@@ -75,8 +74,7 @@ std::optional<int64_t> RandomInputs::evaluate(const Extent &extent,
 
 bool RandomInputs::isAllowed(ArrayRef<int64_t> extents) const {
   return llvm::all_of(requirements, [&](const Requirement &requirement) {
-    const int64_t excess =
-        evaluate(requirement.lhs - requirement.rhs, extents).value_or(0);
+    const int64_t excess = evaluate(requirement.excess, extents).value_or(0);
     return requirement.atMost ? excess <= 0 : excess == 0;
   });
 }
@@ -94,8 +92,7 @@ SmallVector<int64_t> RandomInputs::chooseExtents(ArrayRef<int64_t> wanted) {
   // An axis often has to equal another, or a number that the model mentions.
   SmallVector<int64_t> mentioned(wanted);
   for (const Requirement &requirement : requirements)
-    mentioned.push_back(
-        std::abs((requirement.lhs - requirement.rhs).getConstantTerm()));
+    mentioned.push_back(std::abs(requirement.excess.getConstantTerm()));
 
   SmallVector<int64_t> extents = clamp(llvm::to_vector(wanted));
   for (int attempt = 0; attempt < 5000 && !wanted.empty(); ++attempt) {
@@ -116,8 +113,7 @@ Expected<Tensors> RandomInputs::generate(ArrayRef<int64_t> extents,
   Tensors arguments;
   for (const Port &port : getArgumentPorts(interface)) {
     if (evaluate(port.getBytes(), extents).value_or(INT64_MAX) > kMaxBytes)
-      return llvm::createStringError("input '" + port.name +
-                                     "' is too large to fill at random");
+      return makeError("input '{0}' is too large to fill at random", port.name);
     HostTensor &tensor = arguments.emplace_back(HostTensor::zeros(
         port.dtype, llvm::map_to_vector(port.shape, [&](const Extent &e) {
           return evaluate(e, extents).value_or(0);

@@ -32,7 +32,8 @@ private:
     bool isLength = false;
   };
   struct Requirement {
-    Extent lhs, rhs;
+    /// It must be 0, or at most 0.
+    Extent excess;
     bool atMost;
   };
 

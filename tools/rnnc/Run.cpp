@@ -1,13 +1,10 @@
 // rnnc run
 
-#include "codegen/package/Text.h"
 #include "tools/rnnc/Chunks.h"
 #include "tools/rnnc/Loader.h"
 #include "tools/rnnc/data/GivenInputs.h"
 #include "tools/rnnc/data/Npy.h"
 #include "tools/rnnc/data/UserData.h"
-
-#include "llvm/Support/FormatVariadic.h"
 
 namespace rnnc {
 
@@ -28,13 +25,12 @@ Examples:
 Error runCommand(CommandLine &line) {
   Loader loader(line);
   loader.addRunFlags();
-  cl::list<std::string> inputs("input", cl::value_desc("IN=FILE"),
-                               cl::desc(kInputHelp), cl::sub(line));
+  cl::list<std::string> inputs(line.flag("input IN=FILE", kInputHelp));
   UserData data(line);
-  cl::opt<std::string> folder("o", cl::value_desc("DIR"), cl::sub(line),
-                              cl::desc("The folder to write the outputs to"));
-  cl::opt<uint64_t> seed("seed", cl::value_desc("N"), cl::sub(line),
-                         cl::desc("The seed of the model's random operators"));
+  cl::opt<std::string> folder(
+      line.flag("o DIR", "The folder to write the outputs to"));
+  cl::opt<uint64_t> seed(
+      line.flag("seed N", "The seed of the model's random operators"));
   if (Error error = loader.parse(kRunHelp))
     return error;
   if (folder.empty())
@@ -44,8 +40,7 @@ Error runCommand(CommandLine &line) {
     return error;
 
   const Interface interface = Interface::read(loader.getFunction());
-  data.findDefaultExtents(loader.getFunction());
-  Expected<SomeTensors> given = data.readInputs(inputs, interface);
+  Expected<SomeTensors> given = data.readInputs(inputs, loader.getFunction());
   if (!given)
     return given.takeError();
   Expected<Executable> executable = loader.compileAndLoad();

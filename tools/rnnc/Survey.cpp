@@ -140,8 +140,7 @@ static void findSingleSteps(func::FuncOp model,
         return;
       parts.push_back(access);
       const Shape shape = ViewedPart(access, shapeOf(view)).shape;
-      found.push_back(
-          {"cell", getNodeName(product.getLoc()), 1, {shape}, false, false});
+      found.push_back({"cell", getNodeName(product.getLoc()), 1, {shape}});
     });
   }
 }
@@ -149,14 +148,12 @@ static void findSingleSteps(func::FuncOp model,
 std::vector<Recurrence> findRecurrences(func::FuncOp model) {
   std::vector<Recurrence> found;
   auto add = [&](auto op, const Extent &steps) {
-    found.push_back({op->getName().stripDialect().str(),
-                     getNodeName(op.getLoc()),
-                     steps,
-                     {},
-                     op.getReverse(),
-                     static_cast<bool>(op.getLengths())});
+    SmallVector<Shape, 2> states;
     for (auto [init, last] : getCarried(op))
-      found.back().states.emplace_back(shapeOf(init));
+      states.emplace_back(shapeOf(init));
+    found.push_back({op->getName().stripDialect().str(),
+                     getNodeName(op.getLoc()), steps, states, op.getReverse(),
+                     static_cast<bool>(op.getLengths())});
   };
   model.walk<WalkOrder::PreOrder>([&](Operation *op) {
     llvm::TypeSwitch<Operation *>(op)

@@ -16,7 +16,7 @@ struct Recurrence {
   Extent steps;
   /// The shape of each carried state.
   SmallVector<Shape, 2> states;
-  bool reverse, hasLengths;
+  bool reverse = false, hasLengths = false;
 };
 
 std::vector<Recurrence> findRecurrences(func::FuncOp model);

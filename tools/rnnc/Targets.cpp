@@ -3,7 +3,6 @@
 #include "tools/rnnc/CommandLine.h"
 #include "tools/rnnc/run/Runner.h"
 
-#include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
 
 namespace rnnc {
@@ -15,15 +14,9 @@ Lists what --target takes, or only the given targets. run, verify and bench need
 a target that runs here.
 )";
 
-static StringRef getRunnerLabel(const Target &target) {
-  const RunnerKind *kind = findRunner(target);
-  return kind ? kind->label : StringLiteral("no");
-}
-
 static llvm::json::Value describeTargetAsJson(const Target &target) {
   const RunnerKind *kind = findRunner(target);
-  const bool isEmulated =
-      kind == &getGpuEmulatorRunner() || kind == &getQemuRunner();
+  const bool isEmulated = kind == &kGpuEmulatorRunner || kind == &kQemuRunner;
   return llvm::json::Object{{"name", target.name},
                             {"triple", target.triple},
                             {"lanes", target.lanes},
@@ -34,7 +27,7 @@ static llvm::json::Value describeTargetAsJson(const Target &target) {
 
 Error targetsCommand(CommandLine &line) {
   cl::list<std::string> names(cl::Positional, cl::sub(line));
-  cl::opt<bool> asJson("json", cl::sub(line), cl::desc("Print JSON"));
+  cl::opt<bool> asJson(line.flag("json", "Print JSON"));
   if (Error error = line.parse(kTargetsHelp))
     return error;
   SmallVector<Target, 0> targets;
@@ -52,9 +45,12 @@ Error targetsCommand(CommandLine &line) {
   }
   const char *row = "{0,-14} {1,5}  {2,-9}  {3}\n";
   llvm::outs() << llvm::formatv(row, "Target", "Lanes", "Runs here", "For");
-  for (const Target &target : targets)
+  for (const Target &target : targets) {
+    const RunnerKind *kind = findRunner(target);
     llvm::outs() << llvm::formatv(row, target.name, target.lanes,
-                                  getRunnerLabel(target), target.summary);
+                                  kind ? kind->label.data() : "no",
+                                  target.summary);
+  }
   llvm::outs()
       << "\n--target also takes LLVM's names of CPUs and triples, such as "
          "znver3,\ncortex-a76 or riscv64-linux-gnu.\n";

@@ -6,9 +6,6 @@
 #include "tools/rnnc/Loader.h"
 #include "tools/rnnc/Precision.h"
 #include "tools/rnnc/VerifySets.h"
-#include "tools/rnnc/data/GivenInputs.h"
-
-#include "llvm/Support/FormatVariadic.h"
 
 #include <cmath>
 
@@ -39,10 +36,10 @@ namespace {
 struct Outcome {
   std::string name;
   /// Why the set failed, or nothing.
-  std::string problem;
+  std::string problem = {};
   /// The output with the largest error, and that output's worst element.
-  std::string output;
-  Comparison worst;
+  std::string output = {};
+  Comparison worst = {};
 };
 } // namespace
 
@@ -69,21 +66,18 @@ static void padToBound(HostTensor &expected, const Port &port,
 static Outcome check(const Executable &executable, DataSet set, bool inChunks,
                      double tolerance, uint64_t seed,
                      PrecisionReport *precision) {
-  Outcome outcome{set.name, "", "", {}};
-  // A stream has more arguments and results than its reference.
-  const Interface &interface = executable.getModel().interface;
-  set.arguments.resize(getArgumentPorts(interface).size());
-  set.results.resize(getResultPorts(interface).size());
-  const Tensors arguments =
-      completeArguments(std::move(set.arguments), executable);
   Tensors results;
-  if (Error error = (inChunks ? callInChunks(executable, arguments, seed)
-                              : callInTurns(executable, arguments, seed))
-                        .moveInto(results)) {
-    outcome.problem = toString(std::move(error));
-    return outcome;
-  }
+  if (Error error =
+          callInTurns(executable,
+                      completeArguments(std::move(set.arguments), executable),
+                      seed, inChunks)
+              .moveInto(results))
+    return {set.name, toString(std::move(error))};
 
+  Outcome outcome{set.name};
+  const Interface &interface = executable.getModel().interface;
+  // A stream has more results than its reference.
+  set.results.resize(results.size());
   for (const Port &port : getResultPorts(interface)) {
     const HostTensor &actual = results[port.index];
     std::optional<HostTensor> &expected = set.results[port.index];
@@ -163,7 +157,10 @@ static void printText(ArrayRef<Outcome> outcomes) {
   }
 }
 
-static double getDefaultTolerance(const Interface &interface) {
+static double getDefaultTolerance(const Interface &interface,
+                                  WeightType weights) {
+  if (weights != WeightType::F32)
+    return weights == WeightType::Int8 ? 5e-2 : 5e-3;
   return llvm::any_of(getResultPorts(interface),
                       [](const Port &p) { return p.dtype == DType::Float16; })
              ? 2e-3
@@ -173,30 +170,27 @@ static double getDefaultTolerance(const Interface &interface) {
 Error verifyCommand(CommandLine &line) {
   Loader loader(line);
   loader.addRunFlags();
-  cl::opt<std::string> data(
-      "data", cl::value_desc("DIR"), cl::sub(line),
-      cl::desc("Recorded inputs and outputs, in ONNX's test layout,\n"
-               "or as one .npz"));
+  cl::opt<std::string> data(line.flag(
+      "data DIR", "Recorded inputs and outputs, in ONNX's test layout,\n"
+                  "or as one .npz"));
   UserData files(line);
-  cl::opt<bool> evaluates(
-      "evaluate", cl::sub(line),
-      cl::desc("Compare with the evaluator on the inputs of --data too"));
+  cl::opt<bool> evaluates(line.flag(
+      "evaluate", "Compare with the evaluator on the inputs of --data too"));
   cl::opt<double> tolerance(
-      "tolerance", cl::value_desc("E"), cl::sub(line),
-      cl::desc("The error allowed, times the larger of 1 and an output's\n"
-               "largest magnitude; by default 1e-5, or 2e-3 for float16,\n"
-               "5e-3 for --weights f16 and 5e-2 for int8"));
-  cl::opt<unsigned> trials("trials", cl::value_desc("N"), cl::init(4),
-                           cl::desc("How many random sets; by default 4"),
-                           cl::sub(line));
+      line.flag("tolerance E",
+                "The error allowed, times the larger of 1 and an output's\n"
+                "largest magnitude; by default 1e-5, or 2e-3 for float16,\n"
+                "5e-3 for --weights f16 and 5e-2 for int8"));
+  cl::opt<unsigned> trials(
+      line.flag("trials N", "How many random sets; by default 4"), cl::init(4));
   cl::opt<unsigned> frames(
-      "frames", cl::value_desc("N"), cl::init(1000), cl::sub(line),
-      cl::desc("The length of the stream that narrow weights are tried on;\n"
-               "by default 1000, and 0 for none"));
-  cl::opt<uint64_t> seed("seed", cl::value_desc("N"), cl::sub(line),
-                         cl::desc("The seed of random inputs and operators"));
-  cl::opt<bool> asJson("json", cl::desc("Print the result as JSON"),
-                       cl::sub(line));
+      line.flag("frames N",
+                "The length of the stream that narrow weights are tried on;\n"
+                "by default 1000, and 0 for none"),
+      cl::init(1000));
+  cl::opt<uint64_t> seed(
+      line.flag("seed N", "The seed of random inputs and operators"));
+  cl::opt<bool> asJson(line.flag("json", "Print the result as JSON"));
   if (Error error = loader.parse(kVerifyHelp))
     return error;
   if (!std::isfinite(tolerance) || tolerance < 0)
@@ -211,22 +205,10 @@ Error verifyCommand(CommandLine &line) {
   if (!recorded)
     if (Error error = files.checkColumnsWereUsed())
       return error;
-  std::vector<std::string> inputOrder;
-  if (recorded) {
-    Expected<ModelDescription> model = loader.describe();
-    if (!model)
-      return model.takeError();
-    if (Error error = findRecordedInputs(*model, data, loader.importOptions)
-                          .moveInto(inputOrder))
-      return error;
-  }
-  if (Error error = loader.import())
-    return error;
 
   Expected<std::vector<DataSet>> sets =
-      recorded
-          ? readRecordedSets(loader, files, data, inputOrder, evaluates, seed)
-          : makeRandomSets(loader, trials, seed);
+      recorded ? readRecordedSets(loader, files, data, evaluates, seed)
+               : makeRandomSets(loader, trials, seed);
   if (!sets)
     return sets.takeError();
 
@@ -248,23 +230,17 @@ Error verifyCommand(CommandLine &line) {
   if (!executable)
     return executable.takeError();
   if (!tolerance.getNumOccurrences())
-    tolerance = precision
-                    ? precision->getDefaultTolerance()
-                    : getDefaultTolerance(executable->getModel().interface);
+    tolerance = getDefaultTolerance(executable->getModel().interface, weights);
 
   std::vector<Outcome> outcomes;
   for (const DataSet &set : *sets)
     outcomes.push_back(check(*executable, set, loader.takesChunks(), tolerance,
                              seed, precision));
-  if (wide) {
-    Error error = report.runStream(*executable, *wide, source,
-                                   loader.takesChunks(), frames, seed);
+  if (wide)
     outcomes.push_back(
-        {"a long stream",
-         error ? toString(std::move(error)) : report.judgeStream(tolerance),
-         "",
-         {}});
-  }
+        {"a long stream", toString(report.runStream(*executable, *wide, source,
+                                                    loader.takesChunks(),
+                                                    frames, tolerance, seed))});
   const Outcome *failed = nullptr;
   for (const Outcome &outcome : outcomes)
     if (!outcome.problem.empty() &&

@@ -1,8 +1,8 @@
 #include "tools/rnnc/VerifySets.h"
 
-#include "ir/eval/Evaluator.h"
 #include "tools/rnnc/InputUnits.h"
 #include "tools/rnnc/RandomInputs.h"
+#include "tools/rnnc/data/GivenInputs.h"
 
 namespace rnnc {
 
@@ -14,11 +14,6 @@ static SmallVector<int64_t> getWantedExtents(size_t dims, unsigned trial) {
     extents.push_back(
         kSizes[(trial * 2 + trial / 2 + dim) % std::size(kSizes)]);
   return extents;
-}
-
-static SomeTensors toSome(Tensors tensors) {
-  return {std::make_move_iterator(tensors.begin()),
-          std::make_move_iterator(tensors.end())};
 }
 
 /// Repeats each set with features of the sizes that the weights suggest.
@@ -40,8 +35,10 @@ static void addSetsInUnits(func::FuncOp model, uint64_t seed,
   }
 }
 
-Expected<std::vector<DataSet>> makeRandomSets(const Loader &loader,
-                                              unsigned trials, uint64_t seed) {
+Expected<std::vector<DataSet>> makeRandomSets(Loader &loader, unsigned trials,
+                                              uint64_t seed) {
+  if (Error error = loader.import())
+    return error;
   const func::FuncOp model = loader.getReference();
   const Interface interface = Interface::read(model);
   RandomInputs random(model, seed);
@@ -104,13 +101,16 @@ static Expected<DataSet> evaluateSet(const Loader &loader, DataSet set,
   return set;
 }
 
-Expected<std::vector<DataSet>>
-readRecordedSets(const Loader &loader, UserData &files, StringRef folder,
-                 ArrayRef<std::string> inputOrder, bool evaluates,
-                 uint64_t seed) {
-  files.findDefaultExtents(loader.getReference());
-  Expected<std::vector<DataSet>> recorded = files.readSets(
-      folder, Interface::read(loader.getReference()), inputOrder);
+Expected<std::vector<DataSet>> readRecordedSets(Loader &loader, UserData &files,
+                                                StringRef folder,
+                                                bool evaluates, uint64_t seed) {
+  Expected<ModelDescription> model = loader.describe();
+  if (!model)
+    return model.takeError();
+  auto order = findRecordedInputs(*model, folder, loader.importOptions);
+  if (Error error = order ? loader.import() : order.takeError())
+    return error;
+  auto recorded = files.readSets(folder, loader.getReference(), *order);
   if (!recorded)
     return recorded;
 

@@ -8,16 +8,16 @@
 
 namespace rnnc {
 
-/// Random inputs at several extents, with the evaluator's answers.
-Expected<std::vector<DataSet>> makeRandomSets(const Loader &loader,
-                                              unsigned trials, uint64_t seed);
-
-/// The sets of `--data`. With `evaluates`, each is followed by one that has the
+/// Imports the model, and gives random inputs at several extents, with the
 /// evaluator's answers.
-Expected<std::vector<DataSet>>
-readRecordedSets(const Loader &loader, UserData &files, StringRef folder,
-                 ArrayRef<std::string> inputOrder, bool evaluates,
-                 uint64_t seed);
+Expected<std::vector<DataSet>> makeRandomSets(Loader &loader, unsigned trials,
+                                              uint64_t seed);
+
+/// Imports the model with the inputs that `--data` has, and gives those sets.
+/// With `evaluates`, each is followed by one that has the evaluator's answers.
+Expected<std::vector<DataSet>> readRecordedSets(Loader &loader, UserData &files,
+                                                StringRef folder,
+                                                bool evaluates, uint64_t seed);
 
 /// Gives the arguments of one call after another: those of the recorded sets
 /// over and over, or else random ones.

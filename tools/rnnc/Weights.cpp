@@ -1,11 +1,10 @@
 // rnnc weights
 
 #include "codegen/emit/WeightsBlob.h"
-#include "codegen/package/Text.h"
 #include "tools/rnnc/Loader.h"
 #include "tools/rnnc/ManifestWeights.h"
 
-#include "llvm/Support/FormatVariadic.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Path.h"
 
 namespace rnnc {
@@ -147,18 +146,15 @@ static Expected<Loader::Blob> packWithGivenFlags(Loader &loader,
 
 Error weightsCommand(CommandLine &line) {
   Loader loader(line);
-  cl::opt<std::string> manifest(
-      "for", cl::value_desc("NAME.json"), cl::sub(line),
-      cl::desc("The manifest of the library that is to load the blob"));
+  cl::opt<std::string> manifest(line.flag(
+      "for NAME.json", "The manifest of the library that is to load the blob"));
   cl::opt<std::string> oldBlob(
-      "upgrade", cl::value_desc("OLD.weights"), cl::sub(line),
-      cl::desc("Convert this blob, and ignore the weights of MODEL"));
-  cl::opt<std::string> oldManifest(
-      "from", cl::value_desc("OLD.json"), cl::sub(line),
-      cl::desc("The manifest of the library that loads the old blob"));
-  cl::opt<std::string> output(
-      "o", cl::value_desc("FILE"), cl::sub(line),
-      cl::desc("The file to write; by default MODEL's stem and .weights"));
+      line.flag("upgrade OLD.weights",
+                "Convert this blob, and ignore the weights of MODEL"));
+  cl::opt<std::string> oldManifest(line.flag(
+      "from OLD.json", "The manifest of the library that loads the old blob"));
+  cl::opt<std::string> output(line.flag(
+      "o FILE", "The file to write; by default MODEL's stem and .weights"));
   if (Error error = loader.parse(kWeightsHelp))
     return error;
   if (!output.getNumOccurrences())
@@ -170,7 +166,7 @@ Error weightsCommand(CommandLine &line) {
   if (upgrades ? !hasLibrary || !oldManifest.getNumOccurrences()
                : oldManifest.getNumOccurrences())
     return usageError("--upgrade, --from and --for must be given together");
-  if (const auto given = line.getModelFlags(); hasLibrary && !given.empty())
+  if (const auto &given = line.givenModelFlags; hasLibrary && !given.empty())
     return usageError("--for takes the flags from the manifest, so --" +
                       given[0].first + " cannot be given");
 
@@ -187,19 +183,15 @@ Error weightsCommand(CommandLine &line) {
           : packWithGivenFlags(loader, line);
   if (!blob)
     return blob.takeError();
-  const ArrayRef<char> bytes =
-      ArrayRef((*blob)->bytes)
+  const StringRef bytes =
+      llvm::toStringRef(ArrayRef((*blob)->bytes))
           .drop_back(hasLibrary && !library.takesShifts ? (*blob)->shiftBytes
                                                         : 0);
 
   const StringRef folder = llvm::sys::path::parent_path(output);
-  auto write = [&](raw_ostream &os) {
-    os.write(bytes.data(), bytes.size());
-    return Error::success();
-  };
   if (Error error = loader.writeOutputs(
           folder.empty() ? "." : folder,
-          {{llvm::sys::path::filename(output).str(), write}},
+          OutputFile::of(llvm::sys::path::filename(output).str(), bytes),
           {manifest.getValue(), oldManifest.getValue(), oldBlob.getValue()}))
     return error;
   llvm::errs() << llvm::formatv("Wrote {0}: {1} bytes\n", toPrintable(output),

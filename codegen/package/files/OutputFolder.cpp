@@ -21,6 +21,13 @@ namespace rnnc {
 using llvm::Error;
 using llvm::StringRef;
 
+OutputFile OutputFile::of(std::string name, StringRef bytes) {
+  return {std::move(name), [bytes](llvm::raw_ostream &os) {
+            os << bytes;
+            return Error::success();
+          }};
+}
+
 /// The real path of the file that writing to `path` replaces or makes. A rename
 /// would replace anything at all, so this is where the rest is refused.
 static llvm::Expected<std::string>

@@ -11,6 +11,9 @@
 namespace rnnc {
 
 struct OutputFile {
+  /// The bytes must outlive the result.
+  static OutputFile of(std::string name, llvm::StringRef bytes);
+
   /// A name in the folder, or else an absolute path.
   std::string name;
   std::function<llvm::Error(llvm::raw_ostream &)> write;

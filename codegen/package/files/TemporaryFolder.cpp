@@ -1,7 +1,5 @@
 #include "codegen/package/files/TemporaryFolder.h"
 
-#include "codegen/package/files/OutputFolder.h"
-
 #include "llvm/Support/FileSystem.h"
 
 namespace rnnc {
@@ -11,7 +9,7 @@ TemporaryFolder::~TemporaryFolder() {
     (void)llvm::sys::fs::remove_directories(path);
 }
 
-llvm::Error TemporaryFolder::create() {
+llvm::Error TemporaryFolder::create(llvm::ArrayRef<OutputFile> files) {
   llvm::SmallString<128> created;
   if (const std::error_code error =
           llvm::sys::fs::createUniqueDirectory("rnnc", created))
@@ -19,15 +17,7 @@ llvm::Error TemporaryFolder::create() {
                                    error.message() +
                                    "); set TMPDIR to a writable one");
   path = created;
-  return llvm::Error::success();
-}
-
-llvm::Error TemporaryFolder::write(llvm::StringRef file,
-                                   llvm::StringRef contents) const {
-  return writeFiles(path, {{file.str(), [&](llvm::raw_ostream &os) {
-                              os << contents;
-                              return llvm::Error::success();
-                            }}});
+  return writeFiles(path, files);
 }
 
 } // namespace rnnc

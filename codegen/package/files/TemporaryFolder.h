@@ -4,9 +4,9 @@
 #define RNNC_CODEGEN_PACKAGE_FILES_TEMPORARYFOLDER_H
 
 #include "codegen/package/files/Interrupts.h"
+#include "codegen/package/files/OutputFolder.h"
 
 #include "llvm/ADT/SmallString.h"
-#include "llvm/Support/Error.h"
 
 namespace rnnc {
 
@@ -15,12 +15,11 @@ class TemporaryFolder {
 public:
   ~TemporaryFolder();
 
-  llvm::Error create();
+  llvm::Error create(llvm::ArrayRef<OutputFile> files = {});
   llvm::StringRef getPath() const { return path; }
   std::string getPath(const llvm::Twine &file) const {
     return (path + "/" + file).str();
   }
-  llvm::Error write(llvm::StringRef file, llvm::StringRef contents) const;
 
 private:
   InterruptGuard guard;

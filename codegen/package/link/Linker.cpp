@@ -26,7 +26,7 @@ static llvm::Error runLld(llvm::ArrayRef<std::string> words) {
 }
 
 llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
-linkInProcess(LinkFormat format, llvm::ArrayRef<std::string> flags,
+linkInProcess(llvm::StringRef linker, llvm::ArrayRef<std::string> flags,
               llvm::ArrayRef<llvm::MemoryBufferRef> inputs) {
   // lld reads and writes only files.
   TemporaryFolder folder;
@@ -43,14 +43,13 @@ linkInProcess(LinkFormat format, llvm::ArrayRef<std::string> flags,
                                    "' has no room for " + llvm::Twine(bytes) +
                                    " bytes; free some, or set TMPDIR");
   const std::string output = folder.getPath("linked");
-  std::vector<std::string> words{format == LinkFormat::Elf ? "ld.lld"
-                                                           : "wasm-ld",
-                                 "--threads=1", "-o", output};
+  std::vector<std::string> words{linker.str(), "--threads=1", "-o", output};
   llvm::append_range(words, flags);
   for (const llvm::MemoryBufferRef &input : inputs) {
     const llvm::StringRef name = input.getBufferIdentifier();
     words.push_back(folder.getPath(name));
-    if (llvm::Error error = folder.write(name, input.getBuffer()))
+    if (llvm::Error error = writeFiles(
+            folder.getPath(), OutputFile::of(name.str(), input.getBuffer())))
       return error;
   }
   if (llvm::Error error = runLld(words))
@@ -69,8 +68,8 @@ linkSharedObject(llvm::MemoryBufferRef archive, llvm::StringRef soname,
   std::vector<llvm::MemoryBufferRef> inputs{archive};
   for (const llvm::StringRef library : libraries) {
     if (llvm::Error error =
-            linkInProcess(LinkFormat::Elf,
-                          {"--shared", "--soname=" + library.str()}, archive)
+            linkInProcess("ld.lld", {"--shared", "--soname=" + library.str()},
+                          archive)
                 .moveInto(standIns.emplace_back()))
       return error;
     inputs.emplace_back(standIns.back()->getBuffer(), library);
@@ -78,7 +77,7 @@ linkSharedObject(llvm::MemoryBufferRef archive, llvm::StringRef soname,
   // Android's pages may have 16 KiB on any processor, and Linux's 64 on Arm.
   const bool isArm = triple.isAArch64() || triple.isARM() || triple.isThumb();
   return linkInProcess(
-      LinkFormat::Elf,
+      "ld.lld",
       {"--shared", "--soname=" + soname.str(), "-Bsymbolic", "--eh-frame-hdr",
        "--hash-style=both", "-znow", "-zcommon-page-size=16384",
        isArm ? "-zmax-page-size=65536" : "-zmax-page-size=16384",

@@ -10,14 +10,12 @@
 
 namespace rnnc {
 
-enum class LinkFormat : uint8_t { Elf, WebAssembly };
-
-/// Links `inputs`, which follow `flags` on lld's command line, and returns the
-/// result. Each is an object, an archive or a linker script, and its identifier
-/// is a file name of its own. Nothing else is read: no C library, and no
-/// start-up file.
+/// Runs `linker`, which is `ld.lld` or `wasm-ld`, and returns the result. Each
+/// of `inputs` follows `flags` on its command line. It is an object, an archive
+/// or a linker script, and its identifier is a file name of its own. Nothing
+/// else is read: no C library, and no start-up file.
 llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
-linkInProcess(LinkFormat format, llvm::ArrayRef<std::string> flags,
+linkInProcess(llvm::StringRef linker, llvm::ArrayRef<std::string> flags,
               llvm::ArrayRef<llvm::MemoryBufferRef> inputs);
 
 /// Links all members of an ELF archive into a shared object called `soname`,

@@ -1,13 +1,13 @@
-#include "codegen/package/web/WebPackage.h"
+// The files that make a model for wasm32 usable from JavaScript.
 
 #include "codegen/emit/WeightsBlob.h"
+#include "codegen/package/Package.h"
 #include "codegen/package/Text.h"
 #include "codegen/package/link/Linker.h"
 #include "codegen/package/web/Templates.h"
 #include "runtime/rnnc_runtime.h"
 
 #include "llvm/Object/Wasm.h"
-#include "llvm/Support/FormatVariadic.h"
 
 namespace json = llvm::json;
 
@@ -19,10 +19,9 @@ static llvm::Error checkEngineLimits(llvm::MemoryBufferRef file) {
                    kMostLocals = 50'000;
   auto refuse = [](StringRef holder, size_t amount, StringRef what, size_t most,
                    StringRef advice = "") {
-    return llvm::createStringError(
-        llvm::formatv("{0} would have {1} {2}, but JavaScript engines take at "
-                      "most {3}{4}",
-                      holder, amount, what, most, advice));
+    return makeError(
+        "{0} would have {1} {2}, but JavaScript engines take at most {3}{4}",
+        holder, amount, what, most, advice);
   };
   if (file.getBufferSize() > kMaxWasmModuleBytes)
     return refuse("the module", file.getBufferSize(), "bytes",
@@ -56,7 +55,7 @@ static llvm::Error writeWasm(const CompiledModel &model, raw_ostream &os) {
     flags.push_back(llvm::formatv("--export-if-defined={0}_{1}_{2}", model.name,
                                   function, model.fingerprint));
   auto wasm = linkInProcess(
-      LinkFormat::WebAssembly, flags,
+      "wasm-ld", flags,
       llvm::MemoryBufferRef(model.object->getBuffer(), "model.o"));
   if (llvm::Error error = wasm ? checkEngineLimits(**wasm) : wasm.takeError())
     return error;
@@ -79,13 +78,9 @@ static std::string getTypedArray(DType dtype) {
 }
 
 static json::Value describeWebTensor(const Port &port) {
-  json::Array shape;
-  for (const Extent &extent : port.shape)
-    shape.push_back(extent.isStatic() ? json::Value(extent.getStatic())
-                                      : json::Value(extent.str()));
   return json::Object{{"name", port.cName},
                       {"dtype", getName(port.dtype)},
-                      {"shape", std::move(shape)}};
+                      {"shape", json::Array(port.shape)}};
 }
 
 /// The module's `description`.
@@ -127,16 +122,12 @@ static json::Value describeForModule(const CompiledModel &model) {
 
 static json::Value declareTensor(const Port &port) {
   const std::string array = getTypedArray(port.dtype);
-  return json::Object{
-      {"field", port.cName},
-      {"array", array},
-      {"accepts", port.dtype == DType::Float16 ? array
-                  : isFloat(port.dtype)        ? "Floats"
-                                               : "Integers"},
-      {"comment",
-       toCommentText(llvm::formatv("'{0}': {1} {2}", port.name,
-                                   getName(port.dtype), formatShape(port.shape))
-                         .str())}};
+  return json::Object{{"field", port.cName},
+                      {"array", array},
+                      {"accepts", port.dtype == DType::Float16 ? array
+                                  : isFloat(port.dtype)        ? "Floats"
+                                                               : "Integers"},
+                      {"comment", describeInComment(port)}};
 }
 
 static json::Value gatherWebData(const CompiledModel &model) {

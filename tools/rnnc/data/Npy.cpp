@@ -1,13 +1,11 @@
 #include "tools/rnnc/data/Npy.h"
 
+#include "ir/Spelling.h"
 #include "ir/dialect/Constant.h"
 
 #include "llvm/Support/DataExtractor.h"
 #include "llvm/Support/EndianStream.h"
-#include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Regex.h"
-
-using llvm::createStringError;
 
 namespace rnnc {
 
@@ -49,7 +47,7 @@ static void copyColumnMajor(StringRef data, HostTensor &tensor) {
 
 llvm::Expected<HostTensor> parseNpy(StringRef contents) {
   if (!contents.consume_front(kNpyMagic))
-    return createStringError("this is not a .npy file");
+    return makeError("this is not a .npy file");
   llvm::DataExtractor reader(contents, /*IsLittleEndian=*/true, 8);
   llvm::DataExtractor::Cursor cursor(0);
   const bool isFirstVersion = (reader.getU16(cursor) & 0xff) == 1;
@@ -62,25 +60,25 @@ llvm::Expected<HostTensor> parseNpy(StringRef contents) {
   const auto order = findValue(header, "fortran_order", "(True|False)");
   const auto axes = findValue(header, "shape", "\\(([0-9L, ]*)\\)");
   if (!order || !axes)
-    return createStringError("the .npy header is damaged");
+    return makeError("the .npy header is damaged");
   const std::optional<DType> dtype =
       parseTypeCode(type.value_or("").ltrim("<>|="));
   if (!dtype)
-    return createStringError("elements of type '" + type.value_or("record") +
-                             "' are not plain numbers");
+    return makeError("elements of type '{0}' are not plain numbers",
+                     type.value_or("record"));
 
   SmallVector<int64_t> shape;
   for (StringRef axis : llvm::split(*axes, ','))
     if (axis = axis.trim(" L");
         !axis.empty() && (axis.getAsInteger(10, shape.emplace_back()) ||
                           shape.back() > kMaxExtent))
-      return createStringError("the .npy header is damaged");
+      return makeError("the .npy header is damaged");
   const int64_t width = getBytes(*dtype);
   const Extent bytes = product(toShape(shape)) * width;
   if (bytes != static_cast<int64_t>(data.size()))
-    return createStringError(llvm::formatv(
+    return makeError(
         "the file is damaged: {0} {1} does not take its {2} bytes of data",
-        getName(*dtype), formatShape(toShape(shape)), data.size()));
+        getName(*dtype), formatShape(toShape(shape)), data.size());
 
   HostTensor tensor{*dtype, shape, {data.begin(), data.end()}};
   if (order == "True" && !data.empty())

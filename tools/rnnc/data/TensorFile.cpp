@@ -1,6 +1,5 @@
 #include "tools/rnnc/data/TensorFile.h"
 
-#include "codegen/package/Text.h"
 #include "frontend/ForeignFiles.h"
 #include "frontend/Import.h"
 #include "tools/rnnc/data/Npy.h"

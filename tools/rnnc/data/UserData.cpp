@@ -1,12 +1,10 @@
 #include "tools/rnnc/data/UserData.h"
 
-#include "ir/Spelling.h"
 #include "ir/dialect/Repeats.h"
 #include "tools/rnnc/data/GivenInputs.h"
 #include "tools/rnnc/data/TensorFile.h"
 
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/FormatVariadic.h"
 
 namespace fs = llvm::sys::fs;
 
@@ -15,11 +13,12 @@ namespace rnnc {
 /// Gathers the tensors of one side of a model: its arguments, or its results.
 class UserData::Collector {
 public:
-  Collector(UserData &data, const Interface &interface, bool isInput)
-      : ports(isInput ? getArgumentPorts(interface)
+  Collector(UserData &data, func::FuncOp model, bool isInput)
+      : interface(Interface::read(model)),
+        ports(isInput ? getArgumentPorts(interface)
                       : getResultPorts(interface)),
         tensors(ports.size()), kind(isInput ? "input" : "output"), data(data),
-        interface(interface) {}
+        model(model) {}
 
   /// Goes by the name in the model, and then by that in C.
   const Port *find(StringRef name) const;
@@ -37,6 +36,7 @@ public:
   /// Fails if an array that was not used would fit a state that is not given.
   Error checkStatesWereNotMisnamed() const;
 
+  const Interface interface;
   const SmallVector<Port, 0> ports;
   SomeTensors tensors;
 
@@ -48,7 +48,7 @@ private:
   std::vector<std::pair<TensorFile, llvm::StringSet<>>> leftovers;
   const StringRef kind;
   UserData &data;
-  const Interface &interface;
+  func::FuncOp model;
 };
 
 const Port *UserData::Collector::find(StringRef name) const {
@@ -105,10 +105,13 @@ Error UserData::Collector::take(const TensorFile &file, size_t index,
                                 const Port &port) {
   if (tensors[port.index])
     return refusal(file.path, kind + " '" + port.name + "' is given twice");
+  // A table fills an axis that may be repeated with the extent at which it is
+  // not.
   Port usual = port;
-  for (Extent &extent : usual.shape)
-    for (const auto &[symbol, value] : data.defaultExtents)
-      extent = extent.substitute(symbol, value);
+  for (RequireOp op : model.getOps<RequireOp>())
+    if (auto value = op->getAttrOfType<IntegerAttr>(kDefaultExtentAttr))
+      for (Extent &extent : usual.shape)
+        extent = extent.substitute(op.getRhs().str(), value.getInt());
   Expected<HostTensor> tensor =
       file.read(index, usual,
                 file.isTable() ? findColumns(ports[port.index])
@@ -116,12 +119,9 @@ Error UserData::Collector::take(const TensorFile &file, size_t index,
                 /*allowsCalls=*/!interface.states.empty());
   if (!tensor)
     return tensor.takeError();
-  if (kind == "input") {
-    if (Error error = convertForInput(std::move(*tensor), port)
-                          .moveInto(tensors[port.index]))
-      return refusal(file.path, std::move(error));
-    return Error::success();
-  }
+  if (kind == "input")
+    return refusal(file.path, convertForInput(std::move(*tensor), port)
+                                  .moveInto(tensors[port.index]));
   // A model may list one tensor as several of its outputs.
   for (const Port &other : ports)
     if (other.name == port.name)
@@ -232,8 +232,8 @@ Error UserData::Collector::checkStatesWereNotMisnamed() const {
 }
 
 Expected<SomeTensors> UserData::readInputs(ArrayRef<std::string> flags,
-                                           const Interface &interface) {
-  Collector inputs(*this, interface, /*isInput=*/true);
+                                           func::FuncOp model) {
+  Collector inputs(*this, model, /*isInput=*/true);
   for (StringRef flag : flags)
     if (Error error = inputs.takeFlag(flag))
       return error;
@@ -288,7 +288,7 @@ Error UserData::Collector::takeNumbered(StringRef folder,
 }
 
 Expected<std::vector<DataSet>>
-UserData::readSets(StringRef path, const Interface &interface,
+UserData::readSets(StringRef path, func::FuncOp model,
                    ArrayRef<std::string> inputOrder) {
   Expected<NumberedPaths> places = listDataSets(path);
   if (!places)
@@ -320,8 +320,8 @@ UserData::readSets(StringRef path, const Interface &interface,
 
   std::vector<DataSet> sets;
   for (const std::string &place : llvm::make_second_range(*places)) {
-    Collector inputs(*this, interface, /*isInput=*/true);
-    Collector outputs(*this, interface, /*isInput=*/false);
+    Collector inputs(*this, model, /*isInput=*/true);
+    Collector outputs(*this, model, /*isInput=*/false);
     const auto outputOrder = llvm::map_to_vector(
         outputs.ports, [](const Port &port) { return port.name; });
     if (fs::is_regular_file(place)) {
@@ -344,15 +344,9 @@ UserData::readSets(StringRef path, const Interface &interface,
 }
 
 UserData::UserData(CommandLine &line)
-    : columns("columns", cl::value_desc("IN=C[,C...]"), cl::sub(line),
-              cl::desc("The columns of IN's CSV file to take, by name or\n"
-                       "from 1, as in x=ax,ay,az or x=2-4")) {}
-
-void UserData::findDefaultExtents(func::FuncOp model) {
-  for (RequireOp op : model.getOps<RequireOp>())
-    if (auto extent = op->getAttrOfType<IntegerAttr>(kDefaultExtentAttr))
-      defaultExtents[op.getRhs().str()] = extent.getInt();
-}
+    : columns(line.flag("columns IN=C[,C...]",
+                        "The columns of IN's CSV file to take, by name or\n"
+                        "from 1, as in x=ax,ay,az or x=2-4")) {}
 
 Error UserData::checkColumnsWereUsed() const {
   for (const std::string &flag : columns)
@@ -363,9 +357,16 @@ Error UserData::checkColumnsWereUsed() const {
   return Error::success();
 }
 
+SomeTensors toSome(Tensors tensors) {
+  return {std::make_move_iterator(tensors.begin()),
+          std::make_move_iterator(tensors.end())};
+}
+
 Tensors completeArguments(SomeTensors given, const Executable &executable) {
-  for (auto [state, initial] : llvm::zip(executable.getModel().interface.states,
-                                         executable.getInitialState()))
+  const Interface &interface = executable.getModel().interface;
+  given.resize(interface.inputs.size() + interface.states.size());
+  for (auto [state, initial] :
+       llvm::zip(interface.states, executable.getInitialState()))
     if (!given[state.input.index])
       given[state.input.index] = initial;
   Tensors arguments;

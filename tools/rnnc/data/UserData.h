@@ -13,6 +13,8 @@ namespace rnnc {
 /// Some of a function's arguments or results, by `Port::index`.
 using SomeTensors = std::vector<std::optional<HostTensor>>;
 
+SomeTensors toSome(Tensors tensors);
+
 constexpr StringLiteral kInputHelp =
     "An input, in a .npy, .npz, .csv or .pb file";
 
@@ -28,20 +30,15 @@ class UserData {
 public:
   explicit UserData(CommandLine &line);
 
-  /// A table fills an axis that may be repeated with the extent at which it is
-  /// not. Call this before reading any.
-  void findDefaultExtents(func::FuncOp model);
-
   /// Reads the values of `--input`: `IN=FILE`, `IN=FILE.npz:ARRAY`, or `FILE`.
   Expected<SomeTensors> readInputs(ArrayRef<std::string> flags,
-                                   const Interface &interface);
+                                   func::FuncOp model);
 
   /// Reads `path/test_data_set_N`, or `path` as one set. A set is an .npz, or a
   /// folder of `input_N` and `output_N`. A tensor without a name goes by its
   /// place in `inputOrder`, or among the results. Inputs that are only in
   /// `inputOrder` have been made constant.
-  Expected<std::vector<DataSet>> readSets(StringRef path,
-                                          const Interface &interface,
+  Expected<std::vector<DataSet>> readSets(StringRef path, func::FuncOp model,
                                           ArrayRef<std::string> inputOrder);
 
   /// Fails if `--columns` was given for anything but a table that was read.
@@ -55,10 +52,10 @@ private:
 
   cl::list<std::string> columns;
   llvm::StringSet<> usedColumns;
-  llvm::StringMap<int64_t> defaultExtents;
 };
 
-/// Fills in the states that are missing, as `NAME_reset` would.
+/// Fills in the states that are missing, as `NAME_reset` would. `given` may end
+/// before those that rnnc added.
 Tensors completeArguments(SomeTensors given, const Executable &executable);
 
 } // namespace rnnc

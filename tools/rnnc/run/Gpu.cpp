@@ -11,59 +11,45 @@ namespace rnnc {
 namespace {
 class GpuRunner : public InProcessRunner {
 public:
+  using InProcessRunner::InProcessRunner;
   ~GpuRunner() override {
     if (weights)
-      unload(weights);
+      reinterpret_cast<void (*)(Address)>(unload)(weights);
   }
 
-  Error start(const CompiledModel &model);
+  Error start(double timeoutSeconds) override;
   Expected<uint64_t> call(Entry entry, ArrayRef<Address> arguments,
                           uint64_t times) override;
-  Context getContext() const override {
-    return {0, reinterpret_cast<Address>(weights), 0};
-  }
+  Context getContext() const override { return {0, weights}; }
   std::string getEmulator() const override {
-    return isEmulated ? "rnnc's GPU emulator" : "";
+    return model.target.gpu->emulated ? "rnnc's GPU emulator" : "";
   }
 
 private:
-  template <typename Function>
-  Error find(const std::string &symbol, Function *&function) {
-    Expected<Address> address = lookup(symbol);
-    if (address)
-      function = reinterpret_cast<Function *>(*address);
-    return address.takeError();
-  }
   Error checkDriver(int status) const;
 
-  bool isEmulated = false;
-  const void *weights = nullptr;
-  void (*unload)(const void *) = nullptr;
-  const char *(*getDetail)() = nullptr;
+  Address weights = 0, unload = 0, getDetail = 0;
 };
 } // namespace
 
 Error GpuRunner::checkDriver(int status) const {
   if (status < RNNC_ERROR_NO_GPU || status > RNNC_ERROR_GPU_DRIVER)
     return Error::success();
-  return llvm::createStringError(Twine(rnnc_status_text(status)) + ": " +
-                                 getDetail());
+  return makeError("{0}: {1}", rnnc_status_text(status),
+                   reinterpret_cast<const char *(*)()>(getDetail)());
 }
 
-Error GpuRunner::start(const CompiledModel &model) {
-  isEmulated = model.target.gpu->emulated;
-  int (*loadModel)(const void **) = nullptr;
-  if (Error error = load(model))
+Error GpuRunner::start(double timeoutSeconds) {
+  if (Error error = InProcessRunner::start(timeoutSeconds))
     return error;
-  if (Error error = bind(Entry::Run, getSymbol(model, Entry::Run) + "_host"))
+  constexpr auto kRun = llvm::to_underlying(Entry::Run);
+  Address load = 0;
+  if (Error error = lookUp({{getSymbols()[kRun] + "_host", &entries[kRun]},
+                            {model.name + "_load", &load},
+                            {model.name + "_unload", &unload},
+                            {"rnnc_gpu_detail_v1", &getDetail}}))
     return error;
-  if (Error error = find(model.name + "_load", loadModel))
-    return error;
-  if (Error error = find(model.name + "_unload", unload))
-    return error;
-  if (Error error = find("rnnc_gpu_detail_v1", getDetail))
-    return error;
-  return checkDriver(loadModel(&weights));
+  return checkDriver(reinterpret_cast<int (*)(Address *)>(load)(&weights));
 }
 
 Expected<uint64_t> GpuRunner::call(Entry entry, ArrayRef<Address> arguments,
@@ -75,7 +61,13 @@ Expected<uint64_t> GpuRunner::call(Entry entry, ArrayRef<Address> arguments,
   return result;
 }
 
-static bool hasGpuFor(const Gpu &gpu) {
+static bool launchesFromHere(const Target &target) {
+  return target.gpu && target.runsOnHost();
+}
+
+static bool runsOnRealGpu(const Target &target) {
+  if (!launchesFromHere(target) || target.gpu->emulated)
+    return false;
   auto library = llvm::sys::DynamicLibrary::getPermanentLibrary("libcuda.so.1");
   cuda_driver driver{};
   auto find = [&](auto &function, const char *symbol) {
@@ -90,36 +82,12 @@ static bool hasGpuFor(const Gpu &gpu) {
          driver.init(0) == CUDA_OK &&
          driver.get_device(&device, 0) == CUDA_OK &&
          driver.get_device_attribute(&major, CUDA_MAJOR, device) == CUDA_OK &&
-         static_cast<unsigned>(major) * 10 >= gpu.capability;
+         static_cast<unsigned>(major) * 10 >= target.gpu->capability;
 }
 
-static Expected<std::unique_ptr<Runner>> startOnGpu(const CompiledModel &model,
-                                                    const RunOptions &) {
-  auto runner = std::make_unique<GpuRunner>();
-  if (Error error = runner->start(model))
-    return error;
-  return runner;
-}
-
-static bool launchesFromHere(const Target &target) {
-  return target.gpu && target.runsOnHost();
-}
-
-const RunnerKind &getGpuRunner() {
-  static const RunnerKind kind{"yes",
-                               [](const Target &target) {
-                                 return launchesFromHere(target) &&
-                                        !target.gpu->emulated &&
-                                        hasGpuFor(*target.gpu);
-                               },
-                               nullptr, startOnGpu};
-  return kind;
-}
-
-const RunnerKind &getGpuEmulatorRunner() {
-  static const RunnerKind kind{"emulated", launchesFromHere, nullptr,
-                               startOnGpu};
-  return kind;
-}
+const RunnerKind kGpuRunner{"yes", runsOnRealGpu, nullptr,
+                            makeRunner<GpuRunner>};
+const RunnerKind kGpuEmulatorRunner{"emulated", launchesFromHere, nullptr,
+                                    makeRunner<GpuRunner>};
 
 } // namespace rnnc

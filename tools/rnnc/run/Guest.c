@@ -2,14 +2,14 @@
  * the requests that Remote.h lists, with no C library: on a Cortex-M through
  * semihosting, and elsewhere through Linux's system calls.
  *
- * The command line defines the four ENTRY_ names and PAINTED_BYTES, and for a
- * Cortex-M also MEMORY_END, HAS_FPU and TRAPS_UNALIGNED. */
+ * The command line defines ENTRIES as the model's four symbols, PAINTED_BYTES,
+ * and for a Cortex-M also MEMORY_END, HAS_FPU and TRAPS_UNALIGNED. */
 
 #include <stddef.h>
 #include <stdint.h>
 
 typedef uintptr_t Entry(uintptr_t, uintptr_t, uintptr_t, uintptr_t);
-Entry ENTRY_WORKSPACE_SIZE, ENTRY_OUTPUT_SHAPES, ENTRY_RESET, ENTRY_RUN;
+Entry ENTRIES;
 
 static void serve(void);
 
@@ -225,8 +225,7 @@ static void fill(char *at, size_t size, uint8_t byte) {
 }
 
 static void serve(void) {
-  static Entry *const kEntries[] = {ENTRY_WORKSPACE_SIZE, ENTRY_OUTPUT_SHAPES,
-                                    ENTRY_RESET, ENTRY_RUN, (Entry *)doNothing};
+  static Entry *const kEntries[] = {ENTRIES, (Entry *)doNothing};
   enum { kWriteBytes, kReadBytes, kFill, kCall, kCount };
   for (;;) {
     uint64_t request[7];

@@ -7,26 +7,14 @@
 
 namespace rnnc {
 
-InProcessRunner::InProcessRunner() = default;
+InProcessRunner::InProcessRunner(const CompiledModel &model) : Runner(model) {}
 
 InProcessRunner::~InProcessRunner() {
   if (pool)
     reinterpret_cast<void (*)(Address)>(destroyPool)(pool);
 }
 
-Error InProcessRunner::startPool(unsigned threads) {
-  Address create = 0;
-  if (Error error = lookup("rnnc_threads_create_v1").moveInto(create))
-    return error;
-  if (Error error = lookup("rnnc_threads_destroy_v1").moveInto(destroyPool))
-    return error;
-  pool = reinterpret_cast<Address (*)(unsigned)>(create)(threads);
-  return pool ? Error::success()
-              : llvm::createStringError("cannot start " + Twine(threads) +
-                                        " threads");
-}
-
-Error InProcessRunner::load(const CompiledModel &model) {
+Error InProcessRunner::start(double) {
   // Parsing the target has registered its back end.
   if (Error error = llvm::orc::LLJITBuilder().create().moveInto(jit))
     return error;
@@ -37,23 +25,29 @@ Error InProcessRunner::load(const CompiledModel &model) {
     if (Error error = jit->addObjectFile(llvm::MemoryBuffer::getMemBuffer(
             object, /*RequiresNullTerminator=*/false)))
       return error;
-  for (const Entry entry :
-       {Entry::WorkspaceSize, Entry::OutputShapes, Entry::Reset, Entry::Run})
-    if (const std::string symbol = getSymbol(model, entry); !symbol.empty())
-      if (Error error = bind(entry, symbol))
-        return error;
-  return model.threads > 1 ? startPool(model.threads) : Error::success();
+  for (auto [symbol, address] : llvm::zip_equal(getSymbols(), entries))
+    if (Error error = lookUp({{symbol, &address}}))
+      return error;
+  if (model.threads <= 1)
+    return Error::success();
+  Address createPool = 0;
+  if (Error error = lookUp({{"rnnc_threads_create_v1", &createPool},
+                            {"rnnc_threads_destroy_v1", &destroyPool}}))
+    return error;
+  pool = reinterpret_cast<Address (*)(unsigned)>(createPool)(model.threads);
+  return pool ? Error::success()
+              : makeError("cannot start {0} threads", model.threads);
 }
 
-Expected<Address> InProcessRunner::lookup(StringRef symbol) {
-  Expected<llvm::orc::ExecutorAddr> address = jit->lookup(symbol);
-  if (!address)
-    return address.takeError();
-  return address->getValue();
-}
-
-Error InProcessRunner::bind(Entry entry, StringRef symbol) {
-  return lookup(symbol).moveInto(entries[llvm::to_underlying(entry)]);
+Error InProcessRunner::lookUp(
+    ArrayRef<std::pair<std::string, Address *>> symbols) {
+  for (const auto &[symbol, address] : symbols) {
+    Expected<llvm::orc::ExecutorAddr> found = jit->lookup(symbol);
+    if (!found)
+      return found.takeError();
+    *address = found->getValue();
+  }
+  return Error::success();
 }
 
 Expected<Address> InProcessRunner::allocate(uint64_t bytes, char fill) {
@@ -62,8 +56,8 @@ Expected<Address> InProcessRunner::allocate(uint64_t bytes, char fill) {
   void *block =
       std::aligned_alloc(kCacheLine, llvm::alignTo(bytes + 1, kCacheLine));
   if (!block)
-    return llvm::createStringError(
-        "out of memory: the call needs a buffer of " + Twine(bytes) + " bytes");
+    return makeError("out of memory: the call needs a buffer of {0} bytes",
+                     bytes);
   return reinterpret_cast<Address>(std::memset(block, fill, bytes));
 }
 
@@ -99,19 +93,8 @@ Expected<uint64_t> InProcessRunner::call(Entry entry,
   return result;
 }
 
-static Expected<std::unique_ptr<Runner>>
-startInProcess(const CompiledModel &model, const RunOptions &) {
-  auto runner = std::make_unique<InProcessRunner>();
-  if (Error error = runner->load(model))
-    return error;
-  return runner;
-}
-
-const RunnerKind &getInProcessRunner() {
-  static const RunnerKind kind{
-      "yes", [](const Target &target) { return target.runsOnHost(); }, nullptr,
-      startInProcess};
-  return kind;
-}
+const RunnerKind kInProcessRunner{
+    "yes", [](const Target &target) { return target.runsOnHost(); }, nullptr,
+    makeRunner<InProcessRunner>};
 
 } // namespace rnnc

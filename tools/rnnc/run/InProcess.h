@@ -15,11 +15,10 @@ namespace rnnc {
 /// use the C library of this process.
 class InProcessRunner : public Runner {
 public:
-  InProcessRunner();
+  explicit InProcessRunner(const CompiledModel &model);
   ~InProcessRunner() override;
 
-  Error load(const CompiledModel &model);
-
+  Error start(double) override;
   Expected<Address> allocate(uint64_t bytes, char fill) override;
   void release(Address block) override;
   Error write(Address to, ArrayRef<char> bytes) override;
@@ -29,16 +28,14 @@ public:
   Context getContext() const override { return {pool}; }
 
 protected:
-  /// The address of any symbol of the archive.
-  Expected<Address> lookup(StringRef symbol);
-  /// Makes calls of `entry` go to another function.
-  Error bind(Entry entry, StringRef symbol);
+  /// Stores the address of each of these symbols of the archive.
+  Error lookUp(ArrayRef<std::pair<std::string, Address *>> symbols);
+
+  /// What calls of each `Entry` go to.
+  std::array<Address, 4> entries{};
 
 private:
-  Error startPool(unsigned threads);
-
   std::unique_ptr<llvm::orc::LLJIT> jit;
-  std::array<Address, 4> entries{};
   /// An `rnnc_threads`, made by the archive's own functions.
   Address pool = 0, destroyPool = 0;
 };

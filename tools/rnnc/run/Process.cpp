@@ -1,7 +1,6 @@
 #include "tools/rnnc/run/Process.h"
 
 #include "codegen/package/files/Interrupts.h"
-#include "ir/Spelling.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Format.h"

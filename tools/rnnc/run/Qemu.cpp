@@ -6,7 +6,7 @@
 #include "tools/rnnc/run/Guest.h"
 #include "tools/rnnc/run/Remote.h"
 
-#include "llvm/Support/FormatVariadic.h"
+#include "llvm/ADT/StringExtras.h"
 
 #include <cmath>
 
@@ -25,7 +25,8 @@ struct Board {
 /// What links and runs the code for a target.
 struct Emulation {
   Tool compiler, emulator;
-  std::vector<std::string> compilerFlags = {};
+  /// With spaces between them.
+  std::string compilerFlags;
   /// Null where QEMU runs a Linux program.
   const Board *board = nullptr;
 };
@@ -72,39 +73,37 @@ static Emulation getArmEmulation(const Target &target) {
   const CpuFeatures features(target);
   const bool isHard = llvm::Triple(target.triple).isHardFloatABI();
   // The guest needs no C library, so one compiler serves Linux too.
-  Emulation result{
-      {"arm-none-eabi-gcc", "gcc-arm-none-eabi"},
-      {"qemu-arm", "qemu-user"},
-      {"-mthumb", isHard ? "-mfloat-abi=hard" : "-mfloat-abi=soft"}};
+  Emulation result{{"arm-none-eabi-gcc", "gcc-arm-none-eabi"},
+                   {"qemu-arm", "qemu-user"},
+                   isHard ? "-mthumb -mfloat-abi=hard"
+                          : "-mthumb -mfloat-abi=soft"};
   if (!features.has("mclass")) {
-    result.compilerFlags.emplace_back("-march=armv7+fp");
+    result.compilerFlags += " -march=armv7+fp";
     return result;
   }
   const Board &board = chooseBoard(features);
   result.board = &board;
   result.emulator = {"qemu-system-arm", "qemu-system-arm"};
-  llvm::append_values(
-      result.compilerFlags, "-mcpu=" + board.cpu.str(),
-      "-DHAS_FPU=" + std::to_string(features.has("fpregs")),
-      "-mno-unaligned-access",
-      "-DTRAPS_UNALIGNED=" + std::to_string(features.has("strict-align")),
-      "-DMEMORY_END=" + std::to_string(board.memory + board.memoryBytes) + "U");
+  result.compilerFlags += llvm::formatv(
+      " -mcpu={0} -mno-unaligned-access -DHAS_FPU={1:d} "
+      "-DTRAPS_UNALIGNED={2:d} -DMEMORY_END={3}U",
+      board.cpu, features.has("fpregs"), features.has("strict-align"),
+      board.memory + board.memoryBytes);
   return result;
 }
 
 static Emulation getRiscVEmulation(const Target &target) {
   const CpuFeatures features(target);
   const bool is64 = target.pointerBits == 64;
-  const std::string floats = features.has("d")   ? "fd"
-                             : features.has("f") ? "f"
-                                                 : "";
+  const StringRef floats = features.has("d")   ? "fd"
+                           : features.has("f") ? "f"
+                                               : "";
   return {{"riscv64-unknown-elf-gcc", "gcc-riscv64-unknown-elf"},
           is64 ? Tool{"qemu-riscv64", "qemu-user"}
                : Tool{"qemu-riscv32", "qemu-user"},
-          {(is64 ? "-march=rv64ima" : "-march=rv32ima") + floats + "c",
-           (is64 ? "-mabi=lp64" : "-mabi=ilp32") +
-               StringRef(floats).take_back().str(),
-           "-Wl,--no-relax"}};
+          llvm::formatv("-march=rv{0}ima{1}c -mabi={2}{3} -Wl,--no-relax",
+                        target.pointerBits, floats, is64 ? "lp64" : "ilp32",
+                        floats.take_back())};
 }
 
 static std::optional<Emulation> getEmulation(const Target &target) {
@@ -115,7 +114,7 @@ static std::optional<Emulation> getEmulation(const Target &target) {
     return Emulation{{"aarch64-linux-gnu-gcc", "gcc-aarch64-linux-gnu"},
                      {"qemu-aarch64", "qemu-user"},
                      // QEMU then enforces the archive's landing pads.
-                     {"-mbranch-protection=bti"}};
+                     "-mbranch-protection=bti"};
   if (triple.isARM() || triple.isThumb())
     return getArmEmulation(target);
   if (triple.isRISCV())
@@ -123,147 +122,112 @@ static std::optional<Emulation> getEmulation(const Target &target) {
   return std::nullopt;
 }
 
+static std::vector<std::string> splitWords(const std::string &text) {
+  const auto words = llvm::split(text, ' ');
+  return {words.begin(), words.end()};
+}
+
 namespace {
-/// Counts instructions, as a board's clock advances by the same time for each.
-struct BoardRunner : RemoteRunner {
-  BoardRunner(const CompiledModel &model, const Board &board)
-      : RemoteRunner(model, "QEMU's " + board.machine.str()), board(board) {}
-
-  /// From the function's first instruction to its return.
+struct QemuRunner : RemoteRunner {
+  using RemoteRunner::RemoteRunner;
+  Error start(double timeoutSeconds) override;
   Expected<std::optional<uint64_t>>
-  countInstructions(ArrayRef<Address> arguments) override {
-    constexpr unsigned kDoNothing = 4;
-    uint64_t whole = 0, overhead = 0;
-    if (Error error =
-            count(llvm::to_underlying(Entry::Run), arguments).moveInto(whole))
-      return error;
-    if (Error error = count(kDoNothing, arguments).moveInto(overhead))
-      return error;
-    return whole - overhead + 1;
-  }
+  countInstructions(ArrayRef<Address> arguments) override;
+  /// Creates the folder, with the program `guest` in it.
+  Error linkGuest(TemporaryFolder &folder) const;
 
-  Expected<uint64_t> count(unsigned entry, ArrayRef<Address> arguments) {
-    // What the guest runs each time that SysTick's 24 bits wrap around.
-    constexpr uint64_t kWrapInstructions = 5;
-    Expected<uint64_t> ticks = countTicks(entry, arguments);
-    if (!ticks)
-      return ticks.takeError();
-    const double ticksEach = board.hertz * (1 << kInstructionShift) / 1e9;
-    return std::llround(static_cast<double>(*ticks) / ticksEach) -
-           (*ticks >> 24) * kWrapInstructions;
-  }
-
-  const Board &board;
+  const Emulation emulation = *getEmulation(model.target);
+  const Board *const board = emulation.board;
 };
 } // namespace
 
-/// Makes `guest` in the folder.
-static Error linkGuest(const CompiledModel &model, const Emulation &emulation,
-                       const TemporaryFolder &folder) {
-  if (Error error = writeFiles(folder.getPath(), listPackageFiles(model)))
-    return error;
-  if (Error error = folder.write("guest.c", kGuestSource))
-    return error;
-  auto define = [&](StringRef macro, Runner::Entry entry) {
-    std::string symbol = getSymbol(model, entry);
-    if (symbol.empty())
-      symbol = getSymbol(model, Runner::Entry::Run);
-    return llvm::formatv("-DENTRY_{0}={1}", macro, symbol).str();
-  };
-  std::vector<std::string> command{
-      emulation.compiler.program.str(),
-      "-O1",
-      "-ffreestanding",
-      "-fno-stack-protector",
-      "-nostdlib",
-      "-static",
-      "-Wl,--entry=guestStart",
-      define("WORKSPACE_SIZE", Runner::Entry::WorkspaceSize),
-      define("OUTPUT_SHAPES", Runner::Entry::OutputShapes),
-      define("RESET", Runner::Entry::Reset),
-      define("RUN", Runner::Entry::Run),
-      "-DPAINTED_BYTES=" + std::to_string(2 * model.stackBytes + 512),
-      folder.getPath("guest.c"),
-      folder.getPath("lib" + model.name + ".a"),
-      "-lgcc",
-      "-o",
-      folder.getPath("guest")};
-  llvm::append_range(command, emulation.compilerFlags);
-  if (const Board *board = emulation.board) {
-    if (Error error = folder.write(
-            "guest.ld",
-            llvm::formatv(kBoardScript.data(), board->vectors, board->memory)
-                .str()))
-      return error;
-    llvm::append_values(command, "-T", folder.getPath("guest.ld"));
+/// From the function's first instruction to its return. A board's clock
+/// advances by the same time for each.
+Expected<std::optional<uint64_t>>
+QemuRunner::countInstructions(ArrayRef<Address> arguments) {
+  if (!board)
+    return std::nullopt;
+  constexpr uint8_t kDoNothing = 4;
+  // What the guest runs each time that SysTick's 24 bits wrap around.
+  constexpr uint64_t kWrapInstructions = 5;
+  const double ticksEach = board->hertz * (1 << kInstructionShift) / 1e9;
+  SmallVector<uint64_t> counts;
+  for (const unsigned entry : {llvm::to_underlying(Entry::Run), kDoNothing}) {
+    Expected<Answer> answer = requestCall(Count, entry, /*times=*/1, arguments);
+    if (!answer)
+      return answer.takeError();
+    const uint64_t ticks = answer->measure;
+    counts.push_back(std::llround(static_cast<double>(ticks) / ticksEach) -
+                     (ticks >> 24) * kWrapInstructions);
   }
+  // Counting has a cost, which the guest's function of one instruction shows.
+  return counts[0] - counts[1] + 1;
+}
+
+Error QemuRunner::linkGuest(TemporaryFolder &folder) const {
+  const std::string script =
+      board ? llvm::formatv(kBoardScript.data(), board->vectors, board->memory)
+                  .str()
+            : "";
+  std::vector<OutputFile> files = listPackageFiles(model);
+  llvm::append_values(files, OutputFile::of("guest.c", kGuestSource),
+                      OutputFile::of("guest.ld", script));
+  if (Error error = folder.create(files))
+    return error;
+
+  std::vector<std::string> command = splitWords(llvm::formatv(
+      "{0} {1} -O1 -ffreestanding -fno-stack-protector -nostdlib -static "
+      "-Wl,--entry=guestStart -DENTRIES={2} -DPAINTED_BYTES={3}",
+      emulation.compiler.program, emulation.compilerFlags,
+      llvm::join(getSymbols(), ","), 2 * model.stackBytes + 512));
+  llvm::append_values(command, folder.getPath("guest.c"),
+                      folder.getPath("lib" + model.name + ".a"), "-lgcc", "-o",
+                      folder.getPath("guest"));
+  if (board)
+    llvm::append_values(command, "-T", folder.getPath("guest.ld"));
   Process compiler;
-  if (Error error = compiler.start(command, RunOptions().timeoutSeconds,
+  if (Error error = compiler.start(command, kDefaultTimeoutSeconds,
                                    folder.getPath().str()))
     return error;
   return compiler.finish();
 }
 
-static std::vector<std::string> getBoardFlags(const Board &board) {
-  std::vector<std::string> flags{
-      "-machine",
-      board.machine.str(),
-      "-nodefaults",
-      "-display",
-      "none",
-      "-semihosting-config",
-      "enable=on,target=native",
-      "-icount",
-      llvm::formatv("shift={0},align=off,sleep=off", kInstructionShift)};
-  if (&board == &kMicrobit)
-    llvm::append_values(flags, "-global",
-                        "nrf51-soc.sram-size=" +
-                            std::to_string(board.memoryBytes));
-  flags.emplace_back("-kernel");
-  return flags;
-}
-
-static Expected<std::unique_ptr<Runner>> startQemu(const CompiledModel &model,
-                                                   const RunOptions &options) {
-  const Emulation emulation = *getEmulation(model.target);
-  std::vector<std::string> command{emulation.emulator.program.str()};
-  std::unique_ptr<RemoteRunner> runner;
-  if (const Board *board = emulation.board) {
+Error QemuRunner::start(double timeoutSeconds) {
+  std::string words = emulation.emulator.program.str();
+  name = board ? "QEMU's " + board->machine.str() : words;
+  if (board) {
     constexpr int64_t kGuestBytes = 64 << 10;
     const int64_t bytes = model.codeBytes + model.constantBytes;
     if (bytes + 2 * model.stackBytes + kGuestBytes > board->memoryBytes)
-      return llvm::createStringError(llvm::formatv(
-          "the model takes {0} bytes, and QEMU's {1} has {2} in all", bytes,
-          board->machine, board->memoryBytes));
-    llvm::append_range(command, getBoardFlags(*board));
-    runner = std::make_unique<BoardRunner>(model, *board);
-  } else {
-    runner = std::make_unique<RemoteRunner>(model, command[0]);
+      return makeError("the model takes {0} bytes, and {1} has {2} in all",
+                       bytes, name, board->memoryBytes);
+    words += llvm::formatv(
+        " -machine {0} -nodefaults -display none -semihosting-config "
+        "enable=on,target=native -icount shift={1},align=off,sleep=off",
+        board->machine, kInstructionShift);
+    if (board == &kMicrobit)
+      words +=
+          " -global nrf51-soc.sram-size=" + llvm::utostr(board->memoryBytes);
+    words += " -kernel";
   }
 
   // Once the guest has spoken, QEMU has no more need of the files.
   TemporaryFolder folder;
-  if (Error error = folder.create())
+  if (Error error = linkGuest(folder))
     return error;
-  if (Error error = linkGuest(model, emulation, folder))
-    return error;
+  std::vector<std::string> command = splitWords(words);
   command.push_back(folder.getPath("guest"));
-  if (Error error = runner->start(command, options))
-    return error;
-  return runner;
+  return startGuest(command, timeoutSeconds);
 }
 
-const RunnerKind &getQemuRunner() {
-  static const RunnerKind kind{
-      "in QEMU",
-      [](const Target &target) { return getEmulation(target).has_value(); },
-      [](const Target &target) {
-        const Emulation emulation = *getEmulation(target);
-        return requireTools({emulation.emulator, emulation.compiler},
-                            target.name);
-      },
-      startQemu};
-  return kind;
-}
+const RunnerKind kQemuRunner{
+    "in QEMU",
+    [](const Target &target) { return getEmulation(target).has_value(); },
+    [](const Target &target) {
+      const Emulation emulation = *getEmulation(target);
+      return requireTools({emulation.emulator, emulation.compiler},
+                          target.name);
+    },
+    makeRunner<QemuRunner>};
 
 } // namespace rnnc

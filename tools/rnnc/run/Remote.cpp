@@ -1,7 +1,5 @@
 #include "tools/rnnc/run/Remote.h"
 
-#include "llvm/Support/FormatVariadic.h"
-
 namespace rnnc {
 
 Error RemoteRunner::request(Request kind, ArrayRef<uint64_t> operands) {
@@ -15,9 +13,9 @@ Error RemoteRunner::receive(MutableArrayRef<uint64_t> words) {
                         words.size() * sizeof(uint64_t)});
 }
 
-Error RemoteRunner::start(ArrayRef<std::string> command,
-                          const RunOptions &options) {
-  if (Error error = guest.start(command, options.timeoutSeconds))
+Error RemoteRunner::startGuest(ArrayRef<std::string> command,
+                               double timeoutSeconds) {
+  if (Error error = guest.start(command, timeoutSeconds))
     return error;
   uint64_t memory[2];
   if (Error error = receive(memory))
@@ -31,9 +29,9 @@ Expected<Address> RemoteRunner::allocate(uint64_t bytes, char fill) {
   constexpr uint64_t kAlignment = 16;
   const Address block = llvm::alignTo(next, kAlignment);
   if (block >= end || bytes >= end - block)
-    return llvm::createStringError(llvm::formatv(
+    return makeError(
         "the call needs more than the {0} bytes that are free in {1}",
-        end - std::min(begin, end), name));
+        end - std::min(begin, end), name);
   if (Error error = request(Fill, {block, bytes, static_cast<uint8_t>(fill)}))
     return error;
   next = block + bytes + 1;
@@ -69,8 +67,7 @@ RemoteRunner::requestCall(Request kind, unsigned entry, uint64_t times,
   if (Error error = receive(words))
     return error;
   if (words[0])
-    return llvm::createStringError(
-        llvm::formatv("the code faulted at {0:x} in {1}", words[1], name));
+    return makeError("the code faulted at {0:x} in {1}", words[1], name);
   return Answer{words[1], words[2]};
 }
 
@@ -82,21 +79,13 @@ Expected<uint64_t> RemoteRunner::call(Entry entry, ArrayRef<Address> arguments,
     return answer.takeError();
   const auto used = static_cast<int64_t>(answer->measure);
   if (used > model.stackBytes)
-    return llvm::createStringError(llvm::formatv(
+    return makeError(
         "a call used {0} bytes of stack, but rnnc states {1}; please report "
         "this fault in rnnc",
-        used, model.stackBytes));
+        used, model.stackBytes);
   if (used)
     stackUsed = std::max(stackUsed.value_or(0), used);
   return answer->result;
-}
-
-Expected<uint64_t> RemoteRunner::countTicks(unsigned entry,
-                                            ArrayRef<Address> arguments) {
-  Expected<Answer> answer = requestCall(Count, entry, /*times=*/1, arguments);
-  if (!answer)
-    return answer.takeError();
-  return answer->measure;
 }
 
 } // namespace rnnc

@@ -22,11 +22,7 @@ namespace rnnc {
 /// A guest that cannot measure its stack gives 0.
 class RemoteRunner : public Runner {
 public:
-  /// `name` is as in `QEMU's mps2-an386`.
-  RemoteRunner(const CompiledModel &model, std::string name)
-      : model(model), name(std::move(name)) {}
-
-  Error start(ArrayRef<std::string> command, const RunOptions &options);
+  using Runner::Runner;
 
   Expected<Address> allocate(uint64_t bytes, char fill) override;
   void release(Address block) override;
@@ -40,23 +36,22 @@ public:
   std::optional<int64_t> getStackUsed() const override { return stackUsed; }
 
 protected:
-  /// How many ticks of the guest's clock a call of its function `entry` takes.
-  Expected<uint64_t> countTicks(unsigned entry, ArrayRef<Address> arguments);
-
-  const CompiledModel &model;
-
-private:
   enum Request : uint8_t { Write, Read, Fill, Call, Count };
   struct Answer {
     uint64_t result, measure;
   };
 
-  Error request(Request kind, ArrayRef<uint64_t> operands);
-  Error receive(MutableArrayRef<uint64_t> words);
+  Error startGuest(ArrayRef<std::string> command, double timeoutSeconds);
   Expected<Answer> requestCall(Request kind, unsigned entry, uint64_t times,
                                ArrayRef<Address> arguments);
 
+  /// As in `QEMU's mps2-an386`.
   std::string name;
+
+private:
+  Error request(Request kind, ArrayRef<uint64_t> operands);
+  Error receive(MutableArrayRef<uint64_t> words);
+
   Process guest;
   /// Blocks are taken from `next` on, and are reused once all are released.
   Address begin = 0, next = 0, end = 0;

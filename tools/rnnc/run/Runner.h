@@ -20,10 +20,15 @@ public:
 
   /// The fields of `rnnc_context` that are the runner's to fill in.
   struct Context {
-    Address threads = 0, weights = 0, stream = 0;
+    Address threads = 0, weights = 0;
   };
 
+  /// The model must outlive the runner.
+  explicit Runner(const CompiledModel &model) : model(model) {}
   virtual ~Runner() = default;
+
+  /// Loads the model. Another process may stay silent for `timeoutSeconds`.
+  virtual Error start(double timeoutSeconds) = 0;
 
   /// Never null, even for no bytes. Each byte is set to `fill`.
   virtual Expected<Address> allocate(uint64_t bytes, char fill) = 0;
@@ -46,15 +51,15 @@ public:
   }
   /// The most bytes of stack that any call has used, if that is measured.
   virtual std::optional<int64_t> getStackUsed() const { return std::nullopt; }
+
+protected:
+  /// The symbol of each entry. With no state, `Reset` has that of `Run`.
+  std::array<std::string, 4> getSymbols() const;
+
+  const CompiledModel &model;
 };
 
-/// The entry's symbol, or nothing if the model has no such function.
-std::string getSymbol(const CompiledModel &model, Runner::Entry entry);
-
-struct RunOptions {
-  /// How long a runner in another process may stay silent.
-  double timeoutSeconds = 300;
-};
+constexpr double kDefaultTimeoutSeconds = 300;
 
 /// A kind of runner. Each is one file, and one row in Runner.cpp.
 struct RunnerKind {
@@ -63,17 +68,17 @@ struct RunnerKind {
   bool (*accepts)(const Target &);
   /// Names any program that is missing. Null for a runner in this process.
   Error (*findTools)(const Target &);
-  /// The model outlives the runner.
-  Expected<std::unique_ptr<Runner>> (*start)(const CompiledModel &,
-                                             const RunOptions &);
+  std::unique_ptr<Runner> (*make)(const CompiledModel &);
 };
 
-const RunnerKind &getGpuRunner();
+template <typename T>
+std::unique_ptr<Runner> makeRunner(const CompiledModel &model) {
+  return std::make_unique<T>(model);
+}
+
+extern const RunnerKind kGpuRunner, kInProcessRunner, kNodeRunner, kQemuRunner;
 /// Takes a model only once it has been compiled with `Gpu::emulated`.
-const RunnerKind &getGpuEmulatorRunner();
-const RunnerKind &getInProcessRunner();
-const RunnerKind &getNodeRunner();
-const RunnerKind &getQemuRunner();
+extern const RunnerKind kGpuEmulatorRunner;
 
 /// The first kind that accepts the target, or null.
 const RunnerKind *findRunner(const Target &target);
