@@ -1,13 +1,14 @@
 """Tensors are read however they were saved, or the message says what is in doubt."""
 
 import re
+import subprocess
 import zipfile
 
 import numpy as np
 import onnx
 import pytest
 
-from harness import assert_close, reference, rnnc
+from harness import RNNC, assert_close, reference, rnnc
 from models import from_text, make_tagger_inputs, noise
 
 
@@ -45,6 +46,21 @@ def test_versions_of_npy(version, double, tmp_path):
     assert_close(run_model(double, tmp_path, "--input", tmp_path / "X.NPY"), {"y": 2 * x})
 
 
+def test_a_file_needs_no_extension(double, tmp_path):
+    x = noise(3, 1, 2)
+    np.save(tmp_path / "x.npy", x)
+    np.savez(tmp_path / "x.npz", x=x)
+    onnx.save_tensor(onnx.numpy_helper.from_array(x), tmp_path / "x.pb")
+    for name in ("x.npy", "x.npz", "x.pb"):
+        (tmp_path / "x.bin").write_bytes((tmp_path / name).read_bytes())
+        assert_close(run_model(double, tmp_path, "--input", tmp_path / "x.bin"), {"y": 2 * x})
+    for name in ("x.npy", "x.npz"):
+        out = tmp_path / f"piped {name}"
+        command = [RNNC, "run", double, "--input", "x=/dev/stdin", "-o", out]
+        subprocess.run(command, input=(tmp_path / name).read_bytes(), check=True)
+        assert_close({"y": np.load(out / "y.npy")}, {"y": 2 * x})
+
+
 def test_an_array_is_chosen_by_name(double, tmp_path):
     path, x = tmp_path / "all.npz", noise(3, 1, 2)
     np.savez(path, train=-x, tést=x)
@@ -67,7 +83,7 @@ def test_bad_files_are_named(double, tmp_path):
         ("bad.npy", array, "cannot hold this float64 value, 1e+300"),
         ("bad.npy", b"1,2\n", "this is not a .npy file"),
         ("bad.npz", array, "this is NumPy's .npy; save"),
-        ("bad", archive, "this is NumPy's .npz; save"),
+        ("bad.csv", archive, "this is NumPy's .npz; save"),
         ("bad.pb", pointer, "git lfs pull"),
         ("bad.csv", pointer, "git lfs pull"),
         ("bad.pt", b"\x80\x04\x95\x01\0", "a PyTorch checkpoint; save the data as .npy"),

@@ -72,6 +72,8 @@ TEST(Csv, ReadsATableHoweverItWasSaved) {
            "a (\xb0),b\n1.5,-2\n0.25,4\n",
            "quarter,a,b\n2024Q1,1.5,-2\n2024Q2,0.25,4\n",
            "Tag;a;b\n1 Mai;1,5;-2\n2 Mai;0,25;4\n",
+           "run,a,b\nCAM 1,1.5,-2\nCAM 2,0.25,4\n",
+           "coin,id,run,a,b\nCHF,m1,1 (a),1.5,-2\nEUR,m2,2 (b),0.25,4\n",
            "1st,1.5,-2\n2nd,0.25,4\n",
            "a,made,b,file\n1.5,2024-01-30 10:00,-2,x_1.wav\n0.25,2024-01-31 "
            "10:00,4,x_2.wav\n",
@@ -135,6 +137,7 @@ TEST(Csv, LosesNoRow) {
        {"a,b\n\nkaputt,kaputt\n3,4\n", "line 3, column 'a': 'kaputt'"},
        {"a,b\nOVER,UNDER\n3,4\n", "line 2, column 'a': 'OVER'"},
        {"a,b\n---,---\n3,4\n", "line 2, column 'a': '---'"},
+       {"a,b\n1 kg,2 kg\n3,4\n", "line 2, column 'a': '1 kg'"},
        {"a,b\n$1,$2\n3,4\n", "line 2, column 'a': '$1'"},
        {"day,a,b\nMon,ill,away\nTue,off,out\nWed,3,4\n", "line 2, column 'a'"},
        {"1,2\n3,4\na,b,c\n5,6,7\n8,9,1\n", "line 1 has 2 cells"},
@@ -208,7 +211,9 @@ TEST(Csv, LetsNoRowNumberStandInForValues) {
   for (const std::string cell : {"CHF 20", "Rs. 20", "20 kg", "1:20.5"})
     for (const std::string header : {"n,v\n1,", "lap,time\n1,"})
       expectCsvRefusals(1, {{header + cell, "'" + cell + "' is not a number"}});
-  expectCsvRefusals(1, {{"v,n\nCHF 20.5,1\n", "line 2, column 'v'"}});
+  for (const std::string cell :
+       {"CHF 20.5", "CHF 20", "-20 EUR", "Rs. 20", "US$20", "20 kg", "20ms"})
+    expectCsvRefusals(1, {{"v,n\n" + cell + ",1\n", "line 2, column 'v'"}});
 }
 
 TEST(Csv, LetsNoColumnStandInForAnother) {

@@ -27,14 +27,28 @@ static bool isMissingNumber(StringRef cell) {
   return cell == "ERROR" || kMissing.match(cell.lower());
 }
 
+static bool isUnit(StringRef cell) {
+  static const llvm::Regex kUnit(
+      "^([[(][^0-9].*[])]|%|(°|deg).?|min|sec|dB.?|rpm|ppm|psi|"
+      "(k|M|c|m|u|µ|n|h)?([smglAVWNKJT]|Wh|Nm|Hz|Pa|bar|rad))([/^].+)?$");
+  return kUnit.match(cell);
+}
+
 bool isSpoiltNumber(StringRef cell) {
   // Any text around a fraction, or only symbols around an integer. An integer
-  // with a word may be a label, as `1 May` and `Room 1` are.
+  // with a word may be a label, as `1 May` and `Room 1` are, unless the word is
+  // a unit or a currency.
   static const llvm::Regex kAmount(
       "^([^0-9]*[^0-9a-z_])?[0-9]+([^0-9]{1,3}[0-9]{3})*[.,][0-9]+"
       "([ed][-+]?[0-9]+)?([^0-9.][^0-9]*[23]?)?$|"
       "^[^0-9a-z#]*[0-9]+([^0-9a-z]{1,3}[0-9]{3})*( ?(%|€|°.?|[])-]))?$");
-  return isMissingNumber(cell) || kAmount.match(cell.lower());
+  static const llvm::Regex kCurrency(
+      "^(USD|EUR|GBP|CHF|JPY|CNY|RMB|INR|KRW|CAD|AUD|NZD|HKD|SGD|SEK|NOK|DKK|"
+      "PLN|CZK|HUF|RUB|BRL|MXN|ZAR|(Rs|Rp|[kK]r|Fr)\\.?|zł|Kč|[A-Z]{1,2}\\$)$");
+  const StringRef word = cell.trim("+-0123456789 ");
+  return isMissingNumber(cell) || kAmount.match(cell.lower()) ||
+         (word != cell && kCurrency.match(word)) ||
+         (!cell.starts_with(word) && isUnit(word) && !word.contains('('));
 }
 
 static size_t countNumbers(const CsvRow &row) {
@@ -118,13 +132,6 @@ static size_t countOrdinals(const CsvRow &row) {
     if (kind == 'N' && cell != std::to_string(count++))
       return 0;
   return count;
-}
-
-static bool isUnit(StringRef cell) {
-  static const llvm::Regex kUnit(
-      "^([[(][^0-9].*[])]|%|(°|deg).?|min|sec|dB.?|rpm|ppm|psi|"
-      "(k|M|c|m|u|µ|n|h)?([smglAVWNKJT]|Wh|Nm|Hz|Pa|bar|rad))([/^].+)?$");
-  return kUnit.match(cell);
 }
 
 static bool isRule(StringRef cell) {

@@ -4,6 +4,7 @@
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
+#include "llvm/Support/Regex.h"
 
 namespace fs = llvm::sys::fs;
 
@@ -38,11 +39,11 @@ Expected<NumberedPaths> listDataSets(StringRef path) {
   return places;
 }
 
-/// Only two formats have names, and a pipe can be read only once. A bad file is
-/// reported when it is read.
+/// A pipe can be read only once, and a table is slow to read and has no names.
+/// A bad file is reported when it is read.
 static void addTensorNames(StringRef path, std::vector<std::string> &names) {
-  if (!fs::is_regular_file(path) || !(path.ends_with_insensitive(".npz") ||
-                                      path.ends_with_insensitive(".pb")))
+  if (!fs::is_regular_file(path) ||
+      llvm::Regex("\\.(npy|csv|tsv|txt)$").match(path.lower()))
     return;
   if (const auto file = llvm::expectedToOptional(TensorFile::open(path)))
     llvm::append_range(names, file->getNames());

@@ -5,11 +5,26 @@
 #include "tools/rnnc/data/Npy.h"
 #include "tools/rnnc/data/Npz.h"
 
+#include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/Path.h"
 
 #include <cmath>
 
 namespace rnnc {
+
+/// The file's extension, or for a name such as a pipe's, the one that it lacks.
+static std::string findExtension(StringRef path, StringRef bytes) {
+  std::string extension = llvm::sys::path::extension(path).lower();
+  if (llvm::is_contained({".npy", ".npz", ".pb", ".csv"}, extension))
+    return extension;
+  // An ONNX tensor starts with the tag of its shape, or of its type.
+  return llvm::StringSwitch<const char *>(bytes)
+      .StartsWith("\x93NUMPY", ".npy")
+      .StartsWith("PK\x03\x04", ".npz")
+      .StartsWith("\x08", ".pb")
+      .StartsWith("\x10", ".pb")
+      .Default(".csv");
+}
 
 Error TensorFile::parse(StringRef extension, StringRef bytes) {
   if (extension == ".npy")
@@ -40,7 +55,7 @@ Expected<TensorFile> TensorFile::open(StringRef path) {
   TensorFile file;
   file.path = path;
   file.buffer = std::move(*buffer);
-  const std::string extension = llvm::sys::path::extension(path).lower();
+  const std::string extension = findExtension(path, bytes);
   Error error = file.parse(extension, bytes);
   // Text that stands in for a file, as Git LFS leaves, may pass for a table.
   const std::optional<ForeignFile> foreign =

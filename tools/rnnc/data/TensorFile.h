@@ -15,7 +15,8 @@ namespace rnnc {
 /// Every error names the file.
 class TensorFile {
 public:
-  /// The extension tells the format. Any but .npy, .npz and .pb means a table.
+  /// The extension tells the format. With any but .npy, .npz, .pb and .csv, the
+  /// first bytes do.
   static Expected<TensorFile> open(StringRef path);
 
   /// Whether it is an .npz, which may hold any number of tensors.
