@@ -11,20 +11,6 @@ LLD_HAS_DRIVER(wasm)
 
 namespace rnnc {
 
-static llvm::Error runLld(llvm::ArrayRef<std::string> words) {
-  const auto arguments = llvm::map_to_vector(
-      words, [](const std::string &word) { return word.c_str(); });
-  std::string messages;
-  llvm::raw_string_ostream os(messages);
-  const lld::Result result = lld::lldMain(
-      arguments, os, os,
-      {{lld::Gnu, &lld::elf::link}, {lld::Wasm, &lld::wasm::link}});
-  if (result.retCode == 0)
-    return llvm::Error::success();
-  return llvm::createStringError("linking failed: " +
-                                 llvm::StringRef(messages).trim());
-}
-
 llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
 linkInProcess(llvm::StringRef linker, llvm::ArrayRef<std::string> flags,
               llvm::ArrayRef<llvm::MemoryBufferRef> inputs) {
@@ -52,8 +38,14 @@ linkInProcess(llvm::StringRef linker, llvm::ArrayRef<std::string> flags,
             folder.getPath(), OutputFile::of(name.str(), input.getBuffer())))
       return error;
   }
-  if (llvm::Error error = runLld(words))
-    return error;
+  std::string messages;
+  llvm::raw_string_ostream os(messages);
+  const lld::Result result = lld::lldMain(
+      llvm::map_to_vector(words, [](auto &word) { return word.c_str(); }), os,
+      os, {{lld::Gnu, &lld::elf::link}, {lld::Wasm, &lld::wasm::link}});
+  if (result.retCode != 0)
+    return llvm::createStringError("linking failed: " +
+                                   llvm::StringRef(messages).trim());
   return llvm::errorOrToExpected(llvm::MemoryBuffer::getFile(
       output, /*IsText=*/false, /*RequiresNullTerminator=*/false));
 }

@@ -7,6 +7,7 @@
 
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/Path.h"
+#include "llvm/Support/ScopedPrinter.h"
 
 #include <cmath>
 
@@ -119,15 +120,12 @@ Expected<HostTensor> convertForInput(HostTensor tensor, const Port &port) {
     return tensor;
   HostTensor converted = HostTensor::zeros(port.dtype, tensor.shape);
   for (const int64_t at : llvm::seq(tensor.getNumElements())) {
-    if (convertElement(tensor, converted, at) &&
-        (port.dtype != DType::Bool || converted.getInt(at) <= 1))
-      continue;
-    std::string text;
-    llvm::raw_string_ostream(text)
-        << "input '" << port.name << "' is " << getName(port.dtype)
-        << ", which cannot hold this " << getName(tensor.dtype)
-        << llvm::format(" value, %.10g", tensor.getDouble(at));
-    return llvm::createStringError(text);
+    if (!convertElement(tensor, converted, at) ||
+        (port.dtype == DType::Bool && converted.getInt(at) > 1))
+      return makeError(
+          "input '{0}' is {1}, which cannot hold this {2} value, {3}",
+          port.name, getName(port.dtype), getName(tensor.dtype),
+          llvm::to_string(llvm::format("%.10g", tensor.getDouble(at))));
   }
   return converted;
 }

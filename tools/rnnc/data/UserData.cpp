@@ -27,7 +27,6 @@ public:
   SmallVector<StringRef> getNames() const;
   const Port *findMissingInput() const;
 
-  Expected<TensorFile> open(StringRef path);
   Error take(const TensorFile &file, size_t index, const Port &port);
   /// Takes the arrays that are named as ports, and erases those from `unused`.
   Error takeByName(const TensorFile &file, SmallVector<StringRef> &unused);
@@ -83,11 +82,6 @@ const Port *UserData::Collector::findMissingInput() const {
   return nullptr;
 }
 
-Expected<TensorFile> UserData::Collector::open(StringRef path) {
-  data.paths.push_back(path.str());
-  return TensorFile::open(path);
-}
-
 std::vector<std::string> UserData::Collector::findColumns(const Port &port) {
   std::vector<std::string> names;
   for (const std::string &flag : data.columns) {
@@ -105,6 +99,7 @@ Error UserData::Collector::take(const TensorFile &file, size_t index,
                                 const Port &port) {
   if (tensors[port.index])
     return refusal(file.path, kind + " '" + port.name + "' is given twice");
+  data.paths.push_back(file.path);
   // A table fills an axis that may be repeated with the extent at which it is
   // not.
   Port usual = port;
@@ -148,7 +143,7 @@ Error UserData::Collector::takeByName(const TensorFile &file,
 
 /// Takes `--input FILE`, which leaves it to the file to say what it holds.
 Error UserData::Collector::takeUnnamed(StringRef path) {
-  Expected<TensorFile> file = open(path);
+  Expected<TensorFile> file = TensorFile::open(path);
   if (!file)
     return file.takeError();
   ArrayRef<std::string> names = file->getNames();
@@ -193,7 +188,7 @@ Error UserData::Collector::takeFlag(StringRef flag) {
       at != StringRef::npos && !fs::exists(path))
     std::tie(path, array) =
         std::pair(path.take_front(at + 4), path.substr(at + 5));
-  Expected<TensorFile> file = open(path);
+  Expected<TensorFile> file = TensorFile::open(path);
   if (!file)
     return file.takeError();
   const SmallVector<StringRef> names(file->getNames());
@@ -259,7 +254,7 @@ Error UserData::Collector::takeNumbered(StringRef folder,
   if (!paths)
     return paths.takeError();
   for (const auto &[number, path] : *paths) {
-    Expected<TensorFile> file = open(path);
+    Expected<TensorFile> file = TensorFile::open(path);
     if (!file)
       return file.takeError();
     if (file->getNames().size() > 1 || paths->count(number) > 1)
@@ -299,7 +294,7 @@ UserData::readSets(StringRef path, func::FuncOp model,
       "output_0.npy... (or .pb or .csv), or an .npz with the model's names";
   auto readArchive = [&](StringRef place, Collector &inputs,
                          Collector &outputs) -> Error {
-    Expected<TensorFile> file = inputs.open(place);
+    Expected<TensorFile> file = TensorFile::open(place);
     if (!file)
       return file.takeError();
     if (!file->isArchive())
