@@ -11,7 +11,6 @@
 #include "codegen/cpu/CpuEmitter.h"
 #include "codegen/emit/EntryPoints.h"
 #include "codegen/emit/Tables.h"
-#include "codegen/emit/WeightsEmitter.h"
 #include "codegen/gpu/HostInterface.h"
 #include "codegen/gpu/Kernels.h"
 #include "codegen/llvm/Backend.h"
@@ -46,7 +45,6 @@ struct VectorCode {
   SmallVector<std::unique_ptr<ModuleEmitter>> modules;
   /// For a GPU, the only module.
   LaunchEmitter *launches = nullptr;
-  SmallVector<std::unique_ptr<WeightsEmitter>> weights;
   std::shared_ptr<WeightsBlob> blob;
 };
 
@@ -144,10 +142,8 @@ static FailureOr<VectorCode> emitVariants(Variants &variants) {
           variant.stages.getContext(), options.target));
     ModuleEmitter &module = *code.modules.back();
     if (options.externalWeights)
-      module.weights = code.weights
-                           .emplace_back(std::make_unique<WeightsEmitter>(
-                               module, code.modules[0]->weights))
-                           .get();
+      module.weights = std::make_shared<WeightsEmitter>(
+          module, code.modules[0]->weights.get());
     for (Plan &plan : variant.plans) {
       lowerScans(plan);
       emitEntryPoints(module, plan, options.name);
@@ -160,7 +156,7 @@ static FailureOr<VectorCode> emitVariants(Variants &variants) {
     return failure();
   if (const std::optional<uint64_t> structure =
           variants[0].options.externalWeights) {
-    code.blob = code.weights[0]->finish(*structure);
+    code.blob = code.modules[0]->weights->finish(*structure);
     if (failed(checkConstants(static_cast<int64_t>(code.blob->bytes.size()),
                               variants[0])))
       return failure();
@@ -192,11 +188,10 @@ static std::string addFingerprint(llvm::Module &module, Variant &variant,
   for (const Buffer *constant : emitter.getConstants())
     os << llvm::xxh3_64bits(
         StringRef(constant->data.data(), constant->data.size()));
-  std::string fingerprint =
-      llvm::utohexstr(llvm::xxh3_64bits(summary), true, 16);
+  std::string fingerprint = formatDigest(llvm::xxh3_64bits(summary));
 
-  for (llvm::Function &function : module)
-    if (!function.isDeclaration() && !function.hasLocalLinkage())
+  for (llvm::Function &function : module.getFunctionDefs())
+    if (!function.hasLocalLinkage())
       llvm::GlobalAlias::create(function.getName() + "_" + fingerprint,
                                 &function);
   return fingerprint;
@@ -229,12 +224,11 @@ static LogicalResult addGpuKernels(LLVMCode &code, LaunchEmitter &launches,
       lowerToLLVM(launches.getDeviceModule(), code.host->getContext());
   if (!code.kernels)
     return failure();
-  const PtxBackend backend(gpu);
-  backend.optimize(*code.kernels, launches.kernels);
+  optimizeKernels(*code.kernels, launches.kernels, gpu);
   if (gpu.emulated)
     addEmulatedKernels(*code.kernels, *code.host);
   else
-    code.ptx = backend.emitPtx(*code.kernels);
+    code.ptx = emitPtx(*code.kernels, gpu);
   addGpuInterface(*code.host, name, launches, code.ptx);
   return success();
 }
@@ -242,11 +236,8 @@ static LogicalResult addGpuKernels(LLVMCode &code, LaunchEmitter &launches,
 static FailureOr<LLVMCode> translate(VectorCode &vectors, Variant &lowest,
                                      llvm::LLVMContext &context) {
   const CompileOptions &options = lowest.options;
-  llvm::Expected<Backend> backend = Backend::create(options.target);
-  if (!backend)
-    return emitError(lowest.stages.getLoc(), toString(backend.takeError()));
   context.setDiscardValueNames(true);
-  LLVMCode code{std::move(*backend),
+  LLVMCode code{Backend(options.target),
                 translateHost(*vectors.modules[0], context)};
   if (!code.host ||
       (vectors.launches &&
@@ -287,10 +278,9 @@ static void describePlans(Variants &variants, CompiledModel &model) {
     llvm::append_range(model.gpuScans, plan.gpuScans);
     model.hostInputs = plan.getBoundInputs();
   }
-  for (const auto &[origin, multiplyAdds] : plan.timedLayers) {
-    auto node = cast<LocationAttr>(origin).findInstanceOf<NameLoc>();
-    model.layers.push_back({node ? node.getName().str() : "", multiplyAdds});
-  }
+  for (const auto &[origin, multiplyAdds] : plan.timedLayers)
+    model.layers.push_back(
+        {getNodeName(cast<LocationAttr>(origin)), multiplyAdds});
   for (RequireOp require : plan.requirements)
     model.requirements.push_back(
         llvm::formatv("{0} {1} {2}: {3}", require.getLhs().str(),
@@ -334,16 +324,14 @@ FailureOr<CompiledModel> compile(ModuleOp module,
 
   // The PTX lies among the constants, but is code.
   const auto ptxBytes = static_cast<int64_t>(code->ptx.size());
-  CompiledModel model{options.name,
-                      options.target,
-                      {},
-                      std::move(object->file),
-                      code->fingerprint,
-                      {},
-                      object->codeBytes + ptxBytes,
-                      object->constantBytes - ptxBytes,
-                      object->stackBytes,
-                      {}};
+  CompiledModel model;
+  model.name = options.name;
+  model.target = options.target;
+  model.object = std::move(object->file);
+  model.fingerprint = code->fingerprint;
+  model.codeBytes = object->codeBytes + ptxBytes;
+  model.constantBytes = object->constantBytes - ptxBytes;
+  model.stackBytes = object->stackBytes;
   model.hasPool = options.withPool;
   model.blob = vectors->blob;
   model.constantShares = getShares(
@@ -385,7 +373,7 @@ static LogicalResult printCode(Variants &variants, Level level,
   else if (!launches)
     code->backend.printAssembly(*code->host, os);
   else if (code->ptx.empty())
-    os << PtxBackend(*launches->target.gpu).emitPtx(*code->kernels);
+    os << emitPtx(*code->kernels, *launches->target.gpu);
   else
     os << code->ptx;
   return success();

@@ -3,7 +3,6 @@
 #include "codegen/emit/BlobContents.h"
 #include "codegen/gpu/Launches.h"
 #include "codegen/plan/Limits.h"
-#include "codegen/plan/Profile.h"
 #include "codegen/schedule/FirstRelease.h"
 #include "codegen/schedule/FixedPoint.h"
 #include "codegen/schedule/Hoisting.h"

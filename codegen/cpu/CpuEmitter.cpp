@@ -1,10 +1,8 @@
 #include "codegen/cpu/CpuEmitter.h"
 
-#include "codegen/cpu/QuantizeEmitter.h"
 #include "codegen/cpu/Tile.h"
 #include "codegen/emit/Captures.h"
 #include "codegen/emit/FloatMode.h"
-#include "codegen/target/MicroKernel.h"
 
 namespace rnnc {
 
@@ -57,21 +55,20 @@ static void emitStep(Emitter &e, Step &step,
     emitControl(e, step, emitBody);
 }
 
-void CpuEmitter::emitCall(Emitter &caller, Emitter::Environment &outer,
-                          Step &step) {
+void CpuEmitter::emitCall(Emitter &caller, Step &step) {
   func::FuncOp function = addFunction("", {}, {});
   function.setPrivate();
-  Captures captures(function.front(), caller, outer);
+  Captures captures(function.front(), caller);
   Target own = target;
   own.lanes = getLanes(step, target);
-  Emitter e(caller.getContext(), own, captures);
+  Emitter e(caller.getContext(), own, &captures);
   e.setInsertionPointToStart(&function.front());
   std::function<void(Steps &)> emitInline = [&](Steps &steps) {
     for (Step &inner : steps)
       if (auto *team = inner.getIf<Team>())
-        emitTeam(e, captures, *team);
+        emitTeam(e, *team);
       else if (needsOwnFunction(inner, target))
-        emitCall(e, captures, inner);
+        emitCall(e, inner);
       else
         emitStep(e, inner, emitInline);
   };
@@ -88,18 +85,17 @@ void CpuEmitter::emitCall(Emitter &caller, Emitter::Environment &outer,
   keepsSubnormals(step) ? withSubnormals(caller, call) : call();
 }
 
-void CpuEmitter::emitTimedCall(Emitter &caller, Emitter::Environment &outer,
-                               Step &step) {
+void CpuEmitter::emitTimedCall(Emitter &caller, Step &step) {
   Type word = caller.getI64Type();
   auto readClock = [&] {
-    return callIntrinsic(caller, "llvm.readcyclecounter", word);
+    return Integer(caller,
+                   callIntrinsic(caller, "llvm.readcyclecounter", word));
   };
-  Value start = readClock();
-  emitCall(caller, outer, step);
-  Value ticks = arith::SubIOp::create(caller, readClock(), start);
+  const Integer start = readClock();
+  emitCall(caller, step);
+  const Integer ticks = readClock() - start;
   Value total = caller.getAddress(std::get<Group>(step).clock);
-  caller.storeTo(total, arith::AddIOp::create(
-                            caller, caller.loadFrom(total, word), ticks));
+  caller.storeTo(total, ticks + caller.loadFrom(total, word));
 }
 
 /// LLVM's time grows faster than the size of a function, so a step with very
@@ -111,18 +107,17 @@ static bool staysInCaller(Step &step) {
   return count > kMostKernels || step.exportsSymbol();
 }
 
-void CpuEmitter::emitCalls(Emitter &caller, Emitter::Environment &outer,
-                           Steps &steps) {
-  auto emitBody = [&](Steps &body) { emitCalls(caller, outer, body); };
+void CpuEmitter::emitCalls(Emitter &caller, Steps &steps) {
+  auto emitBody = [&](Steps &body) { emitCalls(caller, body); };
   for (Step &step : steps)
     if (auto *team = step.getIf<Team>())
-      emitTeam(caller, outer, *team);
+      emitTeam(caller, *team);
     else if (step.getIf<Group>() && step.getIf<Group>()->clock)
-      emitTimedCall(caller, outer, step);
+      emitTimedCall(caller, step);
     else if (step.isTransparent() || staysInCaller(step))
       emitStep(caller, step, emitBody);
     else
-      emitCall(caller, outer, step);
+      emitCall(caller, step);
 }
 
 } // namespace rnnc

@@ -7,21 +7,22 @@
 
 namespace rnnc {
 
+void emitQuantize(Emitter &e, const Quantize &row);
+
 class CpuEmitter : public ModuleEmitter {
 public:
   using ModuleEmitter::ModuleEmitter;
 
   /// Emits each step as a function of its own and calls it. Arrays and extents
   /// are arguments, so steps that differ only in those share a function.
-  void emitCalls(Emitter &caller, Emitter::Environment &outer,
-                 Steps &steps) override;
+  void emitCalls(Emitter &caller, Steps &steps) override;
 
 private:
-  void emitCall(Emitter &caller, Emitter::Environment &outer, Step &step);
-  void emitTimedCall(Emitter &caller, Emitter::Environment &outer, Step &step);
-  // TeamEmitter.cpp
-  void emitTeam(Emitter &caller, Emitter::Environment &outer, Team &team);
+  void emitCall(Emitter &caller, Step &step);
+  void emitTimedCall(Emitter &caller, Step &step);
   func::FuncOp share(func::FuncOp function);
+  // TeamEmitter.cpp
+  void emitTeam(Emitter &caller, Team &team);
 
   DenseMap<llvm::hash_code, SmallVector<func::FuncOp, 1>> functions;
   unsigned kernels = 0;

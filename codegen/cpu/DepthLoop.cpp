@@ -91,12 +91,6 @@ DepthLoop::Pattern DepthLoop::makePattern(ArrayRef<Ref> operands,
   return pattern;
 }
 
-static Ref getAtDepth(Ref ref, ArrayRef<Extent> position) {
-  for (const Extent &at : position)
-    ref = ref.at(at);
-  return ref;
-}
-
 /// `loaded` holds this position's part of the panel, if that is in registers.
 void DepthLoop::emitUpdates(Pattern pattern, ArrayRef<Extent> position,
                             ArrayRef<Value> loaded,
@@ -104,7 +98,7 @@ void DepthLoop::emitUpdates(Pattern pattern, ArrayRef<Extent> position,
   auto load = [&](int index) {
     Factor &factor = pattern.factors[index];
     if (!factor.value)
-      factor.value = e.load(getAtDepth(factor.ref, position), factor.lanes);
+      factor.value = e.load(factor.ref.locate(position), factor.lanes);
     return factor.value;
   };
   const Extent &first =
@@ -128,8 +122,7 @@ void DepthLoop::emitUpdates(Pattern pattern, ArrayRef<Extent> position,
           factor.getType() != term.getType() ? widenHalves(e, factor) : factor,
           sum);
     else
-      sum =
-          arith::AddIOp::create(e, sum, arith::MulIOp::create(e, term, factor));
+      sum = Integer(e, sum) + Integer(e, term) * factor;
   }
 }
 
@@ -155,15 +148,14 @@ SmallVector<Value> DepthLoop::loadOperands(const Factor &operand,
       !operand.ref.buffer->element.isF32() ||
       operand.ref.layout.strides.back() != 1)
     return {};
-  const Ref first = getAtDepth(operand.ref, position);
+  const Ref first = operand.ref.locate(position);
   if (!e.target.multipliesByLane || positions < width)
     return e.target.microKernel->loadOperands(
         e, [&] { return e.getAddress(first); }, positions, width);
   Value all = e.load(first, {width, width, 1});
   SmallVector<Value> operands;
   for (int64_t lane = 0; lane < width; ++lane)
-    operands.push_back(vector::ShuffleOp::create(
-        e, all, all, SmallVector<int64_t>(width, lane)));
+    operands.push_back(takeLanes(e, all, lane, width, /*stride=*/0));
   return operands;
 }
 
@@ -209,8 +201,8 @@ void DepthLoop::emitTerms(Pattern pattern, Shape position, int64_t terms,
         next.erase(next.begin());
     }
     if (weights.empty() && pattern.factors.size() > 1)
-      weights = loadWeights(getAtDepth(pattern.factors[1].ref, position),
-                            terms - term);
+      weights =
+          loadWeights(pattern.factors[1].ref.locate(position), terms - term);
 
     emitUpdates(pattern, position, weights,
                 sums.slice(term % parts * count, count));

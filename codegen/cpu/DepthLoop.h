@@ -4,7 +4,6 @@
 #define RNNC_CODEGEN_CPU_DEPTHLOOP_H
 
 #include "codegen/cpu/Tile.h"
-#include "codegen/target/MicroKernel.h"
 
 namespace rnnc {
 

@@ -8,10 +8,8 @@ namespace {
 class KernelEmitter {
 public:
   KernelEmitter(Emitter &e, const Kernel &kernel, const Tiling &tiling)
-      : e(e), kernel(kernel), tiling(tiling), tile{{}, tiling} {
+      : e(e), kernel(kernel), tiling(tiling), tile{{}, e, tiling} {
     tile.origin.resize(kernel.shape.size());
-    if (kernel.inFixedPoint)
-      tile.fixed.emplace(kernel);
     if (tiling.parkedSums)
       tile.parking =
           e.allocate(e.getF32Type(), tiling.parkedSums * tiling.lanes,
@@ -66,7 +64,7 @@ void KernelEmitter::forEachRowTile(const Extent &begin, const Extent &end,
 }
 
 void KernelEmitter::emitPlane() {
-  auto emit = [&] { emitTile(e, tile); };
+  auto emit = [&] { emitTile(tile); };
   const Extent &rows = kernel.shape[tiling.rowAxis];
   if (!tiling.rowsPerPanel)
     return forEachRowTile(0, rows, [&] { forEachPanel(emit); });
@@ -74,8 +72,7 @@ void KernelEmitter::emitPlane() {
   e.loop(0, rows, tiling.rowsPerPanel, [&](const Extent &begin) {
     Extent end = rows;
     if (!begin.isStatic())
-      end = e.name(arith::MinSIOp::create(e, e.emit(rows),
-                                          e.emit(begin + tiling.rowsPerPanel)));
+      end = e.name(e.emit(rows).min(e.emit(begin + tiling.rowsPerPanel)));
     forEachPanel([&] { forEachRowTile(begin, end, emit); });
   });
 }

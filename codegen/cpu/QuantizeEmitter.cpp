@@ -1,6 +1,7 @@
-#include "codegen/cpu/QuantizeEmitter.h"
+// Turns a row of floats into the integers that int8 weights multiply.
 
-#include "codegen/target/MicroKernel.h"
+#include "codegen/cpu/CpuEmitter.h"
+
 #include "passes/Rounding.h"
 
 namespace rnnc {
@@ -13,36 +14,25 @@ constexpr int64_t kLeastMagnitudeBits = (127 - 100) << 23;
 constexpr int64_t kVectorsPerTurn = 4;
 
 namespace {
-class RowQuantizer {
-public:
-  RowQuantizer(Emitter &e, const Quantize &row)
-      : e(e), row(row), width(e.target.lanes),
-        operand(e.getIntegerType(getDotShape(e.target).operandBits)) {}
-
-  void emit();
-
-private:
+struct RowQuantizer {
   using Visitor =
       function_ref<void(const Extent &at, int64_t count, Value &carried)>;
   void forEachVector(Value &carried, Visitor visit);
-  Value load(const Extent &at, int64_t count);
+  Real load(const Extent &at, int64_t count);
   Value words(int64_t value) {
     return e.broadcast(e.getI32IntegerAttr(value), width);
   }
-  Value toBits(Value floats) {
-    return arith::BitcastOp::create(e, VectorType::get(width, e.getI32Type()),
-                                    floats);
-  }
   Value findLargestBits();
-  void storeRow(function_ref<Value(Value)> round);
-  void storePairs(function_ref<Value(Value)> round);
-  void scaleByFloat(Value largest);
+  void storeRow(function_ref<Integer(Real)> round);
+  void storePairs(function_ref<Integer(Real)> round);
+  void scaleByFloat(Real largest);
   void scaleByShift(Value largest);
 
   Emitter &e;
   const Quantize &row;
-  const int64_t width;
-  Type operand;
+  const int64_t width = e.target.lanes;
+  const DotShape dot = getDotShape(e.target);
+  const Type operand = e.getIntegerType(dot.operandBits);
 };
 } // namespace
 
@@ -59,31 +49,21 @@ void RowQuantizer::forEachVector(Value &carried, Visitor visit) {
 }
 
 /// Some floats of the row, each halved as often as its column was doubled.
-Value RowQuantizer::load(const Extent &at, int64_t count) {
-  using arith::CmpIPredicate;
+Real RowQuantizer::load(const Extent &at, int64_t count) {
   auto read = [&](const Ref &ref) {
     return e.load(ref.at(at), {width, count, ref.layout.strides[0]});
   };
-  Value x = read(row.source);
+  const Real x(e, read(row.source));
   if (!row.shifts)
     return x;
-  Value shift = arith::ExtUIOp::create(e, words(0).getType(), read(row.shifts));
-  shift = arith::ShLIOp::create(e, shift, words(23));
-  auto toFloats = [&](Value bits) {
-    return arith::BitcastOp::create(e, x.getType(), bits);
-  };
+  const Integer shift = e.widen(read(row.shifts), e.getI32Type()) << 23;
   if (e.target.hasFloatUnit)
-    return arith::MulFOp::create(
-        e, x,
-        toFloats(arith::SubIOp::create(e, words(kVoidShift << 23), shift)));
+    return x * e.toFloats(shift.number(kVoidShift << 23) - shift);
 
   // The exponent falls by the shift, but not below 0, and a NaN keeps its own.
-  Value bits = toBits(x), full = words(255 << 23);
-  Value exponent = arith::AndIOp::create(e, bits, full);
-  Value lowered = arith::SubIOp::create(
-      e, bits, arith::MinUIOp::create(e, shift, exponent));
-  return toFloats(arith::SelectOp::create(
-      e, e.compare(CmpIPredicate::eq, exponent, full), bits, lowered));
+  const Integer bits = e.toBits(x), exponent = bits & (255 << 23);
+  const Integer lowered = bits - shift.apply<arith::MinUIOp>(exponent);
+  return e.toFloats(exponent.is(Cmp::eq, 255 << 23).select(bits, lowered));
 }
 
 /// Magnitudes order as their bits do, and a NaN comes out on top, so that it
@@ -91,28 +71,20 @@ Value RowQuantizer::load(const Extent &at, int64_t count) {
 Value RowQuantizer::findLargestBits() {
   Value largest = words(kLeastMagnitudeBits);
   forEachVector(largest, [&](const Extent &at, int64_t count, Value &most) {
-    most = arith::MaxSIOp::create(
-        e, most,
-        arith::AndIOp::create(e, toBits(load(at, count)), words(INT32_MAX)));
+    most = Integer(e, most).max(e.toBits(load(at, count)) & INT32_MAX);
   });
   return vector::ReductionOp::create(e, vector::CombiningKind::MAXSI, largest);
 }
 
-void RowQuantizer::storeRow(function_ref<Value(Value)> round) {
-  const int64_t depth = getDotShape(e.target).depth;
-  const int64_t padded = llvm::alignTo(row.count, depth);
-  if (padded != row.count)
-    e.storeScalar(row.target.at(row.count / depth),
+void RowQuantizer::storeRow(function_ref<Integer(Real)> round) {
+  if (row.count % dot.depth)
+    e.storeScalar(row.target.at(row.count / dot.depth),
                   e.integer(0, row.target.buffer->element));
   Value first = e.getAddress(row.target.at(0)), unused = words(0);
   forEachVector(unused, [&](const Extent &at, int64_t count, Value &) {
-    Value integers = round(load(at, count));
-    if (!operand.isInteger(32))
-      integers =
-          arith::TruncIOp::create(e, VectorType::get(width, operand), integers);
+    Value integers = e.resize(round(load(at, count)), operand);
     if (count != width)
-      integers = vector::ShuffleOp::create(e, integers, integers,
-                                           llvm::to_vector(llvm::seq(count)));
+      integers = takeLanes(e, integers, 0, count);
     const int64_t fixed = at.getConstantTerm();
     e.storeTo(e.advance(e.advance(first, operand, e.emit(at - fixed)), operand,
                         fixed),
@@ -122,21 +94,16 @@ void RowQuantizer::storeRow(function_ref<Value(Value)> round) {
 
 /// See `DotShape::pairsWeights`. Of four weights, the first and third are one
 /// pair, and the second and fourth the other.
-void RowQuantizer::storePairs(function_ref<Value(Value)> round) {
+void RowQuantizer::storePairs(function_ref<Integer(Real)> round) {
   auto storeFour = [&](const Extent &at, int64_t count) {
-    std::array<Value, 4> x;
-    for (auto [index, value] : llvm::enumerate(x))
-      value = static_cast<int64_t>(index) < count
-                  ? round(load(at * 4 + index, 1))
-                  : words(0);
+    SmallVector<Integer, 4> x(4, {e, words(0)});
+    for (int64_t index = 0; index < count; ++index)
+      x[index] = round(load(at * 4 + index, 1));
     Value first = e.getAddress(row.target.at(at));
-    for (size_t index = 0; index < x.size(); ++index) {
-      Value value = x[index];
-      if (index < 2)
-        value = arith::SubIOp::create(
-            e, arith::ShLIOp::create(e, value, words(8)), x[index + 2]);
-      e.storeTo(e.advance(first, operand, index),
-                arith::TruncIOp::create(e, VectorType::get(1, operand), value));
+    for (int64_t index = 0; index < 4; ++index) {
+      Value value = index < 2 ? (x[index] << 8) - x[index + 2] : x[index];
+      Value address = e.advance(first, operand, index);
+      e.storeTo(address, e.resize(value, operand));
     }
   };
   e.loop(0, row.count / 4, 1, [&](const Extent &at) { storeFour(at, 4); });
@@ -144,79 +111,43 @@ void RowQuantizer::storePairs(function_ref<Value(Value)> round) {
     storeFour(row.count / 4, row.count % 4);
 }
 
-void RowQuantizer::scaleByFloat(Value largest) {
-  auto real = [&](double value) -> Value {
-    return arith::ConstantOp::create(e, e.getF32FloatAttr(value));
-  };
-  const bool inPairs = getDotShape(e.target).pairsWeights;
-  largest = arith::BitcastOp::create(e, e.getF32Type(), largest);
+void RowQuantizer::scaleByFloat(Real largest) {
   e.storeScalar(row.scale,
-                arith::MulFOp::create(
-                    e, largest, real((inPairs ? 1.0 / 256 : 1.0) / row.limit)));
-  Value factor = vector::BroadcastOp::create(
-      e, VectorType::get(width, e.getF32Type()),
-      arith::DivFOp::create(e, real(row.limit), largest));
+                largest * ((dot.pairsWeights ? 1.0 / 256 : 1.0) / row.limit));
+  const Real factor(e, splat(e, largest.number(row.limit) / largest, width));
   // Beside 1.5 * 2^23, the low bits of a float are the nearest integer.
-  Value rounder = e.broadcast(e.getF32FloatAttr(0x1.8p23), width);
-  auto round = [&](Value x) {
-    return toBits(
-        arith::AddFOp::create(e, arith::MulFOp::create(e, x, factor), rounder));
-  };
-  if (inPairs)
-    storePairs(round);
-  else
-    storeRow(round);
+  auto round = [&](Real x) { return e.toBits(x * factor + 0x1.8p23); };
+  dot.pairsWeights ? storePairs(round) : storeRow(round);
 }
 
 /// Without a float unit the scale is a power of two, and mantissas are shifted.
 void RowQuantizer::scaleByShift(Value largest) {
-  auto apply = [&](auto op, Value a, Value b) -> Value {
-    return decltype(op)::create(e, a, b);
-  };
   // The largest magnitude becomes at most 2^bits.
   const int64_t bits = llvm::Log2_64(row.limit);
-  Value top = apply(arith::ShRUIOp(),
-                    vector::BroadcastOp::create(e, words(0).getType(), largest),
-                    words(23));
-  Value scale = apply(arith::ShLIOp(),
-                      apply(arith::SubIOp(), top, words(bits - 1)), words(23));
-  scale = arith::SelectOp::create(
-      e, e.compare(arith::CmpIPredicate::eq, top, words(255)),
-      words(0x7fc00000), scale);
-  e.store(row.scale, {}, scale);
+  const Integer top = Integer(e, splat(e, largest, width)) >> 23;
+  Value scale = (top - (bits - 1)) << 23, nan = words(0x7fc00000);
+  e.store(row.scale, {}, top.is(Cmp::eq, 255).select(nan, scale));
 
-  Value lastShift = apply(arith::AddIOp(), top, words(31 - bits));
-  storeRow([&](Value x) {
-    x = toBits(x);
-    Value exponent =
-        apply(arith::ShRUIOp(), apply(arith::ShLIOp(), x, words(1)), words(24));
-    Value mantissa = apply(arith::OrIOp(), apply(arith::ShLIOp(), x, words(8)),
-                           words(INT32_MIN));
-    Value shift = apply(arith::MinUIOp(),
-                        apply(arith::SubIOp(), lastShift, exponent), words(31));
+  const Integer lastShift = top + (31 - bits);
+  storeRow([&](Real real) {
+    const Integer x = e.toBits(real), exponent = (x << 1) >> 24;
+    const Integer mantissa = (x << 8) | INT32_MIN;
+    const Integer shift = (lastShift - exponent).apply<arith::MinUIOp>(31);
+    const Integer halves = mantissa >> shift;
     // A mantissa shifted by 31 leaves the 1 that would round a zero up.
-    Value halves = apply(arith::ShRUIOp(), mantissa, shift);
-    Value size =
-        apply(arith::ShRUIOp(),
-              apply(arith::AddIOp(), halves,
-                    apply(arith::ShRUIOp(),
-                          apply(arith::SubIOp(), shift, words(31)), words(31))),
-              words(1));
-    Value sign = apply(arith::ShRSIOp(), x, words(31));
-    return apply(arith::SubIOp(), apply(arith::XOrIOp(), size, sign), sign);
+    const Integer size = (halves + ((shift - 31) >> 31)) >> 1;
+    const Integer sign = x.shiftSigned(31);
+    return (size ^ sign) - sign;
   });
 }
 
-void RowQuantizer::emit() {
-  Value largest = findLargestBits();
-  if (e.target.hasFloatUnit)
-    scaleByFloat(largest);
-  else
-    scaleByShift(largest);
-}
-
 void emitQuantize(Emitter &e, const Quantize &row) {
-  RowQuantizer(e, row).emit();
+  RowQuantizer quantizer{e, row};
+  Value largest = quantizer.findLargestBits();
+  if (e.target.hasFloatUnit)
+    quantizer.scaleByFloat(e.toFloats(largest));
+  else
+    quantizer.scaleByShift(largest);
 }
 
 } // namespace rnnc

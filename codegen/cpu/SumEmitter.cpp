@@ -33,12 +33,11 @@ Value SumEmitter::getNeutral(size_t total, int64_t width) {
 /// What the total holds before this group; null if nothing.
 Value SumEmitter::getStart(size_t total) {
   const Kernel::Sum &sum = getSum(total);
-  if (Value value = tile.fetch(e, getSlot(total), getMember(total).sum);
+  if (Value value = tile.fetch(getSlot(total), getMember(total).sum);
       value || !sum.init)
     return value;
-  Value init = tile.load(e, sum.init, getSlot(total));
-  return tile.fixed ? tile.fixed->startSum(e, getMember(total).sum, init)
-                    : init;
+  Value init = tile.load(sum.init, getSlot(total));
+  return tile.kernel.inFixedPoint ? tile.startFixedSum(sum, init) : init;
 }
 
 static vector::CombiningKind toVectorKind(Combiner combiner, Type element) {
@@ -126,9 +125,6 @@ bool SumEmitter::canPairMembers() const {
 
 /// Puts two gates in each vector, for half the multiply-adds.
 void SumEmitter::addInPairs(MutableArrayRef<Value> totals) {
-  auto getLanes = [](int64_t from, int64_t to) {
-    return llvm::to_vector(llvm::seq(from, to));
-  };
   const int64_t rows = tile.rows, width = tile.width;
   SmallVector<size_t> firsts;
   SmallVector<Cell> paired;
@@ -138,14 +134,14 @@ void SumEmitter::addInPairs(MutableArrayRef<Value> totals) {
       continue;
     firsts.push_back(total);
     paired.push_back(cells[total]);
-    wide.push_back(vector::ShuffleOp::create(
-        e, totals[total], totals[total + rows], getLanes(0, 2 * width)));
+    wide.push_back(
+        vector::ShuffleOp::create(e, totals[total], totals[total + rows],
+                                  llvm::to_vector(llvm::seq(2 * width))));
   }
   SumEmitter{{e, tile, group, paired, /*fold=*/2}}.addAll(wide);
   for (auto [total, both] : llvm::zip(firsts, wide))
     for (int64_t half : {0, 1})
-      totals[total + half * rows] = vector::ShuffleOp::create(
-          e, both, both, getLanes(half * width, (half + 1) * width));
+      totals[total + half * rows] = takeLanes(e, both, half * width, width);
 }
 
 /// See `codegen/schedule/WeightReuse.h`. Ranges of the depth are counted in
@@ -158,17 +154,15 @@ void SumEmitter::addReusingWeights(SmallVectorImpl<Value> &totals) {
   auto evaluate = [&](const Extent &panel) {
     return e.name(e.emit(panel)) * size;
   };
-  Value isFirst = e.compare(arith::CmpIPredicate::eq,
-                            e.emit(tile.tiling.stepsDone), e.emit(0));
+  const Integer isFirst = e.emit(tile.tiling.stepsDone).is(Cmp::eq, 0);
   for (size_t total = 0; total < count; ++total) {
-    Value headStart = tile.load(e, getMember(total).headStart, getSlot(total));
-    totals[total] = arith::SelectOp::create(
-        e, isFirst, totals[total],
-        arith::AddFOp::create(e, totals[total], headStart));
+    Value headStart = tile.load(getMember(total).headStart, getSlot(total));
+    totals[total] = isFirst.select(
+        totals[total], arith::AddFOp::create(e, totals[total], headStart));
   }
   // The first step has the whole of the other triangle to do.
-  const Extent onceEnd = e.name(
-      arith::SelectOp::create(e, isFirst, e.emit(panels), e.emit(own + 1)));
+  const Extent onceEnd =
+      e.name(isFirst.select(e.emit(panels), e.emit(own + 1)));
   addRange(group.lhs, own * size, onceEnd * size, 1, false, totals);
   addRange(group.lhs, panels * size, group.depth.back(), 1, false, totals);
 
@@ -177,7 +171,7 @@ void SumEmitter::addReusingWeights(SmallVectorImpl<Value> &totals) {
   addRange({group.lhs, group.lhs.inOtherHalf()}, begin,
            evaluate(own + odd * (panels - own)), 1, false, totals);
   for (size_t total = 0; total < count; ++total)
-    tile.store(e, getMember(total).headStart, getSlot(total),
+    tile.store(getMember(total).headStart, getSlot(total),
                totals[count + total]);
   totals.truncate(count);
 }
@@ -203,9 +197,8 @@ SmallVector<Value> SumEmitter::sumIntegers(const Extent &begin,
     return sums;
   SmallVector<Value> vectors(count, getNeutral(0, tile.width));
   for (auto [index, sum] : llvm::enumerate(sums))
-    vectors[index / pieces] =
-        vector::InsertOp::create(e, vector::ExtractOp::create(e, sum, 0),
-                                 vectors[index / pieces], index % pieces);
+    vectors[index / pieces] = vector::InsertOp::create(
+        e, getLane(e, sum), vectors[index / pieces], index % pieces);
   return vectors;
 }
 
@@ -213,18 +206,17 @@ SmallVector<Value> SumEmitter::sumIntegers(const Extent &begin,
 void SumEmitter::addScaled(ArrayRef<Value> sums,
                            MutableArrayRef<Value> totals) {
   for (auto [index, sum, total] : llvm::enumerate(sums, totals)) {
-    Value rowScale = tile.load(e, group.scale, getSlot(index));
-    Value unitScale = tile.load(e, getMember(index).scale, getSlot(index));
+    const Real rowScale(e, tile.load(group.scale, getSlot(index)));
+    const Real unitScale(e, tile.load(getMember(index).scale, getSlot(index)));
     total = total ? total : getStart(index);
-    if (tile.fixed) {
-      total = tile.fixed->addToSum(e, getMember(index).sum, group.lhs, total,
-                                   sum, unitScale, rowScale);
+    if (tile.kernel.inFixedPoint) {
+      total = tile.addToFixedSum(getSum(index), group.lhs, total, sum,
+                                 unitScale, rowScale);
       continue;
     }
-    Value term = arith::MulFOp::create(
-        e, arith::SIToFPOp::create(e, unitScale.getType(), sum), unitScale);
-    total = total ? e.multiplyAdd(term, rowScale, total)
-                  : arith::MulFOp::create(e, term, rowScale);
+    const Real whole(e, e.convert<arith::SIToFPOp>(sum, e.getF32Type()));
+    const Real term = whole * unitScale;
+    total = total ? e.multiplyAdd(term, rowScale, total) : term * rowScale;
   }
 }
 
@@ -282,10 +274,10 @@ static void makeRoom(const DepthPass &pass, MutableArrayRef<TileSlot> slots) {
       pass.cells.size() * (pass.reusesWeights() ? 2 : 1), target.chains);
   if (tile.parking && idle.size() + busy + kFactorRegisters > target.registers)
     for (auto [slot, sum] : idle)
-      tile.park(pass.e, *slot, sum);
+      tile.park(*slot, sum);
 }
 
-void emitSums(Emitter &e, const Tile &tile, const TiledGroup &group,
+void emitSums(const Tile &tile, const TiledGroup &group,
               MutableArrayRef<TileSlot> slots) {
   const int64_t vectors = tile.getVectors();
   const int64_t columns = vectors * group.members.size();
@@ -297,7 +289,7 @@ void emitSums(Emitter &e, const Tile &tile, const TiledGroup &group,
       for (TileSlot &slot : slots)
         if (slot.vector == column % vectors)
           cells.push_back({&group.members[column / vectors], &slot});
-    const DepthPass pass{e, tile, group, cells};
+    const DepthPass pass{tile.e, tile, group, cells};
     makeRoom(pass, slots);
     SumEmitter{pass}.emit();
   }

@@ -16,15 +16,12 @@
 
 namespace rnnc {
 
-using arith::CmpIPredicate;
-
 /// Calls the function that `arguments[0]` holds in its first field.
 static LLVM::CallOp callFirstField(Emitter &e, Type result,
                                    SmallVector<Value> arguments) {
   auto type = LLVM::LLVMFunctionType::get(
       result, llvm::to_vector(ValueRange(arguments).getTypes()));
-  arguments.insert(arguments.begin(),
-                   e.loadFrom(arguments[0], e.getPointerType()));
+  arguments.insert(arguments.begin(), e.loadPointer(arguments[0], 0));
   return LLVM::CallOp::create(e, type, arguments);
 }
 
@@ -33,9 +30,8 @@ namespace {
 /// one status for each part, since parts run at once.
 class TaskCaptures : public Captures {
 public:
-  TaskCaptures(Block &entry, Emitter &caller, Emitter::Environment &outer,
-               unsigned width)
-      : Captures(entry, caller, outer), width(width) {}
+  TaskCaptures(Block &entry, Emitter &caller, unsigned width)
+      : Captures(entry, caller), width(width) {}
 
   Value getStatus() override {
     if (!statuses)
@@ -67,6 +63,7 @@ static void emitPhase(Emitter &e, Value member, int64_t parts,
                       function_ref<void(int64_t)> emitPart) {
   Type word = e.getI32Type();
   Value slot = e.allocate(word);
+  auto getPart = [&] { return Integer(e, e.loadFrom(slot, word)); };
   auto hasPart = [&](const Extent &done) {
     Value count = e.integer(parts, word);
     e.branch(
@@ -75,16 +72,15 @@ static void emitPhase(Emitter &e, Value member, int64_t parts,
           e.storeTo(slot, callFirstField(e, word, {member, count}).getResult());
         },
         [&] { e.storeTo(slot, e.resize(e.emit(done), word)); });
-    return e.compare(CmpIPredicate::slt, e.loadFrom(slot, word), count);
+    return getPart().is(Cmp::slt, count);
   };
   std::function<void(int64_t, int64_t)> choose = [&](int64_t from, int64_t to) {
     if (to - from == 1)
       return emitPart(from);
     const int64_t middle = (from + to) / 2;
-    Value part = e.loadFrom(slot, word);
     e.branch(
-        e.compare(CmpIPredicate::slt, part, e.integer(middle, word)),
-        [&] { choose(from, middle); }, [&] { choose(middle, to); });
+        getPart().is(Cmp::slt, middle), [&] { choose(from, middle); },
+        [&] { choose(middle, to); });
   };
   e.loopWhile(hasPart, [&](const Extent &) { choose(0, parts); });
 }
@@ -96,13 +92,10 @@ static void startTask(Emitter &e, Team &team, func::FuncOp task,
   for (auto [index, value] : llvm::enumerate(captured))
     e.storeTo(e.advance(arguments, e.getI64Type(), index), value);
 
-  Value pool = e.loadFrom(e.getAddress(team.pool), e.getPointerType());
-  Value shares = e.isSet(pool);
-  if (team.leastSize > 1) {
-    Value size = e.emit(team.size);
-    shares = arith::AndIOp::create(
-        e, shares, e.compare(CmpIPredicate::uge, size, e.emit(team.leastSize)));
-  }
+  Value pool = e.loadPointer(e.getAddress(team.pool), 0);
+  Integer shares = e.isSet(pool);
+  if (team.leastSize > 1)
+    shares = shares & e.emit(team.size).is(Cmp::uge, team.leastSize);
   e.branch(
       shares,
       [&] {
@@ -122,14 +115,13 @@ static void startTask(Emitter &e, Team &team, func::FuncOp task,
       });
 }
 
-void CpuEmitter::emitTeam(Emitter &caller, Emitter::Environment &outer,
-                          Team &team) {
+void CpuEmitter::emitTeam(Emitter &caller, Team &team) {
   Type pointer = caller.getPointerType(), word = caller.getI32Type();
   func::FuncOp task =
       addFunction("team" + std::to_string(kernels++), {pointer, pointer}, {});
   task.setPrivate();
-  TaskCaptures captures(task.front(), caller, outer, team.width);
-  Emitter e(caller.getContext(), target, captures);
+  TaskCaptures captures(task.front(), caller, team.width);
+  Emitter e(caller.getContext(), target, &captures);
   e.setInsertionPointToStart(&task.front());
   std::function<void(Steps &)> emitShared = [&](Steps &steps) {
     for (Step &step : steps) {
@@ -140,7 +132,7 @@ void CpuEmitter::emitTeam(Emitter &caller, Emitter::Environment &outer,
       }
       emitPhase(e, task.getArgument(1), phase->body.size(), [&](int64_t part) {
         captures.part = part;
-        emitCall(e, captures, phase->body[part]);
+        emitCall(e, phase->body[part]);
       });
     }
   };
@@ -155,7 +147,7 @@ void CpuEmitter::emitTeam(Emitter &caller, Emitter::Environment &outer,
       visit(caller.advance(captures.statuses, word, caller.emit(part)));
     });
   };
-  Value status = outer.getStatus();
+  Value status = caller.getStatus();
   forEachStatus(
       [&](Value own) { caller.storeTo(own, caller.loadFrom(status, word)); });
   startTask(caller, team, task, captures.operands);

@@ -16,24 +16,21 @@ Tile::Part Tile::locate(const Ref &ref, const TileSlot &slot) const {
              ref.layout.strides[tiling.laneAxis]}};
   if (const auto *columns = findColumns(ref))
     part = {(*columns)[slot.vector], {width, width, 1}};
-  part.ref = part.ref.advance(tiling.rowAxis, slot.row);
-  for (const Extent &position : origin)
-    part.ref = part.ref.at(position);
+  part.ref = part.ref.advance(tiling.rowAxis, slot.row).locate(origin);
   return part;
 }
 
-Value Tile::load(Emitter &e, const Ref &ref, const TileSlot &slot) const {
+Value Tile::load(const Ref &ref, const TileSlot &slot) const {
   const Part part = locate(ref, slot);
   return e.load(part.ref, part.lanes);
 }
 
-void Tile::store(Emitter &e, const Ref &ref, const TileSlot &slot,
-                 Value vector) const {
+void Tile::store(const Ref &ref, const TileSlot &slot, Value vector) const {
   const Part part = locate(ref, slot);
   e.store(part.ref, part.lanes, vector);
 }
 
-void Tile::park(Emitter &e, TileSlot &slot, unsigned sum) const {
+void Tile::park(TileSlot &slot, unsigned sum) const {
   Value &value = slot.values[kernel.sums[sum].value];
   const int64_t place =
       (slot.row * getVectors() + slot.vector) * kernel.sums.size() + sum;
@@ -43,7 +40,7 @@ void Tile::park(Emitter &e, TileSlot &slot, unsigned sum) const {
   value = address;
 }
 
-Value Tile::fetch(Emitter &e, TileSlot &slot, unsigned sum) const {
+Value Tile::fetch(TileSlot &slot, unsigned sum) const {
   Value &value = slot.values[kernel.sums[sum].value];
   if (value && value.getType() == e.getPointerType())
     value =
@@ -54,54 +51,48 @@ Value Tile::fetch(Emitter &e, TileSlot &slot, unsigned sum) const {
 
 /// An epilogue is one long chain of dependent operations. Taking those of a few
 /// slots in turn lets each fill the others' latency.
-static void weaveMaps(Emitter &e, const Kernel &kernel,
-                      MutableArrayRef<TileSlot> slots) {
+static void weaveMaps(const Tile &tile, MutableArrayRef<TileSlot> slots) {
+  Emitter &e = tile.e;
   std::array<Block, kWovenEpilogues> strands;
   for (auto [slot, strand] : llvm::zip(slots, strands)) {
     OpBuilder::InsertionGuard guard(e);
     e.setInsertionPointToEnd(&strand);
-    for (const Kernel::Map &map : kernel.maps) {
-      SmallVector<Value> operands;
-      for (unsigned operand : map.operands)
-        operands.push_back(slot.values[operand]);
-      slot.values[map.value] = emitMap(e, map.op, operands);
-    }
+    emitMaps(e, tile.kernel, slot.values, tile.width);
   }
   while (!strands[0].empty())
     for (Block &strand : MutableArrayRef(strands.data(), slots.size()))
       strand.front().moveBefore(e.getInsertionBlock(), e.getInsertionPoint());
 }
 
-static void emitEpilogues(Emitter &e, const Tile &tile,
-                          MutableArrayRef<TileSlot> slots) {
+static void emitEpilogues(const Tile &tile, MutableArrayRef<TileSlot> slots) {
   const Kernel &kernel = tile.kernel;
   for (TileSlot &slot : slots) {
     for (unsigned sum = 0; sum < kernel.sums.size(); ++sum)
-      tile.fetch(e, slot, sum);
+      tile.fetch(slot, sum);
     for (const Kernel::Transfer &input : kernel.inputs)
-      slot.values[input.value] = tile.load(e, input.ref, slot);
+      slot.values[input.value] = tile.load(input.ref, slot);
   }
-  if (tile.fixed)
+  if (kernel.inFixedPoint)
     for (TileSlot &slot : slots)
-      tile.fixed->emitMaps(e, slot.values);
+      tile.emitFixedMaps(slot.values);
   else
-    weaveMaps(e, kernel, slots);
+    weaveMaps(tile, slots);
   for (const Kernel::Transfer &output : kernel.outputs)
     for (const TileSlot &slot : slots)
-      tile.store(e, output.ref, slot, slot.values[output.value]);
+      tile.store(output.ref, slot, slot.values[output.value]);
 }
 
-void emitTile(Emitter &e, const Tile &tile) {
+void emitTile(const Tile &tile) {
   SmallVector<TileSlot> slots;
   for (int64_t row = 0; row < tile.rows; ++row)
     for (int64_t vector = 0; vector < tile.getVectors(); ++vector)
       slots.push_back({row, vector, SmallVector<Value>(tile.kernel.numValues)});
 
   for (const TiledGroup &group : tile.groups)
-    emitSums(e, tile, group, slots);
-  const size_t woven = e.target.isMicrocontroller ? 1 : kWovenEpilogues;
+    emitSums(tile, group, slots);
+  const size_t woven = tile.e.target.isMicrocontroller ? 1 : kWovenEpilogues;
   for (size_t first = 0; first < slots.size(); first += woven)
-    emitEpilogues(e, tile,
+    emitEpilogues(tile,
                   MutableArrayRef(slots).drop_front(first).take_front(woven));
 }
 

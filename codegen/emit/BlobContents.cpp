@@ -14,8 +14,6 @@ namespace json = llvm::json;
 namespace rnnc {
 
 using Form = Derivation::Form;
-/// No model has a larger constant, so a manifest that claims one is damaged.
-constexpr int64_t kMostArrayBytes = int64_t(1) << 34;
 constexpr StringLiteral kFormNames[] = {"copy", "f16", "int8", "int8 swapped",
                                         "int8 paired"};
 
@@ -133,7 +131,8 @@ BlobContents::describe(const llvm::MapVector<Buffer *, int64_t> &offsets,
   return contents;
 }
 
-/// The weight whose byte would be at `at` if `form` had not moved it.
+/// Undoes the swapping and pairing of bytes, for the weight that belongs at
+/// `at`.
 static int readByte(ArrayRef<char> bytes, int64_t at, Form form) {
   if (form != Form::Byte && (at % 4 == 1 || at % 4 == 2))
     at ^= 3;
@@ -148,7 +147,8 @@ static bool undoPiece(const BlobContents::Piece &piece,
   const auto form = static_cast<Form>(name - kFormNames);
   SmallVector<Layout> layouts;
   SmallVector<MutableArrayRef<char>> arrays;
-  // Doubles cannot overflow, and are exact for all that fits.
+  // Adds a place if it lies inside its array. The bounds are doubles, which a
+  // damaged manifest cannot make overflow.
   auto add = [&](ArrayRef<int64_t> place, int64_t width) {
     if (place.size() != piece.shape.size() + 2 ||
         static_cast<size_t>(place[0]) >= memory.size())
@@ -191,9 +191,12 @@ static bool undoPiece(const BlobContents::Piece &piece,
 
 std::optional<StoredWeights> BlobContents::unpack(ArrayRef<char> blob,
                                                   char filler) const {
+  // A damaged manifest must not exhaust the memory. Unpacking makes the weights
+  // a few times larger, and a library may read only a part of a constant.
+  int64_t room = 16 * static_cast<int64_t>(blob.size()) + (1 << 30);
   std::vector<std::vector<char>> memory;
   for (const Array &array : arrays) {
-    if (array.bytes < 0 || array.bytes > kMostArrayBytes)
+    if (array.bytes < 0 || (room -= array.bytes) < 0)
       return std::nullopt;
     // A blob may lack its shifts, which then are zeros. Swapping reads whole
     // words.

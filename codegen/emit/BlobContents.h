@@ -27,8 +27,8 @@ struct StoredWeights {
 struct BlobContents {
   struct Array {
     int64_t bytes;
-    /// Empty for the blob itself, which comes first, and for what lies between
-    /// a constant of the model and the blob.
+    /// Names a constant of the model. It is empty for the blob itself, which
+    /// comes first, and for weights that are rounded but not yet packed.
     std::string digest = {};
   };
   /// The number of an array, an offset, and a stride for each axis, in bytes.

@@ -10,8 +10,7 @@ namespace rnnc {
 /// Makes an argument of whatever an outlined function needs from its caller.
 class Captures : public Emitter::Environment {
 public:
-  Captures(Block &entry, Emitter &caller, Emitter::Environment &outer)
-      : entry(entry), caller(caller), outer(outer) {}
+  Captures(Block &entry, Emitter &caller) : entry(entry), caller(caller) {}
 
   Value getSymbol(StringRef name) override {
     Value &argument = symbols[name];
@@ -30,7 +29,7 @@ public:
 
   Value getStatus() override {
     if (!status)
-      status = capture(outer.getStatus());
+      status = capture(caller.getStatus());
     return status;
   }
 
@@ -51,7 +50,6 @@ protected:
   Emitter &caller;
 
 private:
-  Emitter::Environment &outer;
   llvm::StringMap<Value> symbols;
   DenseMap<Buffer *, std::pair<Value, Extent>> buffers;
   Value status;

@@ -8,16 +8,14 @@
 
 namespace rnnc {
 
-using arith::CmpIPredicate;
-
 Type Emitter::getRegisterType(Type element) {
   return element.isF16() ? getIntegerType(16) : element;
 }
 
-Value Emitter::integer(int64_t value, Type type) {
+Integer Emitter::integer(int64_t value, Type type) {
   const APInt bits(type.getIntOrFloatBitWidth(), value, /*isSigned=*/true,
                    /*implicitTrunc=*/true);
-  return arith::ConstantOp::create(*this, getIntegerAttr(type, bits));
+  return {*this, arith::ConstantOp::create(*this, getIntegerAttr(type, bits))};
 }
 
 Value Emitter::broadcast(TypedAttr scalar, int64_t width) {
@@ -30,17 +28,13 @@ Value Emitter::broadcast(TypedAttr scalar, int64_t width) {
                                     Attribute(scalar)));
 }
 
-Value Emitter::resize(Value value, Type type) {
-  const unsigned from = value.getType().getIntOrFloatBitWidth();
-  if (from < type.getIntOrFloatBitWidth())
-    return arith::ExtSIOp::create(*this, type, value);
-  if (from > type.getIntOrFloatBitWidth())
-    return arith::TruncIOp::create(*this, type, value);
-  return value;
-}
-
-Value Emitter::compare(CmpIPredicate predicate, Value lhs, Value rhs) {
-  return arith::CmpIOp::create(*this, predicate, lhs, rhs);
+Integer Emitter::resize(Value value, Type element) {
+  const unsigned from = getElementTypeOrSelf(value).getIntOrFloatBitWidth();
+  if (from < element.getIntOrFloatBitWidth())
+    value = convert<arith::ExtSIOp>(value, element);
+  else if (from > element.getIntOrFloatBitWidth())
+    value = convert<arith::TruncIOp>(value, element);
+  return {*this, value};
 }
 
 Value Emitter::multiplyAdd(Value a, Value b, Value c) {
@@ -50,14 +44,10 @@ Value Emitter::multiplyAdd(Value a, Value b, Value c) {
   return arith::AddFOp::create(*this, arith::MulFOp::create(*this, a, b), c);
 }
 
-Value Emitter::isNull(Value pointer) {
-  return LLVM::ICmpOp::create(*this, LLVM::ICmpPredicate::eq, pointer,
-                              LLVM::ZeroOp::create(*this, pointer.getType()));
-}
-
-Value Emitter::isSet(Value pointer) {
-  return LLVM::ICmpOp::create(*this, LLVM::ICmpPredicate::ne, pointer,
-                              LLVM::ZeroOp::create(*this, pointer.getType()));
+Integer Emitter::isNull(Value pointer) {
+  Value null = LLVM::ZeroOp::create(*this, pointer.getType());
+  return {*this,
+          LLVM::ICmpOp::create(*this, LLVM::ICmpPredicate::eq, pointer, null)};
 }
 
 //===----------------------------------------------------------------------===//
@@ -84,26 +74,22 @@ Value Emitter::findKnown(Buffer *buffer, const Extent &extent) {
   return {};
 }
 
-Value Emitter::emitAtom(const Extent::Atom &atom, Type type) {
+Integer Emitter::emitAtom(const Extent::Atom &atom, Type type) {
   using Kind = Extent::Atom::Kind;
   if (atom.kind == Kind::Symbol) {
     auto local = symbols.find(atom.text);
     return resize(local != symbols.end() ? local->second.first
-                                         : environment.getSymbol(atom.text),
+                                         : environment->getSymbol(atom.text),
                   type);
   }
-  Value lhs = emit(atom.lhs, type);
+  const Integer lhs = emit(atom.lhs, type);
   if (atom.kind == Kind::Div && llvm::isPowerOf2_64(atom.rhs.staticOr(0)))
-    return arith::ShRSIOp::create(
-        *this, lhs, integer(llvm::Log2_64(atom.rhs.getStatic()), type));
-  Value rhs = emit(atom.rhs, type);
-  if (atom.kind == Kind::Min)
-    return arith::MinSIOp::create(*this, lhs, rhs);
-  if (atom.kind == Kind::Max)
-    return arith::MaxSIOp::create(*this, lhs, rhs);
+    return lhs.shiftSigned(llvm::Log2_64(atom.rhs.getStatic()));
+  const Integer rhs = emit(atom.rhs, type);
+  if (atom.kind != Kind::Div)
+    return atom.kind == Kind::Min ? lhs.min(rhs) : lhs.max(rhs);
   // A divisor may be 0 where the quotient is not needed.
-  return arith::FloorDivSIOp::create(
-      *this, lhs, createOrFold<arith::MaxSIOp>(rhs, integer(1, type)));
+  return lhs.apply<arith::FloorDivSIOp>(rhs.max(1));
 }
 
 Value Emitter::emitTerm(const Extent::Term &term, Type type) {
@@ -116,13 +102,13 @@ Value Emitter::emitTerm(const Extent::Term &term, Type type) {
   return value;
 }
 
-Value Emitter::emit(const Extent &extent, Type type) {
+Integer Emitter::emit(const Extent &extent, Type type) {
   // The prologue lets no call reach an extent that has overflowed.
   if (extent.getTerms().empty())
     return integer(extent.getConstantTerm(), type);
   if (Value value = findKnown(nullptr, extent);
       value && value.getType() == type)
-    return value;
+    return {*this, value};
   Value sum = extent.getConstantTerm() ? integer(extent.getConstantTerm(), type)
                                        : Value();
   for (const Extent::Term &term : extent.getTerms()) {
@@ -130,7 +116,7 @@ Value Emitter::emit(const Extent &extent, Type type) {
     sum = sum ? arith::AddIOp::create(*this, sum, next) : next;
   }
   known.push_back({nullptr, extent, sum});
-  return sum;
+  return {*this, sum};
 }
 
 unsigned Emitter::getDepth(const Extent::Term &term) {
@@ -161,7 +147,7 @@ Value Emitter::getAddress(const Ref &ref) {
   for (const Extent::Term &term : offset.getTerms())
     if (getDepth(term) == 0)
       outer += Extent::fromTerm(term);
-  auto [pointer, base] = environment.getBuffer(ref.buffer, outer);
+  auto [pointer, base] = environment->getBuffer(ref.buffer, outer);
 
   // Outer terms come first, so that their part of the address can be hoisted,
   // and the constant last, where it becomes a displacement.
@@ -232,7 +218,7 @@ void Emitter::storeScalar(const Ref &ref, Value value) {
   storeTo(getAddress(ref), value);
 }
 
-static Ref getLane(const Ref &ref, const Lanes &lanes, int64_t lane) {
+static Ref locateLane(const Ref &ref, const Lanes &lanes, int64_t lane) {
   return {ref.buffer, {ref.layout.offset + lanes.stride * lane, {}}};
 }
 
@@ -243,22 +229,19 @@ Value Emitter::load(const Ref &ref, const Lanes &lanes) {
   if (buffer.kind == Buffer::Kind::Constant && buffer.shape.empty())
     return broadcast(readElement(buffer, 0), lanes.width);
   if (lanes.stride == 0 || lanes.count == 1)
-    return vector::BroadcastOp::create(*this, type, loadScalar(ref));
+    return splat(*this, loadScalar(ref), lanes.width);
 
   auto loadEachLane = [&] {
     Value vector = broadcast(getZeroAttr(element), lanes.width);
     for (int64_t lane = 0; lane < lanes.count; ++lane)
       vector = vector::InsertOp::create(
-          *this, loadScalar(getLane(ref, lanes, lane)), vector, lane);
+          *this, loadScalar(locateLane(ref, lanes, lane)), vector, lane);
     return vector;
   };
   if (isRepeatStep(lanes.stride)) {
-    Lanes dense = lanes;
-    dense.stride = 1;
-    Value stride = emit(lanes.stride);
-    return choose(
-        compare(CmpIPredicate::eq, stride, emit(1)), type,
-        [&] { return load(ref, dense); }, loadEachLane);
+    auto loadDense = [&] { return load(ref, {lanes.width, lanes.count, 1}); };
+    return choose(emit(lanes.stride).is(Cmp::eq, 1), type, loadDense,
+                  loadEachLane);
   }
   if (lanes.stride != 1 || buffer.kind == Buffer::Kind::Iota)
     return loadEachLane();
@@ -276,13 +259,11 @@ Value Emitter::load(const Ref &ref, const Lanes &lanes) {
 void Emitter::store(const Ref &ref, const Lanes &lanes, Value vector) {
   if (lanes.stride != 1 || lanes.count == 1) {
     for (int64_t lane = 0; lane < lanes.count; ++lane)
-      storeScalar(getLane(ref, lanes, lane),
-                  vector::ExtractOp::create(*this, vector, lane));
+      storeScalar(locateLane(ref, lanes, lane), getLane(*this, vector, lane));
     return;
   }
   if (lanes.count != lanes.width)
-    vector = vector::ShuffleOp::create(*this, vector, vector,
-                                       llvm::to_vector(llvm::seq(lanes.count)));
+    vector = takeLanes(*this, vector, 0, lanes.count);
   storeTo(getAddress(ref), vector);
 }
 
@@ -326,8 +307,8 @@ void Emitter::loop(const Extent &begin, const Extent &end, const Extent &stride,
 Value Emitter::loopWhile(function_ref<Value(const Extent &)> proceed,
                          Body body) {
   auto nothing = [](OpBuilder &, Location, ValueRange) {};
-  auto op =
-      scf::WhileOp::create(*this, getCounterType(), emit(0), nothing, nothing);
+  auto op = scf::WhileOp::create(*this, getCounterType(), Value(emit(0)),
+                                 nothing, nothing);
   inside(op.getBeforeBody(), [&] {
     Value counter = op.getBeforeArguments()[0];
     scf::ConditionOp::create(*this, proceed(name(counter)), counter);
@@ -335,7 +316,7 @@ Value Emitter::loopWhile(function_ref<Value(const Extent &)> proceed,
   inside(op.getAfterBody(), [&] {
     const Extent counter = name(op.getAfterArguments()[0]);
     body(counter);
-    scf::YieldOp::create(*this, emit(counter + 1));
+    scf::YieldOp::create(*this, Value(emit(counter + 1)));
   });
   return op.getResult(0);
 }
@@ -357,15 +338,13 @@ Value Emitter::choose(Value condition, Type type, function_ref<Value()> then,
   return op.getResult(0);
 }
 
-Value Emitter::hasNotFailed() {
-  Value status = loadFrom(environment.getStatus(), getI32Type());
-  return compare(CmpIPredicate::eq, status, integer(0, getI32Type()));
+Integer Emitter::hasNotFailed() {
+  return Integer(*this, loadFrom(getStatus(), getI32Type())).is(Cmp::eq, 0);
 }
 
 void Emitter::fail(int status) {
-  branch(hasNotFailed(), [&] {
-    storeTo(environment.getStatus(), integer(status, getI32Type()));
-  });
+  branch(hasNotFailed(),
+         [&] { storeTo(getStatus(), integer(status, getI32Type())); });
 }
 
 } // namespace rnnc

@@ -4,6 +4,9 @@
 #define RNNC_CODEGEN_EMIT_EMITTER_H
 
 #include "codegen/plan/Plan.h"
+#include "codegen/target/MicroKernel.h"
+#include "ir/dialect/Integer.h"
+#include "ir/dialect/Real.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -37,31 +40,45 @@ public:
   using CarryingBody =
       function_ref<void(const Extent &counter, MutableArrayRef<Value>)>;
 
-  Emitter(MLIRContext *context, const Target &target, Environment &environment)
+  /// A function that only computes sizes needs no environment.
+  Emitter(MLIRContext *context, const Target &target, Environment *environment)
       : ImplicitLocOpBuilder(UnknownLoc::get(context), context), target(target),
         environment(environment) {}
 
   Type getCounterType() { return getIntegerType(target.indexBits); }
+  Type getSizeType() { return getIntegerType(target.pointerBits); }
   Type getPointerType() { return LLVM::LLVMPointerType::get(getContext()); }
   /// The type of an element in registers: a half is held as its bits.
   Type getRegisterType(Type element);
 
-  Value integer(int64_t value, Type type);
+  Integer integer(int64_t value, Type type);
   Value broadcast(TypedAttr scalar, int64_t width);
+  /// Gives a scalar, or the lanes of a vector, another type.
+  template <typename Op> Value convert(Value value, Type element) {
+    auto type = dyn_cast<VectorType>(value.getType());
+    return Op::create(*this, type ? Type(type.clone(element)) : element, value);
+  }
   /// Sign-extends or truncates.
-  Value resize(Value value, Type type);
-  Value compare(arith::CmpIPredicate predicate, Value lhs, Value rhs);
-  Value isNull(Value pointer);
-  Value isSet(Value pointer);
+  Integer resize(Value value, Type element);
+  /// Extends with zeros.
+  Integer widen(Value value, Type element) {
+    return {*this, convert<arith::ExtUIOp>(value, element)};
+  }
+  Integer toBits(Value x) { return {*this, Real(*this, x).getBits()}; }
+  Real toFloats(Value bits) {
+    return {*this, convert<arith::BitcastOp>(bits, getF32Type())};
+  }
+  Integer isNull(Value pointer);
+  Integer isSet(Value pointer) { return isNull(pointer) ^ 1; }
   /// `a * b + c`, fused where the target does that.
   Value multiplyAdd(Value a, Value b, Value c);
 
   void define(const Extent &symbol, Value value);
   /// A new symbol for a value, valid to the end of the enclosing region.
   Extent name(Value value);
-  Value emit(const Extent &extent) { return emit(extent, getCounterType()); }
+  Integer emit(const Extent &extent) { return emit(extent, getCounterType()); }
   /// In a type that is at least as wide as a counter.
-  Value emit(const Extent &extent, Type type);
+  Integer emit(const Extent &extent, Type type);
 
   /// Room in the frame of the function, however deep in its loops we are.
   Value allocate(Type element, int64_t count = 1, unsigned alignment = 0);
@@ -70,6 +87,17 @@ public:
   Value getAddress(const Ref &ref);
   Value loadFrom(Value pointer, Type type);
   void storeTo(Value pointer, Value value);
+  /// The address and the value of a field, in a struct of pointers and
+  /// `size_t`s.
+  Value getField(Value object, int64_t index) {
+    return advance(object, getI8Type(), index * target.pointerBits / 8);
+  }
+  Value loadPointer(Value object, int64_t index) {
+    return loadFrom(getField(object, index), getPointerType());
+  }
+  Integer loadSize(Value object, int64_t index) {
+    return {*this, loadFrom(getField(object, index), getSizeType())};
+  }
 
   /// Loads from the ref's offset on. Spare lanes are zeros or repeats.
   Value load(const Ref &ref, const Lanes &lanes);
@@ -93,14 +121,15 @@ public:
 
   /// Records `status`, unless the call has failed already.
   void fail(int status);
-  Value hasNotFailed();
+  Integer hasNotFailed();
+  Value getStatus() { return environment->getStatus(); }
 
   const Target &target;
 
 private:
   /// Runs `fill` at the start of `block`, and forgets what it computed.
   void inside(Block *block, function_ref<void()> fill);
-  Value emitAtom(const Extent::Atom &atom, Type type);
+  Integer emitAtom(const Extent::Atom &atom, Type type);
   Value emitTerm(const Extent::Term &term, Type type);
   /// How late the last symbol of the term was defined here; 0 for none.
   unsigned getDepth(const Extent::Term &term);
@@ -113,7 +142,7 @@ private:
   };
   Value findKnown(Buffer *buffer, const Extent &extent);
 
-  Environment &environment;
+  Environment *environment;
   llvm::StringMap<std::pair<Value, unsigned>> symbols;
   /// Values computed in the regions that are open.
   std::vector<Known> known;

@@ -1,34 +1,23 @@
 #include "codegen/emit/EntryPoints.h"
 
 #include "codegen/emit/ContextFields.h"
-#include "codegen/emit/EntryPoint.h"
 #include "codegen/emit/FloatMode.h"
-#include "codegen/emit/WeightsEmitter.h"
-#include "runtime/rnnc_runtime.h"
 
 namespace rnnc {
 
-using arith::CmpIPredicate;
-
 SmallVector<Value> EntryPoint::begin(const Twine &name, unsigned pointers,
                                      TypeRange results) {
-  entry = &module
-               .addFunction(name.str(),
-                            SmallVector<Type>(pointers, e.getPointerType()),
-                            results)
-               .front();
-  e.setInsertionPointToStart(entry);
+  SmallVector<Type> types(pointers, e.getPointerType());
+  if (plan.batch)
+    types.insert(types.begin() + 1, e.getSizeType());
+  Block &entry = module.addFunction(name.str(), types, results).front();
+  e.setInsertionPointToStart(&entry);
   status = e.allocate(e.getI32Type());
   e.storeTo(status, e.integer(RNNC_OK, e.getI32Type()));
-  return SmallVector<Value>(entry->getArguments());
-}
-
-Value EntryPoint::addCountArgument(unsigned position) {
-  auto function = cast<func::FuncOp>(entry->getParentOp());
-  Value count = entry->insertArgument(position, getSizeType(), e.getLoc());
-  function.setType(
-      e.getFunctionType(entry->getArgumentTypes(), function.getResultTypes()));
-  return count;
+  SmallVector<Value> arguments(entry.getArguments());
+  streams = plan.batch ? arguments[1] : Value();
+  llvm::erase(arguments, streams);
+  return arguments;
 }
 
 void EntryPoint::failIf(Value condition, int error, function_ref<void()> rest) {
@@ -37,33 +26,37 @@ void EntryPoint::failIf(Value condition, int error, function_ref<void()> rest) {
       rest);
 }
 
-std::pair<Value, Extent> EntryPoint::getBuffer(Buffer *buffer, const Extent &) {
+void EntryPoint::checkExtents(Value missing, Value inputs,
+                              function_ref<void()> rest) {
+  failIf(missing, RNNC_ERROR_NULL, [&] {
+    prologue.emplace(e, plan, inputs, streams);
+    e.branch(prologue->isValid, rest, [&] { e.fail(RNNC_ERROR_EXTENT); });
+  });
+}
+
+Value EntryPoint::locate(Buffer *buffer) {
   Type byte = e.getI8Type();
   switch (buffer->kind) {
   case Buffer::Kind::Constant:
-    if (module.weights && context)
-      return {module.weights->getAddressOf(e, context, buffer), 0};
-    return {module.getAddressOf(e, buffer), 0};
+    return module.weights && context
+               ? module.weights->getAddressOf(e, context, buffer)
+               : module.getAddressOf(e, buffer);
   case Buffer::Kind::State:
-    return {
-        e.advance(state, byte, plan.interface.getStateOffsets()[buffer->index]),
-        0};
+    return e.advance(state, byte,
+                     plan.interface.getStateOffsets()[buffer->index]);
   case Buffer::Kind::Workspace:
-    return {e.advance(e.advance(workspace, byte,
-                                prologue->getSlotOffset(e, buffer->slot)),
-                      byte, buffer->offset),
-            0};
+    return e.advance(
+        e.advance(workspace, byte, prologue->getSlotOffset(e, buffer->slot)),
+        byte, buffer->offset);
   case Buffer::Kind::Pool:
-    return {getField(e, context, kThreadsField), 0};
+    return e.getField(context, kThreadsField);
   case Buffer::Kind::Seed:
-    return {e.advance(context, byte,
-                      llvm::alignTo(kSeedField * e.target.pointerBits / 8, 8)),
-            0};
+    return e.advance(context, byte,
+                     llvm::alignTo(kSeedField * e.target.pointerBits / 8, 8));
   case Buffer::Kind::Clocks:
-    return {e.loadFrom(getField(e, context, kClocksField), e.getPointerType()),
-            0};
+    return e.loadPointer(context, kClocksField);
   default:
-    return {ports.at(buffer), 0};
+    return ports.at(buffer);
   }
 }
 
@@ -78,40 +71,31 @@ static bool needsInputs(const Plan &plan) {
 }
 
 void EntryPoint::emitWorkspaceSize(const Twine &name) {
-  Value inputs = begin(name, 1, getSizeType())[0];
-  Value size = e.allocate(getSizeType());
-  e.storeTo(size, e.integer(-1, getSizeType()));
-  if (plan.batch)
-    streams = arith::MaxUIOp::create(e, addCountArgument(1),
-                                     e.integer(1, getSizeType()));
-  failIf(needsInputs(plan) ? e.isNull(inputs) : never(), RNNC_ERROR_NULL, [&] {
-    prologue.emplace(e, plan, inputs, streams);
-    e.branch(prologue->isValid, [&] {
-      e.storeTo(size, e.resize(prologue->workspaceBytes, getSizeType()));
-    });
+  const Type type = e.getSizeType();
+  Value inputs = begin(name, 1, type)[0], size = e.allocate(type);
+  e.storeTo(size, e.integer(-1, type));
+  if (streams)
+    streams = Integer(e, streams).apply<arith::MaxUIOp>(1);
+  checkExtents(needsInputs(plan) ? e.isNull(inputs) : never(), inputs, [&] {
+    e.storeTo(size, e.resize(prologue->workspaceBytes, type));
   });
-  func::ReturnOp::create(e, e.loadFrom(size, getSizeType()));
+  func::ReturnOp::create(e, e.loadFrom(size, type));
 }
 
 void EntryPoint::emitOutputShapes(const Twine &name) {
   SmallVector<Value> arguments = begin(name, 2, e.getI32Type());
-  Value missing = needsInputs(plan) ? e.isNull(arguments[0]) : never();
-  auto writeShapes = [&] {
-    int64_t field = 0;
-    auto write = [&](const Extent &extent) {
-      Value value = e.resize(e.emit(extent), getSizeType());
-      e.storeTo(getField(e, arguments[1], field++), value);
-    };
+  const Integer missing = needsInputs(plan) ? e.isNull(arguments[0]) : never();
+  int64_t field = 0;
+  auto write = [&](const Extent &extent) {
+    Value value = e.resize(e.emit(extent), e.getSizeType());
+    e.storeTo(e.getField(arguments[1], field++), value);
+  };
+  checkExtents(missing | e.isNull(arguments[1]), arguments[0], [&] {
     for (const Port &port : plan.interface.outputs) {
       write(static_cast<int64_t>(port.shape.size()));
       for (size_t axis = 0; axis < RNNC_MAX_RANK; ++axis)
         write(axis < port.shape.size() ? port.shape[axis] : 0);
     }
-  };
-  failIf(either(missing, e.isNull(arguments[1])), RNNC_ERROR_NULL, [&] {
-    prologue.emplace(e, plan, arguments[0]);
-    e.branch(prologue->isValid, writeShapes,
-             [&] { e.fail(RNNC_ERROR_EXTENT); });
   });
   func::ReturnOp::create(e, e.loadFrom(status, e.getI32Type()));
 }
@@ -119,7 +103,7 @@ void EntryPoint::emitOutputShapes(const Twine &name) {
 void EntryPoint::emitReset(const Twine &name) {
   state = begin(name, 1, {})[0];
   failIf(e.isNull(state), RNNC_ERROR_NULL,
-         [&] { module.emitCalls(e, *this, plan.reset); });
+         [&] { module.emitCalls(e, plan.reset); });
   func::ReturnOp::create(e);
 }
 
@@ -129,32 +113,21 @@ void EntryPoint::emitReset(const Twine &name) {
 
 /// Reads the pointers to the arrays, and returns whether one is missing.
 Value EntryPoint::loadPorts(Value inputs, Value outputs) {
-  Value missing = never();
+  Integer missing = never();
   for (Buffer *port : llvm::concat<Buffer *>(plan.inputs, plan.outputs)) {
     Value object = port->kind == Buffer::Kind::Input ? inputs : outputs;
-    Value pointer = ports[port] =
-        e.loadFrom(getField(e, object, port->index), e.getPointerType());
-    Value bytes = e.emit(port->getBytes());
-    Value isNeeded = e.compare(CmpIPredicate::ne, bytes, e.emit(0));
-    missing =
-        either(missing, arith::AndIOp::create(e, isNeeded, e.isNull(pointer)));
+    ports[port] = e.loadPointer(object, port->index);
+    const Integer isNeeded = e.emit(port->getBytes()).is(Cmp::ne, 0);
+    missing = missing | (isNeeded & e.isNull(ports[port]));
   }
   return missing;
 }
 
-void EntryPoint::withWeights(function_ref<void()> rest) {
-  if (!module.weights)
-    return rest();
-  e.storeTo(status, module.weights->check(e, context));
-  e.branch(e.hasNotFailed(), rest);
-}
-
-/// Whether the call is no stream's empty chunk; null if it cannot be one.
+/// Whether a chunk of a stream has any frames. Null if the model is no stream.
 Value EntryPoint::hasFrames() {
   for (const Dim &dim : plan.interface.dims)
     if (dim.min == 0)
-      return e.compare(CmpIPredicate::ne, e.emit(Extent::symbol(dim.cName)),
-                       e.emit(0));
+      return e.emit(Extent::symbol(dim.cName)).is(Cmp::ne, 0);
   return {};
 }
 
@@ -162,9 +135,9 @@ Value EntryPoint::hasFrames() {
 /// steps of its own.
 void EntryPoint::emitSteps() {
   auto advance = [&] {
-    withFixedFloatMode(e, [&] { module.emitCalls(e, *this, plan.steps); });
+    withFixedFloatMode(e, [&] { module.emitCalls(e, plan.steps); });
     e.branch(e.hasNotFailed(), [&] {
-      module.emitCalls(e, *this, plan.commit);
+      module.emitCalls(e, plan.commit);
       if (plan.batch)
         copyStates(plan.batch->storeStates);
     });
@@ -172,61 +145,58 @@ void EntryPoint::emitSteps() {
   if (plan.emptyChunk.empty())
     return advance();
   e.branch(hasFrames(), advance, [&] {
-    withFixedFloatMode(e, [&] { module.emitCalls(e, *this, plan.emptyChunk); });
+    withFixedFloatMode(e, [&] { module.emitCalls(e, plan.emptyChunk); });
   });
 }
 
 void EntryPoint::emitCheckedRun(Value inputs, Value outputs) {
-  Value given =
-      e.loadFrom(getField(e, context, kWorkspaceField), e.getPointerType());
-  Value size =
-      e.loadFrom(getField(e, context, kWorkspaceSizeField), getSizeType());
-  Value needed = e.resize(prologue->workspaceBytes, getSizeType());
-  Value tooSmall =
-      either(e.isNull(given), e.compare(CmpIPredicate::ult, size, needed));
+  Value given = e.loadPointer(context, kWorkspaceField);
+  const Integer size = e.loadSize(context, kWorkspaceSizeField);
+  Value needed = e.resize(prologue->workspaceBytes, e.getSizeType());
+  const Integer isMissing = e.isNull(given);
 
   auto run = [&] {
-    Value address = LLVM::PtrToIntOp::create(e, getSizeType(), given);
-    Value gap = arith::SubIOp::create(e, e.integer(0, getSizeType()), address);
-    gap = arith::AndIOp::create(e, gap,
-                                e.integer(kBufferAlignment - 1, getSizeType()));
+    Value address = LLVM::PtrToIntOp::create(e, e.getSizeType(), given);
+    Value gap = (size.number(0) - address) & (kBufferAlignment - 1);
     workspace = e.advance(given, e.getI8Type(), gap);
     stageInputs();
     if (plan.batch)
       copyStates(plan.batch->loadStates);
     emitSteps();
   };
-  failIf(tooSmall, RNNC_ERROR_WORKSPACE, [&] {
+  auto checkWeights = [&] {
+    if (!module.weights)
+      return run();
+    e.storeTo(status, module.weights->check(e, context));
+    e.branch(e.hasNotFailed(), run);
+  };
+  failIf(isMissing | size.is(Cmp::ult, needed), RNNC_ERROR_WORKSPACE, [&] {
     failIf(loadPorts(inputs, outputs), RNNC_ERROR_NULL, [&] {
       failIf(findFatalOverlap(getRange(given, needed)), RNNC_ERROR_OVERLAP,
-             [&] { checkStates([&] { withWeights(run); }); });
+             [&] { checkStates(checkWeights); });
     });
   });
-}
-
-/// Where every output has a time axis, an empty chunk has nothing to write.
-void EntryPoint::emitRunUnlessEmpty(Value inputs, Value outputs) {
-  const Value isNeeded = plan.emptyChunk.empty() ? hasFrames() : Value();
-  if (!isNeeded)
-    return emitCheckedRun(inputs, outputs);
-  e.branch(isNeeded, [&] { emitCheckedRun(inputs, outputs); });
 }
 
 void EntryPoint::emitRun(const Twine &name) {
   const bool stateful = !plan.interface.states.empty();
   SmallVector<Value> arguments = begin(name, 3 + stateful, e.getI32Type());
-  Value missing = never();
+  Integer missing = never();
   for (Value argument : arguments)
-    missing = either(missing, e.isNull(argument));
-  state = stateful ? arguments.front() : Value();
+    missing = missing | e.isNull(argument);
+  (plan.batch ? states : state) = stateful ? arguments.front() : Value();
   context = arguments.back();
   Value inputs = arguments[stateful], outputs = arguments[stateful + 1];
 
-  failIf(missing, RNNC_ERROR_NULL, [&] {
-    prologue.emplace(e, plan, inputs);
-    e.branch(
-        prologue->isValid, [&] { emitRunUnlessEmpty(inputs, outputs); },
-        [&] { e.fail(RNNC_ERROR_EXTENT); });
+  auto onlyIf = [&](Value condition, function_ref<void()> rest) {
+    condition ? e.branch(condition, rest) : rest();
+  };
+  onlyIf(streams ? Integer(e, streams).is(Cmp::ne, 0) : Value(), [&] {
+    checkExtents(missing, inputs, [&] {
+      // Where every output has a time axis, an empty chunk writes nothing.
+      onlyIf(plan.emptyChunk.empty() ? hasFrames() : Value(),
+             [&] { emitCheckedRun(inputs, outputs); });
+    });
   });
   func::ReturnOp::create(e, e.loadFrom(status, e.getI32Type()));
 }
@@ -234,7 +204,7 @@ void EntryPoint::emitRun(const Twine &name) {
 void emitEntryPoints(ModuleEmitter &module, Plan &plan, StringRef name) {
   if (plan.batch) {
     EntryPoint(module, plan).emitWorkspaceSize(name + "_batch_workspace_size");
-    EntryPoint(module, plan).emitStepBatch(name + "_step_batch");
+    EntryPoint(module, plan).emitRun(name + "_step_batch");
     return;
   }
   const bool stateful = !plan.interface.states.empty();
@@ -244,7 +214,7 @@ void emitEntryPoints(ModuleEmitter &module, Plan &plan, StringRef name) {
     EntryPoint(module, plan).emitReset(name + "_reset");
   EntryPoint(module, plan).emitRun(name + (stateful ? "_step" : "_run"));
   if (module.weights)
-    EntryPoint(module, plan).emitLoadWeights(name + "_load_weights");
+    module.weights->emitLoad(name + "_load_weights");
 }
 
 } // namespace rnnc

@@ -1,17 +1,13 @@
 #include "codegen/emit/FloatMode.h"
 
-#include "codegen/target/MicroKernel.h"
-
 namespace rnnc {
 
 /// Emits `body` in the plain mode, with the bits of `more` set as well.
 static void withMode(Emitter &e, int64_t more, function_ref<void()> body) {
   const FloatControl &control = *e.target.floatControl;
   Type word = e.getIntegerType(control.bits);
-  auto getWanted = [&](Value callers) -> Value {
-    Value kept =
-        arith::AndIOp::create(e, callers, e.integer(control.kept, word));
-    return arith::OrIOp::create(e, kept, e.integer(control.plain | more, word));
+  auto getWanted = [&](Value callers) {
+    return (Integer(e, callers) & control.kept) | (control.plain | more);
   };
   auto set = [&](Value mode) { callIntrinsic(e, control.setter, {}, mode); };
 
@@ -25,9 +21,8 @@ static void withMode(Emitter &e, int64_t more, function_ref<void()> body) {
   }
   // Writing the mode is slow. The usual mode is the one that we want, so most
   // calls only read it.
-  Value saved = callIntrinsic(e, control.getter, word);
-  Value wanted = getWanted(saved);
-  Value differs = e.compare(arith::CmpIPredicate::ne, saved, wanted);
+  const Integer saved(e, callIntrinsic(e, control.getter, word));
+  Value wanted = getWanted(saved), differs = saved.is(Cmp::ne, wanted);
   e.branch(differs, [&] { set(wanted); });
   body();
   e.branch(differs, [&] { set(saved); });

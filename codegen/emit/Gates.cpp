@@ -1,4 +1,6 @@
-#include "codegen/emit/Gates.h"
+// Finds the sigmoids that need to be accurate only absolutely.
+
+#include "codegen/emit/VectorMath.h"
 
 #include "llvm/ADT/SetVector.h"
 

@@ -5,8 +5,6 @@
 
 #include "codegen/emit/Emitter.h"
 
-#include "llvm/ADT/MapVector.h"
-
 namespace rnnc {
 
 class WeightsEmitter;
@@ -15,6 +13,7 @@ class WeightsEmitter;
 /// check or a sort. `emitBody` is used for the steps inside it, so that the
 /// caller decides where those go.
 void emitControl(Emitter &e, Step &step, function_ref<void(Steps &)> emitBody);
+void emitSort(Emitter &e, const Sort &sort);
 
 /// What the drivers for a CPU and for a GPU have in common. The module refers
 /// to the bytes of the plan's constants, so it must not outlive the plan.
@@ -24,8 +23,7 @@ public:
   virtual ~ModuleEmitter() = default;
 
   /// Emits the code by which an entry point runs the steps.
-  virtual void emitCalls(Emitter &caller, Emitter::Environment &outer,
-                         Steps &steps) = 0;
+  virtual void emitCalls(Emitter &caller, Steps &steps) = 0;
 
   Value getAddressOf(Emitter &e, Buffer *constant);
   func::FuncOp addFunction(StringRef name, TypeRange arguments,
@@ -37,7 +35,7 @@ public:
 
   const Target &target;
   /// Set if calls read their constants from a blob.
-  WeightsEmitter *weights = nullptr;
+  std::shared_ptr<WeightsEmitter> weights;
 
 private:
   OwningOpRef<ModuleOp> module;

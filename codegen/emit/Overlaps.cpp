@@ -1,23 +1,18 @@
 // Finds buffers of a call that overlap, and copies the inputs that may.
 
-#include "codegen/emit/EntryPoint.h"
+#include "codegen/emit/EntryPoints.h"
 
 namespace rnnc {
-
-using arith::CmpIPredicate;
 
 /// Up to this many ranges are compared in straight-line code.
 constexpr int64_t kFewRanges = 8;
 
 EntryPoint::Range EntryPoint::getRange(Value pointer, Value bytes) {
-  Value first = LLVM::PtrToIntOp::create(e, getSizeType(), pointer);
-  Value size = e.resize(bytes, getSizeType());
+  Value address = LLVM::PtrToIntOp::create(e, e.getSizeType(), pointer);
+  const Integer size = e.resize(bytes, e.getSizeType());
   // An empty array overlaps nothing, wherever it is.
-  Value zero = e.integer(0, getSizeType());
-  first = e.createOrFold<arith::SelectOp>(
-      e.createOrFold<arith::CmpIOp>(CmpIPredicate::eq, size, zero), zero,
-      first);
-  return {first, arith::AddIOp::create(e, first, size)};
+  const Integer first = size.is(Cmp::eq, 0).select(size.number(0), address);
+  return {first, first + size};
 }
 
 EntryPoint::Range EntryPoint::getRange(Buffer *port) {
@@ -25,28 +20,22 @@ EntryPoint::Range EntryPoint::getRange(Buffer *port) {
 }
 
 /// Whether the range meets any of the first `count` written ones.
-Value EntryPoint::overlaps(const Range &range, size_t count) {
+Integer EntryPoint::overlaps(const Range &range, size_t count) {
   Value found = never();
   auto test = [&](const Range &other, Value &result) {
-    Value below = e.compare(CmpIPredicate::ult, range.begin, other.end);
-    result = either(
-        result,
-        arith::AndIOp::create(
-            e, below, e.compare(CmpIPredicate::ult, other.begin, range.end)));
+    const Integer below = range.begin.is(Cmp::ult, other.end);
+    result = Integer(e, result) | (below & other.begin.is(Cmp::ult, range.end));
   };
-  if (!writtenTable) {
+  auto testRow = [&](const Extent &at, MutableArrayRef<Value> result) {
+    Value row = e.advance(writtenTable, e.getSizeType(), e.emit(at));
+    test({e.loadSize(row, 0), e.loadSize(row, 1)}, result[0]);
+  };
+  if (writtenTable)
+    e.loop(0, 2 * count, 2, found, testRow);
+  else
     for (const Range &other : ArrayRef(written).take_front(count))
       test(other, found);
-    return found;
-  }
-  e.loop(0, 2 * count, 2, found,
-         [&](const Extent &at, MutableArrayRef<Value> result) {
-           Value row = e.advance(writtenTable, getSizeType(), e.emit(at));
-           test({e.loadFrom(row, getSizeType()),
-                 e.loadFrom(getField(e, row, 1), getSizeType())},
-                result[0]);
-         });
-  return found;
+  return {e, found};
 }
 
 Value EntryPoint::findFatalOverlap(const Range &workspaceRange) {
@@ -58,20 +47,20 @@ Value EntryPoint::findFatalOverlap(const Range &workspaceRange) {
   for (Buffer *output : plan.outputsByFirstWrite)
     written.push_back(getRange(output));
   if (written.size() > kFewRanges) {
-    writtenTable = e.allocate(getSizeType(), 2 * written.size());
+    writtenTable = e.allocate(e.getSizeType(), 2 * written.size());
     for (auto [index, range] : llvm::enumerate(written)) {
-      e.storeTo(getField(e, writtenTable, 2 * index), range.begin);
-      e.storeTo(getField(e, writtenTable, 2 * index + 1), range.end);
+      e.storeTo(e.getField(writtenTable, 2 * index), range.begin);
+      e.storeTo(e.getField(writtenTable, 2 * index + 1), range.end);
     }
   }
 
-  Value found = never();
+  Integer found = never();
   for (auto [index, range] : llvm::enumerate(written))
-    found = either(found, overlaps(range, index));
+    found = found | overlaps(range, index);
   for (const Plan::Hazard &hazard : plan.hazards)
-    found = either(
-        found, overlaps(getRange(hazard.input),
-                        fixedRanges + (hazard.staging ? 0 : hazard.outputs)));
+    found =
+        found | overlaps(getRange(hazard.input),
+                         fixedRanges + (hazard.staging ? 0 : hazard.outputs));
   return found;
 }
 
@@ -79,12 +68,11 @@ void EntryPoint::stageInputs() {
   for (Plan::Hazard &hazard : plan.hazards) {
     if (!hazard.staging)
       continue;
-    Value needed =
+    const Integer needed =
         overlaps(getRange(hazard.input), fixedRanges + hazard.outputs);
-    e.branch(needed, [&] { module.emitCalls(e, *this, hazard.copy); });
+    e.branch(needed, [&] { module.emitCalls(e, hazard.copy); });
     Value &input = ports[hazard.input];
-    input = arith::SelectOp::create(e, needed,
-                                    getBuffer(hazard.staging, 0).first, input);
+    input = needed.select(locate(hazard.staging), input);
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include "codegen/emit/PreciseMath.h"
 
-#include "ir/dialect/Scalar.h"
+#include "ir/dialect/Integer.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -43,6 +43,7 @@ static bool isDouble(Real x) {
   return &x.getFormat() == &APFloat::IEEEdouble();
 }
 
+static Integer getBitsOf(Real x) { return {x.getBuilder(), x.getBits()}; }
 static Real absolute(Real x) { return x.apply<math::AbsFOp>(); }
 
 /// From here on, the floats of a type are the whole numbers.
@@ -69,13 +70,11 @@ static TwoFloats timesLn2(Real count) {
 
 /// `x * 2^count`, in two steps so that it may overflow or be subnormal.
 static Real scaleByTwos(Real x, Real count) {
-  ImplicitLocOpBuilder &b = x.getBuilder();
   const int bias = APFloat::semanticsMaxExponent(x.getFormat());
   const Real half = roundSmall(count * 0.5);
   for (const Real part : {half, count - half}) {
-    const Value bits = (part + (getFirstWhole(x) + bias)).getBits();
-    x = x * x.withBits(arith::ShLIOp::create(
-                b, bits, buildInteger(b, bits, x.getPrecision() - 1)));
+    const Integer bits = getBitsOf(part + (getFirstWhole(x) + bias));
+    x = x * x.withBits(bits << (x.getPrecision() - 1));
   }
   return x;
 }
@@ -86,7 +85,7 @@ static double getExpLimit(Real x) {
          llvm::numbers::ln2;
 }
 
-static Real clampSize(Real x, double most) {
+Real clampSize(Real x, double most) {
   const Real low = x.number(-most);
   return {x.getBuilder(), buildClamp(x.getBuilder(), x, low, x.number(most))};
 }
@@ -122,26 +121,20 @@ static Real emitExpM1(Real x) {
 /// Takes a positive, finite number apart as `m * 2^n`, with `m` between the
 /// roots of 1/2 and 2. Gives `m` and `n`.
 static std::pair<Real, Real> splitExponent(Real x) {
-  ImplicitLocOpBuilder &b = x.getBuilder();
   const int precision = x.getPrecision();
   const int bias = APFloat::semanticsMaxExponent(x.getFormat());
   const Value isSubnormal = x < x.getSmallest();
   x = (x * std::ldexp(1, precision)).when(isSubnormal, x);
 
   // With the offset, the exponent's field steps up at each root of 2.
-  const Value root = x.number(llvm::numbers::inv_sqrt2).getBits();
-  const Value offset = arith::SubIOp::create(b, x.number(1).getBits(), root);
-  const Value bits = arith::AddIOp::create(b, x.getBits(), offset);
-  const Value fraction = arith::AndIOp::create(
-      b, bits, buildInteger(b, bits, (int64_t{1} << (precision - 1)) - 1));
-  const Value field =
-      arith::ShRUIOp::create(b, bits, buildInteger(b, bits, precision - 1));
+  const Integer root = getBitsOf(x.number(llvm::numbers::inv_sqrt2));
+  const Integer offset = getBitsOf(x.number(1)) - root;
+  const Integer bits = getBitsOf(x) + offset;
+  const Integer fraction = bits & ((int64_t{1} << (precision - 1)) - 1);
+  const Integer field = bits >> (precision - 1);
   const double whole = getFirstWhole(x);
-  const Real n =
-      x.withBits(arith::OrIOp::create(b, field, x.number(whole).getBits())) -
-      (whole + bias);
-  return {x.withBits(arith::AddIOp::create(b, fraction, root)),
-          (n - precision).when(isSubnormal, n)};
+  const Real n = x.withBits(field | x.number(whole).getBits()) - (whole + bias);
+  return {x.withBits(fraction + root), (n - precision).when(isSubnormal, n)};
 }
 
 /// ln(m * 2^n) = n ln 2 + 2 atanh(s), where s = (m - 1) / (m + 1). The high
@@ -271,7 +264,8 @@ static Real emitSine(Real x, double quarters) {
 static Real emitAtan(Real x) {
   using llvm::numbers::pi, llvm::numbers::sqrt2;
   const Real size = absolute(x);
-  const Value isLow = size<sqrt2 - 1, isHigh = size> sqrt2 + 1;
+  const Value isLow = size < sqrt2 - 1;
+  const Value isHigh = size > sqrt2 + 1;
   auto choose = [&](const std::array<Real, 3> &three) {
     return three[0].when(isLow, three[2].when(isHigh, three[1]));
   };

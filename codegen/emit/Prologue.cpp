@@ -3,18 +3,11 @@
 #include "codegen/plan/Limits.h"
 #include "ir/dialect/Repeats.h"
 
-#include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SetVector.h"
 
 #include <cmath>
 
 namespace rnnc {
-
-using arith::CmpIPredicate;
-
-Value getField(Emitter &e, Value object, int64_t index) {
-  return e.advance(object, e.getI8Type(), index * e.target.pointerBits / 8);
-}
 
 namespace {
 /// Evaluates extents in the index width, and notes anything that goes wrong.
@@ -22,19 +15,17 @@ class Checker {
 public:
   explicit Checker(Emitter &e) : isValid(e.integer(1, e.getI1Type())), e(e) {}
 
-  void require(Value condition) {
-    isValid = arith::AndIOp::create(e, isValid, condition);
-  }
+  void require(Integer::Operand holds) { isValid = isValid & holds; }
   /// Defines a symbol as `value`, which has any width and must be in range.
-  void define(StringRef symbol, Value value, int64_t min, int64_t max);
-  Value evaluate(const Extent &extent);
+  void define(StringRef symbol, Integer value, int64_t min, int64_t max);
+  Integer evaluate(const Extent &extent);
   Value getBytes(const Buffer &buffer);
   Value add(Value a, Value b) { return apply<LLVM::SAddWithOverflowOp>(a, b); }
   Value multiply(Value a, Value b) {
     return apply<LLVM::SMulWithOverflowOp>(a, b);
   }
 
-  Value isValid;
+  Integer isValid;
 
 private:
   template <typename Op> Value apply(Value a, Value b) {
@@ -43,38 +34,37 @@ private:
     Value result = Op::create(e, pair, a, b);
     Value overflowed =
         LLVM::ExtractValueOp::create(e, result, ArrayRef<int64_t>(1));
-    require(arith::XOrIOp::create(e, overflowed, e.integer(1, e.getI1Type())));
+    require(Integer(e, overflowed) ^ 1);
     return LLVM::ExtractValueOp::create(e, result, ArrayRef<int64_t>{0});
   }
-  Value constant(int64_t value);
+  Integer constant(int64_t value);
 
   Emitter &e;
   llvm::StringMap<Value> known;
 };
 } // namespace
 
-void Checker::define(StringRef symbol, Value value, int64_t min, int64_t max) {
-  require(
-      e.compare(CmpIPredicate::sge, value, e.integer(min, value.getType())));
-  require(
-      e.compare(CmpIPredicate::sle, value, e.integer(max, value.getType())));
+void Checker::define(StringRef symbol, Integer value, int64_t min,
+                     int64_t max) {
+  require(value.is(Cmp::sge, min));
+  require(value.is(Cmp::sle, max));
   e.define(Extent::symbol(symbol), e.resize(value, e.getCounterType()));
 }
 
-Value Checker::constant(int64_t value) {
+Integer Checker::constant(int64_t value) {
   if (!llvm::isIntN(e.target.indexBits, value))
-    require(e.integer(0, e.getI1Type()));
+    require(false);
   return e.emit(value);
 }
 
-Value Checker::evaluate(const Extent &extent) {
+Integer Checker::evaluate(const Extent &extent) {
   if (extent.isStatic())
     return constant(extent.getStatic());
   if (extent.isInvalid())
-    require(e.integer(0, e.getI1Type()));
+    require(false);
   const std::string key = extent.str();
   if (Value value = known.lookup(key))
-    return value;
+    return {e, value};
   Value sum = constant(extent.getConstantTerm());
   for (const Extent::Term &term : extent.getTerms()) {
     Value value = constant(term.coefficient);
@@ -86,7 +76,7 @@ Value Checker::evaluate(const Extent &extent) {
     }
     sum = add(sum, value);
   }
-  return known[key] = sum;
+  return {e, known[key] = sum};
 }
 
 Value Checker::getBytes(const Buffer &buffer) {
@@ -125,31 +115,24 @@ static double boundMagnitude(const Extent &extent, ArrayRef<Dim> dims) {
 
 /// Reads an integer input that decides an extent. A null pointer reads as the
 /// bad extent 0.
-static Value readBinding(Emitter &e, const Ref &source, Value inputs) {
+static Integer readBinding(Emitter &e, const Ref &source, Value inputs) {
   Type type = source.buffer->element;
-  Value array =
-      e.loadFrom(getField(e, inputs, source.buffer->index), e.getPointerType());
-  return e.choose(
-      e.isSet(array), type,
-      [&] {
-        return e.loadFrom(
-            e.advance(array, type, source.layout.offset.getStatic()), type);
-      },
-      [&] { return e.integer(0, type); });
+  Value array = e.loadPointer(inputs, source.buffer->index);
+  auto read = [&] {
+    return e.loadFrom(e.advance(array, type, source.layout.offset.getStatic()),
+                      type);
+  };
+  return {e, e.choose(e.isSet(array), type, read,
+                      [&] { return e.integer(0, type); })};
 }
 
 /// The value of a dim's field, or the dim's default if it has one and that is
 /// 0.
-static Value applyDefault(Emitter &e, const Plan &plan, const Dim &dim,
-                          Value field) {
+static Integer applyDefault(const Plan &plan, const Dim &dim, Integer field) {
   for (RequireOp require : plan.requirements) {
     auto extent = require->getAttrOfType<IntegerAttr>(kDefaultExtentAttr);
-    if (!extent || require.getRhs().trySymbol() != dim.cName)
-      continue;
-    Value isZero =
-        e.compare(CmpIPredicate::eq, field, e.integer(0, field.getType()));
-    return arith::SelectOp::create(
-        e, isZero, e.integer(extent.getInt(), field.getType()), field);
+    if (extent && require.getRhs().trySymbol() == dim.cName)
+      return field.is(Cmp::eq, 0).select(field.number(extent.getInt()), field);
   }
   return field;
 }
@@ -158,31 +141,24 @@ Prologue::Prologue(Emitter &e, Plan &plan, Value inputs, Value streams) {
   Checker checker(e);
   const ArrayRef<Dim> dims = plan.interface.dims;
   if (streams)
-    checker.define(dims.back().cName, streams, 1, dims.back().max);
+    checker.define(dims.back().cName, {e, streams}, 1, dims.back().max);
   for (auto [index, dim] : llvm::enumerate(dims.drop_back(streams ? 1 : 0))) {
-    Value field = e.loadFrom(getField(e, inputs, plan.inputs.size() + index),
-                             e.getIntegerType(e.target.pointerBits));
-    checker.define(dim.cName, applyDefault(e, plan, dim, field), dim.min,
-                   dim.max);
+    const Integer field = e.loadSize(inputs, plan.inputs.size() + index);
+    checker.define(dim.cName, applyDefault(plan, dim, field), dim.min, dim.max);
   }
   for (const Plan::Binding &binding : plan.bindings)
     checker.define(binding.symbol, readBinding(e, binding.source, inputs), 1,
                    kMaxExtent);
 
-  for (RequireOp require : plan.requirements) {
-    Value lhs = checker.evaluate(require.getLhs());
-    checker.require(
-        e.compare(require.getAtMost() ? CmpIPredicate::sle : CmpIPredicate::eq,
-                  lhs, checker.evaluate(require.getRhs())));
-  }
+  for (RequireOp require : plan.requirements)
+    checker.require(checker.evaluate(require.getLhs())
+                        .is(require.getAtMost() ? Cmp::sle : Cmp::eq,
+                            checker.evaluate(require.getRhs())));
   for (const Buffer *port :
        llvm::concat<Buffer *const>(plan.inputs, plan.outputs)) {
     checker.getBytes(*port);
-    for (const Extent &extent : port->shape) {
-      Value zero = e.emit(0);
-      checker.require(
-          e.compare(CmpIPredicate::sge, checker.evaluate(extent), zero));
-    }
+    for (const Extent &extent : port->shape)
+      checker.require(checker.evaluate(extent).is(Cmp::sge, 0));
   }
 
   forEachCount(plan, [&](const Extent &count) {
@@ -206,11 +182,9 @@ Prologue::Prologue(Emitter &e, Plan &plan, Value inputs, Value streams) {
   for (const auto &[bytes, slots] : slotsBySize) {
     // A size was simplified for at least one frame, and may be negative for
     // none.
-    Value size = plan.emptyChunk.empty()
-                     ? bytes
-                     : e.createOrFold<arith::MaxSIOp>(bytes, e.emit(0));
+    Value size = plan.emptyChunk.empty() ? bytes : Integer(e, bytes).max(0);
     size = checker.add(size, e.emit(kBufferAlignment - 1));
-    size = arith::AndIOp::create(e, size, e.emit(-kBufferAlignment));
+    size = Integer(e, size) & -kBufferAlignment;
     int64_t count = 0;
     for (const unsigned slot : slots)
       places[slot] = {end, size, count++};

@@ -12,7 +12,7 @@ namespace rnnc {
 /// lies inside a buffer whose size was checked here, and so were their counts.
 struct Prologue {
   /// Defines the model's symbols in `e`, from the `NAME_inputs` at `inputs`.
-  /// For a `BatchPlan`, the last dim is `streams` instead.
+  /// In the plan of a batch, the last dim is `streams` instead.
   Prologue(Emitter &e, Plan &plan, Value inputs, Value streams = {});
 
   /// Whether the extents are in range and meet the model's conditions. If not,
@@ -32,9 +32,6 @@ private:
   };
   SmallVector<SlotPlace, 0> places;
 };
-
-/// The field at `index` in a struct of pointers and `size_t`s.
-Value getField(Emitter &e, Value object, int64_t index);
 
 } // namespace rnnc
 

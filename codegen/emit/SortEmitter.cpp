@@ -1,37 +1,35 @@
-#include "codegen/emit/SortEmitter.h"
+// Finds the order of one row of keys.
+
+#include "codegen/emit/ModuleEmitter.h"
 
 namespace rnnc {
 
-using arith::CmpIPredicate;
-
 /// Whether key `a` sorts strictly below key `b`.
-static Value sortsBelow(Emitter &e, Value a, Value b) {
+static Integer sortsBelow(Emitter &e, Value a, Value b) {
   if (isa<IntegerType>(a.getType()))
-    return e.compare(CmpIPredicate::slt, a, b);
+    return Integer(e, a).is(Cmp::slt, b);
   Value isNumber = arith::CmpFOp::create(e, arith::CmpFPredicate::ORD, a, a);
-  return arith::AndIOp::create(
-      e, isNumber, arith::CmpFOp::create(e, arith::CmpFPredicate::ULT, a, b));
+  Value isLess = arith::CmpFOp::create(e, arith::CmpFPredicate::ULT, a, b);
+  return Integer(e, isNumber) & isLess;
 }
 
 /// A heap sort of the positions: in place, and O(n log n) at worst. Equal keys
 /// are ordered by position, which makes it stable.
 void emitSort(Emitter &e, const Sort &sort) {
-  Type i64 = e.getI64Type();
   auto read = [&](const Extent &at) {
     return e.resize(e.loadScalar(sort.order.at(at)), e.getCounterType());
   };
   auto write = [&](const Extent &at, Value position) {
-    e.storeScalar(sort.order.at(at), e.resize(position, i64));
+    e.storeScalar(sort.order.at(at), e.resize(position, e.getI64Type()));
   };
-  auto comesBefore = [&](Value first, Value second) -> Value {
+  auto comesBefore = [&](Integer first, Integer second) {
     Value a = e.loadScalar(sort.keys.at(e.name(first)));
     Value b = e.loadScalar(sort.keys.at(e.name(second)));
     if (sort.descending)
       std::swap(a, b);
-    Value earlier = e.compare(CmpIPredicate::slt, first, second);
-    Value less = sortsBelow(e, a, b), greater = sortsBelow(e, b, a);
-    return arith::SelectOp::create(e, arith::OrIOp::create(e, less, greater),
-                                   less, earlier);
+    const Integer earlier = first.is(Cmp::slt, second);
+    const Integer less = sortsBelow(e, a, b), greater = sortsBelow(e, b, a);
+    return (less | greater).select(less, earlier);
   };
   auto exchange = [&](const Extent &a, const Extent &b) {
     Value first = read(a), second = read(b);
@@ -49,21 +47,18 @@ void emitSort(Emitter &e, const Sort &sort) {
     e.loop(0, levels, 1, node, [&](const Extent &, MutableArrayRef<Value> at) {
       const Extent parent = e.name(at[0]);
       auto clamp = [&](const Extent &index) {
-        return e.name(
-            arith::MinSIOp::create(e, e.emit(index), e.emit(size - 1)));
+        return e.name(e.emit(index).min(e.emit(size - 1)));
       };
       const Extent left = clamp(parent * 2 + 1), right = clamp(parent * 2 + 2);
-      Value leftItem = read(left), rightItem = read(right);
+      const Integer leftItem = read(left), rightItem = read(right);
       Value leftAt = e.emit(left), rightAt = e.emit(right), end = e.emit(size);
-      const Extent child = e.name(arith::SelectOp::create(
-          e, comesBefore(leftItem, rightItem), rightAt, leftAt));
-      Value item = read(clamp(parent));
-      Value hasChild =
-          e.compare(CmpIPredicate::slt, e.emit(parent * 2 + 1), end);
-      Value moves =
-          arith::AndIOp::create(e, hasChild, comesBefore(item, read(child)));
+      const Extent child =
+          e.name(comesBefore(leftItem, rightItem).select(rightAt, leftAt));
+      const Integer item = read(clamp(parent));
+      const Integer hasChild = e.emit(parent * 2 + 1).is(Cmp::slt, end);
+      const Integer moves = hasChild & comesBefore(item, read(child));
       e.branch(moves, [&] { exchange(parent, child); });
-      at[0] = arith::SelectOp::create(e, moves, e.emit(child), end);
+      at[0] = moves.select(e.emit(child), end);
     });
   };
 

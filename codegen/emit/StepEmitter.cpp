@@ -1,15 +1,11 @@
 // Emits the steps that are the same on every machine.
 
 #include "codegen/emit/ModuleEmitter.h"
-#include "codegen/emit/SortEmitter.h"
 
 namespace rnnc {
 
-using arith::CmpIPredicate;
-
-static Value loadBoolean(Emitter &e, const Ref &ref) {
-  return e.compare(CmpIPredicate::ne, e.loadScalar(ref),
-                   e.integer(0, e.getI8Type()));
+static Integer loadBoolean(Emitter &e, const Ref &ref) {
+  return Integer(e, e.loadScalar(ref)).is(Cmp::ne, 0);
 }
 
 static void emitWhile(Emitter &e, While &loop,
@@ -19,12 +15,10 @@ static void emitWhile(Emitter &e, While &loop,
       [&](const Extent &counter) {
         Ref guard = loop.guard;
         guard.layout.offset = guard.layout.offset.substitute(symbol, counter);
-        Value proceed = loadBoolean(e, guard);
+        Integer proceed = loadBoolean(e, guard);
         // After a failure the guard may be garbage, and never turn false.
-        proceed = arith::AndIOp::create(e, proceed, e.hasNotFailed());
-        Value limit = e.emit(loop.count);
-        return arith::AndIOp::create(
-            e, proceed, e.compare(CmpIPredicate::slt, e.emit(counter), limit));
+        proceed = proceed & e.hasNotFailed();
+        return proceed & e.emit(counter).is(Cmp::slt, e.emit(loop.count));
       },
       [&](const Extent &counter) {
         e.define(loop.counter, e.emit(counter));
@@ -39,24 +33,22 @@ static void emitRead(Emitter &e, Read &read,
   Value value = e.loadScalar(read.source);
   Type wide = e.getIntegerType(
       std::max(value.getType().getIntOrFloatBitWidth(), e.target.indexBits));
-  auto holds = [&](CmpIPredicate predicate, const Extent &bound) {
+  auto holds = [&](Cmp predicate, const Extent &bound) {
     Value limit = e.resize(e.emit(bound), wide);
-    return e.compare(predicate, e.resize(value, wide), limit);
+    return e.resize(value, wide).is(predicate, limit);
   };
-  Value aboveLow = holds(CmpIPredicate::sge, read.low);
-  e.branch(
-      arith::AndIOp::create(e, aboveLow, holds(CmpIPredicate::sle, read.high)),
-      [&] {
-        Value index = e.resize(value, e.getCounterType());
-        if (read.wrap != 0) {
-          Value wrapped = arith::AddIOp::create(e, index, e.emit(read.wrap));
-          index = arith::SelectOp::create(e, holds(CmpIPredicate::slt, 0),
-                                          wrapped, index);
-        }
-        e.define(read.symbol, index);
-        emitBody(read.body);
-      },
-      [&] { e.fail(read.status); });
+  auto proceed = [&] {
+    Integer index = e.resize(value, e.getCounterType());
+    if (read.wrap != 0) {
+      Value wrapped = index + e.emit(read.wrap);
+      index = holds(Cmp::slt, 0).select(wrapped, index);
+    }
+    e.define(read.symbol, index);
+    emitBody(read.body);
+  };
+  const Integer aboveLow = holds(Cmp::sge, read.low);
+  e.branch(aboveLow & holds(Cmp::sle, read.high), proceed,
+           [&] { e.fail(read.status); });
 }
 
 static void emitWrite(Emitter &e, const Write &write) {
@@ -64,7 +56,7 @@ static void emitWrite(Emitter &e, const Write &write) {
   // As data, an extent may outgrow a narrow index.
   Value value = e.emit(write.value, e.getI64Type());
   e.storeScalar(write.target, isa<FloatType>(type)
-                                  ? arith::SIToFPOp::create(e, type, value)
+                                  ? e.convert<arith::SIToFPOp>(value, type)
                                   : e.resize(value, type));
 }
 
@@ -79,10 +71,8 @@ void emitControl(Emitter &e, Step &step, function_ref<void(Steps &)> emitBody) {
       },
       [&](While &loop) { emitWhile(e, loop, emitBody); },
       [&](Let &let) {
-        Value value = e.emit(let.value);
-        if (let.limit)
-          value = arith::MinSIOp::create(e, value, e.emit(*let.limit));
-        e.define(let.symbol, value);
+        const Integer value = e.emit(let.value);
+        e.define(let.symbol, let.limit ? value.min(e.emit(*let.limit)) : value);
       },
       [&](Read &read) { emitRead(e, read, emitBody); },
       [&](Write &write) { emitWrite(e, write); },
@@ -92,9 +82,8 @@ void emitControl(Emitter &e, Step &step, function_ref<void(Steps &)> emitBody) {
             [&] { emitBody(branch.otherwise); });
       },
       [&](Compare &compare) {
-        Value lhs = e.emit(compare.lhs);
         e.branch(
-            e.compare(CmpIPredicate::sle, lhs, e.emit(compare.rhs)),
+            e.emit(compare.lhs).is(Cmp::sle, e.emit(compare.rhs)),
             [&] { emitBody(compare.body); },
             [&] {
               if (compare.status)

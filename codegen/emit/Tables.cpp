@@ -1,6 +1,6 @@
 #include "codegen/emit/Tables.h"
 
-#include "ir/dialect/Scalar.h"
+#include "codegen/emit/PreciseMath.h"
 
 #include <cmath>
 
@@ -42,95 +42,44 @@ Value getAddressOf(Emitter &e, MathTable table) {
       e, e.getPointerType(), kMathTableNames[static_cast<unsigned>(table)]);
 }
 
-namespace {
 /// Takes the nearest entry `t` and the distance `d` to it, and sums the series
 ///
 ///   t + (1 - t^2) * d * (1 - t * d + (t^2 - 1/3) * d^2)
-class TableTanh {
-public:
-  TableTanh(Emitter &e, Value x, float scale)
-      : e(e), type(cast<VectorType>(x.getType())), scale(scale),
-        rounder((0x1.8p23F + kTanhEntries / 2.0F) * kTanhStep * scale) {}
-
-  Value emitForVector(Value x);
-  Value emitForScalar(Value x);
-
-private:
-  Value real(float value) {
-    return e.broadcast(e.getF32FloatAttr(value), type.getNumElements());
-  }
-  Value minus(Value a, Value b) { return arith::SubFOp::create(e, a, b); }
-  Value times(Value a, Value b) { return arith::MulFOp::create(e, a, b); }
-  Value expand(Value x, Value shifted, Value t);
-  Value getTable() {
-    return getAddressOf(e, scale == 1 ? MathTable::Tanh : MathTable::HalfTanh);
-  }
-
-  Emitter &e;
-  VectorType type;
-  const float scale;
-  /// Adding this leaves the index of the nearest entry in the low bits.
-  const float rounder;
-};
-} // namespace
-
-Value TableTanh::expand(Value x, Value shifted, Value t) {
-  Value d = minus(x, minus(shifted, real(rounder)));
-
-  Value square = times(t, t);
-  Value slope = times(minus(square, real(1 / (scale * scale))), d);
-  Value bend = times(minus(square, real(1 / (3 * scale * scale))), d);
-  bend = times(minus(t, bend), d);
-  return e.multiplyAdd(slope, bend, minus(t, slope));
-}
-
-Value TableTanh::emitForVector(Value x) {
+Real emitTanhFromTable(Emitter &e, Real x, float scale) {
+  const auto type = cast<VectorType>(Value(x).getType());
   const int64_t width = type.getNumElements();
-  Value low = real(-kTanhTableLimit * scale);
-  x = buildClamp(e, x, low, real(kTanhTableLimit * scale));
-  Value shifted = arith::AddFOp::create(e, x, real(rounder));
-  // The mask also keeps a NaN inside the table.
-  Value index =
-      arith::BitcastOp::create(e, type.clone(e.getI32Type()), shifted);
-  index = arith::AndIOp::create(
-      e, index, e.broadcast(e.getI32IntegerAttr(kTanhEntries - 1), width));
-  Value addresses =
-      LLVM::GEPOp::create(e, VectorType::get(width, e.getPointerType()),
-                          e.getF32Type(), getTable(), index);
-  Value all = e.broadcast(e.getIntegerAttr(e.getI1Type(), 1), width);
-  return expand(x, shifted,
-                LLVM::masked_gather::create(e, type, addresses, all,
-                                            ValueRange(), /*alignment=*/4));
-}
+  Value table =
+      getAddressOf(e, scale == 1 ? MathTable::Tanh : MathTable::HalfTanh);
+  if (width > 1)
+    x = clampSize(x, kTanhTableLimit * scale);
+  // Adding this leaves the index of the nearest entry in the low bits.
+  const float rounder = (0x1.8p23F + kTanhEntries / 2.0F) * kTanhStep * scale;
+  const Real shifted = x + rounder;
+  auto expand = [&](Value entry) {
+    const Real t(e, entry), d = x - (shifted - rounder), square = t * t;
+    const Real slope = (square - 1 / (scale * scale)) * d;
+    const Real bend = (t - (square - 1 / (3 * scale * scale)) * d) * d;
+    return e.multiplyAdd(slope, bend, t - slope);
+  };
 
-/// One branch costs less than the two comparisons of a clamp.
-Value TableTanh::emitForScalar(Value x) {
-  Type word = e.getI32Type();
-  Value shifted = arith::AddFOp::create(e, x, real(rounder));
-  Value index = arith::BitcastOp::create(
-      e, word, vector::ExtractOp::create(e, shifted, 0).getResult());
-  index = arith::SubIOp::create(
-      e, index,
-      e.integer(llvm::bit_cast<int32_t>(rounder) - kTanhEntries / 2, word));
+  if (width > 1) {
+    // The mask also keeps a NaN inside the table.
+    Value index = e.toBits(shifted) & (kTanhEntries - 1);
+    Value addresses =
+        LLVM::GEPOp::create(e, VectorType::get(width, e.getPointerType()),
+                            e.getF32Type(), table, index);
+    Value all = e.broadcast(e.getIntegerAttr(e.getI1Type(), 1), width);
+    return {e, expand(LLVM::masked_gather::create(
+                   e, type, addresses, all, ValueRange(), /*alignment=*/4))};
+  }
+  // For one lane, a branch costs less than the two comparisons of a clamp.
+  const Integer index = e.toBits(getLane(e, shifted)) -
+                        (llvm::bit_cast<int32_t>(rounder) - kTanhEntries / 2);
   auto lookUp = [&] {
-    Value entry =
-        e.loadFrom(e.advance(getTable(), e.getF32Type(), index), type);
-    return expand(x, shifted, entry);
+    return expand(e.loadFrom(e.advance(table, e.getF32Type(), index), type));
   };
-  auto saturate = [&] {
-    Value low = real(-1 / scale);
-    return buildClamp(e, x, low, real(1 / scale));
-  };
-  return e.choose(e.compare(arith::CmpIPredicate::ult, index,
-                            e.integer(kTanhEntries, word)),
-                  type, lookUp, saturate);
-}
-
-Value emitTanhFromTable(Emitter &e, Value x, float scale) {
-  TableTanh tanh(e, x, scale);
-  return cast<VectorType>(x.getType()).getNumElements() == 1
-             ? tanh.emitForScalar(x)
-             : tanh.emitForVector(x);
+  return {e, e.choose(index.is(Cmp::ult, kTanhEntries), type, lookUp,
+                      [&] { return clampSize(x, 1 / scale); })};
 }
 
 void defineMathTables(ModuleOp module) {

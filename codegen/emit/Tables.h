@@ -22,7 +22,7 @@ Value getAddressOf(Emitter &e, MathTable table);
 
 /// tanh(x / scale) / scale, for a scale of 1 or 2, with no division: one takes
 /// a Cortex-M 14 cycles for each lane.
-Value emitTanhFromTable(Emitter &e, Value x, float scale);
+Real emitTanhFromTable(Emitter &e, Real x, float scale);
 
 /// Adds the tables that the module's functions refer to.
 void defineMathTables(ModuleOp module);

@@ -7,15 +7,21 @@
 
 namespace rnnc {
 
-/// Applies the map's body to vectors. `own` may give a target's own form of an
-/// operation that has one operand, which need not keep subnormal numbers.
-Value emitMap(Emitter &e, MapOp map, ArrayRef<Value> operands,
+/// Computes the kernel's maps from its inputs and sums, among `values`, which
+/// have `width` lanes. `own` may give a target's own form of an operation that
+/// has one operand, which need not keep subnormal numbers.
+void emitMaps(Emitter &e, const Kernel &kernel, MutableArrayRef<Value> values,
+              int64_t width,
               function_ref<Value(Operation *, Value)> own = nullptr);
 
-/// Turns the bits of halves into floats.
-Value widenHalves(Emitter &e, Value bits);
+/// Whether the sigmoid only scales other values of its stage, by itself or as
+/// its complement, and nothing magnifies the error of a small product.
+bool isGate(SigmoidOp sigmoid);
 
-/// Expands the `math` operations that `emitMap` leaves, such as `exp` and
+/// Turns the bits of halves into floats.
+Value widenHalves(Emitter &e, Value halves);
+
+/// Expands the `math` operations that `emitMaps` leaves, such as `exp` and
 /// `log`, into arithmetic.
 LogicalResult expandMathFunctions(ModuleOp module);
 

@@ -1,8 +1,6 @@
 #include "codegen/emit/WeightsEmitter.h"
 
 #include "codegen/emit/ContextFields.h"
-#include "codegen/emit/Prologue.h"
-#include "runtime/rnnc_runtime.h"
 
 #include "llvm/Support/xxhash.h"
 
@@ -33,15 +31,10 @@ WeightsEmitter::WeightsEmitter(ModuleEmitter &module, WeightsEmitter *lowest)
   crcBuffer = borrowBytes(crcSteps, byte);
 }
 
-static Value loadBlobPointer(Emitter &e, Value context) {
-  return e.loadFrom(getField(e, context, kWeightsField), e.getPointerType());
-}
-
-static Value loadHeaderField(Emitter &e, Value blob, size_t offset,
-                             unsigned bits) {
-  return e.loadFrom(
-      e.advance(blob, e.getI8Type(), static_cast<int64_t>(offset)),
-      e.getIntegerType(bits));
+static Integer loadHeaderField(Emitter &e, Value blob, int64_t offset,
+                               unsigned bits) {
+  return {e, e.loadFrom(e.advance(blob, e.getI8Type(), offset),
+                        e.getIntegerType(bits))};
 }
 
 namespace {
@@ -54,7 +47,7 @@ public:
     auto branch =
         scf::IfOp::create(e, TypeRange(e.getI32Type()), condition, true);
     e.setInsertionPointToStart(branch.thenBlock());
-    scf::YieldOp::create(e, e.integer(status, e.getI32Type()));
+    scf::YieldOp::create(e, Value(e.integer(status, e.getI32Type())));
     e.setInsertionPointToStart(branch.elseBlock());
     branches.push_back(branch);
   }
@@ -88,15 +81,14 @@ Value WeightsEmitter::getAddressOfShifts(Emitter &e, Value context,
     llvm::append_range(first.shifts, constant->data);
   }
   const Type byte = e.getI8Type();
-  Value given = loadBlobPointer(e, context);
+  Value given = e.loadPointer(context, kWeightsField);
   Value start =
       loadHeaderField(e, module.getAddressOf(e, &headerBuffer),
                       offsetof(BlobHeader, size), e.target.pointerBits);
   Value own =
       e.advance(e.advance(given, byte, start), byte, first.offsets[constant]);
-  Value hasShifts = differs(e, given, offsetof(BlobHeader, size), 32);
-  return LLVM::SelectOp::create(e, hasShifts, own,
-                                module.getAddressOf(e, &standIn));
+  return differs(e, given, offsetof(BlobHeader, size), 32)
+      .select(own, module.getAddressOf(e, &standIn));
 }
 
 Value WeightsEmitter::getAddressOf(Emitter &e, Value context,
@@ -109,20 +101,19 @@ Value WeightsEmitter::getAddressOf(Emitter &e, Value context,
     offset = static_cast<int64_t>(blob->bytes.size());
     llvm::append_range(blob->bytes, constant->data);
   }
-  return e.advance(loadBlobPointer(e, context), e.getI8Type(), offset);
+  return e.advance(e.loadPointer(context, kWeightsField), e.getI8Type(),
+                   offset);
 }
 
-Value WeightsEmitter::differs(Emitter &e, Value blob, size_t offset,
-                              unsigned bits) {
-  Value ours =
-      loadHeaderField(e, module.getAddressOf(e, &headerBuffer), offset, bits);
-  return e.compare(arith::CmpIPredicate::ne, ours,
-                   loadHeaderField(e, blob, offset, bits));
+Integer WeightsEmitter::differs(Emitter &e, Value blob, size_t offset,
+                                unsigned bits) {
+  return loadHeaderField(e, module.getAddressOf(e, &headerBuffer), offset, bits)
+      .is(Cmp::ne, loadHeaderField(e, blob, offset, bits));
 }
 
 Value WeightsEmitter::check(Emitter &e, Value context) {
   // Models may share a context, whose weights are then those of one of them.
-  Value given = loadBlobPointer(e, context);
+  Value given = e.loadPointer(context, kWeightsField);
   StatusChain chain(e);
   chain.failIf(e.isNull(given), RNNC_ERROR_NULL);
   chain.failIf(differs(e, given, offsetof(BlobHeader, layout), 64),
@@ -130,71 +121,58 @@ Value WeightsEmitter::check(Emitter &e, Value context) {
   return chain.finish();
 }
 
-Value WeightsEmitter::emitChecksum(Emitter &e, Value blob, Value size) {
+Integer WeightsEmitter::emitChecksum(Emitter &e, Value blob, Value size) {
   const Type word = e.getI32Type(), byte = e.getI8Type();
-  Value ones = e.integer(-1, word), remainder = ones;
-  Value steps = module.getAddressOf(e, &crcBuffer);
-  e.loop(offsetof(BlobHeader, version), e.name(size), 1, remainder,
-         [&](const Extent &at, MutableArrayRef<Value> carried) {
-           Value row = arith::XOrIOp::create(
-               e, arith::TruncIOp::create(e, byte, carried[0]),
-               e.loadFrom(e.advance(blob, byte, e.emit(at)), byte));
-           row = arith::ExtUIOp::create(e, word, row);
-           carried[0] = arith::XOrIOp::create(
-               e, arith::ShRUIOp::create(e, carried[0], e.integer(8, word)),
-               e.loadFrom(e.advance(steps, word, row), word));
-         });
-  return arith::XOrIOp::create(e, remainder, ones);
+  Value remainder = e.integer(-1, word),
+        steps = module.getAddressOf(e, &crcBuffer);
+  auto addByte = [&](const Extent &at, MutableArrayRef<Value> carried) {
+    Integer row = e.resize(carried[0], byte);
+    row = e.widen(row ^ e.loadFrom(e.advance(blob, byte, e.emit(at)), byte),
+                  word);
+    const Integer rest = Integer(e, carried[0]) >> 8;
+    carried[0] = rest ^ e.loadFrom(e.advance(steps, word, row), word);
+  };
+  e.loop(offsetof(BlobHeader, version), e.name(size), 1, remainder, addByte);
+  return Integer(e, remainder) ^ -1;
 }
 
-void WeightsEmitter::emitLoad(Emitter &e, const Twine &name) {
-  using Predicate = arith::CmpIPredicate;
-  const Type sizeType = e.getIntegerType(e.target.pointerBits);
-  Block &entry =
-      module
-          .addFunction(name.str(),
-                       {e.getPointerType(), sizeType, e.getPointerType()},
-                       e.getI32Type())
-          .front();
-  e.setInsertionPointToStart(&entry);
-  Value given = entry.getArgument(0), context = entry.getArgument(2);
-  Value available =
-      e.createOrFold<arith::ExtUIOp>(e.getI64Type(), entry.getArgument(1));
-  Value headerBytes = e.integer(sizeof(BlobHeader), e.getI64Type());
+void WeightsEmitter::emitLoad(const Twine &name) {
+  Emitter e(module.getModule().getContext(), module.target, nullptr);
+  const Type pointer = e.getPointerType(), sizeType = e.getSizeType();
+  func::FuncOp function = module.addFunction(
+      name.str(), {pointer, sizeType, pointer}, e.getI32Type());
+  e.setInsertionPointToStart(&function.front());
+  Value given = function.getArgument(0), context = function.getArgument(2);
+  const Integer available(e, e.createOrFold<arith::ExtUIOp>(
+                                 e.getI64Type(), function.getArgument(1)));
 
   StatusChain chain(e);
   chain.failIf(e.isNull(given), RNNC_ERROR_NULL);
   chain.failIf(e.isNull(context), RNNC_ERROR_NULL);
-  Value excess =
-      arith::AndIOp::create(e, LLVM::PtrToIntOp::create(e, sizeType, given),
-                            e.integer(BlobHeader::kAlignment - 1, sizeType));
-  chain.failIf(e.compare(Predicate::ne, excess, e.integer(0, sizeType)),
+  const Integer address(e, LLVM::PtrToIntOp::create(e, sizeType, given));
+  chain.failIf((address & (BlobHeader::kAlignment - 1)).is(Cmp::ne, 0),
                RNNC_ERROR_ALIGNMENT);
 
   constexpr int kDamaged = RNNC_ERROR_DAMAGED_WEIGHTS;
-  chain.failIf(e.compare(Predicate::ult, available, headerBytes), kDamaged);
+  chain.failIf(available.is(Cmp::ult, sizeof(BlobHeader)), kDamaged);
   chain.failIf(differs(e, given, offsetof(BlobHeader, magic), 64), kDamaged);
-  Value size = loadHeaderField(e, given, offsetof(BlobHeader, size), 64);
-  chain.failIf(e.compare(Predicate::ult, available, size), kDamaged);
-  Value checksum = emitChecksum(e, given, e.resize(size, e.getCounterType()));
-  chain.failIf(
-      e.compare(Predicate::ne, checksum,
-                loadHeaderField(e, given, offsetof(BlobHeader, checksum), 32)),
-      kDamaged);
+  Integer size = loadHeaderField(e, given, offsetof(BlobHeader, size), 64);
+  chain.failIf(available.is(Cmp::ult, size), kDamaged);
+  Integer found = emitChecksum(e, given, e.resize(size, e.getCounterType()));
+  Value stated = loadHeaderField(e, given, offsetof(BlobHeader, checksum), 32);
+  chain.failIf(found.is(Cmp::ne, stated), kDamaged);
 
   constexpr int kForeign = RNNC_ERROR_FOREIGN_WEIGHTS;
   chain.failIf(differs(e, given, offsetof(BlobHeader, version), 32), kForeign);
   Value sizeWithShifts = loadHeaderField(
       e, module.getAddressOf(e, &headerBuffer), sizeof(BlobHeader), 64);
-  Value isOtherSize = e.compare(Predicate::ne, size, sizeWithShifts);
-  chain.failIf(
-      arith::AndIOp::create(e, isOtherSize,
-                            differs(e, given, offsetof(BlobHeader, size), 64)),
-      kForeign);
+  const Integer isOtherSize = size.is(Cmp::ne, sizeWithShifts);
+  chain.failIf(isOtherSize & differs(e, given, offsetof(BlobHeader, size), 64),
+               kForeign);
   for (const size_t field :
        {offsetof(BlobHeader, structure), offsetof(BlobHeader, layout)})
     chain.failIf(differs(e, given, field, 64), kForeign);
-  e.storeTo(getField(e, context, kWeightsField), given);
+  e.storeTo(e.getField(context, kWeightsField), given);
   func::ReturnOp::create(e, chain.finish());
 }
 

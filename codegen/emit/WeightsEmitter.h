@@ -21,7 +21,7 @@ public:
   /// `RNNC_OK`, or why a call cannot use the blob of this context.
   Value check(Emitter &e, Value context);
   /// Emits `NAME_load_weights`.
-  void emitLoad(Emitter &e, const Twine &name);
+  void emitLoad(const Twine &name);
 
   /// Gives the blob, once the code of all modules has been emitted, and makes
   /// that code expect the blob's header.
@@ -29,9 +29,9 @@ public:
 
 private:
   /// Whether the blob's header differs from ours in the field at `offset`.
-  Value differs(Emitter &e, Value blob, size_t offset, unsigned bits);
+  Integer differs(Emitter &e, Value blob, size_t offset, unsigned bits);
   Value getAddressOfShifts(Emitter &e, Value context, Buffer *constant);
-  Value emitChecksum(Emitter &e, Value blob, Value size);
+  Integer emitChecksum(Emitter &e, Value blob, Value size);
 
   ModuleEmitter &module;
   WeightsEmitter &first;

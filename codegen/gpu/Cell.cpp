@@ -35,10 +35,9 @@ static bool normalizeStage(Kernel &stage) {
   stage.forEachRef([&](Ref &ref) { refs.push_back(&ref); });
   if (!fitRank(stage.shape, refs, 0, 2))
     return false;
-  for (Kernel::Sum &sum : stage.sums)
-    for (Kernel::Term &term : sum.terms)
-      if (!term.rhs || !fitRank(term.depth, {&term.lhs, &term.rhs}, 2, 1))
-        return false;
+  for (Kernel::Term &term : getTerms(stage))
+    if (!term.rhs || !fitRank(term.depth, {&term.lhs, &term.rhs}, 2, 1))
+      return false;
   return true;
 }
 

@@ -5,8 +5,6 @@
 
 #include "codegen/gpu/Task.h"
 
-#include "llvm/ADT/MapVector.h"
-
 namespace rnnc {
 
 /// A scan whose body is stages over `[batch, units]`, in which no sequence

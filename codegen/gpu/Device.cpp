@@ -1,7 +1,6 @@
 #include "codegen/gpu/Device.h"
 
 #include "codegen/emit/VectorMath.h"
-#include "codegen/target/MicroKernel.h"
 #include "ir/dialect/Scalar.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -66,9 +65,9 @@ void Device::keepRolled(const Extent &counter) {
 Value Device::shuffle(Value element, int64_t mask) {
   Value all = integer(-1, getI32Type()), offset = integer(mask, getI32Type());
   Value last = integer(kWarp - 1, getI32Type());
-  return toElement(NVVM::ShflOp::create(*this, getF32Type(), all,
-                                        toScalar(element), offset, last,
-                                        NVVM::ShflKind::bfly, UnitAttr()));
+  return splat(*this, NVVM::ShflOp::create(
+                          *this, getF32Type(), all, getLane(*this, element),
+                          offset, last, NVVM::ShflKind::bfly, UnitAttr()));
 }
 
 //===----------------------------------------------------------------------===//
@@ -81,8 +80,8 @@ Value Device::getShared(const Extent &word) {
   // The constant comes last, where it becomes a displacement.
   const Extent fixed = word.getConstantTerm();
   for (const Extent &part : {word - fixed, fixed})
-    address =
-        LLVM::GEPOp::create(*this, type, getI32Type(), address, emit(part));
+    address = LLVM::GEPOp::create(*this, type, getI32Type(), address,
+                                  Value(emit(part)));
   return address;
 }
 
@@ -108,15 +107,11 @@ static StringRef getSyncScope(Tier tier) {
 }
 
 void Device::send(Value address, Value element, const Extent &tag, Tier scope) {
-  auto widen = [&](Value word) -> Value {
-    return arith::ExtUIOp::create(*this, getI64Type(), word);
-  };
-  Value low =
-      widen(arith::BitcastOp::create(*this, getI32Type(), toScalar(element)));
-  Value high = widen(resize(emit(tag), getI32Type()));
-  high = arith::ShLIOp::create(*this, high, integer(32, getI64Type()));
-  auto store = LLVM::StoreOp::create(
-      *this, arith::OrIOp::create(*this, low, high), address, /*alignment=*/8);
+  const Integer low = widen(toBits(getLane(*this, element)), getI64Type());
+  Value word =
+      low | (widen(resize(emit(tag), getI32Type()), getI64Type()) << 32);
+  auto store = LLVM::StoreOp::create(*this, word, address,
+                                     /*alignment=*/8);
   store.setOrdering(LLVM::AtomicOrdering::monotonic);
   store.setSyncscope(getSyncScope(scope));
 }
@@ -126,49 +121,26 @@ SmallVector<Value> Device::receive(ArrayRef<Value> addresses, const Extent &tag,
   Value wanted = resize(emit(tag), getI32Type());
   auto poll = [&](OpBuilder &, Location, ValueRange) {
     SmallVector<Value> floats;
-    Value isMissing = integer(0, getI1Type());
+    Integer isMissing = integer(0, getI1Type());
     for (Value address : addresses) {
       auto word =
           LLVM::LoadOp::create(*this, getI64Type(), address, /*alignment=*/8);
       word.setOrdering(LLVM::AtomicOrdering::monotonic);
       word.setSyncscope(getSyncScope(scope));
-      Value high =
-          arith::ShRUIOp::create(*this, word, integer(32, getI64Type()));
-      isMissing =
-          arith::OrIOp::create(*this, isMissing,
-                               compare(arith::CmpIPredicate::ne,
-                                       resize(high, getI32Type()), wanted));
-      floats.push_back(toElement(arith::BitcastOp::create(
-          *this, getF32Type(), resize(word, getI32Type()))));
+      const Integer high = resize(Integer(*this, word) >> 32, getI32Type());
+      isMissing = isMissing | high.is(Cmp::ne, wanted);
+      floats.push_back(splat(*this, toFloats(resize(word, getI32Type()))));
     }
     scf::ConditionOp::create(*this, isMissing, floats);
   };
   auto retry = [&](OpBuilder &, Location, ValueRange) {
-    LLVM::InlineAsmOp::create(*this, Type(), ValueRange(), kRetryMark, "",
-                              /*has_side_effects=*/true,
-                              /*is_align_stack=*/false,
-                              LLVM::tailcallkind::TailCallKind::None,
-                              LLVM::AsmDialectAttr(), ArrayAttr());
+    runAssembly(*this, kRetryMark, "");
     scf::YieldOp::create(*this);
   };
   const SmallVector<Type> types(addresses.size(),
                                 VectorType::get(1, getF32Type()));
   return scf::WhileOp::create(*this, types, ValueRange(), poll, retry)
       .getResults();
-}
-
-Ref locate(Ref ref, ArrayRef<Extent> position) {
-  for (const Extent &at : position)
-    ref = ref.at(at);
-  return ref;
-}
-
-Value Device::loadAt(const Ref &ref, ArrayRef<Extent> position) {
-  return load(locate(ref, position), {});
-}
-
-void Device::storeAt(const Ref &ref, ArrayRef<Extent> position, Value element) {
-  store(locate(ref, position), {}, element);
 }
 
 //===----------------------------------------------------------------------===//
@@ -179,11 +151,10 @@ std::pair<Extent, Extent> Device::divide(const Extent &value,
                                          const Extent &divisor) {
   if (divisor == 1 || divisor == 0 || value == 0)
     return {value, 0};
-  Value lhs = emit(value), rhs = emit(divisor);
   // A divisor may be 0 where the quotient is not needed.
-  rhs = createOrFold<arith::MaxSIOp>(rhs, emit(1));
-  const Extent quotient = name(arith::DivUIOp::create(*this, lhs, rhs));
-  return {quotient, name(arith::RemUIOp::create(*this, lhs, rhs))};
+  const Integer lhs = emit(value), rhs = emit(divisor).max(1);
+  return {name(lhs.apply<arith::DivUIOp>(rhs)),
+          name(lhs.apply<arith::RemUIOp>(rhs))};
 }
 
 Shape Device::unflatten(Extent index, ArrayRef<Extent> shape) {
@@ -199,83 +170,49 @@ Shape Device::unflatten(Extent index, ArrayRef<Extent> shape) {
 }
 
 Extent Device::clamp(const Extent &value, const Extent &end) {
-  if (end == 1)
-    return 0;
-  Value lhs = emit(value);
-  return name(arith::MinSIOp::create(*this, lhs, emit(end - 1)));
+  return end == 1 ? 0 : name(emit(value).min(emit(end - 1)));
 }
 
-Value Device::isBelow(const Extent &value, const Extent &end) {
-  Value lhs = emit(value);
-  return createOrFold<arith::CmpIOp>(arith::CmpIPredicate::slt, lhs, emit(end));
+Integer Device::isBelow(const Extent &value, const Extent &end) {
+  return emit(value).is(Cmp::slt, emit(end));
 }
 
 //===----------------------------------------------------------------------===//
 // Elements
 //===----------------------------------------------------------------------===//
 
-Value Device::toElement(Value scalar) {
-  return vector::BroadcastOp::create(
-      *this, VectorType::get(1, scalar.getType()), scalar);
-}
-
-Value Device::toScalar(Value element) {
-  return vector::ExtractOp::create(*this, element, int64_t{0});
-}
-
-Value Device::getElement(Value vector, int64_t index) {
-  return toElement(vector::ExtractOp::create(*this, vector, index));
-}
-
-Value Device::real(double value) {
-  return arith::ConstantOp::create(*this, getF32FloatAttr(value));
-}
-
 /// 1 / (1 + exp(-scale * x)), by the two approximations that the hardware has.
 /// A true division would take longer than all the rest of a cell's epilogue.
-Value Device::logistic(Value x, double scale) {
-  Value exponent =
-      arith::MulFOp::create(*this, x, real(-scale * llvm::numbers::log2e));
-  Value power =
-      callIntrinsic(*this, "llvm.nvvm.ex2.approx.ftz", getF32Type(), exponent);
-  return NVVM::RcpApproxFtzF32Op::create(
-      *this, getF32Type(), arith::AddFOp::create(*this, power, real(1)));
+static Real emitDeviceLogistic(Device &d, Real x, double scale) {
+  Value exponent = x * (-scale * llvm::numbers::log2e);
+  const Real power(d, callIntrinsic(d, "llvm.nvvm.ex2.approx.ftz",
+                                    d.getF32Type(), exponent));
+  return {d, NVVM::RcpApproxFtzF32Op::create(d, d.getF32Type(), power + 1)};
 }
 
 /// The hardware's own tanh has only 11 good bits.
-Value Device::tanh(Value x) {
-  auto fma = [&](Value a, Value b, Value c) -> Value {
-    return LLVM::FMAOp::create(*this, a, b, c);
-  };
-  Value size = LLVM::FAbsOp::create(*this, x);
-  Value tail = logistic(size, -2), minusTwo = real(-2);
-  Value large =
-      LLVM::CopySignOp::create(*this, fma(tail, minusTwo, real(1)), x);
-
-  Value square = arith::MulFOp::create(*this, x, x);
-  Value series = real(kTanhSeries.front());
+static Real emitDeviceTanh(Device &d, Real x) {
+  const Real size = x.apply<LLVM::FAbsOp>();
+  const Real large = emitDeviceLogistic(d, size, -2)
+                         .apply<LLVM::FMAOp>(x.number(-2), x.number(1))
+                         .apply<LLVM::CopySignOp>(x);
+  const Real square = x * x;
+  Real series = x.number(kTanhSeries.front());
   for (double coefficient : ArrayRef(kTanhSeries).drop_front())
-    series = fma(series, square, real(coefficient));
-  Value small = fma(arith::MulFOp::create(*this, square, x), series, x);
-  Value isSmall = arith::CmpFOp::create(*this, arith::CmpFPredicate::OLT, size,
-                                        real(kTanhSeriesLimit));
-  return arith::SelectOp::create(*this, isSmall, small, large);
+    series = series.apply<LLVM::FMAOp>(square, x.number(coefficient));
+  const Real small = (square * x).apply<LLVM::FMAOp>(series, x);
+  return small.when(size < kTanhSeriesLimit, large);
 }
 
 void Device::applyMaps(const Kernel &kernel, MutableArrayRef<Value> values) {
-  auto activate = [&](Operation *op, Value x) -> Value {
-    if (!op->getResult(0).getType().isF32())
-      return {};
-    if (isa<math::TanhOp>(op))
-      return toElement(tanh(toScalar(x)));
-    return isa<SigmoidOp>(op) ? toElement(logistic(toScalar(x), 1)) : Value();
-  };
-  for (const Kernel::Map &map : kernel.maps) {
-    SmallVector<Value> operands;
-    for (unsigned operand : map.operands)
-      operands.push_back(values[operand]);
-    values[map.value] = emitMap(*this, map.op, operands, activate);
-  }
+  emitMaps(*this, kernel, values, 1, [&](Operation *op, Value element) {
+    if (!isa<math::TanhOp, SigmoidOp>(op) ||
+        !op->getResult(0).getType().isF32())
+      return Value();
+    const Real x(*this, getLane(*this, element));
+    return splat(*this, isa<SigmoidOp>(op) ? emitDeviceLogistic(*this, x, 1)
+                                           : emitDeviceTanh(*this, x));
+  });
 }
 
 void Device::finishPosition(const Kernel &kernel, ArrayRef<Extent> position,

@@ -17,7 +17,7 @@ constexpr StringLiteral kSharedMemory = "shared_memory",
                         kRetryMark = "// retry";
 
 /// An emitter with the instructions of the `nvvm` dialect. An element in a
-/// register is a vector of one, which is what `load` and `emitMap` deal in.
+/// register is a vector of one, which is what `load` and `emitMaps` deal in.
 class Device : public Emitter {
 public:
   using Emitter::Emitter;
@@ -58,30 +58,25 @@ public:
   Shape unflatten(Extent index, ArrayRef<Extent> shape);
   /// The nearest value that is below `end`.
   Extent clamp(const Extent &value, const Extent &end);
-  Value isBelow(const Extent &value, const Extent &end);
-  Value both(Value a, Value b) { return createOrFold<arith::AndIOp>(a, b); }
+  Integer isBelow(const Extent &value, const Extent &end);
 
   Value getZero() { return broadcast(getF32FloatAttr(0), 1); }
-  Value getElement(Value vector, int64_t index);
+  Value getElement(Value vector, int64_t index) {
+    return splat(*this, getLane(*this, vector, index));
+  }
   /// Loads the element at a position that covers all the array's axes.
-  Value loadAt(const Ref &ref, ArrayRef<Extent> position);
-  void storeAt(const Ref &ref, ArrayRef<Extent> position, Value element);
+  Value loadAt(const Ref &ref, ArrayRef<Extent> position) {
+    return load(ref.locate(position), {});
+  }
+  void storeAt(const Ref &ref, ArrayRef<Extent> position, Value element) {
+    store(ref.locate(position), {}, element);
+  }
   /// Computes the kernel's maps from its inputs and sums, among `values`.
   void applyMaps(const Kernel &kernel, MutableArrayRef<Value> values);
   /// Does all that follows the terms of the sums, which came to `totals`.
   void finishPosition(const Kernel &kernel, ArrayRef<Extent> position,
                       ArrayRef<Value> totals);
-
-private:
-  Value toElement(Value scalar);
-  Value toScalar(Value element);
-  Value real(double value);
-  Value logistic(Value x, double scale);
-  Value tanh(Value x);
 };
-
-/// The rest of the array's axes, at a position along its first ones.
-Ref locate(Ref ref, ArrayRef<Extent> position);
 
 } // namespace rnnc
 

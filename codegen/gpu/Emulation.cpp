@@ -14,32 +14,10 @@
 
 namespace rnnc {
 
-namespace {
-class InstructionEmulator {
-public:
-  explicit InstructionEmulator(llvm::Module &module)
-      : module(module), b(module.getContext()) {}
-
-  void replaceSharedMemory();
-  void replaceInstructions(llvm::Function &function);
-
-private:
-  llvm::Value *callEmulator(StringRef name, llvm::Type *result,
-                            ArrayRef<llvm::Value *> arguments = {});
-  /// Gives null for a call that the host can make as it is.
-  llvm::Value *emulate(llvm::CallInst &call);
-  void requireAlignment(llvm::Instruction &access);
-
-  llvm::Module &module;
-  llvm::IRBuilder<> b;
-  /// Barriers are numbered from 1, so that a test can leave each one out.
-  unsigned barriers = 0;
-};
-} // namespace
-
-llvm::Value *
-InstructionEmulator::callEmulator(StringRef name, llvm::Type *result,
-                                  ArrayRef<llvm::Value *> arguments) {
+static llvm::Value *callEmulator(llvm::IRBuilder<> &b, StringRef name,
+                                 llvm::Type *result,
+                                 ArrayRef<llvm::Value *> arguments = {}) {
+  llvm::Module &module = *b.GetInsertBlock()->getModule();
   const auto types = llvm::map_to_vector(
       arguments, [](llvm::Value *value) { return value->getType(); });
   return b.CreateCall(
@@ -48,7 +26,8 @@ InstructionEmulator::callEmulator(StringRef name, llvm::Type *result,
       arguments);
 }
 
-void InstructionEmulator::replaceSharedMemory() {
+static void replaceSharedMemory(llvm::Module &module) {
+  llvm::IRBuilder<> b(module.getContext());
   llvm::GlobalVariable *shared = module.getNamedGlobal(kSharedMemory);
   llvm::convertUsersOfConstantsToInstructions(shared);
   DenseMap<llvm::Function *, llvm::Value *> bases;
@@ -57,37 +36,40 @@ void InstructionEmulator::replaceSharedMemory() {
     llvm::Value *&base = bases[function];
     if (!base) {
       b.SetInsertPointPastAllocas(function);
-      base = callEmulator("shared", shared->getType());
+      base = callEmulator(b, "shared", shared->getType());
     }
     use.set(base);
   }
   shared->eraseFromParent();
 }
 
-llvm::Value *InstructionEmulator::emulate(llvm::CallInst &call) {
+/// Gives null for a call that the host can make as it is. Barriers are numbered
+/// from 1, so that a test can leave each one out.
+static llvm::Value *emulateCall(llvm::CallInst &call, unsigned &barriers) {
+  llvm::IRBuilder<> b(&call);
   namespace intrinsic = llvm::Intrinsic;
   llvm::Type *type = call.getType();
   const SmallVector<llvm::Value *> arguments(call.args());
   if (call.isInlineAsm())
-    return callEmulator("retry", type);
+    return callEmulator(b, "retry", type);
   switch (call.getIntrinsicID()) {
   case intrinsic::nvvm_read_ptx_sreg_tid_x:
-    return callEmulator("thread", type);
+    return callEmulator(b, "thread", type);
   case intrinsic::nvvm_read_ptx_sreg_ctaid_x:
-    return callEmulator("block", type);
+    return callEmulator(b, "block", type);
   case intrinsic::nvvm_barrier_cta_sync_aligned_all:
-    return callEmulator("barrier", type, b.getInt32(++barriers));
+    return callEmulator(b, "barrier", type, b.getInt32(++barriers));
   case intrinsic::nvvm_barrier_cluster_arrive:
     // The wait follows at once, and stands for both.
     return b.CreateIntrinsic(intrinsic::donothing, {});
   case intrinsic::nvvm_barrier_cluster_wait:
-    return callEmulator("cluster_barrier", type, b.getInt32(++barriers));
+    return callEmulator(b, "cluster_barrier", type, b.getInt32(++barriers));
   case intrinsic::nvvm_shfl_sync_bfly_f32:
-    return callEmulator("shuffle", type, {arguments[1], arguments[2]});
+    return callEmulator(b, "shuffle", type, {arguments[1], arguments[2]});
   case intrinsic::nvvm_mapa_shared_cluster:
-    return callEmulator("map", type, arguments);
+    return callEmulator(b, "map", type, arguments);
   case intrinsic::nvvm_ex2_approx_ftz:
-    return callEmulator("exp2", type, arguments);
+    return callEmulator(b, "exp2", type, arguments);
   case intrinsic::nvvm_rcp_approx_ftz_f:
     return b.CreateFDiv(llvm::ConstantFP::get(type, 1), arguments[0]);
   case intrinsic::fma:
@@ -99,10 +81,11 @@ llvm::Value *InstructionEmulator::emulate(llvm::CallInst &call) {
 }
 
 /// A GPU faults on a wide access that is misaligned, where a host may not.
-void InstructionEmulator::requireAlignment(llvm::Instruction &access) {
+static void requireAlignment(llvm::Instruction &access) {
   const uint64_t bytes = llvm::getLoadStoreAlignment(&access).value();
   if (bytes <= sizeof(float))
     return;
+  llvm::IRBuilder<> b(&access);
   llvm::Value *address = llvm::getLoadStorePointerOperand(&access);
   llvm::Value *excess =
       b.CreateAnd(b.CreatePtrToInt(address, b.getInt64Ty()), bytes - 1);
@@ -111,16 +94,16 @@ void InstructionEmulator::requireAlignment(llvm::Instruction &access) {
   b.CreateIntrinsic(llvm::Intrinsic::trap, {});
 }
 
-void InstructionEmulator::replaceInstructions(llvm::Function &function) {
+static void emulateInstructions(llvm::Function &function, unsigned &barriers) {
   for (llvm::Instruction *instruction : llvm::to_vector(
            llvm::make_pointer_range(llvm::instructions(function)))) {
-    b.SetInsertPoint(instruction);
     if (instruction->isAtomic())
       llvm::setAtomicSyncScopeID(instruction, llvm::SyncScope::System);
     if (isa<llvm::LoadInst, llvm::StoreInst>(instruction))
       requireAlignment(*instruction);
     auto *call = dyn_cast<llvm::CallInst>(instruction);
-    if (llvm::Value *replacement = call ? emulate(*call) : nullptr) {
+    if (llvm::Value *replacement =
+            call ? emulateCall(*call, barriers) : nullptr) {
       call->replaceAllUsesWith(replacement);
       call->eraseFromParent();
     }
@@ -154,20 +137,15 @@ void addEmulatedKernels(const llvm::Module &device, llvm::Module &host) {
   std::unique_ptr<llvm::Module> copy = llvm::CloneModule(device);
   copy->setTargetTriple(host.getTargetTriple());
   copy->setDataLayout(host.getDataLayout());
-  SmallVector<llvm::Function *> kernels;
   SmallVector<std::string> names;
-  for (llvm::Function &function : *copy) {
-    if (!function.isDeclaration()) {
-      kernels.push_back(&function);
-      names.push_back(function.getName().str());
-    }
-  }
+  for (llvm::Function &function : copy->getFunctionDefs())
+    names.push_back(function.getName().str());
 
-  InstructionEmulator emulator(*copy);
-  emulator.replaceSharedMemory();
-  for (llvm::Function *kernel : kernels) {
-    emulator.replaceInstructions(*kernel);
-    wrapKernel(*kernel);
+  replaceSharedMemory(*copy);
+  unsigned barriers = 0;
+  for (const std::string &name : names) {
+    emulateInstructions(*copy->getFunction(name), barriers);
+    wrapKernel(*copy->getFunction(name));
   }
   llvm::Linker::linkModules(host, std::move(copy));
   for (const std::string &name : names)

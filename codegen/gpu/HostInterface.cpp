@@ -10,53 +10,10 @@ namespace rnnc {
 
 constexpr StringLiteral kMeasureFunction = "measure";
 
-namespace {
-/// For a function that touches no buffer.
-struct NoEnvironment : Emitter::Environment {
-  Value getSymbol(StringRef) override {
-    llvm_unreachable("the prologue defines every symbol of the model");
-  }
-  std::pair<Value, Extent> getBuffer(Buffer *, const Extent &) override {
-    llvm_unreachable("sizes need no buffer");
-  }
-  Value getStatus() override { llvm_unreachable("sizes cannot fail"); }
-};
-
-class InterfaceBuilder {
-public:
-  explicit InterfaceBuilder(llvm::Module &module)
-      : module(module), b(module.getContext()) {}
-
-  llvm::Constant *getWord(uint64_t value) { return b.getInt64(value); }
-  llvm::Constant *getNull() {
-    return llvm::Constant::getNullValue(b.getPtrTy());
-  }
-  llvm::GlobalVariable *addGlobal(llvm::Constant *contents, const Twine &name);
-  llvm::Constant *addText(StringRef text, const Twine &name) {
-    return addGlobal(llvm::ConstantDataArray::getString(b.getContext(), text),
-                     name);
-  }
-  llvm::Constant *addWords(ArrayRef<llvm::Constant *> words,
-                           const Twine &name) {
-    return addGlobal(llvm::ConstantStruct::getAnon(b.getContext(), words),
-                     name);
-  }
-  /// Defines `name` over `parameters` pointers, which follow `leading` in a
-  /// call of the launcher's `callee`.
-  void addForwarder(const Twine &name, unsigned parameters, StringRef callee,
-                    ArrayRef<llvm::Value *> leading, bool givesStatus = true);
-
-private:
-  llvm::Module &module;
-  llvm::IRBuilder<> b;
-};
-} // namespace
-
 void emitMeasure(LaunchEmitter &host) {
   Plan &plan = host.plan;
   const SmallVector<unsigned> hostInputs = plan.getBoundInputs();
-  NoEnvironment nothing;
-  Emitter e(host.getModule().getContext(), host.target, nothing);
+  Emitter e(host.getModule().getContext(), host.target, nullptr);
   func::FuncOp function = host.addFunction(
       kMeasureFunction, {e.getPointerType(), e.getPointerType()},
       e.getI32Type());
@@ -64,7 +21,7 @@ void emitMeasure(LaunchEmitter &host) {
   const Prologue prologue(e, plan, function.getArgument(0));
   int64_t field = 0;
   auto write = [&](Value bytes) {
-    e.storeTo(getField(e, function.getArgument(1), field++),
+    e.storeTo(e.getField(function.getArgument(1), field++),
               e.resize(bytes, e.getI64Type()));
   };
   for (const Buffer *input : plan.inputs)
@@ -75,21 +32,24 @@ void emitMeasure(LaunchEmitter &host) {
   write(prologue.workspaceBytes);
   Value good = e.integer(RNNC_OK, e.getI32Type());
   Value bad = e.integer(RNNC_ERROR_EXTENT, e.getI32Type());
-  func::ReturnOp::create(
-      e, Value(arith::SelectOp::create(e, prologue.isValid, good, bad)));
+  func::ReturnOp::create(e,
+                         Value(Integer(e, prologue.isValid).select(good, bad)));
 }
 
-llvm::GlobalVariable *InterfaceBuilder::addGlobal(llvm::Constant *contents,
-                                                  const Twine &name) {
+static llvm::Constant *addGlobal(llvm::Module &module, llvm::Constant *contents,
+                                 const Twine &name) {
   return new llvm::GlobalVariable(
-      module, contents->getType(),
-      /*isConstant=*/true, llvm::GlobalValue::InternalLinkage, contents, name);
+      module, contents->getType(), /*isConstant=*/true,
+      llvm::GlobalValue::InternalLinkage, contents, name);
 }
 
-void InterfaceBuilder::addForwarder(const Twine &name, unsigned parameters,
-                                    StringRef callee,
-                                    ArrayRef<llvm::Value *> leading,
-                                    bool givesStatus) {
+/// Defines `name` over `parameters` pointers, which follow `leading` in a call
+/// of the launcher's `callee`.
+static void addForwarder(llvm::Module &module, const Twine &name,
+                         unsigned parameters, StringRef callee,
+                         ArrayRef<llvm::Value *> leading,
+                         bool givesStatus = true) {
+  llvm::IRBuilder<> b(module.getContext());
   auto getType = [&](size_t pointers) {
     return llvm::FunctionType::get(
         givesStatus ? b.getInt32Ty() : b.getVoidTy(),
@@ -125,7 +85,17 @@ void addGpuInterface(llvm::Module &module, StringRef name,
                      const LaunchEmitter &launches, StringRef ptx) {
   const Interface &interface = launches.plan.interface;
   const Gpu &gpu = *launches.target.gpu;
-  InterfaceBuilder b(module);
+  llvm::IRBuilder<> b(module.getContext());
+  llvm::Constant *null = llvm::Constant::getNullValue(b.getPtrTy());
+  auto addText = [&](StringRef text, StringRef label) {
+    return addGlobal(module,
+                     llvm::ConstantDataArray::getString(b.getContext(), text),
+                     label);
+  };
+  auto addWords = [&](ArrayRef<llvm::Constant *> words, StringRef label) {
+    return addGlobal(
+        module, llvm::ConstantStruct::getAnon(b.getContext(), words), label);
+  };
   const bool stateful = !interface.states.empty();
   const std::string call = (name + (stateful ? "_step" : "_run")).str();
   llvm::Function *queue = module.getFunction(call);
@@ -139,10 +109,10 @@ void addGpuInterface(llvm::Module &module, StringRef name,
   for (const GpuKernel &kernel : launches.kernels) {
     const Footprint &footprint = kernel.footprint;
     llvm::append_values(
-        kernels, b.addText(kernel.name, "name"), b.getWord(kernel.parameters),
-        b.getWord(footprint.threads), b.getWord(footprint.sharedBytes),
-        b.getWord(footprint.cluster), b.getWord(footprint.cooperating),
-        gpu.emulated ? module.getFunction(kernel.name) : b.getNull());
+        kernels, addText(kernel.name, "name"), b.getInt64(kernel.parameters),
+        b.getInt64(footprint.threads), b.getInt64(footprint.sharedBytes),
+        b.getInt64(footprint.cluster), b.getInt64(footprint.cooperating),
+        gpu.emulated ? module.getFunction(kernel.name) : null);
   }
   size_t constantCount = 0;
   for (const auto &[buffer, constant] : launches.constants) {
@@ -150,40 +120,43 @@ void addGpuInterface(llvm::Module &module, StringRef name,
       continue;
     ++constantCount;
     llvm::append_values(constants, module.getNamedGlobal(constant.global),
-                        b.getWord(constant.bytes), b.getWord(constant.offset));
+                        b.getInt64(constant.bytes),
+                        b.getInt64(constant.offset));
   }
-  llvm::Constant *openEmulator = b.getNull();
-  if (gpu.emulated) {
-    llvm::Type *pointer = openEmulator->getType();
+  llvm::Constant *openEmulator = null;
+  if (gpu.emulated)
     openEmulator = cast<llvm::Constant>(
-        module.getOrInsertFunction("rnnc_emulator_open_v1", pointer, pointer)
+        module
+            .getOrInsertFunction("rnnc_emulator_open_v1", b.getPtrTy(),
+                                 b.getPtrTy())
             .getCallee());
-  }
-  llvm::Constant *kernelTable = b.addWords(kernels, "kernels");
-  llvm::Value *model = b.addWords(
-      {gpu.emulated ? kernelTable : b.addText(ptx, "ptx"), openEmulator,
-       b.getWord(gpu.capability), b.getWord(launches.kernels.size()),
-       kernelTable, b.getWord(constantCount), b.getWord(launches.constantBytes),
-       b.addWords(constants, "constants"), b.getWord(interface.inputs.size()),
-       b.getWord(interface.dims.size()), b.getWord(interface.outputs.size()),
-       stateful ? b.addText(getInitialStateBytes(interface), "initial_state")
-                : b.getNull(),
-       b.getWord(stateful ? interface.getStateOffsets().back() : 0), measure,
+  llvm::Constant *kernelTable = addWords(kernels, "kernels");
+  llvm::Value *model = addWords(
+      {gpu.emulated ? kernelTable : addText(ptx, "ptx"), openEmulator,
+       b.getInt64(gpu.capability), b.getInt64(launches.kernels.size()),
+       kernelTable, b.getInt64(constantCount),
+       b.getInt64(launches.constantBytes), addWords(constants, "constants"),
+       b.getInt64(interface.inputs.size()), b.getInt64(interface.dims.size()),
+       b.getInt64(interface.outputs.size()),
+       stateful ? addText(getInitialStateBytes(interface), "initial_state")
+                : null,
+       b.getInt64(stateful ? interface.getStateOffsets().back() : 0), measure,
        queue},
       "model");
 
-  b.addForwarder(name + "_load", 1, "load", model);
-  b.addForwarder(name + "_unload", 1, "unload", {}, /*givesStatus=*/false);
-  b.addForwarder(name + "_wait", 1, "wait", model);
+  addForwarder(module, name + "_load", 1, "load", model);
+  addForwarder(module, name + "_unload", 1, "unload", {},
+               /*givesStatus=*/false);
+  addForwarder(module, name + "_wait", 1, "wait", model);
   SmallVector<llvm::Value *> leading{model};
   if (stateful) {
     module.getFunction((name + "_reset").str())->eraseFromParent();
-    b.addForwarder(name + "_reset", 1, "reset", model);
+    addForwarder(module, name + "_reset", 1, "reset", model);
   } else {
-    leading.push_back(b.getNull());
+    leading.push_back(null);
   }
-  b.addForwarder(call, 3 + stateful, "call", leading);
-  b.addForwarder(call + "_host", 3 + stateful, "call_host", leading);
+  addForwarder(module, call, 3 + stateful, "call", leading);
+  addForwarder(module, call + "_host", 3 + stateful, "call_host", leading);
 }
 
 } // namespace rnnc

@@ -7,24 +7,12 @@
 
 #include "llvm/IR/Module.h"
 
-namespace llvm {
-class TargetMachine;
-} // namespace llvm
-
 namespace rnnc {
 
-class PtxBackend {
-public:
-  explicit PtxBackend(const Gpu &gpu);
-  ~PtxBackend();
-
-  /// Marks the kernels as such, and cleans the code up.
-  void optimize(llvm::Module &module, ArrayRef<GpuKernel> kernels) const;
-  std::string emitPtx(const llvm::Module &module) const;
-
-private:
-  std::unique_ptr<llvm::TargetMachine> machine;
-};
+/// Marks the kernels as such, and cleans the code up.
+void optimizeKernels(llvm::Module &module, ArrayRef<GpuKernel> kernels,
+                     const Gpu &gpu);
+std::string emitPtx(const llvm::Module &module, const Gpu &gpu);
 
 /// Adds a copy of optimised kernels to the host's module, with calls of
 /// runtime/rnnc_emulator_fibres.c in place of the GPU's own instructions. Each

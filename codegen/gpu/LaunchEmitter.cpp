@@ -1,9 +1,8 @@
 #include "codegen/gpu/LaunchEmitter.h"
 
 #include "codegen/emit/Captures.h"
-#include "codegen/emit/Prologue.h"
+#include "codegen/emit/ContextFields.h"
 #include "runtime/rnnc_gpu.h"
-#include "runtime/rnnc_runtime.h"
 
 namespace rnnc {
 
@@ -13,9 +12,8 @@ constexpr int64_t kHandleConstants = 0, kHandleFailure = 1;
 /// Gives a kernel the device's addresses of what the host also has.
 class LaunchEmitter::Parameters : public Captures {
 public:
-  Parameters(LaunchEmitter &launcher, Block &entry, Emitter &caller,
-             Emitter::Environment &outer)
-      : Captures(entry, caller, outer), launcher(launcher) {}
+  Parameters(LaunchEmitter &launcher, Block &entry, Emitter &caller)
+      : Captures(entry, caller), launcher(launcher) {}
 
   std::pair<Value, Extent> getBuffer(Buffer *buffer,
                                      const Extent &wanted) override {
@@ -50,12 +48,9 @@ static Value getCallContext(Emitter &e) {
 }
 
 Value LaunchEmitter::getDeviceAddress(Emitter &e, Buffer *buffer) {
-  Type pointer = e.getPointerType();
-  Value handle = e.loadFrom(e.advance(getCallContext(e), e.getI8Type(),
-                                      int64_t{offsetof(rnnc_context, weights)}),
-                            pointer);
+  Value handle = e.loadPointer(getCallContext(e), kWeightsField);
   if (buffer->kind == Buffer::Kind::Report)
-    return e.loadFrom(getField(e, handle, kHandleFailure), pointer);
+    return e.loadPointer(handle, kHandleFailure);
 
   auto [entry, isNew] = constants.try_emplace(buffer);
   if (isNew) {
@@ -64,14 +59,12 @@ Value LaunchEmitter::getDeviceAddress(Emitter &e, Buffer *buffer) {
     entry->second = {global.getGlobalName().str(), bytes, constantBytes};
     constantBytes += llvm::alignTo(bytes, kBufferAlignment);
   }
-  return e.advance(e.loadFrom(getField(e, handle, kHandleConstants), pointer),
-                   e.getI8Type(),
+  return e.advance(e.loadPointer(handle, kHandleConstants), e.getI8Type(),
                    e.integer(entry->second.offset, e.getI64Type()));
 }
 
-void LaunchEmitter::callRuntime(Emitter &e, Emitter::Environment &outer,
-                                StringRef name, ValueRange rest) {
-  SmallVector<Value> operands{getCallContext(e), outer.getStatus()};
+void LaunchEmitter::callRuntime(Emitter &e, StringRef name, ValueRange rest) {
+  SmallVector<Value> operands{getCallContext(e), e.getStatus()};
   llvm::append_range(operands, rest);
   auto callee = getModule().lookupSymbol<LLVM::LLVMFuncOp>(name);
   if (!callee) {
@@ -85,13 +78,12 @@ void LaunchEmitter::callRuntime(Emitter &e, Emitter::Environment &outer,
   LLVM::CallOp::create(e, callee, operands);
 }
 
-void LaunchEmitter::emitUpload(Emitter &e, Emitter::Environment &outer,
-                               const Upload &upload) {
+void LaunchEmitter::emitUpload(Emitter &e, const Upload &upload) {
   Value to = e.getAddress(upload.target);
   Value from = upload.source ? e.getAddress({upload.source, {}})
                              : LLVM::ZeroOp::create(e, e.getPointerType());
   Value bytes = e.emit(upload.target.buffer->getBytes());
-  callRuntime(e, outer, "rnnc_gpu_put_v1",
+  callRuntime(e, "rnnc_gpu_put_v1",
               {to, from, e.resize(bytes, e.getI64Type())});
 }
 
@@ -125,32 +117,29 @@ static const Task &getTask(Step &step) {
 }
 
 static void emitTask(Device &d, Step &step, const Extent &block) {
-  if (step.schedule) {
-    const Task &task = getTask(step);
-    return task.emit(d, std::get<Group>(step).body[0], block, task.blocks);
-  }
+  if (step.schedule)
+    return getTask(step).emit(d, std::get<Group>(step).body[0], block);
   emitControl(d, step, [&](Steps &body) {
     for (Step &inner : body)
       emitTask(d, inner, block);
   });
 }
 
-void LaunchEmitter::emitLaunch(Emitter &e, Emitter::Environment &outer,
-                               Launch &launch) {
+void LaunchEmitter::emitLaunch(Emitter &e, Launch &launch) {
   MutableArrayRef<Step> tasks = launch.body;
   while (tasks[0].getIf<Upload>())
-    emitUpload(e, outer, std::get<Upload>(tasks.consume_front()));
+    emitUpload(e, std::get<Upload>(tasks.consume_front()));
 
   auto b = OpBuilder::atBlockEnd(device->getBody());
   auto function = func::FuncOp::create(
       b, e.getLoc(), "kernel" + std::to_string(kernels.size()),
       b.getFunctionType({}, {}));
   Block &entry = *function.addEntryBlock();
-  Parameters parameters(*this, entry, e, outer);
-  Device d(e.getContext(), target, parameters);
+  Parameters parameters(*this, entry, e);
+  Device d(e.getContext(), target, &parameters);
   d.setInsertionPointToStart(&entry);
 
-  // The tasks take the blocks in turn.
+  // Each task has a range of the blocks, which it counts from 0.
   const Extent block = d.getBlock();
   Extent blocks = 0;
   Footprint footprint = getTask(tasks[0]).footprint;
@@ -158,13 +147,11 @@ void LaunchEmitter::emitLaunch(Emitter &e, Emitter::Environment &outer,
   for (Step &step : tasks) {
     const Task &task = getTask(step);
     const Extent own = d.name(d.emit(block - blocks));
-    Value number = d.emit(own);
     if (tasks.size() == 1)
       emitTask(d, step, own);
     else
-      d.branch(
-          d.compare(arith::CmpIPredicate::ult, number, d.emit(task.blocks)),
-          [&] { emitTask(d, step, own); });
+      d.branch(d.emit(own).is(Cmp::ult, d.emit(task.blocks)),
+               [&] { emitTask(d, step, own); });
     blocks += task.blocks;
     footprint.cooperating += task.footprint.cooperating;
     footprint.sharedBytes =
@@ -176,21 +163,20 @@ void LaunchEmitter::emitLaunch(Emitter &e, Emitter::Environment &outer,
   if (!arguments)
     arguments = e.allocate(e.getI64Type(), RNNC_GPU_MAX_PARAMETERS);
   for (auto [index, operand] : llvm::enumerate(parameters.operands))
-    e.storeTo(getField(e, arguments, index), operand);
+    e.storeTo(e.getField(arguments, index), operand);
   Value kernel = e.integer(addKernel(function, footprint), e.getI64Type());
-  callRuntime(e, outer, "rnnc_gpu_launch_v1",
+  callRuntime(e, "rnnc_gpu_launch_v1",
               {kernel, e.resize(e.emit(blocks), e.getI64Type()), arguments});
 }
 
-void LaunchEmitter::emitCalls(Emitter &e, Emitter::Environment &outer,
-                              Steps &steps) {
+void LaunchEmitter::emitCalls(Emitter &e, Steps &steps) {
   for (Step &step : steps)
     if (auto *launch = step.getIf<Launch>())
-      emitLaunch(e, outer, *launch);
+      emitLaunch(e, *launch);
     else if (auto *upload = step.getIf<Upload>())
-      emitUpload(e, outer, *upload);
+      emitUpload(e, *upload);
     else
-      emitControl(e, step, [&](Steps &body) { emitCalls(e, outer, body); });
+      emitControl(e, step, [&](Steps &body) { emitCalls(e, body); });
 }
 
 LogicalResult LaunchEmitter::checkKernels() const {

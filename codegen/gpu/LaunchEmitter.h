@@ -26,8 +26,7 @@ class LaunchEmitter : public ModuleEmitter {
 public:
   LaunchEmitter(Plan &plan, const Target &target);
 
-  void emitCalls(Emitter &e, Emitter::Environment &outer,
-                 Steps &steps) override;
+  void emitCalls(Emitter &e, Steps &steps) override;
   /// Refuses a kernel that has more parameters than a launch can pass.
   LogicalResult checkKernels() const;
 
@@ -42,12 +41,10 @@ private:
   class Parameters;
 
   Value getDeviceAddress(Emitter &e, Buffer *buffer);
-  void callRuntime(Emitter &e, Emitter::Environment &outer, StringRef name,
-                   ValueRange rest);
-  void emitUpload(Emitter &e, Emitter::Environment &outer,
-                  const Upload &upload);
+  void callRuntime(Emitter &e, StringRef name, ValueRange rest);
+  void emitUpload(Emitter &e, const Upload &upload);
   size_t addKernel(func::FuncOp function, const Footprint &footprint);
-  void emitLaunch(Emitter &e, Emitter::Environment &outer, Launch &launch);
+  void emitLaunch(Emitter &e, Launch &launch);
 
   OwningOpRef<ModuleOp> device;
   SmallVector<func::FuncOp, 0> functions;

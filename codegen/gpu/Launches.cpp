@@ -34,78 +34,69 @@ struct PlacedTask {
 /// Puts a step under the condition of a branch or a comparison.
 using Guard = std::function<Step(Step)>;
 
-/// What all the lists of one plan's launches have in common.
+/// Turns lists of steps into those of the host. Each task joins the earliest
+/// launch that follows all which it depends on, so the two directions of a
+/// layer, or its input product and the copies of its state, share launches.
 struct LaunchPlanner {
-  Steps schedule(Steps steps, ArrayRef<Guard> guards = {});
+  Steps schedule(Steps block);
   void noteScan(Tier tier, const std::string &text);
-
-  Plan &plan;
-  const Target &target;
-  const Guess guess{plan};
-  /// The scans of an empty chunk are among the model's own, and are not noted
-  /// twice.
-  bool notesScans = true;
-};
-
-/// Fills one list of the host's steps. Each task joins the earliest launch that
-/// follows all which it depends on, so the two directions of a layer, or its
-/// input product and the copies of its state, share launches.
-class LaunchList {
-public:
-  LaunchList(LaunchPlanner &planner, ArrayRef<Guard> guards)
-      : planner(planner), guess(planner.guess), gpu(*planner.target.gpu),
-        guards(guards) {}
-
   void addBlock(Steps &block);
-
-  Steps steps;
-
-private:
   void add(Step &step);
   void addGuarded(Guard guard, Steps &block);
   void addScan(Step &step);
   void addTask(std::shared_ptr<Task> task, Step &step, bool writesOnce = false);
   bool hasRoom(ArrayRef<PlacedTask> launch, const Task &task) const;
 
-  LaunchPlanner &planner;
-  const Guess &guess;
-  const Gpu &gpu;
-  SmallVector<Guard, 1> guards;
+  Plan &plan;
+  const Target &target;
+  const Gpu &gpu = *target.gpu;
+  const Guess guess{plan};
+  /// The scans of an empty chunk are among the model's own, and are not noted
+  /// twice.
+  bool notesScans = true;
+
+  /// The list that is being filled, and the conditions that it lies under.
+  Steps steps = {};
+  SmallVector<Guard, 1> guards = {};
   /// The tasks of each launch since the last step that is not one.
-  std::vector<std::vector<PlacedTask>> open;
+  std::vector<std::vector<PlacedTask>> open = {};
   unsigned operation = 0;
 };
 } // namespace
 
-Steps LaunchPlanner::schedule(Steps steps, ArrayRef<Guard> guards) {
-  LaunchList list(*this, guards);
-  list.addBlock(steps);
-  return std::move(list.steps);
+/// The body of a scan is scheduled while the list around it is being filled. No
+/// later task may join a launch from before that scan.
+Steps LaunchPlanner::schedule(Steps block) {
+  Steps outer = std::exchange(steps, {});
+  open.clear();
+  addBlock(block);
+  open.clear();
+  return std::exchange(steps, std::move(outer));
 }
 
 void LaunchPlanner::noteScan(Tier tier, const std::string &text) {
   if (!notesScans)
     return;
   plan.gpuScans.push_back(text);
-  if (const Tier wanted = target.gpu->tier.value_or(tier); wanted != tier)
+  if (const Tier wanted = gpu.tier.value_or(tier); wanted != tier)
     emitWarning(plan.location, "a scan does not fit the tier ")
         << getName(wanted) << ", and runs as " << text;
 }
 
-void LaunchList::addBlock(Steps &block) {
+void LaunchPlanner::addBlock(Steps &block) {
   for (Step &step : block) {
     ++operation;
     add(step);
   }
 }
 
-void LaunchList::addGuarded(Guard guard, Steps &block) {
+void LaunchPlanner::addGuarded(Guard guard, Steps &block) {
   guards.push_back(std::move(guard));
   addBlock(block);
   guards.pop_back();
 }
 
-void LaunchList::add(Step &step) {
+void LaunchPlanner::add(Step &step) {
   auto *group = step.getIf<Group>();
   // The steps after a guarded scan need its count, which only the device has.
   const bool stopsItself =
@@ -113,8 +104,7 @@ void LaunchList::add(Step &step) {
   if (auto *kernel = step.getIf<Kernel>()) {
     if (llvm::is_contained(kernel->shape, 0))
       return;
-    std::shared_ptr<Task> product =
-        makeProductTask(*kernel, guess, planner.target);
+    std::shared_ptr<Task> product = makeProductTask(*kernel, guess, target);
     addTask(product ? product : makeSpreadTask(step, guess, gpu), step,
             /*writesOnce=*/true);
   } else if (auto *branch = step.getIf<Branch>()) {
@@ -140,7 +130,7 @@ void LaunchList::add(Step &step) {
       add(inner);
   } else {
     if (stopsItself)
-      planner.noteScan(Tier::Block, "block, from global memory");
+      noteScan(Tier::Block, "block, from global memory");
     addTask(needsNoBarrier(step) ? makeSpreadTask(step, guess, gpu)
                                  : makeBlockTask(step, guess),
             step);
@@ -152,41 +142,35 @@ static int64_t estimateGainOfLaunches(Step &step, const Guess &guess) {
   int64_t gain = 0;
   if (auto *kernel = step.getIf<Kernel>()) {
     Extent terms = 1;
-    for (const Kernel::Sum &sum : kernel->sums)
-      for (const Kernel::Term &term : sum.terms)
-        terms += product(term.depth);
+    for (const Kernel::Term &term : getTerms(*kernel))
+      terms += product(term.depth);
     gain = guess(terms * product(kernel->shape)) - kWorkPerLaunch;
   }
-  step.forEachBody([&](Steps &body) {
-    for (Step &inner : body)
-      gain += estimateGainOfLaunches(inner, guess);
-  });
+  step.forEachChild(
+      [&](Step &inner) { gain += estimateGainOfLaunches(inner, guess); });
   return gain;
 }
 
-void LaunchList::addScan(Step &step) {
+void LaunchPlanner::addScan(Step &step) {
   Scan &scan = std::get<Scan>(step);
   std::optional<Cell> cell = Cell::of(scan);
   if (const auto layout = cell ? chooseResidency(*cell, gpu) : std::nullopt) {
-    planner.noteScan(
-        layout->tier,
-        llvm::formatv("{0}, {1} x {2} threads for each {3} of the batch",
-                      getName(layout->tier), layout->blocks, layout->threads,
-                      layout->rows));
-    return addTask(
-        makeResidentTask(std::move(*cell), *layout, gpu, planner.plan), step,
-        /*writesOnce=*/true);
+    noteScan(layout->tier,
+             llvm::formatv("{0}, {1} x {2} threads for each {3} of the batch",
+                           getName(layout->tier), layout->blocks,
+                           layout->threads, layout->rows));
+    return addTask(makeResidentTask(std::move(*cell), *layout, gpu, plan), step,
+                   /*writesOnce=*/true);
   }
   if (gpu.tier == Tier::Block || (gpu.tier != Tier::Tiled && !cell &&
                                   estimateGainOfLaunches(step, guess) <= 0)) {
-    planner.noteScan(Tier::Block, "block, from global memory");
+    noteScan(Tier::Block, "block, from global memory");
     return addTask(makeBlockTask(step, guess), step, /*writesOnce=*/true);
   }
-  planner.noteScan(Tier::Tiled, "tiled, with launches for each step");
+  noteScan(Tier::Tiled, "tiled, with launches for each step");
   llvm::append_range(scan.body, std::exchange(scan.hold, {}));
-  scan.body = planner.schedule(std::move(scan.body), guards);
+  scan.body = schedule(std::move(scan.body));
   steps.push_back(std::move(step));
-  open.clear();
 }
 
 /// The multiprocessors that the task cannot do without.
@@ -218,7 +202,8 @@ static void shareMultiprocessors(ArrayRef<PlacedTask> launch, const Gpu &gpu) {
   }
 }
 
-bool LaunchList::hasRoom(ArrayRef<PlacedTask> launch, const Task &task) const {
+bool LaunchPlanner::hasRoom(ArrayRef<PlacedTask> launch,
+                            const Task &task) const {
   auto getKind = [](const Footprint &of) {
     return std::tuple(of.threads, of.cluster, of.cooperating > 0,
                       of.isResident);
@@ -228,14 +213,13 @@ bool LaunchList::hasRoom(ArrayRef<PlacedTask> launch, const Task &task) const {
          countReserved(launch) + countReserved(task) <= gpu.multiprocessors;
 }
 
-void LaunchList::addTask(std::shared_ptr<Task> task, Step &step,
-                         bool writesOnce) {
+void LaunchPlanner::addTask(std::shared_ptr<Task> task, Step &step,
+                            bool writesOnce) {
   Step guarded = Group{{std::move(step)}};
   guarded.schedule = task;
   for (const Guard &guard : llvm::reverse(guards))
     guarded = guard(std::move(guarded));
   PlacedTask own{task.get(), Effects(guarded), writesOnce ? operation : 0};
-  Plan &plan = planner.plan;
   if (!plan.status && (own.effects.mayFail || own.effects.readsStatus))
     plan.status =
         plan.allocate(Builder(plan.location.getContext()).getI8Type(), {4})

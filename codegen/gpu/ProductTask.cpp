@@ -64,14 +64,12 @@ public:
                         blocks, kTileSide * threadRows,
                         kTileSide * threadColumns, getSlabDepth());
   }
-  void emit(Device &d, Step &, const Extent &block,
-            const Extent &) const override {
+  void emit(Device &d, Step &, const Extent &block) const override {
     d.branch(d.isBelow(block, countTiles()), [&] { emitTile(d, block); });
   }
 
 private:
   Extent countTiles() const { return product(getTileGrid()); }
-  int64_t getSharedBytes() const;
   void emitTile(Device &d, const Extent &tile) const;
 
   /// Where one thread's share of a slab comes from and goes to.
@@ -155,7 +153,11 @@ void TiledProduct::chooseTile(const Guess &guess, const Gpu &gpu) {
     }
   }
   std::tie(std::ignore, threadRows, threadColumns) = *best;
-  footprint.sharedBytes = getSharedBytes();
+  for (const TermGroup &factor : factors) {
+    const SlabSide right = getSides(factor).second;
+    const int64_t words = right.start + right.getPitch() * getSlabDepth();
+    footprint.sharedBytes = std::max(footprint.sharedBytes, words * 4);
+  }
   blocks = Extent::max(countTiles(), 1);
 }
 
@@ -165,15 +167,6 @@ TiledProduct::getSides(const TermGroup &factor) const {
   return {left,
           {left.getPitch() * getSlabDepth(),
            threadColumns * static_cast<int64_t>(factor.members.size())}};
-}
-
-int64_t TiledProduct::getSharedBytes() const {
-  int64_t words = 0;
-  for (const TermGroup &factor : factors) {
-    const SlabSide right = getSides(factor).second;
-    words = std::max(words, right.start + right.getPitch() * getSlabDepth());
-  }
-  return words * 4;
 }
 
 SmallVector<TiledProduct::Fetch>
@@ -192,7 +185,7 @@ TiledProduct::listFetches(Device &d, const TermGroup &factor,
     for (int64_t start = 0; start < getSlabDepth(); start += kTileSide) {
       const Extent term = (alongDepth ? fast : slow) + start;
       fetches.push_back(
-          {locate(ref, position), term, side.getWord(term, thread, slot)});
+          {ref.locate(position), term, side.getWord(term, thread, slot)});
     }
   };
   const auto [left, right] = getSides(factor);
@@ -213,6 +206,9 @@ void TiledProduct::multiplySlab(Device &d, const TermGroup &factor,
   std::tie(row, column) = d.divide(d.getThread(), kTileSide);
   const std::pair<SlabSide, SlabSide> sides = getSides(factor);
   auto multiply = [&](const Extent &term, MutableArrayRef<Value> carried) {
+    // With no loop around it, an unrolled slab draws its loads up, and spills.
+    if (product(factor.depth).staticOr(INT64_MAX) <= getSlabDepth())
+      d.keepRolled(term);
     auto read = [&](const SlabSide &side, const Extent &thread) {
       SmallVector<Value> elements;
       for (int64_t slot = 0; slot < side.slots; slot += side.getWidth()) {
@@ -234,15 +230,7 @@ void TiledProduct::multiplySlab(Device &d, const TermGroup &factor,
       }
     }
   };
-  // With no loop around it, an unrolled slab draws its loads up, and spills.
-  const bool isAlone =
-      product(factor.depth).staticOr(INT64_MAX) <= getSlabDepth();
-  d.loop(0, getSlabDepth(), 1, totals,
-         [&](const Extent &term, MutableArrayRef<Value> carried) {
-           if (isAlone)
-             d.keepRolled(term);
-           multiply(term, carried);
-         });
+  d.loop(0, getSlabDepth(), 1, totals, multiply);
 }
 
 void TiledProduct::accumulate(Device &d, const TermGroup &factor,
@@ -267,10 +255,9 @@ void TiledProduct::accumulate(Device &d, const TermGroup &factor,
            for (auto [to, loaded] :
                 llvm::zip(fetches, carried.drop_front(count))) {
              Value value = loaded;
-             if (depth.staticOr(1) % getSlabDepth() != 0) {
-               Value isInside = d.isBelow(start + to.term, depth);
-               value = arith::SelectOp::create(d, isInside, value, d.getZero());
-             }
+             if (depth.staticOr(1) % getSlabDepth() != 0)
+               value =
+                   d.isBelow(start + to.term, depth).select(value, d.getZero());
              d.storeFloats(d.getShared(to.word), value);
            }
            d.barrier();
@@ -296,8 +283,8 @@ void TiledProduct::emitTile(Device &d, const Extent &tile) const {
     const Extent row = origin.row + down + cell / threadColumns * kTileSide;
     const Extent column =
         origin.column + across + cell % threadColumns * kTileSide;
-    Value hasRow = d.isBelow(row, rows.getSize());
-    d.branch(d.both(hasRow, d.isBelow(column, columns.getSize())), [&] {
+    const Integer hasRow = d.isBelow(row, rows.getSize());
+    d.branch(hasRow & d.isBelow(column, columns.getSize()), [&] {
       Shape position = origin.position;
       rows.place(d, row, position);
       columns.place(d, column, position);

@@ -18,23 +18,23 @@ constexpr StringLiteral kKernelPipeline =
 /// The first version with all that clusters need. It takes a CUDA 12.0 driver.
 constexpr StringLiteral kPtxVersion = "+ptx80";
 
-PtxBackend::PtxBackend(const Gpu &gpu) {
+static std::unique_ptr<llvm::TargetMachine> makePtxMachine(const Gpu &gpu) {
   LLVMInitializeNVPTXTargetInfo();
   LLVMInitializeNVPTXTarget();
   LLVMInitializeNVPTXTargetMC();
   LLVMInitializeNVPTXAsmPrinter();
   const llvm::Triple triple("nvptx64-nvidia-cuda");
   std::string unused;
-  machine.reset(llvm::TargetRegistry::lookupTarget(triple, unused)
-                    ->createTargetMachine(
-                        triple, "sm_" + std::to_string(gpu.capability),
-                        kPtxVersion, llvm::TargetOptions(), std::nullopt));
+  const llvm::Target *nvptx =
+      llvm::TargetRegistry::lookupTarget(triple, unused);
+  return std::unique_ptr<llvm::TargetMachine>(nvptx->createTargetMachine(
+      triple, "sm_" + std::to_string(gpu.capability), kPtxVersion,
+      llvm::TargetOptions(), std::nullopt));
 }
 
-PtxBackend::~PtxBackend() = default;
-
-void PtxBackend::optimize(llvm::Module &module,
-                          ArrayRef<GpuKernel> kernels) const {
+void optimizeKernels(llvm::Module &module, ArrayRef<GpuKernel> kernels,
+                     const Gpu &gpu) {
+  const std::unique_ptr<llvm::TargetMachine> machine = makePtxMachine(gpu);
   module.setTargetTriple(machine->getTargetTriple());
   module.setDataLayout(machine->createDataLayout());
   for (const GpuKernel &kernel : kernels) {
@@ -50,9 +50,9 @@ void PtxBackend::optimize(llvm::Module &module,
   runPipeline(*machine, module, kKernelPipeline);
 }
 
-std::string PtxBackend::emitPtx(const llvm::Module &module) const {
+std::string emitPtx(const llvm::Module &module, const Gpu &gpu) {
   const SmallVector<char, 0> text =
-      emitFile(*machine, *llvm::CloneModule(module),
+      emitFile(*makePtxMachine(gpu), *llvm::CloneModule(module),
                llvm::CodeGenFileType::AssemblyFile);
   return {text.begin(), text.end()};
 }

@@ -68,9 +68,8 @@ static bool completeLayout(const Cell &cell, const Gpu &gpu,
         layout.messages += layout.rows * getUnits(stage);
       }
     }
-    for (const Kernel::Sum &sum : stage.sums)
-      for (const Kernel::Term &term : sum.terms)
-        quads += layout.countQuads(term);
+    for (const Kernel::Term &term : getTerms(stage))
+      quads += layout.countQuads(term);
   }
   // A block that sent nothing could fall two steps behind, and miss a message.
   const int64_t paced = widestPublished ? widestPublished : widest;
@@ -112,9 +111,8 @@ static double estimateStep(const Cell &cell, const Residency &layout) {
   double latency = 0, issued = 0, sharedLoads = 0;
   for (const Kernel &stage : cell.stages) {
     double quads = 0;
-    for (const Kernel::Sum &sum : stage.sums)
-      for (const Kernel::Term &term : sum.terms)
-        quads += layout.countQuads(term);
+    for (const Kernel::Term &term : getTerms(stage))
+      quads += layout.countQuads(term);
     const double sums = stage.sums.size();
     latency += kStageCycles + (sums ? levels * kShuffleCycles : 0);
     issued += quads * kQuad * layout.rows + 4 * sums * (layout.rows + levels) +
@@ -156,9 +154,8 @@ static double estimateResident(const Cell &cell, const Gpu &gpu,
 static double estimateTiled(const Cell &cell, const Gpu &gpu, int64_t batch) {
   double weights = 0;
   for (const Kernel &stage : cell.stages)
-    for (const Kernel::Sum &sum : stage.sums)
-      for (const Kernel::Term &term : sum.terms)
-        weights += 1.0 * getUnits(stage) * term.depth[0].getStatic();
+    for (const Kernel::Term &term : getTerms(stage))
+      weights += 1.0 * getUnits(stage) * term.depth[0].getStatic();
   return kLaunchCycles * (cell.stages.size() + (cell.lengths ? 1 : 0)) +
          weights * (batch / kTiledMultiplyAdds + 1 / kTiledWeights) /
              gpu.multiprocessors;

@@ -39,7 +39,7 @@ private:
   /// stage or of the block's share.
   struct Unit {
     Extent index, inShare;
-    Value exists;
+    Integer exists;
   };
   /// An element of global memory that an epilogue reads.
   struct Operand {
@@ -79,7 +79,7 @@ private:
   Extent thread, gang, rank, lane;
   /// After the sums, a lane has one row, and is one of the copies of it.
   Extent row, copy;
-  SmallVector<Unit> units;
+  SmallVector<Unit, 0> units;
   DenseMap<const Kernel::Term *, SmallVector<Quad, 0>> weights;
 
   /// The group's first sequence and this lane's, and the steps before the

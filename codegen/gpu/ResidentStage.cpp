@@ -25,7 +25,7 @@ Value ResidentEmitter::getMailbox(const Extent &message, const Extent &peer) {
 void ResidentEmitter::send(const Extent &message, const Unit &unit,
                            Value value) {
   const int64_t mailboxes = layout.tier == Tier::Cluster ? layout.blocks : 1;
-  d.branch(d.both(unit.exists, d.isBelow(copy, mailboxes)), [&] {
+  d.branch(unit.exists & d.isBelow(copy, mailboxes), [&] {
     for (int64_t first = 0; first < mailboxes;
          first += layout.lanes / layout.rows)
       d.send(getMailbox(message, copy + first), value, tag, layout.tier);
@@ -100,11 +100,11 @@ Value ResidentEmitter::addAcrossLanes(SmallVector<Value> rows) {
       rows[0] = arith::AddFOp::create(d, rows[0], d.shuffle(rows[0], mask));
       continue;
     }
-    Value isLower = d.isBelow(d.divide(lane, 2 * mask).second, mask);
+    const Integer isLower = d.isBelow(d.divide(lane, 2 * mask).second, mask);
     for (size_t index = 0; index < half; ++index) {
       Value lower = rows[index], upper = rows[index + half];
-      Value kept = arith::SelectOp::create(d, isLower, lower, upper);
-      Value given = arith::SelectOp::create(d, isLower, upper, lower);
+      Value kept = isLower.select(lower, upper);
+      Value given = isLower.select(upper, lower);
       rows[index] = arith::AddFOp::create(d, kept, d.shuffle(given, mask));
     }
     rows.truncate(half);
@@ -119,9 +119,8 @@ SmallVector<Value> ResidentEmitter::multiply(const Kernel &stage) {
       kResidentChains / std::max<int64_t>(sums * layout.rows, 1), 1);
   SmallVector<Value> totals(sums * layout.rows * parts, d.getZero());
   int64_t quads = 0;
-  for (const Kernel::Sum &sum : stage.sums)
-    for (const Kernel::Term &term : sum.terms)
-      quads = std::max(quads, layout.countQuads(term));
+  for (const Kernel::Term &term : getTerms(stage))
+    quads = std::max(quads, layout.countQuads(term));
 
   // The gates read the same vectors; those loads merge later.
   for (int64_t quad = 0; quad < quads; ++quad) {
@@ -192,7 +191,7 @@ void ResidentEmitter::runStage(const Kernel &stage, const Unit &unit,
     sent.emplace_back(&output.ref, message);
     message += layout.rows * getUnits(stage);
   }
-  d.branch(d.both(unit.exists, d.isBelow(copy, 1)), [&] {
+  d.branch(unit.exists & d.isBelow(copy, 1), [&] {
     for (const auto &[ref, value] : kept)
       if (cell.findLocal(*ref))
         d.storeFloats(d.getShared(getWord(*ref, row, unit.index)), value);

@@ -20,8 +20,8 @@ void ResidentEmitter::findUnits() {
   for (const Kernel &stage : cell.stages) {
     const int64_t share = layout.getShare(getUnits(stage));
     const Extent index = rank * share + d.clamp(place, share);
-    Value isOwn = d.isBelow(place, share);
-    Value exists = d.both(isOwn, d.isBelow(index, getUnits(stage)));
+    const Integer isOwn = d.isBelow(place, share);
+    const Integer exists = isOwn & d.isBelow(index, getUnits(stage));
     units.push_back({d.clamp(index, getUnits(stage)), index, exists});
   }
 }
@@ -36,12 +36,9 @@ Value ResidentEmitter::loadQuad(const Kernel::Term &term, int64_t quad,
   for (int64_t index = 0; index < kQuad; ++index) {
     const Extent at = (lane + quad * layout.lanes) * kQuad + index;
     Value element = loadOne(isWhole ? at : d.clamp(at, depth));
-    if (!isWhole) {
-      Value isInside = d.isBelow(at, depth);
-      element = arith::SelectOp::create(d, isInside, element, d.getZero());
-    }
-    result = vector::InsertOp::create(
-        d, vector::ExtractOp::create(d, element, int64_t{0}), result, index);
+    if (!isWhole)
+      element = d.isBelow(at, depth).select(element, d.getZero());
+    result = vector::InsertOp::create(d, getLane(d, element), result, index);
   }
   return result;
 }
@@ -62,27 +59,25 @@ void ResidentEmitter::loadWeights() {
       (layout.mailboxStart - layout.weightsStart) / (kQuad * layout.threads);
   int64_t count = 0;
   for (auto [stage, unit] : llvm::zip(cell.stages, units)) {
-    for (const Kernel::Sum &sum : stage.sums) {
-      for (const Kernel::Term &term : sum.terms) {
-        const Ref source = locate(term.rhs, {0, unit.index});
-        for (int64_t quad = 0; quad < layout.countQuads(term); ++quad) {
-          Quad &home = weights[&term].emplace_back();
-          if (source.buffer->kind == Buffer::Kind::Constant &&
-              isOneVector(term, term.rhs, term.rhs.layout.offset, quad))
-            home.vector = d.loadFloats(
-                d.getAddress(source.at((lane + quad * layout.lanes) * kQuad)),
-                kQuad);
-          else
-            home.vector = loadQuad(term, quad, [&](const Extent &at) {
-              return d.loadAt(source, at);
-            });
-          const int64_t slot = count++;
-          if (slot >= slots)
-            continue;
-          home.word =
-              (thread + slot * layout.threads) * kQuad + layout.weightsStart;
-          d.storeFloats(d.getShared(home.word), std::exchange(home.vector, {}));
-        }
+    for (const Kernel::Term &term : getTerms(stage)) {
+      const Ref source = term.rhs.locate({0, unit.index});
+      for (int64_t quad = 0; quad < layout.countQuads(term); ++quad) {
+        Quad &home = weights[&term].emplace_back();
+        if (source.buffer->kind == Buffer::Kind::Constant &&
+            isOneVector(term, term.rhs, term.rhs.layout.offset, quad))
+          home.vector = d.loadFloats(
+              d.getAddress(source.at((lane + quad * layout.lanes) * kQuad)),
+              kQuad);
+        else
+          home.vector = loadQuad(term, quad, [&](const Extent &at) {
+            return d.loadAt(source, at);
+          });
+        const int64_t slot = count++;
+        if (slot >= slots)
+          continue;
+        home.word =
+            (thread + slot * layout.threads) * kQuad + layout.weightsStart;
+        d.storeFloats(d.getShared(home.word), std::exchange(home.vector, {}));
       }
     }
   }
@@ -127,8 +122,8 @@ void ResidentEmitter::moveCarries(const Extent &half, bool store) {
         return d.storeFloats(shared,
                              d.loadAt(global, {d.clamp(from, cell.batch),
                                                d.clamp(column, local.width)}));
-      Value hasColumn = d.isBelow(column, local.width);
-      d.branch(d.both(hasColumn, d.isBelow(from, cell.batch)), [&] {
+      const Integer hasColumn = d.isBelow(column, local.width);
+      d.branch(hasColumn & d.isBelow(from, cell.batch), [&] {
         d.storeAt(global, {from, column}, d.loadFloats(shared, 1));
       });
     });
@@ -178,8 +173,7 @@ void ResidentEmitter::runGroup() {
     tag = d.name(d.emit(stepsBefore + step + 1));
     mailboxHalf = d.divide(tag, 2).second;
     if (length)
-      rests =
-          d.compare(arith::CmpIPredicate::sle, length, d.emit(cell.position));
+      rests = Integer(d, length).is(Cmp::sle, d.emit(cell.position));
     nextStep = d.clamp(step + 1, cell.count);
     auto moving = llvm::make_filter_range(
         operands, [&](const Operand &one) { return cell.moves(*one.ref); });
@@ -241,12 +235,11 @@ struct ResidentTask : Task {
         layout.rows, layout.lanes, layout.quadsInRegisters * kQuad,
         footprint.sharedBytes);
   }
-  void emit(Device &d, Step &, const Extent &block,
-            const Extent &count) const override {
+  void emit(Device &d, Step &, const Extent &block) const override {
     // The first step's operands are loaded before the loop.
     d.branch(d.isBelow(0, cell.count), [&] {
       ResidentEmitter(d, cell, layout, mailbox)
-          .emit(block, *count.exactDiv(layout.blocks));
+          .emit(block, *blocks.exactDiv(layout.blocks));
     });
   }
 

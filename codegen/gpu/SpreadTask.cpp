@@ -51,15 +51,13 @@ static int64_t chooseSumLanes(const Kernel &kernel, int64_t threads,
                               const Guess &guess) {
   int64_t depth = 0;
   bool isContiguous = false;
-  for (const Kernel::Sum &sum : kernel.sums) {
-    for (const Kernel::Term &term : sum.terms) {
-      const Ref &last = term.rhs ? term.rhs : term.lhs;
-      if (!last.buffer->element.isF32())
-        return 1;
-      const Extent length = product(term.depth);
-      depth = std::max(depth, length.staticOr(kLongSum));
-      isContiguous |= last.layout.strides.back() == 1;
-    }
+  for (const Kernel::Term &term : getTerms(kernel)) {
+    const Ref &last = term.rhs ? term.rhs : term.lhs;
+    if (!last.buffer->element.isF32())
+      return 1;
+    const Extent length = product(term.depth);
+    depth = std::max(depth, length.staticOr(kLongSum));
+    isContiguous |= last.layout.strides.back() == 1;
   }
   const int64_t positions = guess(product(kernel.shape));
   int64_t lanes = 1;
@@ -113,10 +111,8 @@ static void chooseSharers(Step &step, int64_t capacity, const Guess &guess) {
     for (Step &inner : body)
       chooseSharers(inner, 0, guess);
   } else {
-    step.forEachBody([&](Steps &body) {
-      for (Step &inner : body)
-        chooseSharers(inner, capacity, guess);
-    });
+    step.forEachChild(
+        [&](Step &inner) { chooseSharers(inner, capacity, guess); });
   }
 }
 
@@ -134,9 +130,8 @@ static Extent countUsefulThreads(Step &step, int64_t capacity) {
   if (auto *loop = step.getIf<Loop>())
     return limit(getNestShape(getLoopNest(*loop)));
   Extent most = 1;
-  step.forEachBody([&](Steps &body) {
-    for (Step &inner : body)
-      most = Extent::max(most, countUsefulThreads(inner, capacity));
+  step.forEachChild([&](Step &inner) {
+    most = Extent::max(most, countUsefulThreads(inner, capacity));
   });
   return most;
 }
@@ -145,10 +140,8 @@ static Extent countUsefulThreads(Step &step, int64_t capacity) {
 static void loopUnsigned(Device &d, const Extent &begin, Extent end,
                          const Extent &stride, MutableArrayRef<Value> carried,
                          Emitter::CarryingBody body) {
-  if (!end.isStatic()) {
-    Value zero = d.emit(0);
-    end = d.name(arith::MaxSIOp::create(d, d.emit(end), zero));
-  }
+  if (!end.isStatic())
+    end = d.name(d.emit(end).max(0));
   d.loop(begin, end, stride, carried,
          [&](const Extent &counter, MutableArrayRef<Value> values) {
            if (scf::ForOp loop = scf::getForInductionVarOwner(d.emit(counter)))
@@ -159,16 +152,10 @@ static void loopUnsigned(Device &d, const Extent &begin, Extent end,
 
 namespace {
 /// Some threads, which are all at the same point of the program.
-class Crew {
-public:
-  Crew(Device &d, Extent member, Extent size)
-      : d(d), member(std::move(member)), size(std::move(size)) {}
-
+struct Crew {
   void spread(Step &step);
   /// For a crew that is one whole block.
   void runInOrder(Step &step);
-
-private:
   void spreadKernel(const Kernel &kernel, int64_t lanes);
   void spreadLoop(Loop &outer, int64_t width);
   SmallVector<Value> addTerms(const Kernel &kernel, ArrayRef<Extent> position,
@@ -209,9 +196,8 @@ SmallVector<Value> Crew::addTerms(const Kernel &kernel,
             total =
                 vector::FMAOp::create(d, lhs, d.loadAt(term.rhs, at), total);
           else
-            total = arith::AddIOp::create(
-                d, total,
-                arith::MulIOp::create(d, lhs, d.loadAt(term.rhs, at)));
+            total =
+                Integer(d, total) + Integer(d, lhs) * d.loadAt(term.rhs, at);
         }
       }
     };
@@ -237,8 +223,8 @@ void Crew::spreadKernel(const Kernel &kernel, int64_t lanes) {
     const Shape position =
         d.unflatten(start + d.clamp(first, left), kernel.shape);
     const SmallVector<Value> totals = addTerms(kernel, position, lane, lanes);
-    Value isInside = d.isBelow(first, left);
-    d.branch(d.both(isInside, d.isBelow(lane, 1)),
+    const Integer isInside = d.isBelow(first, left);
+    d.branch(isInside & d.isBelow(lane, 1),
              [&] { d.finishPosition(kernel, position, totals); });
   };
   loopUnsigned(d, 0, count, *size.exactDiv(lanes), {}, turn);
@@ -254,7 +240,7 @@ void Crew::spreadLoop(Loop &outer, int64_t width) {
     for (auto [loop, index] : llvm::zip(nest, d.unflatten(at, shape)))
       d.define(loop->counter, d.emit(index * loop->stride));
     for (Step &step : body)
-      Crew(d, place, width).spread(step);
+      Crew{d, place, width}.spread(step);
   };
   loopUnsigned(d, first, product(shape), *size.exactDiv(width), {}, turn);
 }
@@ -298,10 +284,9 @@ struct SpreadTask : Task {
   void print(raw_ostream &os) const override {
     os << "task: spread; blocks " << blocks.str() << "\n";
   }
-  void emit(Device &d, Step &step, const Extent &block,
-            const Extent &count) const override {
+  void emit(Device &d, Step &step, const Extent &block) const override {
     const Extent member = d.name(d.emit(block * kBlockThreads + d.getThread()));
-    Crew(d, member, count * kBlockThreads).spread(step);
+    Crew{d, member, blocks * kBlockThreads}.spread(step);
   }
 };
 
@@ -309,9 +294,8 @@ struct BlockTask : Task {
   void print(raw_ostream &os) const override {
     os << "task: in order, in one block\n";
   }
-  void emit(Device &d, Step &step, const Extent &,
-            const Extent &) const override {
-    Crew(d, d.getThread(), kBlockThreads).runInOrder(step);
+  void emit(Device &d, Step &step, const Extent &) const override {
+    Crew{d, d.getThread(), kBlockThreads}.runInOrder(step);
   }
 };
 } // namespace

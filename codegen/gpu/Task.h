@@ -30,9 +30,8 @@ struct Footprint {
 /// The schedule of one step on a GPU. It is stored on a group that holds only
 /// that step.
 struct Task : Schedule {
-  /// Emits what each thread does in the block with this number, of `blocks`.
-  virtual void emit(Device &d, Step &step, const Extent &block,
-                    const Extent &blocks) const = 0;
+  /// Emits what each thread does in the block with this number.
+  virtual void emit(Device &d, Step &step, const Extent &block) const = 0;
 
   Footprint footprint;
   /// At least 1, whatever the extents are.

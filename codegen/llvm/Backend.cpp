@@ -1,7 +1,5 @@
 #include "codegen/llvm/Backend.h"
 
-#include "codegen/llvm/SoftMath.h"
-#include "codegen/llvm/StackBound.h"
 #include "codegen/target/Platform.h"
 
 #include "llvm/IR/LegacyPassManager.h"
@@ -24,36 +22,29 @@ constexpr StringLiteral kPipeline =
 constexpr StringLiteral kUnwindSections[] = {
     ".eh_frame", "__eh_frame", "__compact_unwind", ".pdata", ".xdata"};
 
-llvm::Expected<Backend> Backend::create(const Target &target) {
+Backend::Backend(const Target &target) : target(target) {
   const Architecture &architecture = Architecture::of(target);
   architecture.registerBackend();
   const llvm::Triple triple(target.triple);
   std::string problem;
   const llvm::Target *backend =
       llvm::TargetRegistry::lookupTarget(triple, problem);
-  if (!backend)
-    return llvm::createStringError(problem);
   llvm::TargetOptions options;
   options.FunctionSections = options.DataSections = true;
   if (!target.fusesMultiplyAdd)
     options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
   architecture.configure(target, options);
-  Backend result;
-  result.target = target;
-  result.machine.reset(backend->createTargetMachine(
+  machine.reset(backend->createTargetMachine(
       triple, target.cpu, target.features, options,
       isBareMetal(target) || triple.isWasm() ? llvm::Reloc::Static
                                              : llvm::Reloc::PIC_));
-  return result;
 }
 
 void Backend::optimize(llvm::Module &module) const {
   module.setTargetTriple(machine->getTargetTriple());
   module.setDataLayout(machine->createDataLayout());
   expandMissingMath(module, *machine);
-  for (llvm::Function &function : module) {
-    if (function.isDeclaration())
-      continue;
+  for (llvm::Function &function : module.getFunctionDefs()) {
     function.setDoesNotThrow();
     // Keeps loops from turning into calls of memcpy and memset.
     function.addFnAttr("no-builtins");
@@ -140,7 +131,7 @@ static bool usesHelpers(const llvm::object::ObjectFile &object,
 }
 
 llvm::Expected<MachineCode> Backend::emitObject(llvm::Module &module) const {
-  const StackBound stack(module, target);
+  const FrameSizes &frames = watchFrames(module);
   MachineCode code;
   code.file =
       toBuffer(emitFile(*machine, module, llvm::CodeGenFileType::ObjectFile));
@@ -151,7 +142,8 @@ llvm::Expected<MachineCode> Backend::emitObject(llvm::Module &module) const {
   auto object = llvm::object::ObjectFile::createObjectFile(*code.file);
   if (!object)
     return object.takeError();
-  code.stackBytes = stack.getBytes(usesHelpers(**object, module));
+  code.stackBytes =
+      boundStack(module, target, frames, usesHelpers(**object, module));
   for (const llvm::object::SectionRef &section : (*object)->sections()) {
     // With the gap that the linker may leave before it.
     const uint64_t bytes =

@@ -18,7 +18,7 @@ struct MachineCode {
 
 class Backend {
 public:
-  static llvm::Expected<Backend> create(const Target &target);
+  explicit Backend(const Target &target);
 
   /// Sets the functions' attributes and cleans the code up. The kernels arrive
   /// tiled, unrolled and vectorised, so this is a short pipeline.
@@ -36,6 +36,20 @@ void runPipeline(llvm::TargetMachine &machine, llvm::Module &module,
                  StringRef pipeline);
 SmallVector<char, 0> emitFile(llvm::TargetMachine &machine,
                               llvm::Module &module, llvm::CodeGenFileType type);
+
+/// Writes out each square root, minimum, maximum and fused multiply-add that
+/// the machine has no instruction for.
+void expandMissingMath(llvm::Module &module,
+                       const llvm::TargetMachine &machine);
+
+/// The bytes of each function's frame. They are filled in while the module's
+/// machine code is made, and last as long as its context.
+using FrameSizes = DenseMap<const llvm::Function *, int64_t>;
+const FrameSizes &watchFrames(llvm::Module &module);
+/// The stack that the deepest chain of calls takes. `usesHelpers` says that the
+/// object calls the C compiler's own routines, such as those for soft floats.
+int64_t boundStack(const llvm::Module &module, const Target &target,
+                   const FrameSizes &frames, bool usesHelpers);
 
 } // namespace rnnc
 

@@ -1,4 +1,6 @@
-#include "codegen/llvm/SoftMath.h"
+// Keeps the back end from calling libm.
+
+#include "codegen/llvm/Backend.h"
 
 #include "llvm/CodeGen/TargetLowering.h"
 #include "llvm/CodeGen/TargetSubtargetInfo.h"

@@ -1,4 +1,6 @@
-#include "codegen/llvm/StackBound.h"
+// The most stack that a call into a module uses.
+
+#include "codegen/llvm/Backend.h"
 
 #include "codegen/target/Architecture.h"
 
@@ -11,31 +13,32 @@ namespace rnnc {
 /// a division of 64-bit numbers on a Cortex-M0.
 constexpr int64_t kHelperStackBytes = 160;
 
+namespace {
 /// Learns the size of each frame from the warning that it exceeds zero.
-struct StackBound::Listener : llvm::DiagnosticHandler {
-  decltype(StackBound::frames) frames;
+struct FrameListener : llvm::DiagnosticHandler {
+  FrameSizes frames;
 
   bool handleDiagnostics(const llvm::DiagnosticInfo &info) override {
     const auto *frame = dyn_cast<llvm::DiagnosticInfoStackSize>(&info);
     if (frame)
-      (*frames)[&frame->getFunction()] = frame->getStackSize();
+      frames[&frame->getFunction()] = frame->getStackSize();
     return frame;
   }
 };
+} // namespace
 
-StackBound::StackBound(llvm::Module &module, const Target &target)
-    : module(module), target(target),
-      frames(std::make_shared<decltype(frames)::element_type>()) {
+const FrameSizes &watchFrames(llvm::Module &module) {
   for (llvm::Function &function : module)
     function.addFnAttr("warn-stack-size", "0");
-  auto listener = std::make_unique<Listener>();
-  listener->frames = frames;
+  auto listener = std::make_unique<FrameListener>();
+  const FrameSizes &frames = listener->frames;
   module.getContext().setDiagnosticHandler(std::move(listener));
+  return frames;
 }
 
-int64_t StackBound::getBytes(bool usesHelpers) const {
-  const Architecture::StackRules rules =
-      Architecture::of(target).getStackRules();
+int64_t boundStack(const llvm::Module &module, const Target &target,
+                   const FrameSizes &frames, bool usesHelpers) {
+  const Architecture::StackRules &rules = Architecture::of(target).stackRules;
   DenseMap<const llvm::Function *, int64_t> depths;
   // A function that is only named, to be called by another, counts as called.
   // Nothing is recursive.
@@ -55,7 +58,7 @@ int64_t StackBound::getBytes(bool usesHelpers) const {
             0);
         return depths[&function] = rules.callBytes +
                                    arguments * target.pointerBits / 8 +
-                                   frames->lookup(&function) + below;
+                                   frames.lookup(&function) + below;
       };
   int64_t deepest = 0;
   for (const llvm::Function &function : module)

@@ -8,6 +8,11 @@ bool isKnownOnEntry(const Extent &extent) {
   return isKnown;
 }
 
+std::string getNodeName(LocationAttr origin) {
+  const NameLoc node = origin ? origin.findInstanceOf<NameLoc>() : nullptr;
+  return node ? node.getName().str() : "";
+}
+
 std::string Buffer::getName() const {
   constexpr StringLiteral kNames[] = {"input",    "output", "state", "work",
                                       "constant", "iota",   "seed",  "pool",
@@ -19,6 +24,11 @@ Ref Ref::at(const Extent &position) const {
   Ref row = advance(0, position);
   row.layout.strides.erase(row.layout.strides.begin());
   return row;
+}
+
+Ref Ref::locate(ArrayRef<Extent> position) const {
+  return position.empty() ? *this
+                          : at(position[0]).locate(position.drop_front());
 }
 
 Ref Ref::advance(unsigned axis, const Extent &count) const {

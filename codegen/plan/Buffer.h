@@ -16,6 +16,9 @@ inline bool isStepSymbol(StringRef name) { return name.starts_with("%"); }
 /// Whether the extent mentions no such symbol.
 bool isKnownOnEntry(const Extent &extent);
 
+/// The user's name for a node, as in `LSTM 'encoder'`; empty if it has none.
+std::string getNodeName(LocationAttr origin);
+
 struct Derivation;
 
 struct Buffer {
@@ -86,6 +89,8 @@ struct Ref {
   Ref view(const Access &access) const { return {buffer, layout.view(access)}; }
   /// The rest of the axes, at one position along the first.
   Ref at(const Extent &position) const;
+  /// The same, for a position along each of its first axes.
+  Ref locate(ArrayRef<Extent> position) const;
   /// The same array, starting further along an axis.
   Ref advance(unsigned axis, const Extent &count) const;
   /// The same array under a new first axis with the given stride.

@@ -6,16 +6,15 @@ namespace rnnc {
 
 static void forEachUse(Kernel &kernel,
                        function_ref<void(const ArrayUse &)> visit) {
+  const auto terms = getTerms(kernel);
   kernel.forEachRef([&](Ref &ref) {
     ArrayUse array{ref, kernel.shape, false};
     for (const Kernel::Transfer &output : kernel.outputs)
       array.isWritten |= &ref == &output.ref;
-    for (const Kernel::Sum &sum : kernel.sums) {
-      for (const Kernel::Term &term : sum.terms) {
-        array.isWritten |= &ref == &term.headStart;
-        if (&ref == &term.lhs || &ref == &term.rhs)
-          llvm::append_range(array.extents, term.depth);
-      }
+    for (const Kernel::Term &term : terms) {
+      array.isWritten |= &ref == &term.headStart;
+      if (&ref == &term.lhs || &ref == &term.rhs)
+        llvm::append_range(array.extents, term.depth);
     }
     visit(array);
   });

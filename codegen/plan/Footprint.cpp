@@ -18,12 +18,6 @@ static int64_t getLargestBytes(const Buffer &buffer, ArrayRef<Dim> dims) {
   return std::clamp<int64_t>(bytes.staticOr(0), 0, int64_t(1) << 42);
 }
 
-static std::string getOriginName(const Buffer &buffer) {
-  LocationAttr origin = buffer.origin;
-  NameLoc node = origin ? origin.findInstanceOf<NameLoc>() : nullptr;
-  return node ? node.getName().str() : "";
-}
-
 std::vector<MemoryShare> getShares(ArrayRef<const Buffer *> buffers,
                                    const Plan &plan) {
   DenseMap<const Buffer *, std::string> owners;
@@ -36,7 +30,7 @@ std::vector<MemoryShare> getShares(ArrayRef<const Buffer *> buffers,
 
   std::map<std::string, int64_t> bytes;
   for (const Buffer *buffer : buffers)
-    bytes[owners.lookup_or(buffer, getOriginName(*buffer))] +=
+    bytes[owners.lookup_or(buffer, getNodeName(buffer->origin))] +=
         getLargestBytes(*buffer, plan.interface.dims);
   std::vector<MemoryShare> shares;
   for (const auto &[owner, sum] : bytes)

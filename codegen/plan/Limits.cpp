@@ -29,9 +29,8 @@ struct CountFinder {
           return output.ref.buffer->getElementBytes() == 1;
         }))
       note(product(kernel.shape) + kLoopOvershoot);
-    for (const Kernel::Sum &sum : kernel.sums)
-      for (const Kernel::Term &term : sum.terms)
-        note(product(term.depth) + kLoopOvershoot);
+    for (const Kernel::Term &term : getTerms(kernel))
+      note(product(term.depth) + kLoopOvershoot);
   }
 
   void note(Step &step) const {

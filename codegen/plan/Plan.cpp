@@ -51,6 +51,15 @@ Ref Plan::allocate(Type element, ArrayRef<Extent> shape) {
           Layout::rowMajor(shape)};
 }
 
+Buffer *Plan::addConstant(std::vector<char> bytes, Type element,
+                          const Buffer &of) {
+  const int64_t count = bytes.size() * 8 / element.getIntOrFloatBitWidth();
+  Buffer *buffer = addBuffer({Buffer::Kind::Constant, element, {count}});
+  buffer->data = storage.emplace_back(std::move(bytes));
+  buffer->origin = of.origin;
+  return buffer;
+}
+
 SmallVector<unsigned> Plan::getBoundInputs() const {
   SmallVector<unsigned> bound;
   for (const Binding &binding : bindings)

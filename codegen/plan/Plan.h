@@ -82,6 +82,8 @@ struct Plan {
   }
   /// A dense array in the workspace.
   Ref allocate(Type element, ArrayRef<Extent> shape);
+  /// A flat constant that belongs to the same node as `of`.
+  Buffer *addConstant(std::vector<char> bytes, Type element, const Buffer &of);
   Extent newSymbol() { return Extent::symbol("%" + std::to_string(symbols++)); }
   Extent getWorkspaceBytes() const;
   /// The numbers of the inputs that decide extents, which a GPU's host reads.
@@ -103,6 +105,12 @@ private:
 /// `emptyChunk` takes the same arguments, and gives some of the same outputs.
 LogicalResult planModel(func::FuncOp model, const Target &target, Plan &plan,
                         func::FuncOp emptyChunk = {});
+
+/// Wraps each step that will be a function of its own in a group with a clock,
+/// so that the steps that later rewrites add to it count with it. It also fills
+/// in `Plan::timedLayers`, in the order in which they run. Where data can end a
+/// loop early, the multiply-adds are the most that it may do.
+void addClocks(Plan &plan);
 
 /// Finds how long each buffer lives, guards the interface against overlaps, and
 /// lays out the workspace.

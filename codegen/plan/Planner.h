@@ -47,8 +47,10 @@ private:
   Step planSort(SortOp op);
 
   // PlanScan.cpp
-  class ScanPlanner;
-  Step planScan(ScanOp scan);
+  Steps &checkLengths(ScanOp op, Scan &scan, Steps &steps);
+  Step holdFinishedSequences(ScanOp op, const Scan &scan);
+  void planCell(ScanOp op, Scan &scan);
+  Step planScan(ScanOp op);
 
   Plan &plan;
   const Target &target;

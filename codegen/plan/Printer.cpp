@@ -24,11 +24,10 @@ static std::string spell(const Ref &ref, ArrayRef<Extent> shape = {},
 
 /// The user's name for a node, as a comment that cannot break its line.
 static std::string spellOrigin(LocationAttr origin) {
-  const NameLoc node = origin ? origin.findInstanceOf<NameLoc>() : nullptr;
   std::string text;
   llvm::raw_string_ostream os(text);
-  if (node)
-    llvm::printEscapedString(node.getName(), os << " // ");
+  if (const std::string node = getNodeName(origin); !node.empty())
+    llvm::printEscapedString(node, os << " // ");
   return text;
 }
 
@@ -68,19 +67,14 @@ void PlanPrinter::printBuffers(Plan &plan) {
       continue;
     os << buffer.getName() << ": " << buffer.element
        << formatShape(buffer.shape);
-    if (buffer.kind == Buffer::Kind::Input ||
-        buffer.kind == Buffer::Kind::Output) {
-      const bool isInput = buffer.kind == Buffer::Kind::Input;
-      os << " is "
-         << (isInput ? plan.interface.inputs
-                     : plan.interface.outputs)[buffer.index]
-                .cName
-         << "\n";
-      continue;
-    }
     if (buffer.kind == Buffer::Kind::Workspace && !plan.slots.empty())
       say(" in slot {0} at {1}", buffer.slot, buffer.offset);
-    os << spellOrigin(buffer.origin) << "\n";
+    if (buffer.kind == Buffer::Kind::Input)
+      say(" is {0}\n", plan.interface.inputs[buffer.index].cName);
+    else if (buffer.kind == Buffer::Kind::Output)
+      say(" is {0}\n", plan.interface.outputs[buffer.index].cName);
+    else
+      os << spellOrigin(buffer.origin) << "\n";
   }
 }
 
@@ -203,10 +197,8 @@ void PlanPrinter::printStep(Step &step) {
                                  printList("else", branch.otherwise);
                                },
                                [&](auto &) {
-                                 step.forEachBody([&](Steps &body) {
-                                   for (Step &inner : body)
-                                     printStep(inner);
-                                 });
+                                 step.forEachChild(
+                                     [&](Step &inner) { printStep(inner); });
                                }));
   os.unindent() << "}\n";
 }

@@ -1,14 +1,15 @@
-#include "codegen/plan/Profile.h"
+// Marks the steps of a plan whose time `rnnc bench` reports.
+
+#include "codegen/plan/Plan.h"
 
 namespace rnnc {
 
 static Extent countMultiplyAdds(Step &step) {
   Extent total;
   if (auto *kernel = step.getIf<Kernel>())
-    for (const Kernel::Sum &sum : kernel->sums)
-      for (const Kernel::Term &term : sum.terms)
-        if (term.rhs)
-          total += product(kernel->shape) * product(term.depth);
+    for (const Kernel::Term &term : getTerms(*kernel))
+      if (term.rhs)
+        total += product(kernel->shape) * product(term.depth);
   step.forEachBody([&](Steps &body) {
     Extent inside;
     for (Step &inner : body)

@@ -68,18 +68,13 @@ SmallVector<Extent, 0> Step::getSymbols() {
   return symbols;
 }
 
-void Step::walk(function_ref<void(Step &)> visit) {
-  visit(*this);
-  forEachBody([&](Steps &body) {
-    for (Step &inner : body)
-      inner.walk(visit);
-  });
+void Step::forEachChild(function_ref<void(Step &)> visit) {
+  forEachBody([&](Steps &body) { llvm::for_each(body, visit); });
 }
 
-bool Step::contains(function_ref<bool(Step &)> test) {
-  bool found = false;
-  walk([&](Step &inner) { found = found || test(inner); });
-  return found;
+void Step::walk(function_ref<void(Step &)> visit) {
+  visit(*this);
+  forEachChild([&](Step &inner) { inner.walk(visit); });
 }
 
 } // namespace rnnc

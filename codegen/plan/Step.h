@@ -59,7 +59,33 @@ struct Kernel {
 
   static Kernel copy(ArrayRef<Extent> shape, const Ref &from, const Ref &to);
   void forEachRef(function_ref<void(Ref &)> visit);
+
+  /// Computes each map's entry of `values`. `apply` gives the result of one
+  /// operation of a map's body, from the operation and its operands.
+  template <typename T, typename Apply>
+  void evaluateMaps(MutableArrayRef<T> values, Apply apply) const {
+    for (Map map : maps) {
+      DenseMap<Value, T> known;
+      Block &body = *map.op.getBody();
+      for (auto [name, operand] : llvm::zip(body.getArguments(), map.operands))
+        known[name] = values[operand];
+      for (Operation &op : body.without_terminator())
+        known[op.getResult(0)] =
+            apply(&op, llvm::map_to_vector(op.getOperands(), [&](Value name) {
+              return known.at(name);
+            }));
+      values[map.value] = known.at(map.op.getYielded());
+    }
+  }
 };
+
+/// The terms of all the sums of a kernel, which may be const.
+template <typename AnyKernel> auto getTerms(AnyKernel &kernel) {
+  SmallVector<decltype(std::ref(kernel.sums[0].terms[0]))> terms;
+  for (auto &sum : kernel.sums)
+    terms.append(sum.terms.begin(), sum.terms.end());
+  return terms;
+}
 
 struct Step;
 using Steps = std::vector<Step>;
@@ -251,12 +277,12 @@ struct Step
   }
   /// Visits the lists of steps directly inside this one.
   void forEachBody(function_ref<void(Steps &)> visit);
+  /// Visits the steps in those lists.
+  void forEachChild(function_ref<void(Step &)> visit);
   /// Visits the arrays of this step, but not of those inside it.
   void forEachRef(function_ref<void(Ref &)> visit);
   /// Visits this step and all that it contains, in order.
   void walk(function_ref<void(Step &)> visit);
-  /// Whether the test holds for this step or any inside it.
-  bool contains(function_ref<bool(Step &)> test);
 
   /// The symbols that this step defines.
   SmallVector<Extent, 0> getSymbols();

@@ -88,7 +88,7 @@ void PlanVerifier::checkKernel(Kernel &kernel) {
 void PlanVerifier::checkScan(Scan &scan) {
   checkSymbols({scan.countStepsHere(), scan.count, scan.blockSteps});
   require(scan.hoisted.empty() == (scan.blockSteps == 0),
-          "a scan has blocks or hoisted steps, but not both");
+          "a scan has blocks but no hoisted steps, or the reverse");
   require(!scan.isGuarded ||
               (!scan.carries.empty() && scan.hoisted.empty() && !scan.wave),
           "a guarded scan needs a carry, and must run whole");

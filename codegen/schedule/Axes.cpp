@@ -39,17 +39,15 @@ static bool isLikelierWeights(const Buffer &one, const Buffer &other) {
 }
 
 void simplifyDepths(Kernel &kernel) {
-  for (Kernel::Sum &sum : kernel.sums) {
-    for (Kernel::Term &term : sum.terms) {
-      // Weights go on the right. They are packed in any order that suits the
-      // other factor, but to be read for packing they need strides too.
-      if (term.rhs && isLikelierWeights(*term.lhs.buffer, *term.rhs.buffer))
-        std::swap(term.lhs, term.rhs);
-      SmallVector<Ref *, 2> refs{&term.lhs};
-      if (term.rhs)
-        refs.push_back(&term.rhs);
-      simplify(term.depth, refs, kernel.shape.size(), 1);
-    }
+  for (Kernel::Term &term : getTerms(kernel)) {
+    // Weights go on the right. They are packed in any order that suits the
+    // other factor, but to be read for packing they need strides too.
+    if (term.rhs && isLikelierWeights(*term.lhs.buffer, *term.rhs.buffer))
+      std::swap(term.lhs, term.rhs);
+    SmallVector<Ref *, 2> refs{&term.lhs};
+    if (term.rhs)
+      refs.push_back(&term.rhs);
+    simplify(term.depth, refs, kernel.shape.size(), 1);
   }
 }
 

@@ -31,19 +31,17 @@ double StepCost::getCycles(Kernel kernel) const {
   };
   fix(kernel.shape);
   std::deque<Buffer> narrowed;
-  for (Kernel::Sum &sum : kernel.sums) {
-    for (Kernel::Term &term : sum.terms) {
-      fix(term.depth);
-      if (options.weights == WeightType::F32 || !term.rhs ||
-          !term.rhs.buffer->isTrained)
-        continue;
-      Builder b(term.rhs.buffer->element.getContext());
-      const unsigned together = isInt8 ? getDotShape(options.target).depth : 1;
-      term.rhs.buffer = &narrowed.emplace_back(*term.rhs.buffer);
-      term.rhs.buffer->element = b.getIntegerType(isInt8 ? 8 * together : 16);
-      term.depth.back() = term.depth.back().ceilDiv(together);
-      term.lhsScale = isInt8 ? term.lhs : Ref();
-    }
+  for (Kernel::Term &term : getTerms(kernel)) {
+    fix(term.depth);
+    if (options.weights == WeightType::F32 || !term.rhs ||
+        !term.rhs.buffer->isTrained)
+      continue;
+    Builder b(term.rhs.buffer->element.getContext());
+    const unsigned together = isInt8 ? getDotShape(options.target).depth : 1;
+    term.rhs.buffer = &narrowed.emplace_back(*term.rhs.buffer);
+    term.rhs.buffer->element = b.getIntegerType(isInt8 ? 8 * together : 16);
+    term.depth.back() = term.depth.back().ceilDiv(together);
+    term.lhsScale = isInt8 ? term.lhs : Ref();
   }
   if (llvm::is_contained(kernel.shape, 0))
     return 0;

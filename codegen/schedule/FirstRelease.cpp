@@ -26,19 +26,17 @@ double estimateAsFirstRelease(const Kernel &kernel, const Guess &guess,
   const bool isInt8 = options.weights == WeightType::Int8;
   const double shrink = isInt8 ? 4 : options.weights == WeightType::F16 ? 2 : 1;
   double products = 0, weightBytes = 0, aheadBytes = 0;
-  for (const Kernel::Sum &sum : kernel.sums) {
-    for (const Kernel::Term &term : sum.terms) {
-      products += count(kernel.shape) * count(term.depth) / target.lanes /
-                  (isInt8 ? 2 : 1);
-      for (const Ref &ref : {term.lhs, term.rhs}) {
-        if (!ref || ref.buffer->kind != Buffer::Kind::Constant)
-          continue;
-        const double bytes = count(kernel.shape, ref.layout.strides) *
-                             count(term.depth) * ref.buffer->getElementBytes() /
-                             shrink;
-        weightBytes += bytes;
-        aheadBytes += !isInt8 && readsOwnOutput(kernel, term) ? bytes : 0;
-      }
+  for (const Kernel::Term &term : getTerms(kernel)) {
+    products += count(kernel.shape) * count(term.depth) / target.lanes /
+                (isInt8 ? 2 : 1);
+    for (const Ref &ref : {term.lhs, term.rhs}) {
+      if (!ref || ref.buffer->kind != Buffer::Kind::Constant)
+        continue;
+      const double bytes = count(kernel.shape, ref.layout.strides) *
+                           count(term.depth) * ref.buffer->getElementBytes() /
+                           shrink;
+      weightBytes += bytes;
+      aheadBytes += !isInt8 && readsOwnOutput(kernel, term) ? bytes : 0;
     }
   }
 

@@ -18,7 +18,6 @@ struct FixedRange {
 
   double getSize() const { return std::max(-low, high); }
 };
-
 } // namespace
 
 /// Gives nothing for an operation that fixed point cannot do.
@@ -56,7 +55,7 @@ static bool isCellState(const Ref &ref, const Scan *cellOf) {
 /// Follows the ranges through the maps. Says whether nothing can overflow, and
 /// every sum and signal ends in an activation.
 static bool staysInRange(const Kernel &kernel, const Scan *cellOf,
-                         SizeVisitor visit = nullptr) {
+                         Fractions *fractions = nullptr) {
   SmallVector<FixedRange> values(kernel.numValues);
   for (const Kernel::Transfer &input : kernel.inputs)
     values[input.value] = {-(1 << kInputBits), 1 << kInputBits,
@@ -70,32 +69,26 @@ static bool staysInRange(const Kernel &kernel, const Scan *cellOf,
       return false;
     values[sum.value] = {-size, size, /*isRaw=*/true, saturates};
   }
-  for (Kernel::Map map : kernel.maps) {
-    DenseMap<Value, FixedRange> scalars;
-    for (auto [argument, operand] :
-         llvm::zip(map.op.getBody()->getArguments(), map.operands))
-      scalars[argument] = values[operand];
-    for (Operation &op : map.op.getBody()->without_terminator()) {
-      const auto operands = llvm::map_to_vector(
-          op.getOperands(), [&](Value operand) { return scalars.at(operand); });
-      std::optional<FixedRange> range = findRange(&op, operands);
-      if (!range || !op.getResult(0).getType().isF32() ||
-          !(range->getSize() < kLargestFixed))
-        return false;
-      scalars[op.getResult(0)] = *range;
-      if (visit)
-        visit(&op,
-              llvm::map_to_vector(operands, std::mem_fn(&FixedRange::getSize)));
-    }
-    values[map.value] = scalars.at(map.op.getYielded());
-  }
-  return llvm::none_of(kernel.outputs, [&](const Kernel::Transfer &output) {
-    return values[output.value].isRaw;
-  });
+  bool fits = true;
+  auto apply = [&](Operation *op, ArrayRef<FixedRange> operands) {
+    const std::optional<FixedRange> range = findRange(op, operands);
+    fits &= range && op->getResult(0).getType().isF32() &&
+            range->getSize() < kLargestFixed;
+    if (fractions && isa<arith::MulFOp>(op))
+      (*fractions)[op] = operands[1].getSize() <= 1;
+    return range.value_or(FixedRange());
+  };
+  kernel.evaluateMaps<FixedRange>(values, apply);
+  return fits &&
+         llvm::none_of(kernel.outputs, [&](const Kernel::Transfer &output) {
+           return values[output.value].isRaw;
+         });
 }
 
-void forEachFixedOperation(const Kernel &kernel, SizeVisitor visit) {
-  staysInRange(kernel, nullptr, visit);
+Fractions findFractions(const Kernel &kernel) {
+  Fractions fractions;
+  staysInRange(kernel, nullptr, &fractions);
+  return fractions;
 }
 
 /// Whether it is a constant, such as a bias, on which every call would fail.
@@ -113,14 +106,11 @@ static bool isBeyond(const Ref &ref, int64_t limitBits) {
 }
 
 static bool hasFixedPointOperands(const Kernel &kernel) {
-  auto isInt8 = [](const Kernel::Sum &sum) {
-    return llvm::all_of(sum.terms,
-                        [](const Kernel::Term &term) {
-                          return static_cast<bool>(term.lhsScale);
-                        }) &&
-           !isBeyond(sum.init, kTermBits);
-  };
-  return !kernel.sums.empty() && llvm::all_of(kernel.sums, isInt8) &&
+  for (const Kernel::Sum &sum : kernel.sums)
+    if (llvm::any_of(sum.terms, [](auto &term) { return !term.lhsScale; }) ||
+        isBeyond(sum.init, kTermBits))
+      return false;
+  return !kernel.sums.empty() &&
          llvm::all_of(kernel.inputs, [](const Kernel::Transfer &input) {
            return input.ref.buffer->element.isF32() &&
                   !isBeyond(input.ref, kInputBits);

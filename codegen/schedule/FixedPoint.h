@@ -23,10 +23,10 @@ constexpr int64_t kFractionBits = 16, kTermBits = 12, kInputBits = 14;
 /// overflow.
 void chooseFixedPoint(Plan &plan, const Target &target);
 
-/// Is given an operation in one of a kernel's maps, and a bound on the size of
-/// each of its operands.
-using SizeVisitor = function_ref<void(Operation *, ArrayRef<double>)>;
-void forEachFixedOperation(const Kernel &kernel, SizeVisitor visit);
+/// For each multiplication in the maps of such a kernel, the number of an
+/// operand that lies between -1 and 1.
+using Fractions = DenseMap<Operation *, unsigned>;
+Fractions findFractions(const Kernel &kernel);
 
 } // namespace rnnc
 

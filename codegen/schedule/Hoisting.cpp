@@ -58,12 +58,10 @@ static std::optional<TimeBlock> chooseTimeBlock(ArrayRef<Kernel *> cell,
       batch = getBatch(*kernel);
     const int64_t vectors =
         llvm::divideCeil(kernel->shape.back().staticOr(1), target.lanes);
-    for (const Kernel::Sum &sum : kernel->sums) {
-      for (const Kernel::Term &term : sum.terms) {
-        const int64_t weights = vectors * product(term.depth).staticOr(1);
-        allVectors += weights;
-        hoistedVectors += term.hoisted ? weights : 0;
-      }
+    for (const Kernel::Term &term : getTerms(*kernel)) {
+      const int64_t weights = vectors * product(term.depth).staticOr(1);
+      allVectors += weights;
+      hoistedVectors += term.hoisted ? weights : 0;
     }
   }
   if (!batch || *batch == 0 || totalSteps.staticOr(2) < 2)

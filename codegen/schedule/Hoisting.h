@@ -10,9 +10,9 @@ namespace rnnc {
 /// Moves the products that need no state out of each cell, so that a block of
 /// steps does them as one matrix product, which loads each weight once:
 ///
-///   body { h = tanh(W x[t] + R h) }   =>   hoisted { wx[0..48] = W x[t..t +
-///   48] }
-///                                          body { h = tanh(wx[t] + R h) }
+///   body {                         hoisted { wx[0..48] = W x[t..t + 48] }
+///     h = tanh(W x[t] + R h)  =>   body { h = tanh(wx[t] + R h) }
+///   }
 ///
 /// Blocks keep the workspace from growing with the sequence. A product stays in
 /// the cell if it is tiny, or if the batch reuses its weights well enough. On a

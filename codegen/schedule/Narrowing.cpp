@@ -57,7 +57,6 @@ private:
   SmallVector<Readers, 2> findReaders(Kernel &kernel);
   void findFamilies(Step &step);
 
-  Buffer *addConstant(std::vector<char> bytes, Type element, const Buffer &of);
   LogicalResult roundFamily(ArrayRef<Matrix *> family);
   LogicalResult round(Matrix &matrix, ArrayRef<char> shifts);
 
@@ -86,14 +85,6 @@ static Location getOrigin(const Buffer &buffer) {
                        : UnknownLoc::get(buffer.element.getContext());
 }
 
-/// The kernel's shape, with 1 along the axes that the array does not vary on.
-static Shape getOwnShape(const Kernel &kernel, const Ref &ref) {
-  Shape shape;
-  for (auto [extent, stride] : llvm::zip(kernel.shape, ref.layout.strides))
-    shape.push_back(stride == 0 ? 1 : extent);
-  return shape;
-}
-
 /// A dense layout that is broadcast along the axes of extent 1.
 static Layout getBroadcastLayout(ArrayRef<Extent> shape) {
   Layout layout = Layout::rowMajor(shape);
@@ -118,7 +109,7 @@ int64_t Narrower::getOperandLimit(int64_t depth) const {
 /// The most rows of the operand, in extents that are known on entry.
 std::optional<Shape> Narrower::boundRows(const Kernel &kernel,
                                          const Ref &lhs) const {
-  const Shape shape = limits.bound(getOwnShape(kernel, lhs));
+  const Shape shape = limits.bound(getOwnShape(kernel.shape, lhs));
   return llvm::all_of(shape, isKnownOnEntry) ? std::optional(shape)
                                              : std::nullopt;
 }
@@ -133,7 +124,7 @@ bool Narrower::suitsInt8(const Kernel &kernel, const Kernel::Term &term) const {
     return false;
   const int64_t step = std::abs(term.lhs.layout.strides.back().staticOr(0));
   bool hasUnits =
-      getOwnShape(kernel, term.rhs) == Shape(kernel.shape.size(), 1);
+      getOwnShape(kernel.shape, term.rhs) == Shape(kernel.shape.size(), 1);
   for (auto [extent, own, weights] : llvm::zip(
            kernel.shape, term.lhs.layout.strides, term.rhs.layout.strides)) {
     // Rows lie one after another, or all between two terms.
@@ -148,7 +139,7 @@ bool Narrower::suitsInt8(const Kernel &kernel, const Kernel::Term &term) const {
 
 /// Where the term finds the entry of each weight's column in a list of them.
 static Layout getColumnLayout(const Kernel &kernel, const Kernel::Term &term) {
-  Shape shape = getOwnShape(kernel, term.rhs);
+  Shape shape = getOwnShape(kernel.shape, term.rhs);
   for (auto [extent, stride] : llvm::zip(shape, term.lhs.layout.strides))
     if (stride == 0)
       extent = 1;
@@ -164,7 +155,7 @@ Matrix *Narrower::findMatrix(const Kernel &kernel, const Kernel::Term &term) {
       (type == WeightType::Int8 && !suitsInt8(kernel, term)))
     return nullptr;
   Buffer &source = *term.rhs.buffer;
-  Shape shape = getOwnShape(kernel, term.rhs);
+  Shape shape = getOwnShape(kernel.shape, term.rhs);
   llvm::append_range(shape, term.depth);
   WeightRows rows{source.data, term.rhs.layout, *tryStatic(shape), {}};
 
@@ -192,20 +183,18 @@ SmallVector<Narrower::Readers, 2> Narrower::findReaders(Kernel &kernel) {
   if (llvm::is_contained(kernel.shape, 0))
     return operands;
   simplifyDepths(kernel);
-  for (Kernel::Sum &sum : kernel.sums) {
-    for (Kernel::Term &term : sum.terms) {
-      Matrix *matrix = findMatrix(kernel, term);
-      if (!matrix)
-        continue;
-      auto *readers = llvm::find_if(operands, [&](const Readers &others) {
-        const Kernel::Term &other = *others[0].first;
-        return other.lhs == term.lhs && other.depth == term.depth &&
-               getColumnLayout(kernel, other) == getColumnLayout(kernel, term);
-      });
-      if (readers == operands.end())
-        readers = &operands.emplace_back();
-      readers->emplace_back(&term, matrix);
-    }
+  for (Kernel::Term &term : getTerms(kernel)) {
+    Matrix *matrix = findMatrix(kernel, term);
+    if (!matrix)
+      continue;
+    auto *readers = llvm::find_if(operands, [&](const Readers &others) {
+      const Kernel::Term &other = *others[0].first;
+      return other.lhs == term.lhs && other.depth == term.depth &&
+             getColumnLayout(kernel, other) == getColumnLayout(kernel, term);
+    });
+    if (readers == operands.end())
+      readers = &operands.emplace_back();
+    readers->emplace_back(&term, matrix);
   }
   return operands;
 }
@@ -216,10 +205,11 @@ static bool isCancelled(const Kernel &kernel, const Kernel::Term &term,
   auto readsInput = [](const Kernel::Term &product) {
     return product.lhs.buffer->kind == Buffer::Kind::Input;
   };
-  const Shape rows = getOwnShape(kernel, term.rhs);
+  const Shape rows = getOwnShape(kernel.shape, term.rhs);
   auto cancels = [&](const Ref &bias) {
     return isPackable(bias, kernel.shape, {}) && !rows.empty() &&
-           bias.buffer->element.isF32() && getOwnShape(kernel, bias) == rows &&
+           bias.buffer->element.isF32() &&
+           getOwnShape(kernel.shape, bias) == rows &&
            mayCancelMean({bias.buffer->data, bias.layout, *tryStatic(rows),
                           SmallVector<bool>(rows.size() - 1)},
                          readsInput(term), type);
@@ -252,20 +242,6 @@ void Narrower::findFamilies(Step &step) {
 //===----------------------------------------------------------------------===//
 // Rounding them
 //===----------------------------------------------------------------------===//
-
-Buffer *Narrower::addConstant(std::vector<char> bytes, Type element,
-                              const Buffer &of) {
-  const auto count =
-      static_cast<int64_t>(bytes.size() * 8 / element.getIntOrFloatBitWidth());
-  Buffer *buffer =
-      plan.addBuffer({Buffer::Kind::Constant,
-                      element,
-                      {count},
-                      0,
-                      plan.storage.emplace_back(std::move(bytes))});
-  buffer->origin = of.origin;
-  return buffer;
-}
 
 /// Balances and rounds the matrices, unless that would cost their accuracy.
 LogicalResult Narrower::roundFamily(ArrayRef<Matrix *> family) {
@@ -304,10 +280,11 @@ LogicalResult Narrower::roundFamily(ArrayRef<Matrix *> family) {
   Buffer *shifts = nullptr, *columns = nullptr;
   if (!found.shifts.empty()) {
     Builder b(source.element.getContext());
-    shifts = addConstant(found.shifts, b.getI8Type(), source);
+    shifts = plan.addConstant(found.shifts, b.getI8Type(), source);
     shifts->isOptional = isExternal;
-    columns = isHalf ? addConstant(found.getFactors(), b.getF32Type(), source)
-                     : shifts;
+    columns = isHalf
+                  ? plan.addConstant(found.getFactors(), b.getF32Type(), source)
+                  : shifts;
   }
   for (Matrix *matrix : family) {
     matrix->columns = columns;
@@ -348,13 +325,13 @@ LogicalResult Narrower::round(Matrix &matrix, ArrayRef<char> shifts) {
                       Layout::rowMajor(padded)};
   if (type == WeightType::F16) {
     matrix.elements =
-        addConstant(std::move(result->elements), b.getF16Type(), source);
+        plan.addConstant(std::move(result->elements), b.getF16Type(), source);
   } else {
     rounding.form = arrangeBytes(result->elements, dot);
-    matrix.elements = addConstant(std::move(result->elements),
-                                  b.getIntegerType(8 * dot.depth), source);
+    matrix.elements = plan.addConstant(std::move(result->elements),
+                                       b.getIntegerType(8 * dot.depth), source);
     matrix.scales =
-        addConstant(std::move(result->scales), b.getF32Type(), source);
+        plan.addConstant(std::move(result->scales), b.getF32Type(), source);
     padded.back() = 1;
     rounding.scales = {matrix.scales, getBroadcastLayout(padded)};
     rounding.shifts = {matrix.columns, matrix.columnLayout};
@@ -376,7 +353,7 @@ Narrower::Narrowed Narrower::quantizeOperand(const Kernel &kernel,
   Builder b(term.lhs.buffer->element.getContext());
   const int64_t depth = term.depth.back().getStatic();
   Shape room = *boundRows(kernel, term.lhs);
-  Shape shape = getOwnShape(kernel, term.lhs);
+  Shape shape = getOwnShape(kernel.shape, term.lhs);
   Narrowed result;
   result.scales = {plan.allocate(b.getF32Type(), room).buffer,
                    getBroadcastLayout(shape)};
@@ -401,7 +378,7 @@ Narrower::Narrowed Narrower::quantizeOperand(const Kernel &kernel,
 Ref Narrower::scaleOperand(const Kernel &kernel, const Kernel::Term &term,
                            const Ref &factors, Steps &before) {
   Shape room = *boundRows(kernel, term.lhs);
-  Kernel scale{getOwnShape(kernel, term.lhs), 1};
+  Kernel scale{getOwnShape(kernel.shape, term.lhs), 1};
   llvm::append_range(room, term.depth);
   llvm::append_range(scale.shape, term.depth);
   const Ref copy{plan.allocate(term.lhs.buffer->element, room).buffer,
@@ -429,7 +406,7 @@ void Narrower::narrow(const Kernel &kernel, const Readers &readers,
         operand.elements =
             columns ? scaleOperand(kernel, *term, columns, before) : term->lhs;
     }
-    Shape shape = getOwnShape(kernel, term->rhs);
+    Shape shape = getOwnShape(kernel.shape, term->rhs);
     if (type == WeightType::Int8) {
       term->lhsScale = operand.scales;
       term->rhsScale = {matrix->scales, getBroadcastLayout(shape)};

@@ -1,5 +1,7 @@
 #include "codegen/schedule/Packing.h"
 
+#include "codegen/schedule/Terms.h"
+
 #include <cmath>
 
 namespace rnnc {
@@ -57,9 +59,7 @@ SmallVector<Ref> WeightPacker::pack(ArrayRef<Ref> constants,
                                     ArrayRef<Extent> depth,
                                     const Panels &panels) {
   const Shape &varies = constants[0].layout.strides;
-  SmallVector<int64_t> extents;
-  for (auto [extent, stride] : llvm::zip(shape, varies))
-    extents.push_back(stride == 0 ? 1 : extent.getStatic());
+  SmallVector<int64_t> extents = *tryStatic(getOwnShape(shape, constants[0]));
   llvm::append_range(extents, *tryStatic(depth));
 
   const int64_t columns =
@@ -94,10 +94,10 @@ SmallVector<Ref> WeightPacker::pack(ArrayRef<Ref> constants,
   MutableArrayRef<char> bytes;
   if (isNew) {
     const Buffer &source = *constants[0].buffer;
-    bytes = plan.storage.emplace_back(size * source.getElementBytes());
-    buffer = plan.addBuffer(
-        {Buffer::Kind::Constant, source.element, {size}, 0, bytes});
-    buffer->origin = source.origin;
+    buffer =
+        plan.addConstant(std::vector<char>(size * source.getElementBytes()),
+                         source.element, source);
+    bytes = plan.storage.back();
   }
 
   SmallVector<Ref> refs;

@@ -9,8 +9,8 @@
 
 namespace rnnc {
 
-/// Adds packed weights to a plan. Equal requests share a buffer,
-/// so the steps of an unrolled scan do not multiply its weights.
+/// Adds packed weights to a plan. Equal requests share a buffer, so the steps
+/// of an unrolled scan do not each get a copy.
 class WeightPacker {
 public:
   explicit WeightPacker(Plan &plan) : plan(plan) {}

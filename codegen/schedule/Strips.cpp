@@ -134,12 +134,10 @@ static void cutIntoStrips(const Kernel &kernel, Tiling &tiling,
 /// needs what the vector unit lacks.
 static unsigned chooseLanes(const Kernel &kernel, const Target &target) {
   bool sumsDoubles = false;
-  for (const Kernel::Sum &sum : kernel.sums) {
-    for (const Kernel::Term &term : sum.terms) {
-      if (term.lhsScale)
-        return target.lanes;
-      sumsDoubles |= term.lhs.buffer->element.isF64();
-    }
+  for (const Kernel::Term &term : getTerms(kernel)) {
+    if (term.lhsScale)
+      return target.lanes;
+    sumsDoubles |= term.lhs.buffer->element.isF64();
   }
   if (target.hasPlainVectors && (sumsDoubles || kernel.keepsSubnormals))
     return 1;

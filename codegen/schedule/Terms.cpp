@@ -4,14 +4,19 @@
 
 namespace rnnc {
 
+Shape getOwnShape(ArrayRef<Extent> shape, const Ref &ref) {
+  Shape own;
+  for (auto [extent, stride] : llvm::zip(shape, ref.layout.strides))
+    own.push_back(stride == 0 ? 1 : extent);
+  return own;
+}
+
 bool isPackable(const Ref &ref, ArrayRef<Extent> shape,
                 ArrayRef<Extent> depth) {
   if (!ref || ref.buffer->kind != Buffer::Kind::Constant ||
       !ref.layout.offset.isStatic() || !tryStatic(depth))
     return false;
-  Extent elements = product(depth);
-  for (auto [extent, stride] : llvm::zip(shape, ref.layout.strides))
-    elements *= stride == 0 ? 1 : extent;
+  const Extent elements = product(depth) * product(getOwnShape(shape, ref));
   // A count of 0 may hide a run-time extent. Packing would spell out a
   // broadcast, or the overlaps of sliding windows.
   return tryStatic(ref.layout.strides) && elements.staticOr(0) > 0 &&

@@ -29,6 +29,9 @@ void simplifyAxes(Kernel &kernel);
 /// The same for the depths alone. It also puts weights on the right.
 void simplifyDepths(Kernel &kernel);
 
+/// A kernel's shape, with 1 along the axes that the array does not vary on.
+Shape getOwnShape(ArrayRef<Extent> shape, const Ref &ref);
+
 /// Whether the factor is a constant that can be stored again in another order.
 bool isPackable(const Ref &ref, ArrayRef<Extent> shape, ArrayRef<Extent> depth);
 

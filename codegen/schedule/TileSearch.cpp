@@ -36,7 +36,9 @@ public:
     for (const TiledGroup &group : tiling.groups)
       for (const TermGroup::Member &member : group.members)
         if (member.rhs)
-          weightBytes += countBytes(member.rhs, group);
+          weightBytes += guess(product(group.depth) *
+                               product(getOwnShape(kernel.shape, member.rhs))) *
+                         member.rhs.buffer->getElementBytes();
   }
   Tiling choose();
 
@@ -51,7 +53,6 @@ private:
   void chooseSweeps(const TileCost &cost);
   void tryTiles();
   bool canSumAcrossLanes() const;
-  int64_t countBytes(const Ref &ref, const TiledGroup &group) const;
   int64_t countPlaneBytes(bool weights) const;
   void chooseLoopOrder();
 
@@ -65,13 +66,6 @@ private:
   int64_t weightBytes = 0;
 };
 } // namespace
-
-int64_t TileSearch::countBytes(const Ref &ref, const TiledGroup &group) const {
-  Extent elements = product(group.depth);
-  for (auto [extent, stride] : llvm::zip(kernel.shape, ref.layout.strides))
-    elements *= stride == 0 ? 1 : extent;
-  return guess(elements) * ref.buffer->getElementBytes();
-}
 
 /// The bytes of all weights, which vary across the lanes but not the rows; or
 /// of the other factors, for one row.

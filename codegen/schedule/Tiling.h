@@ -1,11 +1,14 @@
 // The schedule of a kernel on a CPU. A kernel runs as tiles: blocks of
 // positions whose sums are in vector registers together.
 //
+// A column of tiles is a panel, and its weights are packed together. Panels of
+// one width make up a strip.
+//
 //              lane axis ->
 //             +---------+---------+---+
-//   row axis  |  tile   |  tile   |   |    A column of tiles is a panel. Its
-//      |      +---------+---------+---+    weights are packed together. Panels
-//      of v      |  tile   |  tile   |   |    one width make up a strip.
+//   row axis  |  tile   |  tile   |   |
+//      |      +---------+---------+---+
+//      v      |  tile   |  tile   |   |
 //             +---------+---------+---+
 //             |<----- strip ----->|<->|
 

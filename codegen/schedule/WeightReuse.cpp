@@ -33,14 +33,12 @@ SmallVector<Kernel::Term *> findReusableTerms(Kernel &kernel,
                                               const Target &target) {
   SmallVector<Kernel::Term *> terms;
   int64_t bytes = 0;
-  for (Kernel::Sum &sum : kernel.sums) {
-    for (Kernel::Term &term : sum.terms) {
-      if (!readsOwnOutput(kernel, term))
-        continue;
-      terms.push_back(&term);
-      bytes += (term.depth[0] * term.depth[0]).getStatic() *
-               term.rhs.buffer->getElementBytes();
-    }
+  for (Kernel::Term &term : getTerms(kernel)) {
+    if (!readsOwnOutput(kernel, term))
+      continue;
+    terms.push_back(&term);
+    bytes += (term.depth[0] * term.depth[0]).getStatic() *
+             term.rhs.buffer->getElementBytes();
   }
   terms.truncate(bytes > target.l1Bytes ? terms.size() : 0);
   return terms;

@@ -75,14 +75,13 @@ struct AArch64Extensions : Extensions {
 };
 
 struct AArch64Architecture : Architecture {
+  AArch64Architecture()
+      : Architecture("64-bit Arm", kAArch64Names, {16, 0, 8}) {}
+
   bool covers(const llvm::Triple &triple) const override {
     return triple.getArch() == llvm::Triple::aarch64 &&
            triple.getEnvironment() != llvm::Triple::GNUILP32;
   }
-
-  StringRef getDescription() const override { return "64-bit Arm"; }
-
-  ArrayRef<Name> getNames() const override { return kAArch64Names; }
 
   std::string getTripleFor(StringRef name) const override {
     const bool isCpu = name != "generic" && llvm::AArch64::parseCpu(name);
@@ -140,8 +139,6 @@ struct AArch64Architecture : Architecture {
     const llvm::Triple triple(target.triple);
     return triple.isOSLinux() && !triple.isAndroid() ? &extensions : nullptr;
   }
-
-  StackRules getStackRules() const override { return {16, 0, 8}; }
 
   SmallVector<HeaderGuard> getGuards(const Target &target) const override {
     return {getTripleGuard(target,

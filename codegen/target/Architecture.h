@@ -77,15 +77,14 @@ public:
   static const Architecture *find(const llvm::Triple &triple);
   static const Architecture &of(const Target &target);
 
+  Architecture(StringRef description, ArrayRef<Name> names, StackRules rules)
+      : description(description), names(names), stackRules(rules) {}
   virtual ~Architecture() = default;
 
   /// Readies the back end of LLVM that the family needs.
   void registerBackend() const;
 
   virtual bool covers(const llvm::Triple &triple) const = 0;
-  /// As a message names its machines, such as "64-bit x86".
-  virtual StringRef getDescription() const = 0;
-  virtual ArrayRef<Name> getNames() const = 0;
   /// The triple that a name or a CPU stands for, or nothing if it is not ours.
   virtual std::string getTripleFor(StringRef name) const = 0;
 
@@ -105,13 +104,17 @@ public:
   virtual const Extensions *getExtensions(const Target &) const {
     return nullptr;
   }
-  virtual StackRules getStackRules() const = 0;
   /// The header reports only the first that fails.
   virtual SmallVector<HeaderGuard> getGuards(const Target &target) const = 0;
   /// Whether a host of this architecture has all that the code may use.
   virtual bool isWithin(const Target &target, const Target &host) const {
     return false;
   }
+
+  /// As a message names its machines, such as "64-bit x86".
+  const StringRef description;
+  const ArrayRef<Name> names;
+  const StackRules stackRules;
 };
 
 #define RNNC_FAMILY(NAME, BACK_END)                                            \

@@ -1,7 +1,6 @@
 // 32-bit Arm: the Cortex-M cores, and Cortex-A and -R from Armv6 on.
 
-#include "codegen/target/ArmKernels.h"
-#include "codegen/target/HeliumComparisons.h"
+#include "codegen/target/Arm.h"
 
 #include "llvm/IR/Module.h"
 #include "llvm/Target/TargetOptions.h"
@@ -164,14 +163,12 @@ static void addCortexMGuards(const CpuFeatures &features,
 
 namespace {
 struct ArmArchitecture : Architecture {
+  ArmArchitecture() : Architecture("32-bit Arm", kArmNames, {8, 0, 4}) {}
+
   bool covers(const llvm::Triple &triple) const override {
     return (triple.isARM() || triple.isThumb()) && triple.isLittleEndian() &&
            triple.isOSBinFormatELF();
   }
-
-  StringRef getDescription() const override { return "32-bit Arm"; }
-
-  ArrayRef<Name> getNames() const override { return kArmNames; }
 
   std::string getTripleFor(StringRef name) const override {
     const arm::ArchKind kind = arm::parseCPUArch(name);
@@ -246,8 +243,6 @@ struct ArmArchitecture : Architecture {
     if (CpuFeatures(target).has("mve.fp"))
       guardHeliumComparisons(module);
   }
-
-  StackRules getStackRules() const override { return {8, 0, 4}; }
 
   SmallVector<HeaderGuard> getGuards(const Target &target) const override {
     const CpuFeatures features(target);

@@ -1,8 +1,11 @@
-#include "codegen/target/ArmKernels.h"
+// The micro-kernels of 32-bit Arm. They hold a little inline assembly, where
+// LLVM would otherwise run out of registers.
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "codegen/target/Arm.h"
+
+#include "ir/dialect/Integer.h"
+
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/Support/FormatVariadic.h"
 
 namespace rnnc {
@@ -18,86 +21,62 @@ static Value skipWords(ImplicitLocOpBuilder &b, Value address, Type word,
                           ArrayRef<LLVM::GEPArg>(static_cast<int32_t>(count)));
 }
 
-static Value loadWord(ImplicitLocOpBuilder &b, Value address, Type type) {
-  return LLVM::LoadOp::create(b, type, address, /*alignment=*/4);
-}
-
-static Operation *emitAssembly(ImplicitLocOpBuilder &b, TypeRange result,
-                               ValueRange arguments, StringRef text,
-                               StringRef constraints, bool hasSideEffects) {
-  return LLVM::InlineAsmOp::create(b, result, arguments, text, constraints,
-                                   hasSideEffects, /*is_align_stack=*/false,
-                                   LLVM::TailCallKind::None,
-                                   LLVM::AsmDialectAttr(), ArrayAttr());
-}
-
 /// Runs assembly whose first `count` results are wanted, as vectors of one
 /// lane.
-static SmallVector<Value> runAssembly(ImplicitLocOpBuilder &b, StringRef text,
-                                      StringRef constraints,
-                                      ArrayRef<Type> results, int64_t count,
-                                      ValueRange arguments) {
-  // The side effect keeps two blocks' registers from being live at once.
+static SmallVector<Value> runBlock(ImplicitLocOpBuilder &b, StringRef text,
+                                   StringRef constraints,
+                                   ArrayRef<Type> results, int64_t count,
+                                   ValueRange arguments) {
+  // Its side effect keeps two blocks' registers from being live at once.
   Type fields = LLVM::LLVMStructType::getLiteral(b.getContext(), results);
-  Value all = emitAssembly(b, fields, arguments, text, constraints,
-                           /*hasSideEffects=*/true)
-                  ->getResult(0);
+  Value all = runAssembly(b, text, constraints, fields, arguments);
   SmallVector<Value> values;
-  for (int64_t index = 0; index < count; ++index)
-    values.push_back(vector::BroadcastOp::create(
-        b, VectorType::get(1, results[index]),
-        LLVM::ExtractValueOp::create(b, all, ArrayRef(index))));
+  for (int64_t at = 0; at < count; ++at)
+    values.push_back(
+        splat(b, LLVM::ExtractValueOp::create(b, all, ArrayRef(at))));
   return values;
 }
 
 /// Keeps LLVM from mixing what computes a sum with what follows, which would
 /// take more registers than there are.
 static void computeNow(ImplicitLocOpBuilder &b, const Target &target,
-                       Value value) {
-  StringRef constraint = "w";
-  if (!isa<VectorType>(value.getType()) || countLanes(value) == 1) {
-    if (isa<VectorType>(value.getType()))
-      value = vector::ExtractOp::create(b, value, 0);
-    if (value.getType().getIntOrFloatBitWidth() != 32)
-      return;
-    constraint = value.getType().isF32() && target.hasFloatUnit ? "t" : "r";
-  } else if (countLanes(value) != 4) {
-    return;
-  }
-  emitAssembly(b, {}, value, "", constraint, /*hasSideEffects=*/true);
+                       Value sum) {
+  if (isa<VectorType>(sum.getType()) && countLanes(sum) == 1)
+    sum = getLane(b, sum);
+  const Type type = sum.getType();
+  const bool isVector = isa<VectorType>(type);
+  const StringRef scalar = type.isF32() && target.hasFloatUnit ? "t" : "r";
+  if (isVector ? countLanes(sum) == 4 : type.getIntOrFloatBitWidth() == 32)
+    runAssembly(b, "", isVector ? "w" : scalar, {}, sum);
 }
 
 /// Loads consecutive floats with one `vldm`, as vectors of one lane. LLVM forms
 /// one only where its register allocator happens to allow one.
 static SmallVector<Value> loadRegisterRun(ImplicitLocOpBuilder &b,
                                           Value address, int64_t count) {
+  const Type real = b.getF32Type();
   if (count == 1)
-    return {loadWord(b, address, VectorType::get(1, b.getF32Type()))};
+    return {LLVM::LoadOp::create(b, VectorType::get(1, real), address,
+                                 /*alignment=*/4)};
   constexpr int64_t kFirst = 32 - kLongestRegisterRun;
   std::string constraints;
   for (int64_t index = 0; index < count; ++index)
     constraints += "={s" + std::to_string(kFirst + index) + "},";
-  return runAssembly(b,
-                     "vldmia $" + std::to_string(count) + ", {s" +
-                         std::to_string(kFirst) + "-s" +
-                         std::to_string(kFirst + count - 1) + "}",
-                     constraints + "r",
-                     SmallVector<Type>(count, b.getF32Type()), count, address);
+  const std::string text = llvm::formatv("vldmia ${0}, {{s{1}-s{2}}", count,
+                                         kFirst, kFirst + count - 1);
+  return runBlock(b, text, constraints + "r", SmallVector<Type>(count, real),
+                  count, address);
 }
 
 /// The same for an even number of halves, which it widens.
 static SmallVector<Value> loadHalfRun(ImplicitLocOpBuilder &b, Value address,
                                       int64_t count) {
   SmallVector<Value> floats;
-  for (Value pair : loadRegisterRun(b, address, count / 2)) {
-    for (StringRef text : {"vcvtb.f32.f16 $0, $1", "vcvtt.f32.f16 $0, $1"}) {
-      Value bits = vector::ExtractOp::create(b, pair, 0);
-      Value widened = emitAssembly(b, bits.getType(), bits, text, "=t,t",
-                                   /*hasSideEffects=*/false)
-                          ->getResult(0);
-      floats.push_back(vector::BroadcastOp::create(b, pair.getType(), widened));
-    }
-  }
+  for (Value pair : loadRegisterRun(b, address, count / 2))
+    for (StringRef text : {"vcvtb.f32.f16 $0, $1", "vcvtt.f32.f16 $0, $1"})
+      floats.push_back(
+          splat(b, runAssembly(b, text, "=t,t", b.getF32Type(),
+                               getLane(b, pair), /*hasSideEffects=*/false)));
   return floats;
 }
 
@@ -113,18 +92,15 @@ static SmallVector<Value> loadWords(ImplicitLocOpBuilder &b, Value address,
                                       /*alignment=*/4, /*isVolatile=*/true);
     for (int64_t shift : {0, 32})
       words.push_back(b.createOrFold<arith::BitcastOp>(
-          element,
-          arith::TruncIOp::create(
-              b, b.getI32Type(),
-              arith::ShRUIOp::create(
-                  b, both, arith::ConstantIntOp::create(b, shift, 64)))));
+          element, arith::TruncIOp::create(b, b.getI32Type(),
+                                           Integer(b, both) >> shift)));
   }
   if (count % 2)
-    words.push_back(
-        loadWord(b, skipWords(b, address, element, count - 1), element));
+    words.push_back(LLVM::LoadOp::create(
+        b, element, skipWords(b, address, element, count - 1),
+        /*alignment=*/4));
   for (Value &word : words)
-    word =
-        vector::BroadcastOp::create(b, VectorType::get(width, element), word);
+    word = splat(b, word, width);
   return words;
 }
 
@@ -182,8 +158,7 @@ struct DspKernel : ScalarArmKernel {
   Value emitDot(Builder &b, const Target &target, Value sums, Value operands,
                 Value weights) const override {
     Type word = b.getI32Type();
-    Value sum = vector::ExtractOp::create(b, sums, 0);
-    Value bytes = vector::ExtractOp::create(b, weights, 0);
+    Value sum = getLane(b, sums), bytes = getLane(b, weights);
     auto unpack = [&](Value source) {
       return callIntrinsic(b, "llvm.arm.sxtb16", word, source);
     };
@@ -191,14 +166,12 @@ struct DspKernel : ScalarArmKernel {
     if (!getDotShape(target).pairsWeights)
       odd = unpack(LLVM::FshrOp::create(
           b, bytes, bytes, arith::ConstantIntOp::create(b, 8, 32)));
-    Value pairs = vector::ExtractOp::create(b, operands, 0);
+    const Integer pairs(b, getLane(b, operands));
     Value first = arith::TruncIOp::create(b, word, pairs);
-    pairs = arith::ShRUIOp::create(b, pairs,
-                                   arith::ConstantIntOp::create(b, 32, 64));
-    Value second = arith::TruncIOp::create(b, word, pairs);
+    Value second = arith::TruncIOp::create(b, word, pairs >> 32);
     sum = callIntrinsic(b, "llvm.arm.smlad", word, {odd, second, sum});
-    sum = callIntrinsic(b, "llvm.arm.smlad", word, {even, first, sum});
-    return vector::BroadcastOp::create(b, sums.getType(), sum);
+    return splat(b,
+                 callIntrinsic(b, "llvm.arm.smlad", word, {even, first, sum}));
   }
 
   SmallVector<Value> loadWeights(Builder &b, const Target &target,
@@ -239,10 +212,10 @@ struct Thumb1Kernel : MicroKernel {
     }
     constraints += "={r0},={r1},={r2},{r0},{r1},{r2},"
                    "~{r3},~{r4},~{r5},~{r6},~{r12},~{lr},~{cc},~{memory}";
-    return runAssembly(b, start + loop + "\n cmp r0, lr\n bne 1b", constraints,
-                       SmallVector<Type>(count + 3, b.getI32Type()), count,
-                       {weights, operands,
-                        skipWords(b, weights, b.getI32Type(), depth * count)});
+    return runBlock(b, start + loop + "\n cmp r0, lr\n bne 1b", constraints,
+                    SmallVector<Type>(count + 3, b.getI32Type()), count,
+                    {weights, operands,
+                     skipWords(b, weights, b.getI32Type(), depth * count)});
   }
 };
 
@@ -252,12 +225,11 @@ struct HeliumKernel : MicroKernel {
 
   Value emitDot(Builder &b, const Target &, Value sums, Value operands,
                 Value weights) const override {
-    Value sum = vector::ExtractOp::create(b, sums, 0);
-    Value no = arith::ConstantIntOp::create(b, 0, 32);
+    Value sum = getLane(b, sums), no = arith::ConstantIntOp::create(b, 0, 32);
     sum = callIntrinsic(
         b, "llvm.arm.mve.vmldava", b.getI32Type(),
         {no, no, no, sum, regroup(b, operands, 8), regroup(b, weights, 8)});
-    return vector::BroadcastOp::create(b, sums.getType(), sum);
+    return splat(b, sum);
   }
 
   /// A multiply-add takes one factor from a general register.

@@ -1,8 +1,11 @@
-#include "codegen/target/HeliumComparisons.h"
+// Works around a fault in LLVM 22's back end for Helium.
+
+#include "codegen/target/Arm.h"
 
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
+#include "llvm/IR/Module.h"
 
 namespace rnnc {
 

@@ -15,6 +15,25 @@ Value callIntrinsic(ImplicitLocOpBuilder &b, StringRef name, Type result,
   return call.getResults();
 }
 
+Value runAssembly(ImplicitLocOpBuilder &b, StringRef text,
+                  StringRef constraints, Type result, ValueRange arguments,
+                  bool hasSideEffects) {
+  auto call = LLVM::InlineAsmOp::create(
+      b, result, arguments, text, constraints, hasSideEffects,
+      /*is_align_stack=*/false, LLVM::TailCallKind::None,
+      LLVM::AsmDialectAttr(), ArrayAttr());
+  return call.getRes();
+}
+
+Value splat(ImplicitLocOpBuilder &b, Value scalar, int64_t width) {
+  return vector::BroadcastOp::create(
+      b, VectorType::get(width, scalar.getType()), scalar);
+}
+
+Value getLane(ImplicitLocOpBuilder &b, Value vector, int64_t lane) {
+  return vector::ExtractOp::create(b, vector, lane);
+}
+
 int64_t countLanes(Value vector) {
   return cast<VectorType>(vector.getType()).getNumElements();
 }
@@ -33,8 +52,8 @@ static Value extendLanes(ImplicitLocOpBuilder &b, Value vector, unsigned bits) {
                                   : arith::ExtSIOp::create(b, type, vector);
 }
 
-static Value takeLanes(ImplicitLocOpBuilder &b, Value vector, int64_t first,
-                       int64_t count, int64_t stride = 1) {
+Value takeLanes(ImplicitLocOpBuilder &b, Value vector, int64_t first,
+                int64_t count, int64_t stride) {
   SmallVector<int64_t> mask;
   for (int64_t lane = 0; lane < count; ++lane)
     mask.push_back(first + lane * stride);

@@ -88,7 +88,17 @@ std::shared_ptr<MicroKernel> makePairSumKernel(ArrayRef<StringRef> intrinsics);
 /// Calls one of LLVM's intrinsics. A null type stands for no result.
 Value callIntrinsic(ImplicitLocOpBuilder &b, StringRef name, Type result,
                     ValueRange arguments = {});
+/// The same for inline assembly.
+Value runAssembly(ImplicitLocOpBuilder &b, StringRef text,
+                  StringRef constraints, Type result = {},
+                  ValueRange arguments = {}, bool hasSideEffects = true);
+
 int64_t countLanes(Value vector);
+/// Turns a scalar into a vector that has it in every lane, and back.
+Value splat(ImplicitLocOpBuilder &b, Value scalar, int64_t width = 1);
+Value getLane(ImplicitLocOpBuilder &b, Value vector, int64_t lane = 0);
+Value takeLanes(ImplicitLocOpBuilder &b, Value vector, int64_t first,
+                int64_t count, int64_t stride = 1);
 /// The same bits, as a vector of integers of another width.
 Value regroup(ImplicitLocOpBuilder &b, Value vector, unsigned bits);
 

@@ -67,11 +67,9 @@ static llvm::Error applyGpuOption(Target &target, StringRef &host,
                             "index-bits=N, host=CPU and emulated");
 }
 
-llvm::Expected<Target> parseGpuTarget(StringRef name,
-                                      ArrayRef<StringRef> options) {
-  Target target;
+llvm::Error describeGpu(Target &target, StringRef name,
+                        ArrayRef<StringRef> options) {
   target.gpu = name == kGpuNames[0].name ? kAmpere : kHopper;
-  target.microKernel = std::make_shared<MicroKernel>();
   target.fusesMultiplyAdd = true;
   // A wider index takes two registers and two instructions.
   target.indexBits = 32;
@@ -88,12 +86,12 @@ llvm::Expected<Target> parseGpuTarget(StringRef name,
                                 : "x86-64";
   llvm::Expected<Target> cpu = Target::parse(host);
   if (!cpu)
-    return cpu;
+    return cpu.takeError();
   target.triple = cpu->triple;
   target.cpu = cpu->cpu;
   target.features = cpu->features;
   target.mostConstantBytes = cpu->mostConstantBytes;
-  return target;
+  return llvm::Error::success();
 }
 
 } // namespace rnnc

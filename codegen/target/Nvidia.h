@@ -10,8 +10,8 @@ namespace rnnc {
 ArrayRef<Architecture::Name> getGpuNames();
 
 /// Takes one of those names, and the options that followed it.
-llvm::Expected<Target> parseGpuTarget(StringRef name,
-                                      ArrayRef<StringRef> options);
+llvm::Error describeGpu(Target &target, StringRef name,
+                        ArrayRef<StringRef> options);
 
 StringRef getName(Tier tier);
 

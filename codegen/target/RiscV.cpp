@@ -36,14 +36,12 @@ static std::string removeRiscVParts(StringRef features) {
 
 namespace {
 struct RiscVArchitecture : Architecture {
+  RiscVArchitecture() : Architecture("RISC-V", {}, {16, 0, 8}) {}
+
   bool covers(const llvm::Triple &triple) const override {
     return triple.isRISCV() && triple.isLittleEndian() &&
            triple.isOSBinFormatELF();
   }
-
-  StringRef getDescription() const override { return "RISC-V"; }
-
-  ArrayRef<Name> getNames() const override { return {}; }
 
   std::string getTripleFor(StringRef name) const override {
     if (name == "riscv64" || llvm::RISCV::parseCPU(name, /*IsRV64=*/true))
@@ -97,8 +95,6 @@ struct RiscVArchitecture : Architecture {
          : abi == "single" ? "f"
                            : "");
   }
-
-  StackRules getStackRules() const override { return {16, 0, 8}; }
 
   SmallVector<HeaderGuard> getGuards(const Target &target) const override {
     const std::string abi = getRiscVFloatAbi(target).str();

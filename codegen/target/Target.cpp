@@ -1,4 +1,4 @@
-// Reads `--target`. What each machine is like is in target/.
+// Reads `--target`. Each family of machines has a file beside this one.
 
 #include "codegen/target/Architecture.h"
 #include "codegen/target/Nvidia.h"
@@ -15,7 +15,7 @@ static SmallVector<Architecture::Name> getTargetNames() {
   if (Architecture::find(llvm::Triple(llvm::sys::getProcessTriple())))
     names.push_back({"native", "this machine"});
   for (const Architecture *architecture : Architecture::getAll())
-    llvm::append_range(names, architecture->getNames());
+    llvm::append_range(names, architecture->names);
   llvm::append_range(names, getGpuNames());
   for (const Platform &platform : getPlatforms())
     names.push_back(platform.name);
@@ -77,10 +77,8 @@ static llvm::Error refuseTargetName(StringRef name, bool isTriple) {
   SmallVector<StringRef> names;
   for (const Architecture::Name &known : getTargetNames())
     names.push_back(known.name);
-  const auto families =
-      llvm::map_range(Architecture::getAll(), [](const Architecture *family) {
-        return family->getDescription();
-      });
+  const auto families = llvm::map_range(
+      Architecture::getAll(), std::mem_fn(&Architecture::description));
   const std::optional<StringRef> nearest = findNearestName(name, names);
   return llvm::createStringError(
       (isTriple ? "rnnc makes no code for '" : "unknown target '") + name +
@@ -142,7 +140,6 @@ static llvm::Error applyOptions(Target &target, TargetRequest request,
   target.cpu = request.cpu;
   target.features = llvm::join(request.features, ",");
 
-  target.microKernel = std::make_shared<MicroKernel>();
   if (llvm::Error error = architecture.describe(target, CpuFeatures(target)))
     return error;
   if (llvm::Error error = overrideFields(target, request))
@@ -159,25 +156,18 @@ static llvm::Error applyOptions(Target &target, TargetRequest request,
 llvm::Expected<Target> Target::parse(StringRef text) {
   SmallVector<StringRef> parts;
   text.split(parts, ',');
-  for (const Architecture::Name &known : getGpuNames()) {
-    if (known.name != parts[0])
-      continue;
-    llvm::Expected<Target> gpu =
-        parseGpuTarget(parts[0], ArrayRef(parts).drop_front());
-    if (!gpu)
-      return llvm::createStringError("--target " + text + ": " +
-                                     toString(gpu.takeError()));
-    gpu->name = text.str();
-    return gpu;
-  }
-  TargetRequest request = requestByName(parts[0]);
-  if (!Architecture::find(request.triple))
+  const ArrayRef<StringRef> options = ArrayRef(parts).drop_front();
+  const bool isGpu = llvm::any_of(
+      getGpuNames(), [&](const auto &gpu) { return gpu.name == parts[0]; });
+  const TargetRequest request = requestByName(parts[0]);
+  if (!isGpu && !Architecture::find(request.triple))
     return refuseTargetName(parts[0], request.triple.getArch() !=
                                           llvm::Triple::UnknownArch);
   Target target;
   target.name = text.str();
-  if (llvm::Error error = applyOptions(target, std::move(request),
-                                       ArrayRef(parts).drop_front()))
+  target.microKernel = std::make_shared<MicroKernel>();
+  if (llvm::Error error = isGpu ? describeGpu(target, parts[0], options)
+                                : applyOptions(target, request, options))
     return llvm::createStringError("--target " + text + ": " +
                                    toString(std::move(error)));
   return target;

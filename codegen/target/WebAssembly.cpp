@@ -10,14 +10,14 @@ constexpr Architecture::Name kWebAssemblyNames[] = {
 
 namespace {
 struct WebAssemblyArchitecture : Architecture {
+  /// Only arrays are on the stack in memory; the engine keeps the rest.
+  WebAssemblyArchitecture()
+      : Architecture("WebAssembly", kWebAssemblyNames, {16, 0, UINT_MAX}) {}
+
   bool covers(const llvm::Triple &triple) const override {
     return triple.getArch() == llvm::Triple::wasm32 &&
            triple.isOSBinFormatWasm();
   }
-
-  StringRef getDescription() const override { return "WebAssembly"; }
-
-  ArrayRef<Name> getNames() const override { return kWebAssemblyNames; }
 
   std::string getTripleFor(StringRef name) const override {
     return name == "wasm32" ? "wasm32-unknown-unknown" : "";
@@ -47,9 +47,6 @@ struct WebAssemblyArchitecture : Architecture {
     target.mostConstantBytes = kMaxWasmModuleBytes;
     return llvm::Error::success();
   }
-
-  /// Only arrays are on the stack in memory; the engine keeps the rest.
-  StackRules getStackRules() const override { return {16, 0, UINT_MAX}; }
 
   SmallVector<HeaderGuard> getGuards(const Target &target) const override {
     return {getTripleGuard(target, "defined(__wasm32__)")};

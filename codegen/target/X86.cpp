@@ -33,13 +33,11 @@ static bool isX86Cpu(StringRef name) {
 
 namespace {
 struct X86Architecture : Architecture {
+  X86Architecture() : Architecture("64-bit x86", kX86Names, {96, 128, 0}) {}
+
   bool covers(const llvm::Triple &triple) const override {
     return triple.getArch() == llvm::Triple::x86_64 && !triple.isX32();
   }
-
-  StringRef getDescription() const override { return "64-bit x86"; }
-
-  ArrayRef<Name> getNames() const override { return kX86Names; }
 
   std::string getTripleFor(StringRef name) const override {
     return isX86Cpu(name) ? "x86_64-unknown-linux-gnu" : "";
@@ -104,8 +102,6 @@ struct X86Architecture : Architecture {
   const Extensions *getExtensions(const Target &) const override {
     return &getX86Extensions();
   }
-
-  StackRules getStackRules() const override { return {96, 128, 0}; }
 
   SmallVector<HeaderGuard> getGuards(const Target &target) const override {
     return {

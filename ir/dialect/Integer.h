@@ -9,7 +9,7 @@ namespace rnnc {
 
 using Cmp = arith::CmpIPredicate;
 
-/// An integer scalar in the body of a map.
+/// An integer: a scalar in the body of a map, or a vector in a kernel.
 class Integer {
 public:
   /// A value of the same type, or if that is null, a constant.
@@ -30,7 +30,7 @@ public:
     return {*builder, buildInteger(*builder, value, constant)};
   }
 
-  /// As in `x.apply<arith::MaxSIOp>(0)`.
+  /// As in `x.apply<arith::DivSIOp>(2)`.
   template <typename Op> Integer apply(Operand y) const {
     return {*builder, Op::create(*builder, value, toValue(y))};
   }
@@ -40,6 +40,12 @@ public:
   Integer operator&(Operand y) const { return apply<arith::AndIOp>(y); }
   Integer operator|(Operand y) const { return apply<arith::OrIOp>(y); }
   Integer operator^(Operand y) const { return apply<arith::XOrIOp>(y); }
+  Integer operator<<(Operand y) const { return apply<arith::ShLIOp>(y); }
+  /// `>>` shifts zeros in. The three after it take the integers to be signed.
+  Integer operator>>(Operand y) const { return apply<arith::ShRUIOp>(y); }
+  Integer shiftSigned(Operand y) const { return apply<arith::ShRSIOp>(y); }
+  Integer min(Operand y) const { return apply<arith::MinSIOp>(y); }
+  Integer max(Operand y) const { return apply<arith::MaxSIOp>(y); }
 
   /// A comparison, which gives an `i1`.
   Integer is(Cmp predicate, Operand y) const {

@@ -81,7 +81,7 @@ TEST_F(PlanRules, KernelsDefineEachValueBeforeItsUse) {
 TEST_F(PlanRules, HoistedStepsRunInBlocksAndNeedNoState) {
   Scan scan = makeScan();
   scan.hoisted.emplace_back(copy());
-  expectFault({scan}, "blocks or hoisted steps, but not both");
+  expectFault({scan}, "blocks but no hoisted steps, or the reverse");
   scan.blockSteps = 2;
   EXPECT_EQ(check({scan}), "");
   scan.hoisted.emplace_back(Kernel::copy(Extent(4), scan.carries[0].at(0), to));

@@ -108,6 +108,14 @@ def test_damaged_description_is_refused(change, pair):
     assert "'external_weights' are damaged" in upgrade(model, old, new, status=1)
 
 
+def test_description_cannot_claim_gigabytes_for_a_small_blob(pair):
+    model, old, new = pair
+    manifest = json.loads((old / "net.json").read_text())
+    manifest["external_weights"]["arrays"].append({"bytes": 2**31, "digest": ""})
+    (old / "net.json").write_text(json.dumps(manifest))
+    assert "'external_weights' are damaged" in upgrade(model, old, new, status=1)
+
+
 def test_library_of_another_model_is_refused(pair, tmp_path):
     model, old, _ = pair
     other = save_tagger(tmp_path / "other.onnx", 0, text=TAGGER.replace("Add", "Sub"))

@@ -60,9 +60,7 @@ static void buildPeakLoop(llvm::Module &module, const Target &target,
 }
 
 llvm::Expected<double> measurePeakRate(const Target &target) {
-  llvm::Expected<Backend> backend = Backend::create(target);
-  if (!backend)
-    return backend.takeError();
+  const Backend backend(target);
   const unsigned chains = target.registers - 2;
   llvm::LLVMContext context;
   llvm::Module module("peak", context);
@@ -73,8 +71,8 @@ llvm::Expected<double> measurePeakRate(const Target &target) {
     extensions->confine(
         *module.getFunction("peak"), target,
         extensions->getUsable(target, /*multipliesIntegers=*/false));
-  backend->optimize(module);
-  llvm::Expected<MachineCode> code = backend->emitObject(module);
+  backend.optimize(module);
+  llvm::Expected<MachineCode> code = backend.emitObject(module);
   if (!code)
     return code.takeError();
   auto jit = llvm::orc::LLJITBuilder().create();

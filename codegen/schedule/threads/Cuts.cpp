@@ -5,8 +5,19 @@
 
 namespace rnnc {
 
-SmallVector<Cut, 0> cutExtent(Plan &plan, const Extent &extent, unsigned parts,
-                              int64_t grain, Steps &lets) {
+namespace {
+/// A range of positions along an axis.
+struct Cut {
+  Extent start, size;
+};
+} // namespace
+
+/// Cuts an extent into at most `parts` ranges. A fixed extent is cut at
+/// multiples of `grain`. For any other, `lets` receives steps that define
+/// symbols, so that parts can have the same code.
+static SmallVector<Cut, 0> cutExtent(Plan &plan, const Extent &extent,
+                                     unsigned parts, int64_t grain,
+                                     Steps &lets) {
   SmallVector<Cut, 0> cuts;
   Extent start = 0;
   if (extent.isStatic()) {

@@ -8,17 +8,6 @@
 
 namespace rnnc {
 
-/// A range of positions along an axis.
-struct Cut {
-  Extent start, size;
-};
-
-/// Cuts an extent into at most `parts` ranges. A fixed extent is cut at
-/// multiples of `grain`. For any other, `lets` receives steps that define
-/// symbols, so that parts can have the same code.
-SmallVector<Cut, 0> cutExtent(Plan &plan, const Extent &extent, unsigned parts,
-                              int64_t grain, Steps &lets);
-
 /// The steps, for a team, that run a kernel in at most `parts` slices along one
 /// of its axes. Sums are never split, so no slice needs another.
 Steps cutKernel(Plan &plan, Kernel &kernel, unsigned axis, unsigned parts,
@@ -36,6 +25,17 @@ struct IndependentRows {
   Extent rows;
   SmallVector<unsigned> axes;
 };
+
+/// The steps, for a team, that run consecutive scans in `parts` parts, each of
+/// one or more whole scans, in waves of at least `leastSteps`:
+///
+///   thread 0:  first[0..48]  first[48..96]   first[96..144]
+///   thread 1:                second[0..48]   second[48..96]  second[96..144]
+///
+/// Gives nothing unless all run forwards for the same number of steps, and each
+/// step reads of the scans below only what they write at that step.
+std::optional<Steps> makeWavefront(Plan &plan, MutableArrayRef<Step> scans,
+                                   unsigned parts, int64_t leastSteps);
 
 } // namespace rnnc
 

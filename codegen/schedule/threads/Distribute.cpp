@@ -4,7 +4,6 @@
 #include "codegen/schedule/Cost.h"
 #include "codegen/schedule/FirstRelease.h"
 #include "codegen/schedule/threads/Cuts.h"
-#include "codegen/schedule/threads/Wavefront.h"
 
 #include "llvm/ADT/IntEqClasses.h"
 #include "llvm/ADT/SetVector.h"
@@ -92,8 +91,9 @@ Distributor::Distributor(Plan &plan, StepCost cost, Ref pool)
 
 /// Whether the step can move into a team. Later steps could not use its symbol.
 static bool canJoinTeam(Step &step) {
-  return !step.exportsSymbol() &&
-         !step.contains([](Step &inner) { return inner.getIf<Team>(); });
+  bool canJoin = !step.exportsSymbol();
+  step.walk([&](Step &inner) { canJoin &= !inner.getIf<Team>(); });
+  return canJoin;
 }
 
 //===----------------------------------------------------------------------===//

@@ -1,4 +1,6 @@
-#include "codegen/schedule/threads/Wavefront.h"
+// Runs stacked layers at once, each a block of steps behind the one below.
+
+#include "codegen/schedule/threads/Cuts.h"
 
 #include "codegen/plan/Dependence.h"
 
