@@ -2,6 +2,7 @@
 #include "codegen/package/Bounds.h"
 #include "codegen/package/Package.h"
 #include "codegen/package/Text.h"
+#include "ir/dialect/Draws.h"
 
 namespace json = llvm::json;
 
@@ -51,10 +52,12 @@ static void writeInterface(json::OStream &out, const Interface &interface) {
       });
   });
   const SmallVector<int64_t> offsets = interface.getStateOffsets();
-  out.attributeArray("state", [&] {
-    for (size_t index = 0; index < interface.states.size(); ++index)
+  auto writeFields = [&](bool counters) {
+    for (size_t index = 0; index < interface.states.size(); ++index) {
+      const State &state = interface.states[index];
+      if (isDrawCounter(state.input) != counters)
+        continue;
       out.object([&] {
-        const State &state = interface.states[index];
         if (!state.input.name.empty()) {
           out.attribute("name", toJsonText(state.input.name));
           out.attribute("output", toJsonText(state.output.name));
@@ -62,7 +65,10 @@ static void writeInterface(json::OStream &out, const Interface &interface) {
         writePort(out, state.input, interface.dims);
         out.attribute("offset", offsets[index]);
       });
-  });
+    }
+  };
+  out.attributeArray("state", [&] { writeFields(/*counters=*/false); });
+  out.attributeArray("draw_counters", [&] { writeFields(/*counters=*/true); });
 }
 
 static void describeBlob(json::OStream &out, const WeightsBlob &blob) {

@@ -62,6 +62,11 @@ def test_steps_differ_and_repeat_after_a_reset(sampler):
     assert_all_differ(run(7) + run(8), DRAWN)
 
 
+def test_manifest_lists_the_counter_apart_from_the_pairs(sampler):
+    assert [field["name"] for field in sampler.manifest["state"]] == ["h"]
+    assert [field["dtype"] for field in sampler.manifest["draw_counters"]] == ["int64"]
+
+
 def test_a_copy_rewinds_and_a_refused_call_draws_nothing(sampler):
     state = sampler.new_state()
     draw(sampler, FRAME, state)

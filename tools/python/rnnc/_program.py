@@ -128,7 +128,7 @@ class Program:
     def view_state(self, state: bytearray) -> list[tuple[dict[str, Any], Array]]:
         """Each field of the state, as the manifest describes it, with a view of its elements."""
         fields = []
-        for field in self.manifest["state"]:
+        for field in self.manifest["state"] + self.manifest["draw_counters"]:
             flat = np.frombuffer(state, field["dtype"], math.prod(field["shape"]), field["offset"])
             fields.append((field, flat.reshape(field["shape"])))
         return fields
