@@ -64,7 +64,6 @@ rnnc_library(RnncFrontend
   onnx/ops/Window.cpp
   onnx/reader/ExternalData.cpp
   onnx/reader/Graph.cpp
-  onnx/reader/ModelFiles.cpp
   onnx/reader/Reader.cpp
   onnx/reader/TensorReader.cpp
   onnx/weights/DemoteDoubles.cpp

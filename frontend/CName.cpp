@@ -58,13 +58,14 @@ static std::string clean(StringRef name, StringRef prefix) {
   return llvm::join(words, "_");
 }
 
-void assignCNames(ArrayRef<std::string> names, ArrayRef<StringRef> prefixes,
-                  MutableArrayRef<std::string> cNames) {
-  llvm::StringSet<> taken(llvm::from_range, cNames);
-  for (auto [name, cName] : llvm::zip_equal(names, cNames))
+void assignCNames(ArrayRef<Naming> namings) {
+  llvm::StringSet<> taken;
+  for (const Naming &naming : namings)
+    taken.insert(naming.cName);
+  for (auto [name, prefix, cName] : namings)
     if (cName.empty() && isUsableCName(name) && taken.insert(name).second)
       cName = name;
-  for (auto [name, prefix, cName] : llvm::zip_equal(names, prefixes, cNames)) {
+  for (auto [name, prefix, cName] : namings) {
     if (!cName.empty())
       continue;
     const std::string stem = clean(name, prefix);

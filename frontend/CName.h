@@ -17,6 +17,11 @@ using namespace mlir;
 /// keyword, a common macro, or `dims`.
 bool isUsableCName(StringRef name);
 
+struct Naming {
+  StringRef name, prefix;
+  std::string &cName;
+};
+
 /// Gives each name a C name of its own. Programs depend on the rule, so it
 /// never changes:
 ///
@@ -28,9 +33,8 @@ bool isUsableCName(StringRef name);
 /// 4. If it is reserved, `_` goes behind: `int` is `int_`.
 /// 5. If it is taken, the first free one of `_2`, `_3` and so on goes behind.
 ///
-/// Entries of `cNames` that are already set stay, and count as taken.
-void assignCNames(ArrayRef<std::string> names, ArrayRef<StringRef> prefixes,
-                  MutableArrayRef<std::string> cNames);
+/// A `cName` that is already set stays, and counts as taken.
+void assignCNames(ArrayRef<Naming> namings);
 
 } // namespace rnnc
 

@@ -123,20 +123,8 @@ std::optional<ForeignFile> recogniseForeignFile(StringRef bytes) {
   return recogniseText(bytes);
 }
 
-std::optional<ForeignFile> findStandIn(const llvm::Twine &path) {
-  // This is asked for each tensor, so it must be quick to say no.
-  std::array<char, 512> start;
-  llvm::Expected<llvm::sys::fs::file_t> file =
-      llvm::sys::fs::openNativeFileForRead(path);
-  if (!file) {
-    consumeError(file.takeError());
-    return std::nullopt;
-  }
-  const size_t size =
-      llvm::expectedToOptional(llvm::sys::fs::readNativeFile(*file, start))
-          .value_or(0);
-  consumeError(llvm::errorCodeToError(llvm::sys::fs::closeFile(*file)));
-  const std::optional<ForeignFile> found = recogniseText({start.data(), size});
+std::optional<ForeignFile> recogniseStandIn(StringRef start) {
+  const std::optional<ForeignFile> found = recogniseText(start);
   return found && found->isStandIn ? found : std::nullopt;
 }
 

@@ -27,7 +27,7 @@ std::optional<ForeignFile> recogniseForeignFile(llvm::StringRef bytes);
 /// Recognises text, such as a Git LFS pointer, in place of a file of raw
 /// weights. Binary formats are not looked for, since weights may start with any
 /// bytes.
-std::optional<ForeignFile> findStandIn(const llvm::Twine &path);
+std::optional<ForeignFile> recogniseStandIn(llvm::StringRef start);
 
 /// Says that a folder is no model, and which file in it may be one.
 std::string explainFolder(llvm::StringRef path);

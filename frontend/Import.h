@@ -89,6 +89,15 @@ struct ImportOptions {
   bool namesInput(StringRef name) const;
 };
 
+/// The flag that is about the tensor of this name, or null.
+template <typename Flag>
+const Flag *findFlag(const std::vector<Flag> &flags, StringRef name) {
+  for (const Flag &flag : flags)
+    if (const auto &[tensor, setting] = flag; tensor == name)
+      return &flag;
+  return nullptr;
+}
+
 struct ImportResult {
   /// Null if the import failed.
   OwningOpRef<ModuleOp> module;
@@ -96,14 +105,18 @@ struct ImportResult {
   bool flagIsWrong = false;
 };
 
+struct ModelFile;
+
 /// Imports a model as the function `@model`; see `Interface`. The import
 /// rewrites the graph, so each needs a model of its own.
 ///
 /// Errors, their notes and warnings are diagnostics of `context`. Those about a
 /// node have a `NameLoc` such as "LSTM 'encoder'", and the others an unknown
-/// location.
+/// location. `prepare` may change the checked file before its graph is
+/// imported, and reports its own failure.
 ImportResult importModel(SourceModel model, const ImportOptions &options,
-                         MLIRContext &context);
+                         MLIRContext &context,
+                         function_ref<LogicalResult(ModelFile &)> prepare = {});
 
 /// A tensor as a file stores it.
 struct TensorData {

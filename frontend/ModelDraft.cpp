@@ -12,23 +12,9 @@ void ModelDraft::warn(Location loc, const Twine &message) {
   warnings.try_emplace(builder.getStringAttr(message), loc);
 }
 
-std::string ModelDraft::getFixingFlags(ArrayRef<Extent> shape) const {
+std::string ModelDraft::getFixingFlags(ValueRange arrays, Shape extents) const {
   llvm::SetVector<std::string, SmallVector<std::string>, llvm::StringSet<>>
       flags;
-  for (const Extent &extent : shape)
-    extent.forEachSymbol([&](StringRef symbol) {
-      for (const Dim &dim : interface.dims)
-        if (dim.cName == symbol)
-          flags.insert(spellFlag("--dim", dim.name, "N"));
-      if (auto bound = boundSymbols.find(symbol); bound != boundSymbols.end())
-        flags.insert(spellFlag("--const", bound->second, "VALUE"));
-    });
-  return llvm::join(flags, " ");
-}
-
-std::string ModelDraft::getFixingFlags(ValueRange arrays) const {
-  SmallVector<std::string> flags;
-  Shape extents;
   llvm::SetVector<Value> sources;
   sources.insert_range(arrays);
   for (size_t next = 0; next < sources.size(); ++next) {
@@ -46,13 +32,19 @@ std::string ModelDraft::getFixingFlags(ValueRange arrays) const {
         return "";
       for (const Port &port : interface.inputs)
         if (port.index == cast<BlockArgument>(source).getArgNumber())
-          flags.push_back(spellFlag(
-              "--const", port.name,
-              product(port.shape) == 1 ? "VALUE" : "VALUE,VALUE,..."));
+          flags.insert(spellFlag("--const", port.name,
+                                 product(port.shape) == 1 ? "VALUE"
+                                                          : "VALUE,VALUE,..."));
     }
   }
-  if (std::string dims = getFixingFlags(extents); !dims.empty())
-    flags.push_back(dims);
+  for (const Extent &extent : extents)
+    extent.forEachSymbol([&](StringRef symbol) {
+      for (const Dim &dim : interface.dims)
+        if (dim.cName == symbol)
+          flags.insert(spellFlag("--dim", dim.name, "N"));
+      if (auto bound = boundSymbols.find(symbol); bound != boundSymbols.end())
+        flags.insert(spellFlag("--const", bound->second, "VALUE"));
+    });
   return llvm::join(flags, " ");
 }
 

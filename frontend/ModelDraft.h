@@ -17,9 +17,8 @@ struct ModelDraft {
   /// Keeps a warning, once, for when the import has succeeded.
   void warn(Location loc, const Twine &message);
 
-  /// The flags that would make arrays, or a shape, constant. May be empty.
-  std::string getFixingFlags(ValueRange arrays) const;
-  std::string getFixingFlags(ArrayRef<Extent> shape) const;
+  /// The flags that would make arrays and extents constant. May be empty.
+  std::string getFixingFlags(ValueRange arrays, Shape extents = {}) const;
 
   ArrayBuilder builder;
   func::FuncOp model;

@@ -18,15 +18,9 @@ std::string formatAxes(ArrayRef<DeclaredAxis> axes) {
 }
 
 bool ImportOptions::namesInput(StringRef name) const {
-  auto isIn = [&](const auto &flags) {
-    return llvm::any_of(flags,
-                        [&](const auto &flag) { return flag.input == name; });
-  };
-  return isIn(shapes) || isIn(constants) || isIn(states) || isIn(streams) ||
-         llvm::is_contained(givenInputs, name) ||
-         llvm::any_of(renames, [&](const RenameFlag &flag) {
-           return flag.tensor == name;
-         });
+  return findFlag(shapes, name) || findFlag(constants, name) ||
+         findFlag(states, name) || findFlag(streams, name) ||
+         findFlag(renames, name) || llvm::is_contained(givenInputs, name);
 }
 
 LogicalResult Signature::checkNames(ArrayRef<StringRef> inputNames,
@@ -95,20 +89,15 @@ LogicalResult Signature::readInput(const ModelDescription::Tensor &declared) {
                  quote(name), declared.type);
 
   std::optional<std::vector<DeclaredAxis>> axes = declared.shape;
-  for (const auto &flag : options.shapes) {
-    if (flag.input != name)
-      continue;
-    if (axes && !axes->empty() && axes->size() != flag.axes.size())
+  if (const auto *flag = findFlag(options.shapes, name)) {
+    if (axes && !axes->empty() && axes->size() != flag->axes.size())
       return flagError("--shape gives {0} {1} axes, but it is declared {2}, "
                        "with rank {3}",
-                       quote(name), flag.axes.size(), formatAxes(*axes),
+                       quote(name), flag->axes.size(), formatAxes(*axes),
                        axes->size());
-    axes = flag.axes;
+    axes = flag->axes;
   }
-  const ImportOptions::ConstFlag *constant = nullptr;
-  for (const auto &flag : options.constants)
-    if (flag.input == name)
-      constant = &flag;
+  const auto *constant = findFlag(options.constants, name);
   if (!axes && constant)
     axes.emplace(constant->values.size() == 1 ? 0 : 1);
   if (!axes)
@@ -146,7 +135,6 @@ Signature::defineDims(const llvm::StringMap<int64_t> &pinnedAxes) {
       return flagError("--dim is given twice for {0}", quote(flag.name));
   }
 
-  std::vector<std::string> freeNames;
   for (StringRef name : names) {
     const ImportOptions::DimFlag *flag = flags.lookup(name);
     if (flag && !flag->isBound) {
@@ -157,17 +145,15 @@ Signature::defineDims(const llvm::StringMap<int64_t> &pinnedAxes) {
                  "the axis " + quote(name) + " is fixed at " + Twine(value) +
                      ", since no other value fits the model's other shapes");
     } else {
-      freeNames.push_back(name.str());
       interface.dims.push_back(
           {name.str(), "", 1, flag ? flag->value : kMaxExtent});
     }
   }
-  std::vector<std::string> cNames(freeNames.size());
-  assignCNames(freeNames, SmallVector<StringRef>(cNames.size(), "dim"), cNames);
-  for (auto [dim, cName] : llvm::zip(interface.dims, cNames)) {
-    dim.cName = cName;
-    namedAxes[dim.name] = Extent::symbol(cName);
-  }
+  assignCNames(llvm::map_to_vector(interface.dims, [](Dim &dim) {
+    return Naming{dim.name, "dim", dim.cName};
+  }));
+  for (const Dim &dim : interface.dims)
+    namedAxes[dim.name] = Extent::symbol(dim.cName);
   return success();
 }
 
@@ -208,25 +194,17 @@ FailureOr<Value> Signature::buildConstant(const Input &input,
 }
 
 void Signature::nameTensors() {
-  std::vector<std::string> names, cNames;
-  SmallVector<StringRef> prefixes;
+  SmallVector<Naming> namings;
+  for (Port &port : interface.inputs)
+    namings.push_back({port.name, "input", port.cName});
+  for (Port &port : interface.outputs)
+    namings.push_back({port.name, "output", port.cName});
   llvm::StringSet<> seen;
-  auto add = [&](const Port &port, StringRef prefix) {
-    names.push_back(port.name);
-    prefixes.push_back(prefix);
-    cNames.push_back(port.cName);
-    for (const auto &flag : options.renames)
-      if (flag.tensor == port.name && seen.insert(port.name).second)
-        cNames.back() = flag.cName;
-  };
-  for (const Port &port : interface.inputs)
-    add(port, "input");
-  for (const Port &port : interface.outputs)
-    add(port, "output");
-  assignCNames(names, prefixes, cNames);
-  for (auto [port, cName] : llvm::zip(
-           llvm::concat<Port>(interface.inputs, interface.outputs), cNames))
-    port.cName = cName;
+  for (const Naming &naming : namings)
+    if (const auto *flag = findFlag(options.renames, naming.name);
+        flag && seen.insert(naming.name).second)
+      naming.cName = flag->cName;
+  assignCNames(namings);
 }
 
 FailureOr<SmallVector<Tensor>>
@@ -299,10 +277,10 @@ LogicalResult Signature::pairState(const ImportOptions::StateFlag &flag,
       quote(input->name), getName(input->dtype), formatShape(input->shape),
       quote(output->name), getName(output->dtype), formatShape(output->shape));
   const auto extents =
-      llvm::to_vector(llvm::concat<Extent>(input->shape, output->shape));
+      llvm::to_vector<4>(llvm::concat<Extent>(input->shape, output->shape));
   if (!tryStatic(extents))
     return error("{0}, but a state needs fixed extents; add {1}", both,
-                 draft.getFixingFlags(extents));
+                 draft.getFixingFlags({}, extents));
   if (input->dtype != output->dtype ||
       product(input->shape) != product(output->shape))
     return error("{0}, so one cannot be fed back as the other", both);

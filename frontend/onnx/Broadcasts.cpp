@@ -175,8 +175,6 @@ FailureOr<Shape> Node::broadcastShapes(ArrayRef<Extent> a, ArrayRef<Extent> b) {
        llvm::zip(llvm::reverse(shape), llvm::reverse(shorter))) {
     const FailureOr<Extent> both = broadcastExtents(
         other, extent, /*isMutual=*/true, "an axis that two operands share");
-    if (failed(both) && importer.mustRestart)
-      return failure();
     if (failed(both))
       return error("the shapes {0} and {1} do not broadcast", formatShape(a),
                    formatShape(b));
@@ -214,20 +212,19 @@ LogicalResult Node::broadcast(MutableArrayRef<Value> arrays) {
   return success();
 }
 
-FailureOr<Value> Node::broadcastTo(Value array, ArrayRef<Extent> shape,
-                                   const Twine &what) {
+Value Node::broadcastTo(Value array, ArrayRef<Extent> shape,
+                        const Twine &what) {
   bool fits = rankOf(array) <= shape.size();
   for (auto [extent, wanted] :
        llvm::zip(llvm::reverse(shapeOf(array)), llvm::reverse(shape)))
     fits =
         fits && succeeded(broadcastExtents(extent, wanted, /*isMutual=*/false,
                                            "an axis of " + what));
-  if (importer.mustRestart)
-    return failure();
-  if (!fits)
-    return error("{0} has the shape {1}, which does not broadcast to {2}",
-                 what.str(), formatShape(shapeOf(array)), formatShape(shape));
-  return spread(array, shape);
+  if (fits)
+    return spread(array, shape);
+  error("{0} has the shape {1}, which does not broadcast to {2}", what.str(),
+        formatShape(shapeOf(array)), formatShape(shape));
+  return builder.zeros(typeOf(array).withShape(shape));
 }
 
 } // namespace rnnc

@@ -1,7 +1,6 @@
 #include "frontend/onnx/Budget.h"
 
 #include "frontend/onnx/Importer.h"
-#include "frontend/onnx/reader/Graph.h"
 #include "ir/Limits.h"
 #include "ir/dialect/Constant.h"
 #include "ir/eval/Fold.h"
@@ -10,40 +9,18 @@ namespace rnnc {
 
 namespace {
 /// Measures each function once, however often it is called.
-class InliningMeter {
-public:
-  explicit InliningMeter(const ModelFile &file) : file(file) {}
-
+struct InliningMeter {
   struct Size {
     int64_t nodes = 0, entries = 0;
     unsigned depth = 0;
   };
   llvm::Error measure(const NodeList &nodes, unsigned depth, Size &total);
 
-private:
-  llvm::Error measureFunction(const onnx::FunctionProto &function,
-                              unsigned depth, Size &size);
-
   const ModelFile &file;
   /// Unset while the function is being measured.
-  DenseMap<const onnx::FunctionProto *, std::optional<Size>> sizes;
+  DenseMap<const onnx::FunctionProto *, std::optional<Size>> sizes{};
 };
 } // namespace
-
-llvm::Error InliningMeter::measureFunction(const onnx::FunctionProto &function,
-                                           unsigned depth, Size &size) {
-  if (auto [known, isNew] = sizes.try_emplace(&function); !isNew) {
-    if (!known->second)
-      return makeError("the function {0} calls itself", quote(function.name()));
-    size = *known->second;
-    return llvm::Error::success();
-  }
-  size.entries = function.input_size() + function.output_size();
-  if (llvm::Error error = measure(function.node(), depth, size))
-    return error;
-  sizes[&function] = size;
-  return llvm::Error::success();
-}
 
 llvm::Error InliningMeter::measure(const NodeList &nodes, unsigned depth,
                                    Size &total) {
@@ -67,10 +44,16 @@ llvm::Error InliningMeter::measure(const NodeList &nodes, unsigned depth,
       add(subgraph);
     }
     if (const auto *function = file.functions.lookup(getOperatorName(node))) {
-      Size body;
-      if (llvm::Error error = measureFunction(*function, depth + 1, body))
-        return error;
-      add(body);
+      if (sizes.try_emplace(function).second) {
+        Size body{0, function->input_size() + function->output_size()};
+        if (llvm::Error error = measure(function->node(), depth + 1, body))
+          return error;
+        sizes[function] = body;
+      }
+      if (!sizes[function])
+        return makeError("the function {0} calls itself",
+                         quote(function->name()));
+      add(*sizes[function]);
     }
     if (total.nodes > limits::kNodes)
       return makeError("with its functions inlined, the model has more than "
@@ -90,7 +73,7 @@ llvm::Error InliningMeter::measure(const NodeList &nodes, unsigned depth,
 
 llvm::Error checkInlinedSize(const ModelFile &file) {
   InliningMeter::Size size;
-  return InliningMeter(file).measure(file.proto->graph().node(), 0, size);
+  return InliningMeter{file}.measure(file.proto->graph().node(), 0, size);
 }
 
 void Budget::addWeights(ElementsAttr weights) {

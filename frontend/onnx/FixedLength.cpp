@@ -57,12 +57,6 @@ Value FixedLength::markPieces(ArrayBuilder &b, Value array,
   return array;
 }
 
-/// Whether exactly one of some extents is the length. With two, as for a square
-/// array, nothing tells which is which.
-bool FixedLength::showsLength(Value array) const {
-  return llvm::count(getKnownExtents(array).value_or(Shape()), length) == 1;
-}
-
 LogicalResult FixedLength::followMeasures(Node &node,
                                           MutableArrayRef<Edge> outputs) const {
   if (!length)
@@ -82,8 +76,10 @@ LogicalResult FixedLength::followMeasures(Node &node,
       const bool mayBeLength = type == "Shape"
                                    ? !ConstantView::match(node.input(0).value)
                                    : node.edge(0).measure == Measure::Length;
-      output.measure =
-          mayBeLength && showsLength(array) ? Measure::Length : Measure::Extent;
+      // If two extents equal the length, nothing tells which is which.
+      const Shape extents = getKnownExtents(array).value_or(Shape());
+      const bool isLength = mayBeLength && llvm::count(extents, length) == 1;
+      output.measure = isLength ? Measure::Length : Measure::Extent;
     } else if (isKnown) {
       // These read a shape from one operand, but their elements come from
       // another, so a length in the shape does not pass into the result.

@@ -32,8 +32,6 @@ public:
   LogicalResult followMeasures(Node &node, MutableArrayRef<Edge> outputs) const;
 
 private:
-  bool showsLength(Value array) const;
-
   int64_t length = 0;
   /// The streamed inputs, under any conversion of their element type.
   SmallVector<Value, 2> inputs;

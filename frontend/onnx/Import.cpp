@@ -5,7 +5,6 @@
 #include "frontend/onnx/Operators.h"
 #include "frontend/onnx/OptionalInputs.h"
 #include "frontend/onnx/Tidy.h"
-#include "frontend/onnx/weights/Structure.h"
 
 #include "mlir/IR/Verifier.h"
 
@@ -31,34 +30,25 @@ static llvm::Expected<ModelFile> openModel(SourceModel model) {
 
 namespace {
 /// The nodes that a model's outputs need, by operator.
-class Census {
-public:
+struct Census {
   explicit Census(const ModelFile &file) : file(file) {
     visit(file.proto->graph());
   }
 
-  std::map<std::string, std::vector<const onnx::NodeProto *>> nodes;
-
-private:
-  void visit(const onnx::GraphProto &graph) {
-    visit(graph.node(), getOutputNames(graph));
-  }
-
-  void visit(const NodeList &list, ArrayRef<StringRef> outputs) {
+  /// Takes a graph or a function.
+  template <typename Body> void visit(const Body &body) {
     // The import reports a graph that cannot be ordered.
-    std::optional<NodeOrder> order =
-        llvm::expectedToOptional(schedule(list, outputs));
+    const std::optional<NodeOrder> order =
+        llvm::expectedToOptional(schedule(body.node(), getOutputNames(body)));
     if (!order)
       return;
     for (const onnx::NodeProto *node : order->nodes) {
       const std::string name = getOperatorName(*node);
-      if (const onnx::FunctionProto *function = file.functions.lookup(name)) {
-        if (called.insert(function).second)
-          visit(function->node(),
-                llvm::to_vector_of<StringRef>(function->output()));
-      } else {
+      const onnx::FunctionProto *function = file.functions.lookup(name);
+      if (!function)
         nodes[name].push_back(node);
-      }
+      else if (called.insert(function).second)
+        visit(*function);
       for (const onnx::AttributeProto &attribute : node->attribute())
         if (attribute.has_g())
           visit(attribute.g());
@@ -66,6 +56,7 @@ private:
   }
 
   const ModelFile &file;
+  std::map<std::string, std::vector<const onnx::NodeProto *>> nodes;
   DenseSet<const onnx::FunctionProto *> called;
 };
 } // namespace
@@ -193,12 +184,6 @@ static LogicalResult buildModel(Importer &importer, Signature &signature,
 }
 
 ImportResult importModel(SourceModel model, const ImportOptions &options,
-                         MLIRContext &context) {
-  return importModel(std::move(model), options, context,
-                     [](ModelFile &) { return success(); });
-}
-
-ImportResult importModel(SourceModel model, const ImportOptions &options,
                          MLIRContext &context,
                          function_ref<LogicalResult(ModelFile &)> prepare) {
   context.loadDialect<RnnDialect>();
@@ -211,7 +196,7 @@ ImportResult importModel(SourceModel model, const ImportOptions &options,
   exposeNamedInputs(*file, options);
   if (failed(checkOperators(*file, loc)) ||
       failed(checkLostConstants(file->proto->graph(), options, loc)) ||
-      failed(prepare(*file)))
+      (prepare && failed(prepare(*file))))
     return {};
 
   // This ends: each restart settles one of finitely many questions about axes.

@@ -1,7 +1,6 @@
 #include "frontend/onnx/Importer.h"
 
 #include "frontend/onnx/Operators.h"
-#include "frontend/onnx/reader/Graph.h"
 #include "ir/Limits.h"
 #include "ir/dialect/Trained.h"
 #include "ir/eval/HostArray.h"
@@ -11,13 +10,6 @@
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace rnnc {
-
-Scope Scope::inside(const Scope &parent) {
-  Scope scope(parent.opset);
-  scope.arguments = parent.arguments;
-  scope.parent = &parent;
-  return scope;
-}
 
 const Edge *Scope::lookup(StringRef name) const {
   if (auto found = edges.find(name); found != edges.end())
@@ -93,16 +85,9 @@ FailureOr<Tensor> Importer::importTensor(const onnx::TensorProto &proto,
 // Graphs
 //===----------------------------------------------------------------------===//
 
-/// What a graph and a function have in common.
-struct Importer::Body {
-  const NodeList &nodes;
-  SmallVector<StringRef> outputs;
-  /// Null for a function, which has no weights.
-  const onnx::GraphProto *graph;
-};
-
-FailureOr<SmallVector<Edge>> Importer::importBody(const Body &body,
-                                                  Scope &scope) {
+FailureOr<SmallVector<Edge>>
+Importer::importBody(const NodeList &nodes, ArrayRef<StringRef> outputNames,
+                     const onnx::GraphProto &graph, Scope &scope) {
   const Location loc = builder.getLoc();
   // `checkInlinedSize` misses the depth of a graph that is passed to a
   // function.
@@ -110,22 +95,20 @@ FailureOr<SmallVector<Edge>> Importer::importBody(const Body &body,
     return error(loc, "functions and subgraphs nest deeper than the limit of " +
                           Twine(limits::kCallDepth));
   const llvm::SaveAndRestore nested(depth, depth + 1);
-  llvm::Expected<NodeOrder> order = schedule(body.nodes, body.outputs);
+  llvm::Expected<NodeOrder> order = schedule(nodes, outputNames);
   if (!order)
     return error(loc, llvm::toString(order.takeError()));
 
-  if (body.graph) {
-    if (!body.graph->sparse_initializer().empty())
-      return error(loc, "sparse weights are not supported");
-    for (const onnx::TensorProto &weight : body.graph->initializer()) {
-      if (!order->freeNames.contains(weight.name()))
-        continue;
-      FailureOr<Tensor> tensor =
-          importTensor(weight, "the weight " + quote(weight.name()));
-      if (failed(tensor))
-        return failure();
-      scope.define(weight.name(), *tensor);
-    }
+  if (!graph.sparse_initializer().empty())
+    return error(loc, "sparse weights are not supported");
+  for (const onnx::TensorProto &weight : graph.initializer()) {
+    if (!order->freeNames.contains(weight.name()))
+      continue;
+    FailureOr<Tensor> tensor =
+        importTensor(weight, "the weight " + quote(weight.name()));
+    if (failed(tensor))
+      return failure();
+    scope.define(weight.name(), *tensor);
   }
 
   for (const onnx::NodeProto *node : order->nodes)
@@ -134,7 +117,7 @@ FailureOr<SmallVector<Edge>> Importer::importBody(const Body &body,
   builder.setLoc(loc);
 
   SmallVector<Edge> outputs;
-  for (StringRef name : body.outputs) {
+  for (StringRef name : outputNames) {
     const Edge *edge = scope.lookup(name);
     if (!edge || !*edge)
       return error(loc, "nothing defines the output " + quote(name));
@@ -145,17 +128,19 @@ FailureOr<SmallVector<Edge>> Importer::importBody(const Body &body,
 
 FailureOr<SmallVector<Edge>>
 Importer::importGraph(const onnx::GraphProto &graph, Scope &scope) {
-  return importBody({graph.node(), getOutputNames(graph), &graph}, scope);
+  return importBody(graph.node(), getOutputNames(graph), graph, scope);
 }
 
 FailureOr<SmallVector<Edge>>
 Importer::importSubgraph(Node &node, const onnx::GraphProto &graph,
                          ArrayRef<Edge> inputs) {
+  if (node.hasFailed())
+    return failure();
   SmallVector<const onnx::ValueInfoProto *> declared = getTrueInputs(graph);
   if (declared.size() != inputs.size())
     return node.error("the subgraph takes {0} inputs, but must take {1}",
                       declared.size(), inputs.size());
-  Scope scope = Scope::inside(node.getScope());
+  Scope scope(&node.getScope());
   for (auto [input, edge] : llvm::zip(declared, inputs))
     scope.define(input->name(), edge);
   return importGraph(graph, scope);
@@ -189,7 +174,7 @@ static LogicalResult checkInputs(Node &node, const Operator &row) {
     if (edge && row.takes == Takes::Floats && failed(node.expectFloat(index)))
       return failure();
   }
-  return success();
+  return row.takes == Takes::OneType ? node.expectSameType() : success();
 }
 
 /// Some operators, such as the normalisations, may mix float types. They then
@@ -286,9 +271,8 @@ LogicalResult Importer::importCall(Node &call,
   scope.arguments = &arguments;
   for (auto [index, name] : llvm::enumerate(function.input()))
     scope.define(name, call.edge(index));
-  return call.results(importBody(
-      {function.node(), llvm::to_vector_of<StringRef>(function.output()), {}},
-      scope));
+  return call.results(importBody(function.node(), getOutputNames(function),
+                                 onnx::GraphProto(), scope));
 }
 
 } // namespace rnnc

@@ -3,17 +3,12 @@
 #ifndef RNNC_FRONTEND_ONNX_IMPORTER_H
 #define RNNC_FRONTEND_ONNX_IMPORTER_H
 
-#include "frontend/Import.h"
 #include "frontend/ModelDraft.h"
 #include "frontend/onnx/Broadcasts.h"
 #include "frontend/onnx/Budget.h"
 #include "frontend/onnx/FixedLength.h"
 #include "frontend/onnx/Node.h"
-
-namespace onnx {
-class FunctionProto;
-class TensorProto;
-} // namespace onnx
+#include "frontend/onnx/reader/Graph.h"
 
 namespace rnnc {
 
@@ -22,7 +17,8 @@ class Scope {
 public:
   explicit Scope(int64_t opset) : opset(opset) {}
   /// The scope of a subgraph.
-  static Scope inside(const Scope &parent);
+  explicit Scope(const Scope *parent)
+      : opset(parent->opset), arguments(parent->arguments), parent(parent) {}
 
   void define(StringRef name, Edge edge) { edges[name] = std::move(edge); }
   const Edge *lookup(StringRef name) const;
@@ -118,8 +114,11 @@ public:
   bool guessedSqueeze = false;
 
 private:
-  struct Body;
-  FailureOr<SmallVector<Edge>> importBody(const Body &body, Scope &scope);
+  /// `graph` holds the weights. For a function it is empty.
+  FailureOr<SmallVector<Edge>> importBody(const NodeList &nodes,
+                                          ArrayRef<StringRef> outputNames,
+                                          const onnx::GraphProto &graph,
+                                          Scope &scope);
   LogicalResult importNode(const onnx::NodeProto &proto, Scope &scope);
   LogicalResult importCall(Node &call, const onnx::FunctionProto &function);
 

@@ -13,7 +13,7 @@ constexpr unsigned kMaxRebuilt = 1000;
 
 std::optional<Shape> Importer::readExtents(Value array) {
   Shape assumed;
-  std::optional<Shape> extents = getKnownExtents(array, assumed);
+  std::optional<Shape> extents = getKnownExtents(array, &assumed);
   if (extents)
     unwrapped.append(assumed);
   return extents;
@@ -163,89 +163,72 @@ std::optional<std::pair<Shape, Shape>> Importer::relateExtents(Value a,
 }
 
 //===----------------------------------------------------------------------===//
-// The flags that would help
-//===----------------------------------------------------------------------===//
-
-static void suggest(InFlightDiagnostic &diagnostic, const std::string &flags) {
-  if (!flags.empty() && diagnostic.getUnderlyingDiagnostic())
-    diagnostic.attachNote() << "add " << flags;
-}
-
-void Node::suggestFixing(InFlightDiagnostic &diagnostic, Value value) const {
-  suggest(diagnostic, importer.getFixingFlags(value));
-}
-
-void Node::suggestFixing(InFlightDiagnostic &diagnostic,
-                         ArrayRef<Extent> shape) const {
-  suggest(diagnostic, importer.getFixingFlags(shape));
-}
-
-//===----------------------------------------------------------------------===//
 // Reading inputs
 //===----------------------------------------------------------------------===//
 
-InFlightDiagnostic Node::reportUnknown(unsigned index) {
-  InFlightDiagnostic diagnostic = error(
-      "the value of {0} must be known before the model runs", inputName(index));
-  suggestFixing(diagnostic, input(index).value);
-  return diagnostic;
+InFlightDiagnostic Node::suggestFixing(InFlightDiagnostic error,
+                                       ValueRange arrays,
+                                       ArrayRef<Extent> extents) const {
+  if (const std::string flags = importer.getFixingFlags(arrays, Shape(extents));
+      !flags.empty())
+    error.attachNote() << "add " << flags;
+  return error;
 }
 
-static LogicalResult expectIntegers(Node &node, unsigned index) {
+InFlightDiagnostic Node::reportUnknown(unsigned index) {
+  return suggestFixing(
+      error("the value of {0} must be known before the model runs",
+            inputName(index)),
+      input(index).value);
+}
+
+static LogicalResult expectElements(Node &node, unsigned index,
+                                    bool areFloats) {
   if (!node.input(index))
     return node.error("input {0} is missing", index + 1);
-  return node.expectType(index, !isFloat(node.input(index).dtype),
-                         "hold integers");
+  return node.expectType(index, isFloat(node.input(index).dtype) == areFloats,
+                         areFloats ? "hold floats" : "hold integers");
 }
 
-FailureOr<Shape> Node::getExtents(unsigned index) {
-  if (failed(expectIntegers(*this, index)))
-    return failure();
+Shape Node::getExtents(unsigned index) {
+  if (failed(expectElements(*this, index, /*areFloats=*/false)))
+    return {};
   if (std::optional<Shape> extents =
           importer.resolveExtents(input(index).value))
     return *extents;
-  return reportUnknown(index);
+  reportUnknown(index);
+  return {};
 }
 
-FailureOr<SmallVector<int64_t>> Node::getConstantInts(unsigned index) {
-  if (failed(expectIntegers(*this, index)))
-    return failure();
+SmallVector<int64_t> Node::getConstantInts(unsigned index) {
+  if (failed(expectElements(*this, index, /*areFloats=*/false)))
+    return {};
   if (std::optional<Shape> extents = importer.readExtents(input(index).value))
     if (std::optional<SmallVector<int64_t>> numbers = tryStatic(*extents))
       return *numbers;
-  return reportUnknown(index);
+  reportUnknown(index);
+  return {};
 }
 
-FailureOr<SmallVector<double>> Node::getConstantFloats(unsigned index) {
-  if (!input(index))
-    return error("input {0} is missing", index + 1);
-  if (failed(expectFloat(index)))
-    return failure();
+SmallVector<double> Node::getConstantFloats(unsigned index) {
+  if (failed(expectElements(*this, index, /*areFloats=*/true)))
+    return {};
   const std::optional<HostArray> array =
       HostArray::matchConstant(input(index).value);
   if (!array || !tryStatic(input(index).shape()))
-    return reportUnknown(index);
-  if (array->getNumElements() > kMaxShapeElements)
-    return error("{0} has {1} elements, which is too many", inputName(index),
-                 array->getNumElements());
-  SmallVector<double> elements(array->getNumElements());
-  Cursor cursor(*array);
-  for (double &element : elements)
-    element = cursor.next().real;
-  return elements;
+    reportUnknown(index);
+  else if (array->getNumElements() > kMaxShapeElements)
+    error("{0} has {1} elements, which is too many", inputName(index),
+          array->getNumElements());
+  return isRefused ? SmallVector<double>() : array->getReals();
 }
 
-FailureOr<SmallVector<int64_t>> Node::getIntsOrInput(StringRef name,
-                                                     unsigned index) {
-  if (input(index))
-    return getConstantInts(index);
-  return getInts(name);
+SmallVector<int64_t> Node::getIntsOrInput(StringRef name, unsigned index) {
+  return input(index) ? getConstantInts(index) : getInts(name);
 }
 
-FailureOr<Shape> Node::getExtentsOrInput(StringRef name, unsigned index) {
-  if (input(index))
-    return getExtents(index);
-  return toShape(getInts(name));
+Shape Node::getExtentsOrInput(StringRef name, unsigned index) {
+  return input(index) ? getExtents(index) : toShape(getInts(name));
 }
 
 } // namespace rnnc

@@ -26,19 +26,13 @@ static bool isCapturedTensor(const onnx::ValueInfoProto &input,
   return (isFunction ? kCaptured : kOperand).match(input.name());
 }
 
-static bool isSettledByFlag(StringRef input, const ImportOptions &options) {
-  return llvm::any_of(options.constants,
-                      [&](const auto &flag) { return flag.input == input; }) ||
-         llvm::any_of(options.renames,
-                      [&](const auto &flag) { return flag.tensor == input; });
-}
-
 LogicalResult checkLostConstants(const onnx::GraphProto &graph,
                                  const ImportOptions &options, Location loc) {
   SmallVector<StringRef> lost;
   for (const onnx::ValueInfoProto *input : getTrueInputs(graph))
     if (isCapturedTensor(*input, graph) &&
-        !isSettledByFlag(input->name(), options))
+        !findFlag(options.constants, input->name()) &&
+        !findFlag(options.renames, input->name()))
       lost.push_back(input->name());
   if (lost.empty())
     return success();

@@ -3,9 +3,6 @@
 #include "frontend/onnx/Node.h"
 
 #include "frontend/onnx/Importer.h"
-#include "frontend/onnx/reader/Reader.h"
-
-#include "llvm/ADT/StringExtras.h"
 
 namespace rnnc {
 
@@ -28,7 +25,7 @@ int64_t Node::getOpset() const { return scope.opset; }
 InFlightDiagnostic Node::report(StringRef message) {
   InFlightDiagnostic diagnostic = importer.error(loc, message);
   // A second error would only be a consequence of the first.
-  if (std::exchange(hasFailed, true))
+  if (std::exchange(isRefused, true))
     diagnostic.abandon();
   return diagnostic;
 }
@@ -75,15 +72,8 @@ LogicalResult Node::result(Edge value) {
   return success();
 }
 
-LogicalResult Node::results(const FailureOr<SmallVector<Edge>> &values) {
-  if (succeeded(values))
-    for (auto [index, value] : llvm::enumerate(*values))
-      setOutput(index, value);
-  return values;
-}
-
 FailureOr<SmallVector<Edge>> Node::finish() {
-  if (hasFailed)
+  if (isRefused)
     return failure();
   ignore("consumed_inputs"); // A hint about memory in the first opsets.
   llvm::SmallDenseSet<StringRef> given;
@@ -182,11 +172,11 @@ std::optional<DType> Node::findDType(StringRef name) {
 
 Tensor Node::findTensor(StringRef name) {
   auto *found = find(name, AttributeProto::TENSOR, "a tensor");
-  if (!found)
+  if (!found || isRefused)
     return {};
   FailureOr<Tensor> tensor =
       importer.importTensor(found->t(), "the attribute " + name);
-  hasFailed |= failed(tensor);
+  isRefused = failed(tensor);
   return tensor.value_or(Tensor());
 }
 
@@ -195,13 +185,13 @@ const onnx::GraphProto *Node::findGraph(StringRef name) {
   return found ? &found->g() : nullptr;
 }
 
-FailureOr<StringRef> Node::getChoice(StringRef name,
-                                     ArrayRef<StringRef> choices) {
+StringRef Node::getChoice(StringRef name, ArrayRef<StringRef> choices) {
   const StringRef given = findString(name).value_or(choices[0]);
   if (llvm::is_contained(choices, given))
     return given;
-  return error("{0} is {1}, but must be one of {2}", name, quote(given),
-               llvm::join(choices, ", "));
+  error("{0} is {1}, but must be one of {2}", name, quote(given),
+        llvm::join(choices, ", "));
+  return choices[0];
 }
 
 InFlightDiagnostic Node::missing(StringRef name) {
@@ -215,15 +205,14 @@ FailureOr<unsigned> Node::toAxis(int64_t axis, unsigned rank) {
   return static_cast<unsigned>(axis < 0 ? axis + count : axis);
 }
 
-FailureOr<SmallVector<unsigned>> Node::toAxes(ArrayRef<int64_t> axes,
-                                              unsigned rank) {
+SmallVector<unsigned> Node::toAxes(ArrayRef<int64_t> axes, unsigned rank) {
   SmallVector<unsigned> result;
   for (const int64_t given : axes) {
     const FailureOr<unsigned> axis = toAxis(given, rank);
-    if (failed(axis))
-      return failure();
-    if (llvm::is_contained(result, *axis))
-      return error("axis {0} is named twice", *axis);
+    if (succeeded(axis) && llvm::is_contained(result, *axis))
+      error("axis {0} is named twice", *axis);
+    if (isRefused)
+      return {};
     result.push_back(*axis);
   }
   return result;

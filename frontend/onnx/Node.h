@@ -53,9 +53,11 @@ bool provablyDiffer(const Extent &a, const Extent &b);
 
 /// One node: its edges, its attributes, and the checks that importers share.
 ///
-/// Whatever fails here has reported its error. An attribute of the wrong type
-/// reads as absent, and the node is refused once its importer returns. So is a
-/// node with an attribute that its importer never asked for.
+/// Whatever fails here has reported its error, and only a node's first error is
+/// shown. A function that cannot return a failure gives a harmless stand-in:
+/// an absent attribute, an empty list, or zeros of the wanted shape. The
+/// importer may carry on with that, and the node is refused once it returns. So
+/// is a node with an attribute that its importer never asked for.
 class Node {
 public:
   Node(Importer &importer, Scope &scope, const onnx::NodeProto &proto,
@@ -99,7 +101,13 @@ public:
     return failed(value) ? failure() : result(input(0).with(*value));
   }
   /// Sets all outputs, and succeeds. Passes a failure on.
-  LogicalResult results(const FailureOr<SmallVector<Edge>> &values);
+  template <typename T>
+  LogicalResult results(const FailureOr<SmallVector<T>> &values) {
+    if (succeeded(values))
+      for (auto [index, value] : llvm::enumerate(*values))
+        setOutput(index, value);
+    return values;
+  }
 
   //===--------------------------------------------------------------------===//
   // Attributes
@@ -130,7 +138,7 @@ public:
     return findInts(name).value_or(SmallVector<int64_t>(otherwise));
   }
   /// A string that must be one of `choices`. The first is the default.
-  FailureOr<StringRef> getChoice(StringRef name, ArrayRef<StringRef> choices);
+  StringRef getChoice(StringRef name, ArrayRef<StringRef> choices);
   /// Accepts an attribute that cannot change the result.
   void ignore(StringRef name) { read.insert(name); }
   /// Reports that the node lacks an attribute that it needs.
@@ -139,8 +147,7 @@ public:
   /// An axis of a tensor of the given rank. A negative one counts from the end.
   FailureOr<unsigned> toAxis(int64_t axis, unsigned rank);
   /// The same for several axes, which must differ.
-  FailureOr<SmallVector<unsigned>> toAxes(ArrayRef<int64_t> axes,
-                                          unsigned rank);
+  SmallVector<unsigned> toAxes(ArrayRef<int64_t> axes, unsigned rank);
   FailureOr<unsigned> getAxis(StringRef name, int64_t otherwise,
                               unsigned rank) {
     return toAxis(getInt(name, otherwise), rank);
@@ -152,22 +159,22 @@ public:
 
   /// The elements of an integer input that decide a shape. Those that come from
   /// an integer input of the model become symbols, so must be at least 1.
-  FailureOr<Shape> getExtents(unsigned index);
+  Shape getExtents(unsigned index);
   /// The elements of a constant integer input.
-  FailureOr<SmallVector<int64_t>> getConstantInts(unsigned index);
+  SmallVector<int64_t> getConstantInts(unsigned index);
   /// The elements of a constant float input.
-  FailureOr<SmallVector<double>> getConstantFloats(unsigned index);
+  SmallVector<double> getConstantFloats(unsigned index);
 
   /// A list that older opsets give as an attribute, and newer ones as an input.
   /// It is empty if the node has neither.
-  FailureOr<SmallVector<int64_t>> getIntsOrInput(StringRef name,
-                                                 unsigned index);
-  FailureOr<Shape> getExtentsOrInput(StringRef name, unsigned index);
+  SmallVector<int64_t> getIntsOrInput(StringRef name, unsigned index);
+  Shape getExtentsOrInput(StringRef name, unsigned index);
 
-  /// Adds a note with the flags that would make `value`, or `shape`, constant.
-  void suggestFixing(InFlightDiagnostic &diagnostic, Value value) const;
-  void suggestFixing(InFlightDiagnostic &diagnostic,
-                     ArrayRef<Extent> shape) const;
+  /// Reports that an input is not known.
+  InFlightDiagnostic reportUnknown(unsigned index);
+  /// Adds a note with the flags that would make arrays and extents constant.
+  InFlightDiagnostic suggestFixing(InFlightDiagnostic error, ValueRange arrays,
+                                   ArrayRef<Extent> extents = {}) const;
 
   //===--------------------------------------------------------------------===//
   // Checks. What cannot be proved or disproved is checked at run time.
@@ -195,13 +202,14 @@ public:
   /// Call this before making an array of a computed shape: no extent may be
   /// negative or absurdly large.
   LogicalResult checkShape(ArrayRef<Extent> shape);
-  /// The values of extents that must not depend on the call.
-  FailureOr<SmallVector<int64_t>> expectStatic(ArrayRef<Extent> shape,
-                                               const Twine &what);
+  /// The extents must not depend on the call.
+  LogicalResult expectStatic(ArrayRef<Extent> shape, const Twine &what);
 
   /// The array under a shape that must equal its own.
-  FailureOr<Value> conform(Value array, ArrayRef<Extent> shape,
-                           const Twine &what);
+  Value conform(Value array, ArrayRef<Extent> shape, const Twine &what);
+  Value conformInput(unsigned index, ArrayRef<Extent> shape) {
+    return conform(input(index).value, shape, inputName(index));
+  }
   /// NumPy's broadcasting, also of extents that are 1 only in some calls.
   FailureOr<Shape> broadcastShapes(ArrayRef<Extent> a, ArrayRef<Extent> b);
   /// A view of the array with a shape that `broadcastShapes` gave for its own.
@@ -211,8 +219,7 @@ public:
   /// Replaces the arrays by views of one shape.
   LogicalResult broadcast(MutableArrayRef<Value> arrays);
   /// Broadcasts in one direction only.
-  FailureOr<Value> broadcastTo(Value array, ArrayRef<Extent> shape,
-                               const Twine &what);
+  Value broadcastTo(Value array, ArrayRef<Extent> shape, const Twine &what);
 
   //===--------------------------------------------------------------------===//
   // Messages, in the syntax of `llvm::formatv`
@@ -223,6 +230,7 @@ public:
     return report(llvm::formatv(format, std::forward<Args>(args)...).str());
   }
   void warn(const Twine &message);
+  bool hasFailed() const { return isRefused; }
 
   /// Checks what the importer left behind, and gives the outputs.
   FailureOr<SmallVector<Edge>> finish();
@@ -234,7 +242,6 @@ private:
   const onnx::AttributeProto *find(StringRef name, int type, StringRef kind);
   LogicalResult requireOrder(const Extent &low, const Extent &high,
                              const Twine &reason);
-  InFlightDiagnostic reportUnknown(unsigned index);
   /// `other` is repeated too only if `isMutual`. The caller reports a failure.
   FailureOr<Extent> broadcastExtents(const Extent &extent, const Extent &other,
                                      bool isMutual, const Twine &what);
@@ -249,7 +256,7 @@ private:
   /// The extents of results along which an operand may be broadcast at run
   /// time.
   Shape repeatedTo;
-  bool hasFailed = false;
+  bool isRefused = false;
 };
 
 /// The array under a shape that is known to equal its own when the model runs.

@@ -80,8 +80,11 @@ FailureOr<Extent> Node::requireEqual(const Extent &found,
     return found;
   if (provablyDiffer(found, expected))
     return error("{0} is {1}, but must be {2}", what.str(), found, expected);
-  if (importer.isAtTopLevel() && pinAxis(importer, found, expected))
+  if (!isRefused && importer.isAtTopLevel() &&
+      pinAxis(importer, found, expected)) {
+    isRefused = true; // In silence, since the import starts again.
     return failure();
+  }
   RequireOp::create(builder, found, expected, what.str());
   if (found.isStatic() || expected.isStatic())
     return found.isStatic() ? found : expected;
@@ -126,29 +129,25 @@ LogicalResult Node::checkShape(ArrayRef<Extent> shape) {
   return error("the result would have {0}", describeImplausible(shape));
 }
 
-FailureOr<SmallVector<int64_t>> Node::expectStatic(ArrayRef<Extent> shape,
-                                                   const Twine &what) {
-  if (std::optional<SmallVector<int64_t>> extents = tryStatic(shape))
-    return *extents;
-  InFlightDiagnostic diagnostic =
+LogicalResult Node::expectStatic(ArrayRef<Extent> shape, const Twine &what) {
+  if (tryStatic(shape))
+    return success();
+  return suggestFixing(
       error("{0} is {1}, but must be fixed", what.str(),
-            shape.size() == 1 ? shape[0].str() : formatShape(shape));
-  suggestFixing(diagnostic, shape);
-  return diagnostic;
+            shape.size() == 1 ? shape[0].str() : formatShape(shape)),
+      {}, shape);
 }
 
-FailureOr<Value> Node::conform(Value array, ArrayRef<Extent> shape,
-                               const Twine &what) {
+Value Node::conform(Value array, ArrayRef<Extent> shape, const Twine &what) {
   const ArrayRef<Extent> found = shapeOf(array);
-  if (found.size() != shape.size() ||
-      !llvm::equal(found, shape, std::not_fn(provablyDiffer)))
-    return error("{0} has the shape {1}, but must have {2}", what.str(),
-                 formatShape(found), formatShape(shape));
-  for (auto [axis, extent] : llvm::enumerate(found))
-    if (failed(requireEqual(extent, shape[axis],
-                            "axis " + Twine(axis) + " of " + what)))
-      return failure();
-  return assumeShape(builder, array, shape);
+  if (!llvm::equal(found, shape, std::not_fn(provablyDiffer)))
+    error("{0} has the shape {1}, but must have {2}", what.str(),
+          formatShape(found), formatShape(shape));
+  for (auto [axis, extent] : llvm::enumerate(found.take_front(shape.size())))
+    (void)requireEqual(extent, shape[axis],
+                       "axis " + Twine(axis) + " of " + what);
+  return isRefused ? builder.zeros(typeOf(array).withShape(shape))
+                   : assumeShape(builder, array, shape);
 }
 
 } // namespace rnnc

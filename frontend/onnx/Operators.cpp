@@ -2,41 +2,52 @@
 
 #include "frontend/Import.h"
 
+#include <map>
+
 namespace rnnc {
 
 /// In the order in which the documentation lists them.
-static SmallVector<OperatorFamily> getFamilies() {
-  return {
-      getRecurrentOperators(),    getProductOperators(),
-      getArithmeticOperators(),   getMathOperators(),
-      getActivationOperators(),   getLogicOperators(),
-      getValueOperators(),        getShapeOperators(),
-      getSliceOperators(),        getConvolutionOperators(),
-      getPoolingOperators(),      getNormalizationOperators(),
-      getReductionOperators(),    getPaddingOperators(),
-      getIndexingOperators(),     getResizeOperators(),
-      getEinsumOperators(),       getSignalOperators(),
-      getQuantizationOperators(), getControlOperators(),
-      getSequenceOperators(),     getRandomOperators(),
-  };
-}
+constexpr std::pair<StringLiteral, Operators (*)()> kFamilies[] = {
+    {"Recurrent layers", getRecurrentOperators},
+    {"Matrix products", getProductOperators},
+    {"Arithmetic", getArithmeticOperators},
+    {"Functions", getMathOperators},
+    {"Activations", getActivationOperators},
+    {"Comparison and logic", getLogicOperators},
+    {"Constants and conversions", getValueOperators},
+    {"Shapes", getShapeOperators},
+    {"Slicing and joining", getSliceOperators},
+    {"Convolutions", getConvolutionOperators},
+    {"Pooling", getPoolingOperators},
+    {"Normalisations", getNormalizationOperators},
+    {"Reductions and ranking", getReductionOperators},
+    {"Padding and blocks", getPaddingOperators},
+    {"Indexing", getIndexingOperators},
+    {"Resizing", getResizeOperators},
+    {"Einstein summation", getEinsumOperators},
+    {"Signals", getSignalOperators},
+    {"Quantisation", getQuantizationOperators},
+    {"Control flow", getControlOperators},
+    {"Sequences", getSequenceOperators},
+    {"Random numbers", getRandomOperators},
+};
 
 const Operator *findOperator(StringRef name) {
-  static const llvm::StringMap<const Operator *> kByName = [] {
-    llvm::StringMap<const Operator *> byName;
-    for (const OperatorFamily &family : getFamilies())
-      for (const Operator &row : family.operators)
-        byName[row.name] = &row;
+  static const std::map<StringRef, Operator> kByName = [] {
+    std::map<StringRef, Operator> byName;
+    for (const auto &[family, getRows] : kFamilies)
+      for (const Operator &row : getRows())
+        byName.emplace(row.name, row);
     return byName;
   }();
-  return kByName.lookup(name);
+  return kByName.count(name) ? &kByName.at(name) : nullptr;
 }
 
 std::vector<SupportedOperator> getSupportedOperators() {
   std::vector<SupportedOperator> list;
-  for (const OperatorFamily &family : getFamilies())
-    for (const Operator &row : family.operators)
-      list.push_back({row.name.str(), family.name.str()});
+  for (const auto &[family, getRows] : kFamilies)
+    for (const Operator &row : getRows())
+      list.push_back({row.name.str(), family.str()});
   return list;
 }
 

@@ -7,8 +7,9 @@
 
 namespace rnnc {
 
-/// What the inputs of an operator may be.
-enum class Takes : uint8_t { Tensors, Floats, Sequences };
+/// What the inputs of an operator may be. `OneType` is tensors that all have
+/// the same element type.
+enum class Takes : uint8_t { Tensors, OneType, Floats, Sequences };
 
 constexpr unsigned kVariadic = ~0U;
 
@@ -22,33 +23,30 @@ struct Operator {
   Takes takes = Takes::Tensors;
 };
 
-struct OperatorFamily {
-  StringLiteral name;
-  ArrayRef<Operator> operators;
-};
+using Operators = std::vector<Operator>;
 
-OperatorFamily getRecurrentOperators();
-OperatorFamily getProductOperators();
-OperatorFamily getArithmeticOperators();
-OperatorFamily getMathOperators();
-OperatorFamily getActivationOperators();
-OperatorFamily getLogicOperators();
-OperatorFamily getValueOperators();
-OperatorFamily getShapeOperators();
-OperatorFamily getSliceOperators();
-OperatorFamily getControlOperators();
-OperatorFamily getSequenceOperators();
-OperatorFamily getRandomOperators();
-OperatorFamily getConvolutionOperators();
-OperatorFamily getPoolingOperators();
-OperatorFamily getNormalizationOperators();
-OperatorFamily getReductionOperators();
-OperatorFamily getPaddingOperators();
-OperatorFamily getIndexingOperators();
-OperatorFamily getResizeOperators();
-OperatorFamily getEinsumOperators();
-OperatorFamily getSignalOperators();
-OperatorFamily getQuantizationOperators();
+Operators getRecurrentOperators();
+Operators getProductOperators();
+Operators getArithmeticOperators();
+Operators getMathOperators();
+Operators getActivationOperators();
+Operators getLogicOperators();
+Operators getValueOperators();
+Operators getShapeOperators();
+Operators getSliceOperators();
+Operators getControlOperators();
+Operators getSequenceOperators();
+Operators getRandomOperators();
+Operators getConvolutionOperators();
+Operators getPoolingOperators();
+Operators getNormalizationOperators();
+Operators getReductionOperators();
+Operators getPaddingOperators();
+Operators getIndexingOperators();
+Operators getResizeOperators();
+Operators getEinsumOperators();
+Operators getSignalOperators();
+Operators getQuantizationOperators();
 
 /// The row of an operator, or null.
 const Operator *findOperator(StringRef name);

@@ -30,8 +30,7 @@ void exposeNamedInputs(ModelFile &file, const ImportOptions &options) {
     if (!named.contains(name))
       continue;
     completeDeclaration(*named[name], initializer);
-    if (llvm::any_of(options.states,
-                     [&](const auto &flag) { return flag.input == name; }))
+    if (findFlag(options.states, name))
       file.resetValues[name] =
           std::make_shared<onnx::TensorProto>(std::move(initializer));
     graph.mutable_initializer()->DeleteSubrange(index, 1);

@@ -5,7 +5,6 @@
 #define RNNC_FRONTEND_ONNX_OPTIONALINPUTS_H
 
 #include "frontend/onnx/Importer.h"
-#include "frontend/onnx/reader/Graph.h"
 
 namespace rnnc {
 

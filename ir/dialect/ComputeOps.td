@@ -40,7 +40,10 @@ def Rnn_SigmoidOp : Rnn_Op<"sigmoid", [Pure, SameOperandsAndResultType]> {
   let hasVerifier = 0;
 }
 
-def Rnn_ContractOp : Rnn_Op<"contract", [Pure, AllTypesMatch<["lhs", "rhs"]>]> {
+def Rnn_ContractOp : Rnn_ArrayOp<"contract", [
+    Pure, AllTypesMatch<["lhs", "rhs"]>,
+    OptionalTypesMatchWith<"init is like the result", "result", "init", "$_self">
+  ]> {
   let summary = "a sum of products over the trailing axes";
   let description = [{
     `result[p...] = init[p...] + sum over k... of lhs[p..., k...] * rhs[p..., k...]`.
@@ -57,15 +60,17 @@ def Rnn_ContractOp : Rnn_Op<"contract", [Pure, AllTypesMatch<["lhs", "rhs"]>]> {
   }];
   let arguments = (ins Rnn_Array:$lhs, Rnn_Array:$rhs,
                        Optional<Rnn_Array>:$init, UnitAttr:$hoisted);
-  let results = (outs Rnn_Array:$result);
-  let hasCustomAssemblyFormat = 1;
+  let assemblyFormat = [{
+    (`hoisted` $hoisted^)? $lhs `,` $rhs (`plus` $init^)? attr-dict
+    `:` qualified(type($lhs)) `->` qualified(type($result))
+  }];
   let extraClassDeclaration = [{
     /// The extents of the axes that are summed over.
     ::llvm::ArrayRef<Extent> getDepth();
   }];
 }
 
-def Rnn_ReduceOp : Rnn_Op<"reduce", [Pure]> {
+def Rnn_ReduceOp : Rnn_ArrayOp<"reduce"> {
   let summary = "the trailing axes combined into one element";
   let description = [{
     Integers are signed. A NaN wins a maximum or a minimum.
@@ -75,7 +80,6 @@ def Rnn_ReduceOp : Rnn_Op<"reduce", [Pure]> {
     ```
   }];
   let arguments = (ins Rnn_Combiner:$combiner, Rnn_Array:$source);
-  let results = (outs Rnn_Array:$result);
   let assemblyFormat = [{
     $combiner $source attr-dict
     `:` qualified(type($source)) `->` qualified(type($result))

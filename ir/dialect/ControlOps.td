@@ -98,8 +98,7 @@ def Rnn_RequireOp : Rnn_Op<"require"> {
   let arguments = (ins Rnn_ExtentAttr:$lhs, Rnn_ExtentAttr:$rhs,
                        StrAttr:$reason, UnitAttr:$at_most);
   let assemblyFormat = [{
-    (`at_most` $at_most^)? custom<Extent>($lhs) `,` custom<Extent>($rhs) $reason
-    attr-dict
+    (`at_most` $at_most^)? `` $lhs `,` `` $rhs $reason attr-dict
   }];
   let hasVerifier = 0;
 }

@@ -1,6 +1,6 @@
 // Operations that make or move elements without computing on them.
 
-def Rnn_ConstantOp : Rnn_Op<"constant", [Pure]> {
+def Rnn_ConstantOp : Rnn_ArrayOp<"constant"> {
   let summary = "weights and other constants";
   let description = [{
     Large ones are resource blobs, which no pass copies.
@@ -10,12 +10,11 @@ def Rnn_ConstantOp : Rnn_Op<"constant", [Pure]> {
     ```
   }];
   let arguments = (ins ElementsAttr:$value);
-  let results = (outs Rnn_Array:$result);
   let builders = [OpBuilder<(ins "::mlir::ElementsAttr":$value)>];
   let assemblyFormat = "custom<ConstantValue>($value, type($result)) attr-dict";
 }
 
-def Rnn_ExtentsOp : Rnn_Op<"extents", [Pure]> {
+def Rnn_ExtentsOp : Rnn_ArrayOp<"extents"> {
   let summary = "a small array of symbolic extents";
   let description = [{
     What shape arithmetic folds to. It leaves code only where the model computes
@@ -26,35 +25,30 @@ def Rnn_ExtentsOp : Rnn_Op<"extents", [Pure]> {
     ```
   }];
   let arguments = (ins Rnn_ExtentsAttr:$values);
-  let results = (outs Rnn_Array:$result);
-  let assemblyFormat = [{
-    custom<Extents>($values) attr-dict `:` qualified(type($result))
-  }];
+  let assemblyFormat = "$values attr-dict `:` qualified(type($result))";
 }
 
-def Rnn_IotaOp : Rnn_Op<"iota", [Pure]> {
+def Rnn_IotaOp : Rnn_ArrayOp<"iota"> {
   let summary = "0, 1, 2 and so on";
   let description = [{
     ```mlir
     %t = rnn.iota : !rnn.array<i64[time]>
     ```
   }];
-  let results = (outs Rnn_Array:$result);
   let assemblyFormat = "attr-dict `:` qualified(type($result))";
 }
 
-def Rnn_SeedOp : Rnn_Op<"seed", [Pure]> {
+def Rnn_SeedOp : Rnn_ArrayOp<"seed"> {
   let summary = "the seed of the call, from which random operators hash";
   let description = [{
     ```mlir
     %seed = rnn.seed : !rnn.array<i64[]>
     ```
   }];
-  let results = (outs Rnn_Array:$result);
   let assemblyFormat = "attr-dict `:` qualified(type($result))";
 }
 
-def Rnn_ViewOp : Rnn_Op<"view", [Pure]> {
+def Rnn_ViewOp : Rnn_ArrayOp<"view"> {
   let summary = "the elements of an array under an affine change of index";
   let description = [{
     Transposes, slices, reverses, broadcasts, splits axes or slides windows.
@@ -68,9 +62,8 @@ def Rnn_ViewOp : Rnn_Op<"view", [Pure]> {
     ```
   }];
   let arguments = (ins Rnn_Array:$source, Rnn_ExtentsAttr:$indices);
-  let results = (outs Rnn_Array:$result);
   let assemblyFormat = [{
-    $source `` custom<Extents>($indices) attr-dict
+    $source `` $indices attr-dict
     `:` qualified(type($source)) `->` qualified(type($result))
   }];
   let extraClassDeclaration = [{
@@ -80,7 +73,7 @@ def Rnn_ViewOp : Rnn_Op<"view", [Pure]> {
   }];
 }
 
-def Rnn_ReshapeOp : Rnn_Op<"reshape", [Pure]> {
+def Rnn_ReshapeOp : Rnn_ArrayOp<"reshape"> {
   let summary = "the same elements in row-major order under another shape";
   let description = [{
     Needed only to merge axes. It copies if the memory plan cannot lay the
@@ -92,13 +85,12 @@ def Rnn_ReshapeOp : Rnn_Op<"reshape", [Pure]> {
     ```
   }];
   let arguments = (ins Rnn_Array:$source);
-  let results = (outs Rnn_Array:$result);
   let assemblyFormat = [{
     $source attr-dict `:` qualified(type($source)) `->` qualified(type($result))
   }];
 }
 
-def Rnn_ConcatOp : Rnn_Op<"concat", [Pure]> {
+def Rnn_ConcatOp : Rnn_ArrayOp<"concat"> {
   let summary = "arrays joined along an axis";
   let description = [{
     Padding is a concatenation with views.
@@ -109,13 +101,12 @@ def Rnn_ConcatOp : Rnn_Op<"concat", [Pure]> {
     ```
   }];
   let arguments = (ins Variadic<Rnn_Array>:$inputs, I32Attr:$axis);
-  let results = (outs Rnn_Array:$result);
   let assemblyFormat = [{
     $inputs `axis` $axis attr-dict `:` functional-type(operands, results)
   }];
 }
 
-def Rnn_GatherOp : Rnn_Op<"gather", [Rnn_MayFail]> {
+def Rnn_GatherOp : Rnn_ArrayOp<"gather", [Rnn_MayFail]> {
   let summary = "slices of a table, chosen by index arrays";
   let description = [{
     `result[p..., s...] = table[indices[0][p...], indices[1][p...], ..., s...]`.
@@ -128,14 +119,13 @@ def Rnn_GatherOp : Rnn_Op<"gather", [Rnn_MayFail]> {
     ```
   }];
   let arguments = (ins Rnn_Array:$table, Variadic<Rnn_Array>:$indices);
-  let results = (outs Rnn_Array:$result);
   let assemblyFormat = [{
     $table `[` $indices `]` attr-dict `:` functional-type(operands, results)
   }];
 }
 
-def Rnn_ScatterOp : Rnn_Op<"scatter", [Rnn_MayFail,
-                                       AllTypesMatch<["table", "result"]>]> {
+def Rnn_ScatterOp : Rnn_ArrayOp<"scatter", [Rnn_MayFail,
+                                            AllTypesMatch<["table", "result"]>]> {
   let summary = "a table with some slices replaced or combined";
   let description = [{
     The inverse of `rnn.gather`, with the same indices. Updates apply in
@@ -150,14 +140,13 @@ def Rnn_ScatterOp : Rnn_Op<"scatter", [Rnn_MayFail,
   let arguments = (ins Rnn_Array:$table, Rnn_Array:$updates,
                        Variadic<Rnn_Array>:$indices,
                        OptionalAttr<Rnn_Combiner>:$combiner);
-  let results = (outs Rnn_Array:$result);
   let assemblyFormat = [{
     ($combiner^)? $updates `into` $table `[` $indices `]` attr-dict
     `:` functional-type(operands, results)
   }];
 }
 
-def Rnn_SortOp : Rnn_Op<"sort", [Pure]> {
+def Rnn_SortOp : Rnn_ArrayOp<"sort"> {
   let summary = "the positions that sort the last axis";
   let description = [{
     The sort is stable. Integers are signed, and NaN is larger than any number.
@@ -168,7 +157,6 @@ def Rnn_SortOp : Rnn_Op<"sort", [Pure]> {
     ```
   }];
   let arguments = (ins Rnn_Array:$keys, UnitAttr:$descending);
-  let results = (outs Rnn_Array:$result);
   let assemblyFormat = [{
     (`descending` $descending^)? $keys attr-dict
     `:` qualified(type($keys)) `->` qualified(type($result))

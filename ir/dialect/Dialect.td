@@ -63,7 +63,7 @@ def Rnn_Array : TypeDef<Rnn_Dialect, "Array"> {
       return get(shape, getElementType());
     }
   }];
-  let hasCustomAssemblyFormat = 1;
+  let assemblyFormat = "`<` $elementType `` custom<Shape>($shape) `>`";
   let genVerifyDecl = 1;
 }
 
@@ -75,7 +75,7 @@ def Rnn_ExtentsAttr : AttrDef<Rnn_Dialect, "Extents"> {
   let convertFromStorage = "$_self.getValue()";
   let constBuilderCall =
       "::rnnc::ExtentsAttr::get($_builder.getContext(), ::rnnc::Shape($0))";
-  let assemblyFormat = "`<` custom<Shape>($value) `>`";
+  let assemblyFormat = "`` custom<Shape>($value)";
 }
 
 def Rnn_ExtentAttr : AttrDef<Rnn_Dialect, "Extent"> {
@@ -85,7 +85,7 @@ def Rnn_ExtentAttr : AttrDef<Rnn_Dialect, "Extent"> {
   let returnType = "::rnnc::Extent";
   let convertFromStorage = "$_self.getValue()";
   let constBuilderCall = "::rnnc::ExtentAttr::get($_builder.getContext(), $0)";
-  let assemblyFormat = "`<` custom<Extent>($value) `>`";
+  let assemblyFormat = "custom<Extent>($value)";
 }
 
 class Rnn_Enum<string name, string summary, list<I32EnumAttrCase> cases>

@@ -14,6 +14,11 @@ class Rnn_Op<string mnemonic, list<Trait> traits = []>
   let hasVerifier = 1;
 }
 
+class Rnn_ArrayOp<string mnemonic, list<Trait> traits = [Pure]>
+    : Rnn_Op<mnemonic, traits> {
+  let results = (outs Rnn_Array:$result);
+}
+
 class Rnn_RegionOp<string mnemonic, list<Trait> traits = []>
     : Rnn_Op<mnemonic, traits # [RecursiveMemoryEffects, SingleBlock]> {
   let hasVerifier = 0;

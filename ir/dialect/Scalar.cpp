@@ -2,6 +2,7 @@
 
 #include "ir/dialect/Real.h"
 
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/IR/TypeUtilities.h"
 
 namespace rnnc {
@@ -26,11 +27,7 @@ Value buildInteger(ImplicitLocOpBuilder &b, Value like, int64_t value) {
 }
 
 Value buildFloatCast(ImplicitLocOpBuilder &b, Value x, Type to) {
-  if (x.getType() == to)
-    return x;
-  if (x.getType().getIntOrFloatBitWidth() < to.getIntOrFloatBitWidth())
-    return arith::ExtFOp::create(b, to, x);
-  return arith::TruncFOp::create(b, to, x);
+  return convertScalarToDtype(b, b.getLoc(), x, to, /*isUnsignedCast=*/false);
 }
 
 /// `x predicate y ? then : otherwise`

@@ -71,46 +71,9 @@ void printShape(AsmPrinter &printer, ArrayRef<Extent> shape) {
   printer << formatShape(shape);
 }
 
-ParseResult parseExtent(AsmParser &parser, ExtentAttr &attr) {
-  Extent extent;
-  if (parseExtent(parser, extent))
-    return failure();
-  attr = ExtentAttr::get(parser.getContext(), extent);
-  return success();
-}
-
-void printExtent(AsmPrinter &printer, Operation *, ExtentAttr attr) {
-  printer << attr.getValue().str();
-}
-
-ParseResult parseExtents(AsmParser &parser, ExtentsAttr &attr) {
-  Shape shape;
-  if (parseShape(parser, shape))
-    return failure();
-  attr = ExtentsAttr::get(parser.getContext(), shape);
-  return success();
-}
-
-void printExtents(AsmPrinter &printer, Operation *, ExtentsAttr attr) {
-  printer << formatShape(attr.getValue());
-}
-
 //===----------------------------------------------------------------------===//
-// The type and the attributes
+// Activations
 //===----------------------------------------------------------------------===//
-
-Type ArrayType::parse(AsmParser &parser) {
-  Type element;
-  Shape shape;
-  if (parser.parseLess() || parser.parseType(element) ||
-      parseShape(parser, shape) || parser.parseGreater())
-    return {};
-  return parser.getChecked<ArrayType>(parser.getContext(), shape, element);
-}
-
-void ArrayType::print(AsmPrinter &printer) const {
-  printer << '<' << getElementType() << formatShape(getShape()) << '>';
-}
 
 Attribute ActivationAttr::parse(AsmParser &parser, Type) {
   const SMLoc loc = parser.getCurrentLocation();
@@ -157,33 +120,6 @@ void printConstantValue(AsmPrinter &printer, Operation *, ElementsAttr value,
   printer << value;
 }
 
-ParseResult ContractOp::parse(OpAsmParser &parser, OperationState &state) {
-  if (succeeded(parser.parseOptionalKeyword("hoisted")))
-    state.addAttribute(getHoistedAttrName(state.name),
-                       parser.getBuilder().getUnitAttr());
-  SmallVector<OpAsmParser::UnresolvedOperand> factors, init;
-  Type factorType, resultType;
-  if (parser.parseOperandList(factors, 2) ||
-      (succeeded(parser.parseOptionalKeyword("plus")) &&
-       parser.parseOperand(init.emplace_back())) ||
-      parser.parseOptionalAttrDict(state.attributes) ||
-      parser.parseColonType(factorType) || parser.parseArrow() ||
-      parser.parseType(resultType) ||
-      parser.resolveOperands(factors, factorType, state.operands) ||
-      parser.resolveOperands(init, resultType, state.operands))
-    return failure();
-  state.addTypes(resultType);
-  return success();
-}
-
-void ContractOp::print(OpAsmPrinter &printer) {
-  printer << (getHoisted() ? " hoisted " : " ") << getLhs() << ", " << getRhs();
-  if (getInit())
-    printer << " plus " << getInit();
-  printer.printOptionalAttrDict((*this)->getAttrs(), {getHoistedAttrName()});
-  printer << " : " << Type(getLhs().getType()) << " -> " << Type(getType());
-}
-
 /// Parses `keyword(%argument = %operand : type, ...)`, if it is there.
 static ParseResult
 parseBindings(OpAsmParser &parser, StringRef keyword, bool slices,
@@ -207,7 +143,7 @@ parseBindings(OpAsmParser &parser, StringRef keyword, bool slices,
 
 ParseResult ScanOp::parse(OpAsmParser &parser, OperationState &state) {
   Properties &properties = state.getOrAddProperties<Properties>();
-  if (parseExtent(parser, properties.steps))
+  if (parser.parseCustomAttributeWithFallback(properties.steps))
     return failure();
   if (succeeded(parser.parseOptionalKeyword("reverse")))
     properties.reverse = parser.getBuilder().getUnitAttr();

@@ -13,10 +13,6 @@ ParseResult parseExtent(AsmParser &parser, Extent &extent);
 void printExtent(AsmPrinter &printer, const Extent &extent);
 ParseResult parseShape(AsmParser &parser, Shape &shape);
 void printShape(AsmPrinter &printer, ArrayRef<Extent> shape);
-ParseResult parseExtent(AsmParser &parser, ExtentAttr &attr);
-void printExtent(AsmPrinter &printer, Operation *op, ExtentAttr attr);
-ParseResult parseExtents(AsmParser &parser, ExtentsAttr &attr);
-void printExtents(AsmPrinter &printer, Operation *op, ExtentsAttr attr);
 ParseResult parseConstantValue(AsmParser &parser, ElementsAttr &value,
                                Type &type);
 void printConstantValue(AsmPrinter &printer, Operation *op, ElementsAttr value,

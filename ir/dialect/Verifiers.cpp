@@ -197,9 +197,6 @@ static LogicalResult verifyReduction(Operation *op, ArrayType source,
 }
 
 LogicalResult ContractOp::verify() {
-  if (getInit() &&
-      failed(expectType(*this, "init", getInit().getType(), getType())))
-    return failure();
   if (getHoisted() && !(*this)->getParentOfType<ScanOp>())
     return emitOpError("can be hoisted only inside a scan");
   return verifyReduction(*this, getLhs().getType(), getType());

@@ -1,12 +1,12 @@
 #include "ir/eval/Evaluator.h"
 
+#include "ir/Spelling.h"
 #include "ir/eval/HostKernels.h"
 
 #include "llvm/ADT/StringMap.h"
 
 namespace rnnc {
 
-using llvm::createStringError;
 using llvm::Error;
 
 static SmallVector<Port, 0>
@@ -39,13 +39,12 @@ public:
 
 private:
   Extent resolve(const Extent &extent) const;
-  /// Valid for the results of an operation that `checkExtents` has passed.
+  /// Valid for the results of an operation that `run` has begun.
   SmallVector<int64_t> resolveShape(Value array) const;
   HostTensor allocate(Value array) const;
   bool isTrue(Value scalar) const {
     return Cursor(lookup(scalar)).next().integer != 0;
   }
-  Error checkExtents(Operation *op) const;
   Error checkLengths(Value lengths, int64_t steps) const;
   Error define(Value value, HostArray array);
   Error define(Value value, HostTensor tensor) {
@@ -96,9 +95,8 @@ Error Evaluator::define(Value value, HostArray array) {
 Error Evaluator::bindArguments(func::FuncOp model,
                                ArrayRef<HostTensor> arguments) {
   if (arguments.size() != model.getNumArguments())
-    return createStringError("the model takes " +
-                             Twine(model.getNumArguments()) +
-                             " tensors, but got " + Twine(arguments.size()));
+    return makeError("the model takes {0} tensors, but got {1}",
+                     model.getNumArguments(), arguments.size());
   for (auto [value, tensor] : llvm::zip(model.getArguments(), arguments))
     for (auto [extent, size] : llvm::zip(shapeOf(value), tensor.shape))
       if (std::optional<StringRef> name = extent.trySymbol())
@@ -109,37 +107,26 @@ Error Evaluator::bindArguments(func::FuncOp model,
     if (auto found = symbols.find(dim.cName);
         found != symbols.end() &&
         (found->second < dim.min || found->second > dim.max))
-      return createStringError("extent '" + dim.name + "' is " +
-                               Twine(found->second) + ", outside " +
-                               Twine(dim.min) + ".." + Twine(dim.max));
+      return makeError("extent '{0}' is {1}, outside {2}..{3}", dim.name,
+                       found->second, dim.min, dim.max);
 
   for (const Port &port : getArgumentPorts(interface)) {
     const HostTensor &tensor = arguments[port.index];
     const Value value = model.getArgument(port.index);
     if (tensor.shape != resolveShape(value))
-      return createStringError("input '" + port.name + "' has shape " +
-                               formatShape(toShape(tensor.shape)) +
-                               ", but should have " + formatShape(port.shape));
+      return makeError("input '{0}' has shape {1}, but should have {2}",
+                       port.name, formatShape(toShape(tensor.shape)),
+                       formatShape(port.shape));
     // Any float type will do, so that a float64 result can be fed back.
     HostArray array = HostArray::borrow(tensor);
     if (!isFloat(tensor.dtype) || !isFloat(port.dtype)) {
       if (tensor.dtype != port.dtype)
-        return createStringError("input '" + port.name + "' is " +
-                                 getName(tensor.dtype) + ", but should be " +
-                                 getName(port.dtype));
+        return makeError("input '{0}' is {1}, but should be {2}", port.name,
+                         getName(tensor.dtype), getName(port.dtype));
       array.dtype = getHostType(elementTypeOf(value));
     }
     arrays[value] = array;
   }
-  return Error::success();
-}
-
-Error Evaluator::checkExtents(Operation *op) const {
-  for (Value result : op->getResults())
-    for (const Extent &extent : shapeOf(result))
-      if (resolve(extent).staticOr(-1) < 0)
-        return createStringError("extent " + extent.str() + " comes to " +
-                                 resolve(extent).str());
   return Error::success();
 }
 
@@ -151,8 +138,7 @@ Error Evaluator::checkLengths(Value lengths, int64_t steps) const {
   for (int64_t count = array.getNumElements(); count > 0; --count)
     if (const int64_t length = cursor.next().integer;
         length < 0 || length > steps)
-      return createStringError("sequence length " + Twine(length) +
-                               " is outside 0.." + Twine(steps));
+      return makeError("sequence length {0} is outside 0..{1}", length, steps);
   return Error::success();
 }
 
@@ -161,8 +147,7 @@ Error Evaluator::runRequire(RequireOp op) {
   if (lhs.isStatic() && rhs.isStatic() &&
       (op.getAtMost() ? provablyAtMost(lhs, rhs) : lhs == rhs))
     return Error::success();
-  return createStringError("an extent does not fit the model: " +
-                           op.getReason());
+  return makeError("an extent does not fit the model: {0}", op.getReason());
 }
 
 Error Evaluator::runBind(BindOp op) {
@@ -170,8 +155,7 @@ Error Evaluator::runBind(BindOp op) {
                             .load(static_cast<int64_t>(op.getElement()))
                             .integer;
   if (value < 1 || value > kMaxExtent)
-    return createStringError("extent '" + op.getSymbol() + "' cannot be " +
-                             Twine(value));
+    return makeError("extent '{0}' cannot be {1}", op.getSymbol(), value);
   symbols[op.getSymbol()] = value;
   return Error::success();
 }
@@ -181,7 +165,7 @@ Error Evaluator::runExtents(ExtentsOp op) {
   for (auto [index, extent] : llvm::enumerate(op.getValues())) {
     const std::optional<int64_t> value = resolve(extent).tryStatic();
     if (!value)
-      return createStringError("extent " + extent.str() + " has no value");
+      return makeError("extent {0} has no value", extent);
     const auto at = static_cast<int64_t>(index);
     if (isFloat(result.dtype))
       result.setDouble(at, static_cast<double>(*value));
@@ -198,15 +182,14 @@ Error Evaluator::runView(ViewOp op) {
       lookup(op.getSource())
           .view(Access::fromIndices(indices, rankOf(op)), resolveShape(op));
   if (!view)
-    return createStringError("an extent puts a view outside its source");
+    return makeError("an extent puts a view outside its source");
   return define(op, *view);
 }
 
 Error Evaluator::runScan(ScanOp op) {
   const int64_t steps = resolve(op.getSteps()).staticOr(-1);
   if (steps < 0)
-    return createStringError("a loop cannot take " +
-                             resolve(op.getSteps()).str() + " steps");
+    return makeError("a loop cannot take {0} steps", resolve(op.getSteps()));
   if (Error error = checkLengths(op.getLengths(), steps))
     return error;
   // Copies the rows of the sequences that have a step at this position.
@@ -269,8 +252,10 @@ Error Evaluator::runRegion(Region &region) {
 }
 
 Error Evaluator::run(Operation *op) {
-  if (Error error = checkExtents(op))
-    return error;
+  for (Value result : op->getResults())
+    for (const Extent &extent : shapeOf(result))
+      if (resolve(extent).staticOr(-1) < 0)
+        return makeError("extent {0} comes to {1}", extent, resolve(extent));
   if (auto constant = dyn_cast<ConstantOp>(op))
     return define(constant, HostArray::borrow(constant.getValue()));
   if (auto extents = dyn_cast<ExtentsOp>(op))
@@ -286,7 +271,7 @@ Error Evaluator::run(Operation *op) {
     HostTensor result = source.copy(source.dtype);
     result.shape = resolveShape(reshape);
     if (llvm::product_of(result.shape) != source.getNumElements())
-      return createStringError("an extent makes a reshape change the size");
+      return makeError("an extent makes a reshape change the size");
     return define(reshape, std::move(result));
   }
   if (auto require = dyn_cast<RequireOp>(op))

@@ -19,9 +19,8 @@ int64_t countFoldingSteps(Operation *op);
 /// The elements, in row-major order, of a small integer or boolean array that
 /// is constant or symbolic. Integers are read as signed. Unlike folding, this
 /// assumes that arithmetic on the sizes of tensors neither wraps nor rounds.
-std::optional<Shape> getKnownExtents(Value array);
-/// The same, and lists in `unwrapped` what it assumed to fit in an int32.
-std::optional<Shape> getKnownExtents(Value array, Shape &unwrapped);
+/// It lists in `unwrapped` what it assumed to fit in an int32.
+std::optional<Shape> getKnownExtents(Value array, Shape *unwrapped = nullptr);
 
 /// The elements of the operation's result, if it is a small integer array that
 /// is computed from `rnn.extents` and constants, and not yet in simplest form.

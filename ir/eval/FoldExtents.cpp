@@ -99,8 +99,8 @@ SymbolicReader::move(Operation *op, MutableArrayRef<HostArray> operands) {
     }
     operand = HostArray::own(std::move(indices));
   }
-  std::optional<HostTensor> result =
-      llvm::expectedToOptional(runMovement(op, operands, DType::Int64));
+  std::optional<HostTensor> result = llvm::expectedToOptional(
+      runKernel(op, operands, Precision::Native, DType::Int64));
   if (!result)
     return std::nullopt;
   return HostArray::own(std::move(*result));
@@ -198,15 +198,12 @@ std::optional<Shape> simplifyExtents(Operation *op) {
   return reader.sawExtentsOp() ? values : std::nullopt;
 }
 
-std::optional<Shape> getKnownExtents(Value array) {
-  Shape unwrapped;
-  return getKnownExtents(array, unwrapped);
-}
-
-std::optional<Shape> getKnownExtents(Value array, Shape &unwrapped) {
+std::optional<Shape> getKnownExtents(Value array, Shape *unwrapped) {
   if (typeOf(array).getNumElements() == 0)
     return Shape();
-  return SymbolicReader(kMaxKnownElements, kMaxKnownDepth, &unwrapped)
+  Shape ignored;
+  return SymbolicReader(kMaxKnownElements, kMaxKnownDepth,
+                        unwrapped ? unwrapped : &ignored)
       .readExtents(array);
 }
 

@@ -67,6 +67,13 @@ std::optional<HostArray> HostArray::matchConstant(Value value) {
   return iota(count).view(access, shape);
 }
 
+SmallVector<double> HostArray::getReals() const {
+  SmallVector<double> reals;
+  forEachOffset(shape, strides, offset,
+                [&](int64_t at) { reals.push_back(load(at).real); });
+  return reals;
+}
+
 std::vector<int64_t> HostArray::getOffsets() const {
   expectRoomFor(getNumElements() * sizeof(int64_t));
   std::vector<int64_t> offsets;

@@ -30,6 +30,8 @@ struct HostArray {
 
   int64_t getNumElements() const { return llvm::product_of(shape); }
   Element load(int64_t at) const { return loadElement(dtype, data, at); }
+  /// The elements of an array of floats, in row-major order.
+  SmallVector<double> getReals() const;
   /// The offset of each element from the first, in row-major order.
   std::vector<int64_t> getOffsets() const;
 

@@ -200,26 +200,23 @@ static HostTensor runSort(const HostArray &keys, bool descending) {
   return result;
 }
 
-llvm::Expected<HostTensor> runMovement(Operation *op, Operands operands,
-                                       DType dtype) {
-  if (auto concat = dyn_cast<ConcatOp>(op))
-    return runConcat(operands, concat.getAxis(), dtype);
-  if (isa<GatherOp>(op))
-    return runGather(operands[0], operands.drop_front(), dtype);
-  return runScatter(cast<ScatterOp>(op), operands, dtype);
-}
-
 llvm::Expected<HostTensor> runKernel(Operation *op, Operands operands,
-                                     Precision precision) {
-  const DType dtype = getHostType(elementTypeOf(op->getResult(0)), precision);
+                                     Precision precision,
+                                     std::optional<DType> as) {
+  const DType dtype =
+      as.value_or(getHostType(elementTypeOf(op->getResult(0)), precision));
   if (auto map = dyn_cast<MapOp>(op))
     return runMap(map, operands, dtype, precision);
   if (auto contract = dyn_cast<ContractOp>(op))
     return runContract(operands, rankOf(contract), dtype);
   if (auto reduce = dyn_cast<ReduceOp>(op))
     return runReduce(reduce, operands[0], dtype);
-  if (isa<ConcatOp, GatherOp, ScatterOp>(op))
-    return runMovement(op, operands, dtype);
+  if (auto concat = dyn_cast<ConcatOp>(op))
+    return runConcat(operands, concat.getAxis(), dtype);
+  if (isa<GatherOp>(op))
+    return runGather(operands[0], operands.drop_front(), dtype);
+  if (auto scatter = dyn_cast<ScatterOp>(op))
+    return runScatter(scatter, operands, dtype);
   if (auto sort = dyn_cast<SortOp>(op))
     return runSort(operands[0], sort.getDescending());
   return llvm::createStringError("cannot evaluate " +

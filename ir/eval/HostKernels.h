@@ -10,13 +10,12 @@
 namespace rnnc {
 
 /// Runs a map, contract, reduce, concat, gather, scatter or sort. Shapes are
-/// taken from `operands`, and never from the IR.
-llvm::Expected<HostTensor>
-runKernel(Operation *op, ArrayRef<HostArray> operands, Precision precision);
-
-/// Runs a concat, gather or scatter on elements of any type.
-llvm::Expected<HostTensor>
-runMovement(Operation *op, ArrayRef<HostArray> operands, DType dtype);
+/// taken from `operands`, and never from the IR. `as` overrides the result's
+/// type.
+llvm::Expected<HostTensor> runKernel(Operation *op,
+                                     ArrayRef<HostArray> operands,
+                                     Precision precision,
+                                     std::optional<DType> as = {});
 
 /// Runs an lstm, gru or simple layer in float64, on the arrays that `lookup`
 /// has for its operands. Its lengths must be valid.

@@ -9,15 +9,7 @@
 namespace rnnc {
 
 using Lookup = function_ref<HostArray(Value)>;
-using Vector = std::vector<double>;
-
-static Vector toVector(const HostArray &array) {
-  Vector values(array.getNumElements());
-  Cursor cursor(array);
-  for (double &value : values)
-    value = cursor.next().real;
-  return values;
-}
+using Vector = SmallVector<double>;
 
 static double activate(ActivationAttr activation, double x) {
   switch (activation.getKind()) {
@@ -54,8 +46,8 @@ namespace {
 struct Cell {
   template <typename Layer>
   Cell(Layer op, Lookup lookup)
-      : w(toVector(lookup(op.getW()))), r(toVector(lookup(op.getR()))),
-        bias(toVector(lookup(op.getBias()))),
+      : w(lookup(op.getW()).getReals()), r(lookup(op.getR()).getReals()),
+        bias(lookup(op.getBias()).getReals()),
         activations(op.getActivations().template getAsRange<ActivationAttr>()),
         clip(op.getClip() ? op.getClipAttr().getValueAsDouble() : HUGE_VAL) {}
 
@@ -105,10 +97,10 @@ static SmallVector<HostTensor> runSequences(Layer op, Lookup lookup,
       continue;
     SmallVector<Vector, 2> states;
     for (Value state : initial)
-      states.push_back(toVector(lookup(state)[n]));
+      states.push_back(lookup(state)[n].getReals());
     for (int64_t count = 0; count < length; ++count) {
       const int64_t t = op.getReverse() ? length - 1 - count : count;
-      step(toVector(x[t][n]), states);
+      step(x[t][n].getReals(), states);
       store(states[0], results[0], t * batch + n);
     }
     for (auto [state, result] : llvm::zip(states, llvm::drop_begin(results)))
@@ -120,7 +112,7 @@ static SmallVector<HostTensor> runSequences(Layer op, Lookup lookup,
 static SmallVector<HostTensor> runLstm(LstmOp op, Lookup lookup) {
   const Cell cell(op, lookup);
   const Vector peepholes =
-      op.getPeepholes() ? toVector(lookup(op.getPeepholes())) : Vector();
+      op.getPeepholes() ? lookup(op.getPeepholes()).getReals() : Vector();
   auto step = [&](const Vector &x, MutableArrayRef<Vector> states) {
     const Vector h = states[0];
     for (size_t unit = 0; unit < h.size(); ++unit) {

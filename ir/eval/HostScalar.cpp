@@ -90,8 +90,6 @@ static BinaryReal getBinaryReal(StringRef name) {
       .Case("arith.divf", [](double x, double y) { return x / y; })
       .Case("arith.maximumf", maximum)
       .Case("arith.minimumf", minimum)
-      .Case("arith.maxnumf", fmax)
-      .Case("arith.minnumf", fmin)
       .Case("math.copysign", copysign)
       .Case("math.powf", pow)
       .Default(nullptr);
@@ -115,23 +113,12 @@ static BinaryInteger getBinaryInteger(StringRef name) {
       .Case("arith.maxui", [](Int x, Int y) { return x.ugt(y) ? x : y; })
       .Case("arith.minui", [](Int x, Int y) { return x.ult(y) ? x : y; })
       .Case("math.absi", [](Int x, Int) { return x.abs(); })
-      .Default(nullptr);
-}
-
-static BinaryInteger getDivision(StringRef name) {
-  using llvm::APIntOps::RoundingSDiv, llvm::APIntOps::RoundingUDiv;
-  using Rounding = APInt::Rounding;
-  return llvm::StringSwitch<BinaryInteger>(name)
       .Case("arith.divsi", [](Int x, Int y) { return x.sdiv(y); })
       .Case("arith.divui", [](Int x, Int y) { return x.udiv(y); })
-      .Case("arith.remsi", [](Int x, Int y) { return x.srem(y); })
-      .Case("arith.remui", [](Int x, Int y) { return x.urem(y); })
       .Case("arith.floordivsi",
-            [](Int x, Int y) { return RoundingSDiv(x, y, Rounding::DOWN); })
-      .Case("arith.ceildivsi",
-            [](Int x, Int y) { return RoundingSDiv(x, y, Rounding::UP); })
-      .Case("arith.ceildivui",
-            [](Int x, Int y) { return RoundingUDiv(x, y, Rounding::UP); })
+            [](Int x, Int y) {
+              return llvm::APIntOps::RoundingSDiv(x, y, APInt::Rounding::DOWN);
+            })
       .Default(nullptr);
 }
 
@@ -147,12 +134,12 @@ static ScalarFunction getArithmetic(Operation *op, Precision precision) {
       return Element::fromReal(roundTo(dtype, function(x.real, y.real)));
     };
 
-  const BinaryInteger division = getDivision(name);
-  const BinaryInteger function = division ? division : getBinaryInteger(name);
+  const BinaryInteger function = getBinaryInteger(name);
+  const bool divides = name.contains("div");
   if (!function)
     return {};
   return [=, width = widthOf(op->getResult(0))](Element x, Element y, Element) {
-    if (division && y.integer == 0)
+    if (divides && y.integer == 0)
       return y;
     return Element::fromInteger(
         function(toAPInt(x, width), toAPInt(y, width)).getSExtValue());

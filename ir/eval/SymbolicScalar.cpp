@@ -155,7 +155,7 @@ static Number runUnary(Operation *op, const Number &x) {
 }
 
 static Number runDivision(Operation *op, const Extent &x, const Extent &y) {
-  if (isa<arith::DivUIOp, arith::RemUIOp>(op) &&
+  if (isa<arith::DivUIOp>(op) &&
       !(provablyAtMost(0, x) && provablyAtMost(0, y)))
     return Number::unknown();
   const int64_t sign = provablyAtMost(1, y) ? 1 : -1;
@@ -166,12 +166,8 @@ static Number runDivision(Operation *op, const Extent &x, const Extent &y) {
     return fraction(top, bottom);
   if (isa<arith::DivSIOp, arith::DivUIOp>(op))
     return {truncate(top, bottom)};
-  if (isa<arith::RemSIOp, arith::RemUIOp>(op))
-    return {x - truncate(top, bottom) * y};
   if (isa<arith::FloorDivSIOp>(op))
     return {top.floorDiv(bottom)};
-  if (isa<arith::CeilDivSIOp>(op))
-    return {top.ceilDiv(bottom)};
   return Number::unknown();
 }
 
@@ -191,9 +187,9 @@ static Number runBinary(Operation *op, const Number &x, const Number &y) {
     return Number::unknown();
   if (isa<arith::MulIOp, arith::MulFOp>(op))
     return fraction(x.numerator * y.numerator, bottom);
-  if (isa<arith::MaxSIOp, arith::MaximumFOp, arith::MaxNumFOp>(op))
+  if (isa<arith::MaxSIOp, arith::MaximumFOp>(op))
     return fraction(combine(Combiner::Max, a, b), bottom);
-  if (isa<arith::MinSIOp, arith::MinimumFOp, arith::MinNumFOp>(op))
+  if (isa<arith::MinSIOp, arith::MinimumFOp>(op))
     return fraction(combine(Combiner::Min, a, b), bottom);
   if (!isa<arith::CmpIOp, arith::CmpFOp>(op))
     return runDivision(op, a, b);

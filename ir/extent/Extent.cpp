@@ -304,16 +304,12 @@ Extent Extent::slope(StringRef name) const {
   return sum;
 }
 
-void Extent::print(raw_ostream &os) const {
-  if (overflowed) {
-    os << "overflow";
-    return;
-  }
-  if (!terms) {
-    os << constant;
-    return;
-  }
-  for (auto [index, term] : llvm::enumerate(allTerms(*this))) {
+raw_ostream &operator<<(raw_ostream &os, const Extent &extent) {
+  if (extent.isInvalid())
+    return os << "overflow";
+  if (extent.isStatic())
+    return os << extent.getStatic();
+  for (auto [index, term] : llvm::enumerate(allTerms(extent))) {
     if (term.coefficient < 0)
       os << (index ? " - " : "-");
     else if (index)
@@ -325,12 +321,13 @@ void Extent::print(raw_ostream &os) const {
         term.factors, os, [&](const AtomPtr &atom) { os << atom->text; },
         " * ");
   }
+  return os;
 }
 
 std::string Extent::str() const {
   std::string text;
   llvm::raw_string_ostream os(text);
-  print(os);
+  os << *this;
   return text;
 }
 
@@ -340,11 +337,6 @@ llvm::hash_code hash_value(const Extent &extent) {
     for (const AtomPtr &factor : term.factors)
       hash = llvm::hash_combine(hash, term.coefficient, factor->text);
   return hash;
-}
-
-raw_ostream &operator<<(raw_ostream &os, const Extent &extent) {
-  extent.print(os);
-  return os;
 }
 
 Extent product(ArrayRef<Extent> extents) {

@@ -86,7 +86,6 @@ public:
   /// By how much the value grows with `name`, in which it must be linear.
   Extent slope(StringRef name) const;
 
-  void print(raw_ostream &os) const;
   std::string str() const;
 
   static Extent fromTerm(Term term);

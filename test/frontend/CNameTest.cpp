@@ -9,7 +9,10 @@ using testing::ElementsAre;
 static std::vector<std::string> name(ArrayRef<std::string> names,
                                      std::vector<std::string> chosen = {}) {
   chosen.resize(names.size());
-  assignCNames(names, SmallVector<StringRef>(names.size(), "input"), chosen);
+  SmallVector<Naming> namings;
+  for (size_t index = 0; index < names.size(); ++index)
+    namings.push_back({names[index], "input", chosen[index]});
+  assignCNames(namings);
   return chosen;
 }
 

@@ -107,7 +107,7 @@ TEST(Evaluator, ScansEachSequenceBackFromItsLength) {
   const char *model = R"(
     func.func @model(%x: {f32[3, 2]}, %h0: {f32[2]}, %n: {i32[2]})
         -> ({f32[2]}, {f32[3, 2]}) {
-      %last, %all = "rnn.scan"(%h0, %x, %n) <{steps = #rnn.extent<3>, reverse,
+      %last, %all = "rnn.scan"(%h0, %x, %n) <{steps = #rnn<extent 3>, reverse,
           operandSegmentSizes = array<i32: 1, 1, 1>}> ({
       ^bb0(%h: {f32[2]}, %xt: {f32[2]}):
         %next = rnn.contract %xt, %xt plus %h : {f32[2]} -> {f32[2]}
@@ -128,7 +128,7 @@ TEST(Evaluator, ScansEachSequenceBackFromItsLength) {
 TEST(Evaluator, StopsAGuardedScan) {
   const char *model = R"(
     func.func @model(%go: {i8[]}, %x: {i8[4]}) -> {i8[4]} {
-      %last, %all = "rnn.scan"(%go, %x) <{steps = #rnn.extent<4>, guarded,
+      %last, %all = "rnn.scan"(%go, %x) <{steps = #rnn<extent 4>, guarded,
           operandSegmentSizes = array<i32: 1, 1, 0>}> ({
       ^bb0(%on: {i8[]}, %xt: {i8[]}):
         rnn.yield %xt, %on : {i8[]}, {i8[]}

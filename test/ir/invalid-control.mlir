@@ -22,7 +22,7 @@ func.func @sliced_axis(%x: !rnn.array<f32[4]>) {
 
 func.func @arguments(%x: !rnn.array<f32[4]>) {
   // expected-error @below {{needs an argument for each state and each slice}}
-  %0 = "rnn.scan"(%x) <{steps = #rnn.extent<3>, operandSegmentSizes = array<i32: 1, 0, 0>}> ({
+  %0 = "rnn.scan"(%x) <{steps = #rnn<extent 3>, operandSegmentSizes = array<i32: 1, 0, 0>}> ({
     rnn.yield %x : !rnn.array<f32[4]>
   }) : (!rnn.array<f32[4]>) -> !rnn.array<f32[4]>
   return

@@ -4,7 +4,6 @@
 #include "frontend/onnx/Operators.h"
 #include "frontend/onnx/control/ControlFlow.h"
 #include "frontend/onnx/control/LoopBody.h"
-#include "frontend/onnx/reader/Graph.h"
 
 #include "llvm/ADT/ScopeExit.h"
 
@@ -23,8 +22,7 @@ FailureOr<Value> readCondition(Node &node, ArrayBuilder &b, const Edge &edge) {
 static LogicalResult unifyBranches(Node &node, ArrayBuilder &b, IfOp draft,
                                    unsigned index, Edge &first, Edge &second) {
   const std::string what = "output " + std::to_string(index + 1);
-  if (failed(expectTensor(node, first, what)) ||
-      failed(expectTensor(node, second, what)))
+  if (!expectTensor(node, first, what) || !expectTensor(node, second, what))
     return failure();
   const ArrayRef<Extent> one = first.tensor.shape(),
                          two = second.tensor.shape();
@@ -45,11 +43,7 @@ static LogicalResult unifyBranches(Node &node, ArrayBuilder &b, IfOp draft,
   for (auto [region, edge] :
        llvm::zip(draft->getRegions(), std::array{&first, &second})) {
     b.setInsertionPointToEnd(&region.front());
-    const FailureOr<Value> value =
-        node.conform(edge->tensor.value, shape, what);
-    if (failed(value))
-      return failure();
-    edge->tensor.value = *value;
+    edge->tensor.value = node.conform(edge->tensor.value, shape, what);
   }
   return success();
 }
@@ -122,13 +116,12 @@ static LogicalResult importIf(Node &node, ArrayBuilder &b) {
       node, *graphs[known->front() == 0 ? 1 : 0], {}));
 }
 
-OperatorFamily getControlOperators() {
-  static constexpr Operator kOperators[] = {
+Operators getControlOperators() {
+  return {
       {"If", 1, 1, importIf},
       {"Loop", 0, kVariadic, importLoop, Takes::Sequences},
       {"Scan", 0, kVariadic, importScan},
   };
-  return {"Control flow", kOperators};
 }
 
 } // namespace rnnc

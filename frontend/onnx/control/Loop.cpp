@@ -4,8 +4,6 @@
 #include "frontend/onnx/control/ControlFlow.h"
 #include "frontend/onnx/control/LoopCondition.h"
 #include "frontend/onnx/ops/Elementwise.h"
-#include "frontend/onnx/reader/Graph.h"
-#include "ir/eval/Fold.h"
 
 namespace rnnc {
 
@@ -48,7 +46,7 @@ private:
   bool mustPeel(ArrayRef<Edge> edges) const;
   LogicalResult peel();
   FailureOr<bool> settleSteps(LoopBody &body, const Edge &condition);
-  FailureOr<Value> takeAppended(unsigned index, const Edge &next);
+  Value takeAppended(unsigned index, const Edge &next);
   LogicalResult finish(LoopBody &body, ArrayRef<Edge> edges);
 
   Node &node;
@@ -226,8 +224,8 @@ LogicalResult LoopImporter::peel() {
       "full shape, or fix the axis at 1, or give both axes one name");
   peeled.assign(ArrayRef(*edges).drop_front());
   for (const Edge &edge : peeled)
-    if (edge.trueLength)
-      return expectTensor(node, edge, "an output of a step");
+    if (edge.trueLength && !expectTensor(node, edge, "an output of a step"))
+      return failure();
   *bound -= 1;
   classifyCarried();
   return success();
@@ -273,7 +271,7 @@ FailureOr<bool> LoopImporter::settleSteps(LoopBody &body,
     if (!limit)
       return holds;
     return b.map({holds, b.scalar(iteration), limit},
-                 [](ImplicitLocOpBuilder &s, ValueRange x) {
+                 [](Scalars &s, ValueRange x) {
                    return Integer(s, x[0]) &
                           buildBoolean(s, Integer(s, x[1]).is(Cmp::slt, x[2]));
                  });
@@ -289,14 +287,15 @@ FailureOr<bool> LoopImporter::settleSteps(LoopBody &body,
 }
 
 /// The elements that one step appends to a carried sequence, stacked.
-FailureOr<Value> LoopImporter::takeAppended(unsigned index, const Edge &next) {
+Value LoopImporter::takeAppended(unsigned index, const Edge &next) {
   const std::optional<Sequence> &list = next.sequence;
-  if (!list || list->carriedPrefix != index || list->runs.empty() ||
-      !llvm::all_equal(ValueRange(list->runs).getTypes()))
-    return node.error("the body must append tensors of one shape to the "
-                      "carried sequence {0}, and do nothing else with it",
-                      carried[index].name);
-  return b.concat(list->runs, 0);
+  if (list && list->carriedPrefix == index && !list->runs.empty() &&
+      llvm::all_equal(ValueRange(list->runs).getTypes()))
+    return b.concat(list->runs, 0);
+  node.error("the body must append tensors of one shape to the "
+             "carried sequence {0}, and do nothing else with it",
+             carried[index].name);
+  return {};
 }
 
 LogicalResult LoopImporter::finish(LoopBody &body, ArrayRef<Edge> edges) {
@@ -311,13 +310,10 @@ LogicalResult LoopImporter::finish(LoopBody &body, ArrayRef<Edge> edges) {
     for (auto [index, value] : llvm::enumerate(carried)) {
       if (value.kind != kind || (kind == Kind::Counter && !*isGuarded))
         continue;
-      const FailureOr<Value> next =
-          matchCarry(node, value.init.tensor, edges[index], value.name);
-      if (failed(next))
-        return failure();
+      nextCarries.push_back(
+          matchCarry(node, value.init.tensor, edges[index], value.name));
       if (kind == Kind::Counter)
         body.addCarry(value.init.tensor.value);
-      nextCarries.push_back(*next);
       carryOwners.push_back(index);
     }
   }
@@ -330,11 +326,9 @@ LogicalResult LoopImporter::finish(LoopBody &body, ArrayRef<Edge> edges) {
       return node.error("only the run can tell how many results the loop "
                         "collects; give it a trip count as a bound, and "
                         "collect them in a scan output");
-    FailureOr<Value> output = edge.tensor.value;
-    if (isCarried ? failed(output = takeAppended(index, edge))
-                  : failed(expectTensor(node, edge, "an output of a step")))
-      return failure();
-    outputs.push_back(*output);
+    outputs.push_back(isCarried
+                          ? takeAppended(index, edge)
+                          : expectTensor(node, edge, "an output of a step"));
     outputOwners.push_back(index);
   }
 
@@ -363,15 +357,12 @@ LogicalResult LoopImporter::finish(LoopBody &body, ArrayRef<Edge> edges) {
       stacked.sequence->runs.push_back(b.reshape(value, shape));
       stacked.sequence->dtype = edges[index].sequence->dtype;
     } else if (!peeled.empty()) {
-      const FailureOr<Tensor> tensor =
-          expectTensor(node, peeled[index], "an output of a step");
-      FailureOr<Value> first;
-      if (failed(tensor) ||
-          failed(first =
-                     node.conform(tensor->value, shapeOf(value).drop_front(),
-                                  "an output of the first step")))
+      Value first = expectTensor(node, peeled[index], "an output of a step");
+      if (!first)
         return failure();
-      stacked.tensor.value = b.concat({b.insertAxis(*first, 0), value}, 0);
+      first = node.conform(first, shapeOf(value).drop_front(),
+                           "an output of the first step");
+      stacked.tensor.value = b.concat({b.insertAxis(first, 0), value}, 0);
     }
     node.setOutput(index, stacked);
   }

@@ -1,28 +1,28 @@
 #include "frontend/onnx/control/LoopBody.h"
 
+#include "frontend/onnx/ops/Elementwise.h"
 #include "ir/dialect/Scans.h"
+#include "ir/eval/Element.h"
 #include "ir/eval/Fold.h"
 
 namespace rnnc {
 
-FailureOr<Tensor> expectTensor(Node &node, const Edge &edge,
-                               const Twine &what) {
+Value expectTensor(Node &node, const Edge &edge, const Twine &what) {
   if (edge.tensor && !edge.trueLength)
-    return edge.tensor;
-  return node.error("{0} must be a tensor whose shape is known in advance",
-                    what.str());
+    return edge.tensor.value;
+  node.error("{0} must be a tensor whose shape is known in advance",
+             what.str());
+  return {};
 }
 
-FailureOr<Value> matchCarry(Node &node, Tensor init, const Edge &next,
-                            const Twine &name) {
+Value matchCarry(Node &node, Tensor init, const Edge &next, const Twine &name) {
   const std::string what = ("the next value of the carried " + name).str();
-  const FailureOr<Tensor> tensor = expectTensor(node, next, what);
-  if (failed(tensor))
-    return failure();
-  if (tensor->dtype != init.dtype)
-    return node.error("{0} is {1}, but must be {2}", what,
-                      getName(tensor->dtype), getName(init.dtype));
-  return node.conform(tensor->value, init.shape(), what);
+  if (!expectTensor(node, next, what))
+    return {};
+  if (next.tensor.dtype != init.dtype)
+    node.error("{0} is {1}, but must be {2}", what, getName(next.tensor.dtype),
+               getName(init.dtype));
+  return node.conform(next.tensor.value, init.shape(), what);
 }
 
 LoopBody::LoopBody(Node &node) : node(node), b(node.getImporter().builder) {
@@ -179,11 +179,9 @@ LogicalResult LoopBody::replaceCounter(function_ref<Value()> makeIteration) {
     for (const Extent &extent : extents.getValues())
       elements.push_back(b.insertAxis(evaluate(extent, iteration), 0));
     Value wide = b.reshape(b.concat(elements, 0), shapeOf(extents));
-    extents.replaceAllUsesWith(b.map(wide, [&](ImplicitLocOpBuilder &s,
-                                               ValueRange x) {
-      const Type type = elementTypeOf(extents);
-      return type.isInteger(64) ? x[0] : arith::TruncIOp::create(s, type, x[0]);
-    }));
+    extents.replaceAllUsesWith(
+        castTensor(b, {wide, DType::Int64}, getHostType(elementTypeOf(extents)))
+            .value);
     op->erase();
   }
   return success();
@@ -192,6 +190,8 @@ LogicalResult LoopBody::replaceCounter(function_ref<Value()> makeIteration) {
 FailureOr<LoopBody::Results> LoopBody::finish(const Extent &steps,
                                               ValueRange nextCarries,
                                               ValueRange outputs) {
+  if (node.hasFailed())
+    return failure();
   const Type i64 = b.getI64Type();
   const size_t numCarries = inits.size();
   SmallVector<Value> yielded(nextCarries);

@@ -68,12 +68,13 @@ private:
   Value firstGuard, nextGuard;
 };
 
-/// The value of a subgraph's output that must be a tensor of a known shape.
-FailureOr<Tensor> expectTensor(Node &node, const Edge &edge, const Twine &what);
+/// The array of a subgraph's output that must be a tensor of a known shape.
+/// Null after an error, which also makes `LoopBody::finish` fail.
+Value expectTensor(Node &node, const Edge &edge, const Twine &what);
 
-/// The next value of a carried tensor, which must keep its type and its shape.
-FailureOr<Value> matchCarry(Node &node, Tensor init, const Edge &next,
-                            const Twine &name);
+/// The same for the next value of a carried tensor, which must keep its type
+/// and its shape.
+Value matchCarry(Node &node, Tensor init, const Edge &next, const Twine &name);
 
 } // namespace rnnc
 

@@ -2,7 +2,6 @@
 
 #include "frontend/onnx/control/ControlFlow.h"
 #include "frontend/onnx/control/LoopBody.h"
-#include "frontend/onnx/reader/Graph.h"
 
 namespace rnnc {
 
@@ -21,13 +20,13 @@ struct ScanForm {
 } // namespace
 
 /// An attribute with one entry for each scanned input, or for each such output.
-static FailureOr<SmallVector<int64_t>> readList(Node &node, StringRef name,
-                                                size_t count) {
+static SmallVector<int64_t> readList(Node &node, StringRef name, size_t count) {
   SmallVector<int64_t> list = node.getInts(name, SmallVector<int64_t>(count));
-  if (list.size() == count)
-    return list;
-  return node.error("{0} has {1} entries, but must have {2}", name, list.size(),
-                    count);
+  if (list.size() != count)
+    node.error("{0} has {1} entries, but must have {2}", name, list.size(),
+               count);
+  list.resize(count);
+  return list;
 }
 
 /// Gives the first axis of each tensor the same extent. They stand for the
@@ -66,17 +65,11 @@ static FailureOr<Tensors> importSteps(Node &node, const ScanForm &form,
 
   SmallVector<Value> nextStates, outputs;
   for (auto [index, edge] : llvm::enumerate(*edges)) {
-    if (index < form.numStates) {
-      const FailureOr<Value> next = matchCarry(
-          node, operands[index], edge, node.inputName(form.firstInput + index));
-      if (failed(next))
-        return failure();
-      nextStates.push_back(*next);
-    } else if (failed(expectTensor(node, edge, "an output of a step"))) {
-      return failure();
-    } else {
-      outputs.push_back(edge.tensor.value);
-    }
+    if (index < form.numStates)
+      nextStates.push_back(matchCarry(node, operands[index], edge,
+                                      node.inputName(form.firstInput + index)));
+    else
+      outputs.push_back(expectTensor(node, edge, "an output of a step"));
   }
   FailureOr<LoopBody::Results> results =
       body.finish(operands.back().shape()[0], nextStates, outputs);
@@ -166,23 +159,16 @@ LogicalResult importScan(Node &node, ArrayBuilder &b) {
 
   const unsigned numStates = numOperands - numScanned;
   const size_t numStacked = graph->output_size() - numStates;
-  FailureOr<SmallVector<int64_t>> inAxes, inWays, outAxes, outWays;
-  if (failed(inAxes = readList(node, "scan_input_axes", numScanned)) ||
-      failed(inWays = readList(
-                 node, isBatched ? "directions" : "scan_input_directions",
-                 numScanned)) ||
-      failed(outAxes = readList(node, "scan_output_axes", numStacked)) ||
-      failed(outWays = readList(node, "scan_output_directions", numStacked)))
-    return failure();
-  const ScanForm form{graph,   isBatched, numStates, *inAxes,
-                      *inWays, *outAxes,  *outWays};
-  const FailureOr<Tensors> results =
-      (isBatched ? buildBatchedScan : buildScan)(node, b, form, operands);
-  if (failed(results))
-    return failure();
-  for (auto [index, result] : llvm::enumerate(*results))
-    node.setOutput(index, result);
-  return success();
+  const StringRef inWays = isBatched ? "directions" : "scan_input_directions";
+  const ScanForm form{graph,
+                      isBatched,
+                      numStates,
+                      readList(node, "scan_input_axes", numScanned),
+                      readList(node, inWays, numScanned),
+                      readList(node, "scan_output_axes", numStacked),
+                      readList(node, "scan_output_directions", numStacked)};
+  return node.results(
+      (isBatched ? buildBatchedScan : buildScan)(node, b, form, operands));
 }
 
 } // namespace rnnc

@@ -2,7 +2,6 @@
 #include "frontend/onnx/ops/Activations.h"
 #include "frontend/onnx/ops/Axes.h"
 #include "frontend/onnx/ops/Elementwise.h"
-#include "ir/dialect/Scalar.h"
 
 namespace rnnc {
 
@@ -34,7 +33,7 @@ std::string listActivations() {
 
 static Real activate(Real x, ActivationKind kind, float alpha = 0,
                      float beta = 0) {
-  ImplicitLocOpBuilder &s = x.getBuilder();
+  Scalars &s = x.getBuilder();
   return {s, buildActivation(
                  s, ActivationAttr::get(s.getContext(), kind, alpha, beta), x)};
 }
@@ -51,21 +50,20 @@ static LogicalResult importRelu(Node &node, ArrayBuilder &b) {
   const DType dtype = node.input(0).dtype;
   if (!isSignedInteger(dtype))
     return importActivation(node, b);
-  return importMap(node, b, dtype, [](ImplicitLocOpBuilder &s, ValueRange x) {
+  return importMap(node, b, dtype, [](Scalars &s, ValueRange x) {
     return arith::MaxSIOp::create(s, x[0], buildInteger(s, x[0], 0));
   });
 }
 
 static LogicalResult importPRelu(Node &node, ArrayBuilder &b) {
   const Tensor input = node.input(0);
-  FailureOr<Value> slope = node.input(1).value;
+  Value slope = node.input(1).value;
   // Before opset 7 a vector held one slope for each channel.
-  if (node.getOpset() < 7 && rankOf(*slope) == 1)
-    slope = alignAt(b, *slope, 1, input.rank());
-  if (failed(slope = node.broadcastTo(*slope, input.shape(), "the slope")))
-    return failure();
-  return node.result(input.with(
-      b.map({input.value, *slope}, [](ImplicitLocOpBuilder &s, ValueRange v) {
+  if (node.getOpset() < 7 && rankOf(slope) == 1)
+    slope = alignAt(b, slope, 1, input.rank());
+  slope = node.broadcastTo(slope, input.shape(), "the slope");
+  return node.result(
+      input.with(b.map({input.value, slope}, [](Scalars &s, ValueRange v) {
         const Real x(s, v[0]), scaled = x * Real(s, v[1]);
         return scaled.when(x < 0, x);
       })));
@@ -89,13 +87,10 @@ static LogicalResult importCelu(Node &node, ArrayBuilder &b) {
 }
 
 static LogicalResult importGelu(Node &node, ArrayBuilder &b) {
-  const FailureOr<StringRef> form =
-      node.getChoice("approximate", {"none", "tanh"});
-  if (failed(form))
-    return failure();
+  const StringRef form = node.getChoice("approximate", {"none", "tanh"});
   return importFormula(node, b, [&](Real x) {
     using llvm::numbers::inv_sqrtpi, llvm::numbers::sqrt2;
-    const Real curve = *form == "none"
+    const Real curve = form == "none"
                            ? (x * (1 / sqrt2)).apply<math::ErfOp>()
                            : ((x + x * x * x * 0.044715) * (sqrt2 * inv_sqrtpi))
                                  .apply<math::TanhOp>();
@@ -128,8 +123,8 @@ static Real mish(Real x) {
   return x * activate(x, ActivationKind::Softplus).apply<math::TanhOp>();
 }
 
-OperatorFamily getActivationOperators() {
-  static constexpr Operator kOperators[] = {
+Operators getActivationOperators() {
+  return {
       {"Celu", 1, 1, importCelu},
       {"Elu", 1, 1, importActivation},
       {"Gelu", 1, 1, importGelu},
@@ -148,7 +143,6 @@ OperatorFamily getActivationOperators() {
       {"Tanh", 1, 1, importActivation},
       {"ThresholdedRelu", 1, 1, importActivation},
   };
-  return {"Activations", kOperators};
 }
 
 } // namespace rnnc

@@ -3,13 +3,10 @@
 #include "frontend/onnx/Operators.h"
 #include "frontend/onnx/ops/Elementwise.h"
 #include "ir/dialect/Constant.h"
-#include "ir/dialect/Scalar.h"
 
 #include <cmath>
 
 namespace rnnc {
-
-using Scalars = ImplicitLocOpBuilder;
 
 /// As `importMap`, but very many inputs are first reduced by `combine`, a few
 /// at a time and from the left, so that no kernel grows without bound.
@@ -33,8 +30,6 @@ static LogicalResult importLeftFold(Node &node, ArrayBuilder &b,
 template <typename FloatOp, typename SignedOp, typename UnsignedOp = SignedOp>
 static LogicalResult importChain(Node &node, ArrayBuilder &b) {
   const DType dtype = node.input(0).dtype;
-  if (failed(node.expectSameType()))
-    return failure();
   if (dtype == DType::Bool)
     return node.error("cannot compute on booleans");
   auto combine = [&](Scalars &s, ValueRange x) {
@@ -84,8 +79,6 @@ static Integer divideIntegers(Integer x, Integer y, bool isSigned) {
 
 static LogicalResult importDiv(Node &node, ArrayBuilder &b) {
   const DType dtype = node.input(0).dtype;
-  if (failed(node.expectSameType()))
-    return failure();
   return importMap(node, b, dtype, [&](Scalars &s, ValueRange x) -> Value {
     if (isFloat(dtype))
       return arith::DivFOp::create(s, x[0], x[1]);
@@ -145,8 +138,6 @@ static Real followDivisor(Real rest, Real y) {
 static LogicalResult importMod(Node &node, ArrayBuilder &b) {
   const DType dtype = node.input(0).dtype;
   const bool followsDividend = node.getFlag("fmod");
-  if (failed(node.expectSameType()))
-    return failure();
   double least = 0;
   if (auto known = dyn_cast_or_null<FloatAttr>(matchSplat(node.input(1).value));
       known && known.getValue().isNormal())
@@ -283,8 +274,6 @@ static LogicalResult importSign(Node &node, ArrayBuilder &b) {
 
 static LogicalResult importClip(Node &node, ArrayBuilder &b) {
   const DType dtype = node.input(0).dtype;
-  if (failed(node.expectSameType()))
-    return failure();
   for (const unsigned index : {1, 2})
     if (const Tensor bound = node.input(index);
         bound && product(bound.shape()) == 1)
@@ -318,25 +307,27 @@ static LogicalResult importClip(Node &node, ArrayBuilder &b) {
   });
 }
 
-OperatorFamily getArithmeticOperators() {
+Operators getArithmeticOperators() {
   using namespace arith;
-  static constexpr Operator kOperators[] = {
+  constexpr Takes kOneType = Takes::OneType;
+  return {
       {"Abs", 1, 1, importAbs},
-      {"Add", 2, 2, importChain<AddFOp, AddIOp>},
-      {"Clip", 1, 3, importClip},
-      {"Div", 2, 2, importDiv},
-      {"Max", 1, kVariadic, importChain<MaximumFOp, MaxSIOp, MaxUIOp>},
+      {"Add", 2, 2, importChain<AddFOp, AddIOp>, kOneType},
+      {"Clip", 1, 3, importClip, kOneType},
+      {"Div", 2, 2, importDiv, kOneType},
+      {"Max", 1, kVariadic, importChain<MaximumFOp, MaxSIOp, MaxUIOp>,
+       kOneType},
       {"Mean", 1, kVariadic, importMean, Takes::Floats},
-      {"Min", 1, kVariadic, importChain<MinimumFOp, MinSIOp, MinUIOp>},
-      {"Mod", 2, 2, importMod},
-      {"Mul", 2, 2, importChain<MulFOp, MulIOp>},
+      {"Min", 1, kVariadic, importChain<MinimumFOp, MinSIOp, MinUIOp>,
+       kOneType},
+      {"Mod", 2, 2, importMod, kOneType},
+      {"Mul", 2, 2, importChain<MulFOp, MulIOp>, kOneType},
       {"Neg", 1, 1, importNeg},
       {"Pow", 2, 2, importPow},
       {"Sign", 1, 1, importSign},
-      {"Sub", 2, 2, importChain<SubFOp, SubIOp>},
-      {"Sum", 1, kVariadic, importChain<AddFOp, AddIOp>},
+      {"Sub", 2, 2, importChain<SubFOp, SubIOp>, kOneType},
+      {"Sum", 1, kVariadic, importChain<AddFOp, AddIOp>, kOneType},
   };
-  return {"Arithmetic", kOperators};
 }
 
 } // namespace rnnc

@@ -1,6 +1,7 @@
 #include "frontend/onnx/ops/Axes.h"
 
-#include "ir/dialect/Scalar.h"
+#include "frontend/onnx/ops/Elementwise.h"
+#include "ir/eval/Element.h"
 
 namespace rnnc {
 
@@ -74,21 +75,17 @@ Value Reducer::mean(Value x) const {
   // The mean of nothing is 0, as in ONNX Runtime.
   count = Extent::max(count, 1);
   const Value sum = reduce(Combiner::Add, x);
-  const Type type = elementTypeOf(x);
-  if (isa<IntegerType>(type)) {
-    const Value divisor = b.extents(count, ArrayType::get({}, type));
-    return b.apply<arith::DivSIOp>({sum, b.broadcast(divisor, shapeOf(sum))});
-  }
+  const DType dtype = getHostType(elementTypeOf(x));
   const Value divisor =
-      b.map(b.scalar(count), [&](ImplicitLocOpBuilder &b, ValueRange in) {
-        return arith::SIToFPOp::create(b, type, in[0]);
-      });
-  return b.apply<arith::DivFOp>({sum, b.broadcast(divisor, shapeOf(sum))});
+      b.broadcast(castTensor(b, {b.scalar(count), DType::Int64}, dtype).value,
+                  shapeOf(sum));
+  return isFloat(dtype) ? b.apply<arith::DivFOp>({sum, divisor})
+                        : b.apply<arith::DivSIOp>({sum, divisor});
 }
 
 Value Reducer::pickLabel(Combiner combiner, Value x, Value labels,
                          Combiner tieBreak) const {
-  auto keepIfBest = [&](ImplicitLocOpBuilder &b, ValueRange in) {
+  auto keepIfBest = [&](Scalars &b, ValueRange in) {
     Value isBest;
     if (isa<IntegerType>(in[0].getType())) {
       isBest = arith::CmpIOp::create(b, arith::CmpIPredicate::eq, in[0], in[1]);
@@ -112,11 +109,9 @@ Value Reducer::pickLabel(Combiner combiner, Value x, Value labels,
 Value Reducer::locate(Combiner combiner, Value x, bool last) const {
   // Positions of 32 bits fill as many vector lanes as the floats beside them.
   const Value positions = b.positions(shape, axes[0], b.getI32Type());
-  return b.map(
-      pickLabel(combiner, x, positions, last ? Combiner::Max : Combiner::Min),
-      [](ImplicitLocOpBuilder &b, ValueRange in) {
-        return arith::ExtSIOp::create(b, b.getI64Type(), in[0]);
-      });
+  const Value best =
+      pickLabel(combiner, x, positions, last ? Combiner::Max : Combiner::Min);
+  return castTensor(b, {best, DType::Int32}, DType::Int64).value;
 }
 
 Value Reducer::keepAxes(Value reduced) const {

@@ -59,21 +59,20 @@ FailureOr<Convolution> Convolution::read(Node &node, ArrayBuilder &b, Value x,
   const unsigned rank = rankOf(x);
   if (rank < 3)
     return node.expectRank(0, 3);
-  const FailureOr<SmallVector<int64_t>> sizes =
-      node.expectStatic(shapeOf(weights), "the shape of the weights");
-  if (failed(sizes))
+  if (failed(node.expectStatic(shapeOf(weights), "the shape of the weights")))
     return failure();
-  if (sizes->size() != rank)
+  const SmallVector<int64_t> sizes = *tryStatic(shapeOf(weights));
+  if (sizes.size() != rank)
     return node.error("the weights have the shape {0}, but must have rank {1}",
                       formatShape(shapeOf(weights)), rank);
-  const SmallVector<int64_t> kernel(ArrayRef(*sizes).drop_front(2));
+  const SmallVector<int64_t> kernel(ArrayRef(sizes).drop_front(2));
   if (const auto declared = node.getInts("kernel_shape");
       !declared.empty() && declared != kernel)
     return node.error("kernel_shape is {0}, but the weights have the shape {1}",
                       formatShape(toShape(declared)),
                       formatShape(shapeOf(weights)));
   const int64_t groups = node.getInt("group", 1);
-  if (groups < 1 || groups > kMaxExtent || (*sizes)[0] % groups != 0)
+  if (groups < 1 || groups > kMaxExtent || sizes[0] % groups != 0)
     return node.error("weights of shape {0} cannot form {1} groups",
                       formatShape(shapeOf(weights)), groups);
   FailureOr<Window> window = Window::read(node, kernel);
@@ -81,7 +80,7 @@ FailureOr<Convolution> Convolution::read(Node &node, ArrayBuilder &b, Value x,
     return failure();
 
   Shape grouped(shapeOf(weights));
-  grouped[0] = (*sizes)[0] / groups;
+  grouped[0] = sizes[0] / groups;
   grouped.insert(grouped.begin(), groups);
   weights = b.moveAxis(b.reshape(weights, grouped), isTransposed ? 1 : 2, rank);
   Shape shape(shapeOf(x));
@@ -91,11 +90,8 @@ FailureOr<Convolution> Convolution::read(Node &node, ArrayBuilder &b, Value x,
     return failure();
   if (bias) {
     const ArrayRef<Extent> channels = shapeOf(weights).take_front(2);
-    const FailureOr<Value> fitted =
-        node.conform(bias, product(channels), "the bias");
-    if (failed(fitted))
-      return failure();
-    bias = b.reshape(*fitted, channels);
+    bias =
+        b.reshape(node.conform(bias, product(channels), "the bias"), channels);
   }
   return Convolution{b.moveAxis(assumeShape(b, x, shape), 1, rank - 1), weights,
                      bias, *window};
@@ -156,8 +152,6 @@ static LogicalResult importConv(Node &node, ArrayBuilder &b) {
 static LogicalResult fitTransposed(Node &node, Window &window) {
   const size_t rank = window.axes.size();
   const auto extra = getWindowList(node, "output_padding", rank, 0);
-  if (failed(extra))
-    return failure();
   SmallVector<int64_t> wanted = node.getInts("output_shape");
   if (wanted.size() == rank + 2)
     wanted.erase(wanted.begin(), wanted.begin() + 2);
@@ -168,7 +162,7 @@ static LogicalResult fitTransposed(Node &node, Window &window) {
   for (auto [index, axis] : llvm::enumerate(window.axes)) {
     Extent &extent = shape[index + 2];
     const Extent full =
-        (extent - 1) * axis.stride + axis.getSpan() + (*extra)[index];
+        (extent - 1) * axis.stride + axis.getSpan() + extra[index];
     axis.count = full - axis.before - axis.after;
     if (!wanted.empty() || window.padsToSame()) {
       axis.count = wanted.empty() ? extent * axis.stride : wanted[index];
@@ -307,12 +301,11 @@ static LogicalResult importConvTranspose(Node &node, ArrayBuilder &b) {
   return node.resultLikeInput(b.moveAxis(y, rankOf(y) - 1, 1));
 }
 
-OperatorFamily getConvolutionOperators() {
-  static constexpr Operator kOperators[] = {
+Operators getConvolutionOperators() {
+  return {
       {"Conv", 2, 3, importConv, Takes::Floats},
       {"ConvTranspose", 2, 3, importConvTranspose, Takes::Floats},
   };
-  return {"Convolutions", kOperators};
 }
 
 } // namespace rnnc

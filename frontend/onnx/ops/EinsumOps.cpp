@@ -91,8 +91,6 @@ static LogicalResult importEinsum(Node &node, ArrayBuilder &b) {
   left.split(texts, ',');
   if (texts.size() != node.getNumInputs())
     return malformed();
-  if (failed(node.expectSameType()))
-    return failure();
   if (node.input(0).dtype == DType::Bool)
     return node.expectFloat(0);
 
@@ -137,11 +135,10 @@ static LogicalResult importEinsum(Node &node, ArrayBuilder &b) {
   return node.resultLikeInput(result.value);
 }
 
-OperatorFamily getEinsumOperators() {
-  static constexpr Operator kOperators[] = {
-      {"Einsum", 1, kVariadic, importEinsum},
+Operators getEinsumOperators() {
+  return {
+      {"Einsum", 1, kVariadic, importEinsum, Takes::OneType},
   };
-  return {"Einstein summation", kOperators};
 }
 
 } // namespace rnnc

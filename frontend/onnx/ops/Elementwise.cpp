@@ -2,31 +2,23 @@
 
 #include "frontend/onnx/ops/Axes.h"
 
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+
 namespace rnnc {
 
 using arith::CmpFPredicate;
 
-Integer buildIsTrue(ImplicitLocOpBuilder &b, Value boolean) {
+Integer buildIsTrue(Scalars &b, Value boolean) {
   return Integer(b, boolean).is(Cmp::ne, 0);
 }
 
-Value buildBoolean(ImplicitLocOpBuilder &b, Value condition) {
+Value buildBoolean(Scalars &b, Value condition) {
   return arith::ExtUIOp::create(b, b.getI8Type(), condition);
-}
-
-static Value resize(ImplicitLocOpBuilder &b, Value x, bool isSigned, Type to) {
-  if (x.getType() == to)
-    return x;
-  if (x.getType().getIntOrFloatBitWidth() > to.getIntOrFloatBitWidth())
-    return arith::TruncIOp::create(b, to, x);
-  if (isSigned)
-    return arith::ExtSIOp::create(b, to, x);
-  return arith::ExtUIOp::create(b, to, x);
 }
 
 /// LLVM leaves a conversion that overflows undefined. It gives the lowest
 /// integer here, as it does on x86; narrow types then wrap around.
-static Value truncateToInteger(ImplicitLocOpBuilder &b, Real x, DType to) {
+static Value truncateToInteger(Scalars &b, Real x, DType to) {
   if (to == DType::UInt64) {
     Value fits = Integer(b, x > -1) & (x < 0x1p64);
     return arith::FPToUIOp::create(b, b.getI64Type(),
@@ -37,10 +29,12 @@ static Value truncateToInteger(ImplicitLocOpBuilder &b, Real x, DType to) {
   Value fits = x.apply<math::AbsFOp>() < limit;
   Value wide = arith::FPToSIOp::create(b, b.getIntegerType(bits),
                                        Value(x.when(fits, x.number(-limit))));
-  return resize(b, wide, true, getComputeType(to, b.getContext()));
+  return convertScalarToDtype(b, b.getLoc(), wide,
+                              getComputeType(to, b.getContext()),
+                              /*isUnsignedCast=*/false);
 }
 
-Value buildCast(ImplicitLocOpBuilder &b, Value x, DType from, DType to) {
+Value buildCast(Scalars &b, Value x, DType from, DType to) {
   const Type type = getComputeType(to, b.getContext());
   if (from == to)
     return x;
@@ -49,15 +43,9 @@ Value buildCast(ImplicitLocOpBuilder &b, Value x, DType from, DType to) {
                                ? arith::CmpFOp::create(b, CmpFPredicate::UNE, x,
                                                        buildFloat(b, x, 0))
                                : Value(buildIsTrue(b, x)));
-  if (!isFloat(to))
-    return isFloat(from) ? truncateToInteger(b, {b, x}, to)
-                         : resize(b, x, isSignedInteger(from), type);
-  if (isSignedInteger(from))
-    x = arith::SIToFPOp::create(b, type, x);
-  else if (!isFloat(from))
-    x = arith::UIToFPOp::create(b, type, x);
-  else
-    x = buildFloatCast(b, x, type);
+  if (isFloat(from) && !isFloat(to))
+    return truncateToInteger(b, {b, x}, to);
+  x = convertScalarToDtype(b, b.getLoc(), x, type, !isSignedInteger(from));
   if (to != DType::Float16)
     return x;
   Value half = arith::TruncFOp::create(b, b.getF16Type(), x);
@@ -66,7 +54,7 @@ Value buildCast(ImplicitLocOpBuilder &b, Value x, DType from, DType to) {
 
 Tensor castTensor(ArrayBuilder &b, Tensor tensor, DType to) {
   return {b.map(tensor.value,
-                [&](ImplicitLocOpBuilder &s, ValueRange x) {
+                [&](Scalars &s, ValueRange x) {
                   return buildCast(s, x[0], tensor.dtype, to);
                 }),
           to};
@@ -93,10 +81,9 @@ LogicalResult importFormula(Node &node, ArrayBuilder &b,
                             function_ref<Real(Real)> formula) {
   if (failed(node.expectFloat(0)))
     return failure();
-  return importMap(node, b, node.input(0).dtype,
-                   [&](ImplicitLocOpBuilder &s, ValueRange x) -> Value {
-                     return formula({s, x[0]});
-                   });
+  return importMap(
+      node, b, node.input(0).dtype,
+      [&](Scalars &s, ValueRange x) -> Value { return formula({s, x[0]}); });
 }
 
 } // namespace rnnc

@@ -6,16 +6,18 @@
 #include "frontend/onnx/Node.h"
 #include "ir/dialect/Integer.h"
 #include "ir/dialect/Real.h"
-#include "ir/dialect/Scalar.h"
 
 namespace rnnc {
 
+/// The builder of the body of a map.
+using Scalars = ImplicitLocOpBuilder;
+
 /// Between the `i8` of an array and the `i1` of a condition.
-Integer buildIsTrue(ImplicitLocOpBuilder &b, Value boolean);
-Value buildBoolean(ImplicitLocOpBuilder &b, Value condition);
+Integer buildIsTrue(Scalars &b, Value boolean);
+Value buildBoolean(Scalars &b, Value condition);
 
 /// ONNX's Cast, of a scalar and of an array.
-Value buildCast(ImplicitLocOpBuilder &b, Value x, DType from, DType to);
+Value buildCast(Scalars &b, Value x, DType from, DType to);
 Tensor castTensor(ArrayBuilder &b, Tensor tensor, DType to);
 
 /// Gives the node a map over its broadcast inputs as its result.

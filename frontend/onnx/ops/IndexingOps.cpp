@@ -118,17 +118,12 @@ static LogicalResult finishScatter(Node &node, ArrayBuilder &b,
                       getName(node.input(2).dtype), getName(x.dtype));
   Shape shape(shapeOf(indices[0]));
   llvm::append_range(shape, x.shape().drop_front(indices.size()));
-  const FailureOr<Value> updates =
-      node.conform(node.input(2).value, shape, node.inputName(2));
-  const FailureOr<StringRef> reduction =
-      node.getChoice("reduction", {"none", "add", "mul", "max", "min"});
-  if (failed(updates) || failed(reduction))
-    return failure();
-
-  std::optional<Combiner> combiner = symbolizeCombiner(*reduction);
+  const Value updates = node.conformInput(2, shape);
+  std::optional<Combiner> combiner = symbolizeCombiner(
+      node.getChoice("reduction", {"none", "add", "mul", "max", "min"}));
   if (!combiner)
     if (const auto box = matchBox(indices, x.shape()))
-      return node.result(x.with(replaceBox(b, x.value, *updates, *box)));
+      return node.result(x.with(replaceBox(b, x.value, updates, *box)));
   if (x.dtype == DType::Bool && combiner == Combiner::Add)
     combiner = Combiner::Max;
   auto ordered = [&](Value array) {
@@ -138,7 +133,7 @@ static LogicalResult finishScatter(Node &node, ArrayBuilder &b,
   };
   const Value table = ordered(x.value);
   return node.result(
-      x.with(ordered(b.scatter(table, ordered(*updates), indices, combiner))));
+      x.with(ordered(b.scatter(table, ordered(updates), indices, combiner))));
 }
 
 static LogicalResult importScatterND(Node &node, ArrayBuilder &b) {
@@ -164,24 +159,23 @@ static FailureOr<Extent> getDepth(Node &node, ArrayBuilder &b) {
     return node.error("the depth must be one number");
   if (!isFloat(node.input(1).dtype)) {
     node.setInput(1, castTensor(b, node.input(1), DType::Int64));
-    const FailureOr<Shape> depth = node.getExtents(1);
-    return failed(depth) ? FailureOr<Extent>() : depth->front();
+    const Shape depth = node.getExtents(1);
+    return depth.empty() ? FailureOr<Extent>() : depth.front();
   }
-  const FailureOr<SmallVector<double>> depth = node.getConstantFloats(1);
-  if (failed(depth))
+  const SmallVector<double> depth = node.getConstantFloats(1);
+  if (depth.empty())
     return failure();
-  if (!(depth->front() >= 0 && depth->front() <= double{kMaxExtent}))
-    return node.error("the depth cannot be {0}", depth->front());
-  return Extent(static_cast<int64_t>(depth->front()));
+  if (!(depth.front() >= 0 && depth.front() <= double{kMaxExtent}))
+    return node.error("the depth cannot be {0}", depth.front());
+  return Extent(static_cast<int64_t>(depth.front()));
 }
 
 static LogicalResult importOneHot(Node &node, ArrayBuilder &b) {
   const Tensor indices = node.input(0);
   const FailureOr<unsigned> axis = node.getAxis("axis", -1, indices.rank() + 1);
   const FailureOr<Extent> depth = getDepth(node, b);
-  const FailureOr<Value> values =
-      node.conform(node.input(2).value, Extent(2), node.inputName(2));
-  if (failed(axis) || failed(depth) || failed(values))
+  const Value values = node.conformInput(2, Extent(2));
+  if (failed(axis) || failed(depth))
     return failure();
   Shape shape(indices.shape());
   shape.insert(shape.begin() + *axis, *depth);
@@ -192,9 +186,9 @@ static LogicalResult importOneHot(Node &node, ArrayBuilder &b) {
   const SmallVector<Value> operands = {
       b.insertAxis(castTensor(b, indices, DType::Int64).value, *axis, *depth),
       b.broadcast(b.scalar(*depth), shape), b.positions(shape, *axis, i64),
-      b.broadcast(b.take(*values, 0, 1), shape),
-      b.broadcast(b.take(*values, 0, 0), shape)};
-  auto choose = [](ImplicitLocOpBuilder &s, ValueRange in) {
+      b.broadcast(b.take(values, 0, 1), shape),
+      b.broadcast(b.take(values, 0, 0), shape)};
+  auto choose = [](Scalars &s, ValueRange in) {
     const Integer index(s, in[0]), fromEnd = (index + in[1]).is(Cmp::eq, in[2]);
     return (index.is(Cmp::eq, in[2]) | fromEnd).select(in[3], in[4]);
   };
@@ -213,14 +207,13 @@ static LogicalResult importNonZero(Node &node, ArrayBuilder &b) {
     return node.result(b.insertAxis(b.iota(shape[0], i64), 0), DType::Int64);
 
   const std::optional<Shape> known = getKnownExtents(marks.value);
-  if (!known || !tryStatic(*known)) {
-    InFlightDiagnostic error = node.error(
-        "the elements of {0} decide the shape of the result, so they must be "
-        "known before the model runs; use a mask instead",
-        node.inputName(0));
-    node.suggestFixing(error, marks.value);
-    return error;
-  }
+  if (!known || !tryStatic(*known))
+    return node.suggestFixing(
+        node.error("the elements of {0} decide the shape of the result, so "
+                   "they must be "
+                   "known before the model runs; use a mask instead",
+                   node.inputName(0)),
+        marks.value);
   Shape coordinates;
   for (auto [extent, stride] : llvm::zip(shape, rowMajorStrides(shape)))
     for (auto [position, mark] : llvm::enumerate(*known))
@@ -241,30 +234,29 @@ static LogicalResult importReverseSequence(Node &node, ArrayBuilder &b) {
     return node.expectRank(0, 2);
   if ((time != 0 && time != 1) || batch != 1 - time)
     return node.error("time_axis and batch_axis must be 0 and 1, in any order");
-  const FailureOr<Value> lengths =
-      node.conform(node.input(1).value, x.shape()[batch], node.inputName(1));
-  if (failed(node.expectIndices(1)) || failed(lengths))
+  const Value lengths = node.conformInput(1, x.shape()[batch]);
+  if (failed(node.expectIndices(1)))
     return failure();
 
-  const Type type = elementTypeOf(*lengths);
+  const Type type = elementTypeOf(lengths);
   const ArrayRef<Extent> shape = x.shape().take_front(2);
   SmallVector<Value> indices = {b.positions(shape, 0, type),
                                 b.positions(shape, 1, type)};
   // A length that is too large gives an index that the gather reports. So does
   // a negative one, through the unsigned minimum.
-  auto mirror = [](ImplicitLocOpBuilder &s, ValueRange in) {
+  auto mirror = [](Scalars &s, ValueRange in) {
     const Integer at(s, in[0]),
         length = Integer(s, in[1]).apply<arith::MinUIOp>(INT32_MAX);
     const Integer mirrored = length - 1 - at;
     return at.is(Cmp::slt, length).select(mirrored, at);
   };
   indices[time] =
-      b.map({indices[time], b.spreadAlong(*lengths, batch, shape)}, mirror);
+      b.map({indices[time], b.spreadAlong(lengths, batch, shape)}, mirror);
   return node.result(x.with(b.gather(x.value, indices)));
 }
 
-OperatorFamily getIndexingOperators() {
-  static constexpr Operator kOperators[] = {
+Operators getIndexingOperators() {
+  return {
       {"GatherElements", 2, 2, importGatherElements},
       {"GatherND", 2, 2, importGatherND},
       {"NonZero", 1, 1, importNonZero},
@@ -274,7 +266,6 @@ OperatorFamily getIndexingOperators() {
       {"ScatterElements", 3, 3, importScatterElements},
       {"ScatterND", 3, 3, importScatterND},
   };
-  return {"Indexing", kOperators};
 }
 
 } // namespace rnnc

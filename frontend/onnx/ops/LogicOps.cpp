@@ -6,7 +6,6 @@
 namespace rnnc {
 
 using FloatOrder = arith::CmpFPredicate;
-using Scalars = ImplicitLocOpBuilder;
 
 template <FloatOrder Float, Cmp Signed, Cmp Unsigned>
 static LogicalResult importComparison(Node &node, ArrayBuilder &b) {
@@ -76,19 +75,17 @@ static LogicalResult importBitShift(Node &node, ArrayBuilder &b) {
   const DType dtype = node.input(0).dtype;
   if (!node.findString("direction"))
     return node.missing("direction");
-  const FailureOr<StringRef> direction =
-      node.getChoice("direction", {"LEFT", "RIGHT"});
-  if (failed(direction) || failed(expectBits(node)))
+  const bool isLeft = node.getChoice("direction", {"LEFT", "RIGHT"}) == "LEFT";
+  if (failed(expectBits(node)))
     return failure();
   return importMap(node, b, dtype, [&](Scalars &s, ValueRange x) -> Value {
     const Integer bits(s, x[0]), given(s, x[1]);
     const Integer last = given.number(int64_t(getBytes(dtype)) * 8 - 1);
     const Integer amount = given.apply<arith::MinUIOp>(last);
-    if (*direction == "RIGHT" && isSignedInteger(dtype))
+    if (!isLeft && isSignedInteger(dtype))
       return bits.apply<arith::ShRSIOp>(amount);
-    const Integer shifted = *direction == "LEFT"
-                                ? bits.apply<arith::ShLIOp>(amount)
-                                : bits.apply<arith::ShRUIOp>(amount);
+    const Integer shifted = isLeft ? bits.apply<arith::ShLIOp>(amount)
+                                   : bits.apply<arith::ShRUIOp>(amount);
     return given.is(Cmp::ule, last).select(shifted, bits.number(0));
   });
 }
@@ -101,10 +98,10 @@ static LogicalResult importWhere(Node &node, ArrayBuilder &b) {
   });
 }
 
-OperatorFamily getLogicOperators() {
+Operators getLogicOperators() {
   using F = FloatOrder;
   using I = Cmp;
-  static constexpr Operator kOperators[] = {
+  return {
       {"And", 2, 2, importBitwise<arith::AndIOp>},
       {"BitShift", 2, 2, importBitShift},
       {"BitwiseAnd", 2, 2, importBitwise<arith::AndIOp>},
@@ -123,7 +120,6 @@ OperatorFamily getLogicOperators() {
       {"Where", 3, 3, importWhere},
       {"Xor", 2, 2, importBitwise<arith::XOrIOp>},
   };
-  return {"Comparison and logic", kOperators};
 }
 
 } // namespace rnnc

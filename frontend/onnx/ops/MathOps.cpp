@@ -9,7 +9,7 @@ static Real reciprocal(Real x) { return x.number(1) / x; }
 
 /// Near a pole the cosine is tiny, and only in float64 is it accurate there.
 static Real tan(Real x) {
-  ImplicitLocOpBuilder &s = x.getBuilder();
+  Scalars &s = x.getBuilder();
   const Real wide(s, buildFloatCast(s, x, s.getF64Type()));
   const Real sine = wide.apply<math::SinOp>();
   return sine / wide.apply<math::CosOp>();
@@ -90,8 +90,8 @@ static Real atanh(Real x) {
   return (upper - (-x).apply<math::Log1pOp>()) * 0.5;
 }
 
-OperatorFamily getMathOperators() {
-  static constexpr Operator kOperators[] = {
+Operators getMathOperators() {
+  return {
       {"Acos", 1, 1, importUnary<math::AcosOp>},
       {"Acosh", 1, 1, importFormula<acosh>},
       {"Asin", 1, 1, importUnary<math::AsinOp>},
@@ -114,7 +114,6 @@ OperatorFamily getMathOperators() {
       {"Sqrt", 1, 1, importUnary<math::SqrtOp>},
       {"Tan", 1, 1, importFormula<tan>},
   };
-  return {"Functions", kOperators};
 }
 
 } // namespace rnnc

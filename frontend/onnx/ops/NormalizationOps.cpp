@@ -40,26 +40,12 @@ struct Moments {
 
 } // namespace
 
-/// The inputs after the first, each as a vector of `channels` elements.
-static FailureOr<SmallVector<Value>> getChannelInputs(Node &node,
-                                                      const Extent &channels) {
-  SmallVector<Value> vectors;
-  for (unsigned index = 1; index < node.getNumInputs(); ++index) {
-    const FailureOr<Value> vector =
-        node.conform(node.input(index).value, channels, node.inputName(index));
-    if (failed(vector))
-      return failure();
-    vectors.push_back(*vector);
-  }
-  return vectors;
-}
-
 /// The type that the statistics have as outputs.
-static FailureOr<DType> getStashType(Node &node) {
+static DType getStashType(Node &node) {
   const DType dtype = node.findDType("stash_type").value_or(DType::Float32);
-  if (isFloat(dtype))
-    return dtype;
-  return node.error("stash_type is {0}, but must be a float", getName(dtype));
+  if (!isFloat(dtype))
+    node.error("stash_type is {0}, but must be a float", getName(dtype));
+  return dtype;
 }
 
 /// If `x` is a convolution or a product with constant weights, moves a scale
@@ -106,12 +92,12 @@ static LogicalResult importBatchNormalization(Node &node, ArrayBuilder &b) {
   // A vector is a batch with one channel.
   const Value rows = x.rank() == 1 ? b.insertAxis(x.value, 1) : x.value;
   const ArrayRef<Extent> shape = shapeOf(rows);
-  const FailureOr<SmallVector<Value>> in = getChannelInputs(node, shape[1]);
-  if (failed(in))
-    return failure();
-  const Value gamma = (*in)[0], beta = (*in)[1], mean = (*in)[2];
+  const Value gamma = node.conformInput(1, shape[1]);
+  const Value beta = node.conformInput(2, shape[1]);
+  const Value mean = node.conformInput(3, shape[1]);
+  const Value variance = node.conformInput(4, shape[1]);
   const Value scale =
-      b.apply<arith::MulFOp>({gamma, invertDeviation(node, b, (*in)[3])});
+      b.apply<arith::MulFOp>({gamma, invertDeviation(node, b, variance)});
   const Value shift =
       b.apply<arith::SubFOp>({beta, b.apply<arith::MulFOp>({mean, scale})});
   Value y = foldIntoWeights(b, rows, scale, shift);
@@ -130,14 +116,13 @@ static Value standardizeChannels(Node &node, ArrayBuilder &b, Value x) {
        reducer.spread(invertDeviation(node, b, moments.variance))});
 }
 
-static FailureOr<Value> applyChannelInputs(Node &node, ArrayBuilder &b,
-                                           Value x) {
-  const FailureOr<SmallVector<Value>> in =
-      getChannelInputs(node, shapeOf(x)[1]);
-  if (failed(in))
-    return failure();
-  const Value scale = b.spreadAlong((*in)[0], 1, shapeOf(x));
-  return scaleAndShift(b, x, scale, b.spreadAlong((*in)[1], 1, shapeOf(x)));
+static Value applyChannelInputs(Node &node, ArrayBuilder &b, Value x) {
+  auto spread = [&](unsigned index) {
+    return b.spreadAlong(node.conformInput(index, shapeOf(x)[1]), 1,
+                         shapeOf(x));
+  };
+  const Value scale = spread(1);
+  return scaleAndShift(b, x, scale, spread(2));
 }
 
 static LogicalResult importInstanceNormalization(Node &node, ArrayBuilder &b) {
@@ -165,10 +150,9 @@ static LogicalResult importGroupNormalization(Node &node, ArrayBuilder &b) {
   // The scale and the bias were for each group at first, then for each channel.
   if (node.getOpset() >= 21)
     standard = b.reshape(standard, x.shape());
-  const FailureOr<Value> y = applyChannelInputs(node, b, standard);
-  if (failed(y) || failed(getStashType(node)))
-    return failure();
-  return node.result(x.with(b.reshape(*y, x.shape())));
+  const Value y = applyChannelInputs(node, b, standard);
+  getStashType(node); // It is only checked, since no statistic is an output.
+  return node.result(x.with(b.reshape(y, x.shape())));
 }
 
 /// RMSNormalization is the same without the mean.
@@ -176,12 +160,12 @@ template <bool kCenters>
 static LogicalResult importLayerNormalization(Node &node, ArrayBuilder &b) {
   const Tensor x = node.input(0), bias = node.input(2);
   const FailureOr<unsigned> axis = node.getAxis("axis", -1, x.rank());
-  const FailureOr<Value> scale =
+  const Value scale =
       node.broadcastTo(node.input(1).value, x.shape(), "the scale");
-  const FailureOr<Value> shift =
+  const Value shift =
       bias ? node.broadcastTo(bias.value, x.shape(), "the bias") : Value();
-  const FailureOr<DType> stash = getStashType(node);
-  if (failed(axis) || failed(scale) || failed(shift) || failed(stash))
+  const DType stash = getStashType(node);
+  if (failed(axis))
     return failure();
 
   const Reducer reducer(b, x.shape(), axisRange(*axis, x.rank()));
@@ -189,14 +173,14 @@ static LogicalResult importLayerNormalization(Node &node, ArrayBuilder &b) {
   if (kCenters) {
     const Value mean = reducer.mean(x.value);
     centered = b.apply<arith::SubFOp>({x.value, reducer.spread(mean)});
-    node.setOutput(1, Tensor{reducer.keepAxes(mean), *stash});
+    node.setOutput(1, Tensor{reducer.keepAxes(mean), stash});
   }
   const Value inverse =
       invertDeviation(node, b, reducer.mean(square(b, centered)));
-  node.setOutput(2, Tensor{reducer.keepAxes(inverse), *stash});
+  node.setOutput(2, Tensor{reducer.keepAxes(inverse), stash});
   const Value standard =
       b.apply<arith::MulFOp>({centered, reducer.spread(inverse)});
-  return node.result(scaleAndShift(b, standard, *scale, *shift),
+  return node.result(scaleAndShift(b, standard, scale, shift),
                      node.input(kCenters ? 0 : 1).dtype);
 }
 
@@ -225,12 +209,10 @@ static LogicalResult importLpNormalization(Node &node, ArrayBuilder &b) {
 
 static LogicalResult importMeanVariance(Node &node, ArrayBuilder &b) {
   const Tensor x = node.input(0);
-  FailureOr<SmallVector<unsigned>> axes =
+  const SmallVector<unsigned> axes =
       node.toAxes(node.getInts("axes", {0, 2, 3}), x.rank());
-  if (failed(axes))
-    return failure();
   const Reducer reducer(b, x.shape(),
-                        axes->empty() ? axisRange(0, x.rank()) : *axes);
+                        axes.empty() ? axisRange(0, x.rank()) : axes);
   const Moments moments(b, reducer, x.value);
   const Value root = b.apply<math::SqrtOp>(moments.variance);
   const Value deviation = b.apply<arith::AddFOp>(
@@ -264,9 +246,9 @@ static LogicalResult importLocalResponse(Node &node, ArrayBuilder &b) {
       {x.value, b.apply<math::PowFOp>({base, filled(beta)})})));
 }
 
-OperatorFamily getNormalizationOperators() {
+Operators getNormalizationOperators() {
   constexpr Takes kFloats = Takes::Floats;
-  static constexpr Operator kOperators[] = {
+  return {
       {"BatchNormalization", 5, 5, importBatchNormalization, kFloats},
       {"GroupNormalization", 3, 3, importGroupNormalization, kFloats},
       {"InstanceNormalization", 3, 3, importInstanceNormalization, kFloats},
@@ -276,7 +258,6 @@ OperatorFamily getNormalizationOperators() {
       {"MeanVarianceNormalization", 1, 1, importMeanVariance, kFloats},
       {"RMSNormalization", 2, 2, importLayerNormalization<false>, kFloats},
   };
-  return {"Normalisations", kOperators};
 }
 
 } // namespace rnnc

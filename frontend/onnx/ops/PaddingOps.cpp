@@ -10,15 +10,15 @@
 namespace rnnc {
 
 /// The scalar that the constant mode pads with.
-static FailureOr<Value> getPadValue(Node &node, ArrayBuilder &b) {
-  const ArrayType scalar = typeOf(node.input(0).value).withShape({});
-  const Tensor given = node.input(2);
-  if (!given || product(given.shape()) == 0)
-    return buildFilled(b, node.getFloat("value", 0), scalar);
-  if (given.dtype != node.input(0).dtype || product(given.shape()) != 1)
-    return node.error("{0} must be one {1}", node.inputName(2),
-                      getName(node.input(0).dtype));
-  return b.reshape(given.value, {});
+static Value getPadValue(Node &node, ArrayBuilder &b) {
+  const Tensor x = node.input(0), given = node.input(2);
+  const Extent count = given ? product(given.shape()) : 0;
+  if (count == 1 && given.dtype == x.dtype)
+    return b.reshape(given.value, {});
+  if (count != 0)
+    node.error("{0} must be one {1}", node.inputName(2), getName(x.dtype));
+  return buildFilled(b, node.getFloat("value", 0),
+                     typeOf(x.value).withShape({}));
 }
 
 /// Pads an axis with its own elements.
@@ -46,38 +46,29 @@ static FailureOr<Value> padFromInside(Node &node, ArrayBuilder &b,
 
 /// The amounts may depend on extents, but not on the values of inputs: those
 /// would become symbols, which are at least 1, while most amounts are 0.
-static FailureOr<Shape> getPads(Node &node) {
+static Shape getPads(Node &node) {
   if (node.input(1))
     if (std::optional<Shape> known =
             node.getImporter().readExtents(node.input(1).value))
       return *known;
-  const FailureOr<SmallVector<int64_t>> pads = node.getIntsOrInput("pads", 1);
-  if (failed(pads))
-    return failure();
-  return toShape(*pads);
+  return toShape(node.getIntsOrInput("pads", 1));
 }
 
 static LogicalResult importPad(Node &node, ArrayBuilder &b) {
   Tensor x = node.input(0);
-  const FailureOr<StringRef> mode =
+  const StringRef mode =
       node.getChoice("mode", {"constant", "reflect", "edge", "wrap"});
-  const FailureOr<Shape> pads = getPads(node);
-  const FailureOr<Value> fill = getPadValue(node, b);
-  FailureOr<SmallVector<unsigned>> axes = axisRange(0, x.rank());
-  if (node.input(3)) {
-    const FailureOr<SmallVector<int64_t>> given = node.getConstantInts(3);
-    if (failed(given))
-      return failure();
-    axes = node.toAxes(*given, x.rank());
-  }
-  if (failed(mode) || failed(pads) || failed(fill) || failed(axes))
-    return failure();
-  if (pads->size() != 2 * axes->size())
-    return node.error("pads has {0} elements, but must have {1}", pads->size(),
-                      2 * axes->size());
+  const Shape pads = getPads(node);
+  const Value fill = getPadValue(node, b);
+  const SmallVector<unsigned> axes =
+      node.input(3) ? node.toAxes(node.getConstantInts(3), x.rank())
+                    : axisRange(0, x.rank());
+  if (pads.size() != 2 * axes.size())
+    return node.error("pads has {0} elements, but must have {1}", pads.size(),
+                      2 * axes.size());
 
-  for (auto [index, axis] : llvm::enumerate(*axes)) {
-    const Extent front = (*pads)[index], back = (*pads)[index + axes->size()];
+  for (auto [index, axis] : llvm::enumerate(axes)) {
+    const Extent front = pads[index], back = pads[index + axes.size()];
     // A negative amount crops.
     const Extent before = Extent::max(front, 0), after = Extent::max(back, 0);
     const Extent kept = x.shape()[axis] + (front - before) + (back - after);
@@ -85,8 +76,8 @@ static LogicalResult importPad(Node &node, ArrayBuilder &b) {
     shape[axis] += front + back;
     if (failed(node.checkShape(shape)))
       return failure();
-    if (*mode == "constant" && provablyAtMost(kept, 0)) {
-      x.value = b.broadcast(*fill, shape);
+    if (mode == "constant" && provablyAtMost(kept, 0)) {
+      x.value = b.broadcast(fill, shape);
       continue;
     }
     if (failed(node.requireAtLeast(kept, 0, "what is left of a cropped axis")))
@@ -96,9 +87,9 @@ static LogicalResult importPad(Node &node, ArrayBuilder &b) {
           b, x.value, {AxisMark::Kind::Padding, axis});
     x.value = b.slice(x.value, axis, before - front, kept);
     const FailureOr<Value> padded =
-        *mode == "constant" || (before == 0 && after == 0)
-            ? padWith(b, x.value, axis, before, after, *fill)
-            : padFromInside(node, b, *mode, x.value, axis, before, after);
+        mode == "constant" || (before == 0 && after == 0)
+            ? padWith(b, x.value, axis, before, after, fill)
+            : padFromInside(node, b, mode, x.value, axis, before, after);
     if (failed(padded))
       return failure();
     x.value = *padded;
@@ -119,12 +110,11 @@ static LogicalResult importTrilu(Node &node, ArrayBuilder &b) {
       b.positions(x.shape(), x.rank() - 1, i64),
       b.positions(x.shape(), x.rank() - 2, i64),
       b.broadcast(diagonal, x.shape()), x.value, b.zeros(typeOf(x.value))};
-  return node.result(
-      x.with(b.map(operands, [&](ImplicitLocOpBuilder &b, ValueRange in) {
-        return (Integer(b, in[0]) - in[1])
-            .is(predicate, in[2])
-            .select(in[3], in[4]);
-      })));
+  return node.result(x.with(b.map(operands, [&](Scalars &b, ValueRange in) {
+    return (Integer(b, in[0]) - in[1])
+        .is(predicate, in[2])
+        .select(in[3], in[4]);
+  })));
 }
 
 static LogicalResult importEyeLike(Node &node, ArrayBuilder &b) {
@@ -135,7 +125,7 @@ static LogicalResult importEyeLike(Node &node, ArrayBuilder &b) {
   const int64_t diagonal = node.getInt("k", 0);
   const Value rows = b.positions(like.shape(), 0, b.getI64Type());
   const Value columns = b.positions(like.shape(), 1, b.getI64Type());
-  auto mark = [&](ImplicitLocOpBuilder &s, ValueRange in) {
+  auto mark = [&](Scalars &s, ValueRange in) {
     const Value isOne = (Integer(s, in[1]) - in[0]).is(Cmp::eq, diagonal);
     return buildCast(s, buildBoolean(s, isOne), DType::Bool, dtype);
   };
@@ -145,9 +135,9 @@ static LogicalResult importEyeLike(Node &node, ArrayBuilder &b) {
 template <bool kToSpace>
 static LogicalResult importBlockMove(Node &node, ArrayBuilder &b) {
   const Tensor x = node.input(0);
-  const FailureOr<StringRef> mode = node.getChoice("mode", {"DCR", "CRD"});
+  const StringRef mode = node.getChoice("mode", {"DCR", "CRD"});
   const int64_t block = node.getInt("blocksize", 0);
-  if (failed(mode) || failed(node.expectRank(0, 4)))
+  if (failed(node.expectRank(0, 4)))
     return failure();
   if (block < 1 || block > kMaxExtent)
     return node.error("blocksize is {0}, but must be positive", block);
@@ -159,15 +149,13 @@ static LogicalResult importBlockMove(Node &node, ArrayBuilder &b) {
   const Shape wide = {n, c, h * block, w * block};
   if (failed(node.checkShape(kToSpace ? wide : deep)))
     return failure();
-  const FailureOr<Value> source = node.conform(x.value, kToSpace ? deep : wide,
-                                               "the input, in whole blocks,");
-  if (failed(source))
-    return failure();
+  const Value source = node.conform(x.value, kToSpace ? deep : wide,
+                                    "the input, in whole blocks,");
 
   // The axes of the deep tensor, in the order of [n, c, h, block, w, block].
   SmallVector<int64_t> order = {0, 3, 4, 1, 5, 2};
   Shape split = {n, block, block, c, h, w};
-  if (*mode == "CRD") {
+  if (mode == "CRD") {
     order = {0, 1, 4, 2, 5, 3};
     std::swap(split[1], split[3]);
   }
@@ -176,18 +164,17 @@ static LogicalResult importBlockMove(Node &node, ArrayBuilder &b) {
     split = {n, c, h, block, w, block};
   }
   return node.result(x.with(b.reshape(
-      b.transpose(b.reshape(*source, split), order), kToSpace ? wide : deep)));
+      b.transpose(b.reshape(source, split), order), kToSpace ? wide : deep)));
 }
 
-OperatorFamily getPaddingOperators() {
-  static constexpr Operator kOperators[] = {
+Operators getPaddingOperators() {
+  return {
       {"DepthToSpace", 1, 1, importBlockMove<true>},
       {"EyeLike", 1, 1, importEyeLike},
       {"Pad", 1, 4, importPad},
       {"SpaceToDepth", 1, 1, importBlockMove<false>},
       {"Trilu", 1, 2, importTrilu},
   };
-  return {"Padding and blocks", kOperators};
 }
 
 } // namespace rnnc

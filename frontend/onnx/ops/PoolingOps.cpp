@@ -15,6 +15,12 @@ public:
   /// A global pool has one window, over all spatial axes.
   static FailureOr<Pool> read(Node &node, ArrayBuilder &b);
 
+  /// The windows of `source`, padded with what `combiner` ignores.
+  Value slide(Combiner combiner, Value source) const {
+    return window->slide(
+        b, source,
+        b.splat(getNeutralElement(combiner, elementTypeOf(source)), {}));
+  }
   /// Combines each window of `source`, which has the channel last.
   Value reduce(Combiner combiner, Value source) const;
   Value toChannelsFirst(Value y) const {
@@ -54,10 +60,7 @@ Value Pool::reduce(Combiner combiner, Value source) const {
     const Reducer reducer = overSpace(b, source);
     return reducer.keepAxes(reducer.reduce(combiner, source));
   }
-  const Value neutral =
-      b.splat(getNeutralElement(combiner, elementTypeOf(source)), {});
-  return b.reduce(combiner, window->slide(b, source, neutral),
-                  window->axes.size());
+  return b.reduce(combiner, slide(combiner, source), window->axes.size());
 }
 
 /// For each window, the flat position in the input of its first maximum.
@@ -66,14 +69,9 @@ static Value locateMaxima(const Pool &pool, Value keys, bool isColumnMajor) {
   Shape shape(shapeOf(pool.toChannelsFirst(pool.x)));
   const unsigned rank = shape.size();
   const Value count = b.iota(product(shape), b.getI64Type());
-  auto slide = [&](Value source, Combiner combiner) {
-    return pool.window->slide(
-        b, source,
-        b.splat(getNeutralElement(combiner, elementTypeOf(source)), {}));
-  };
-  const Value taps = slide(keys, Combiner::Max);
-  const Value positions =
-      slide(b.moveAxis(b.reshape(count, shape), 1, rank - 1), Combiner::Min);
+  const Value taps = pool.slide(Combiner::Max, keys);
+  const Value positions = pool.slide(
+      Combiner::Min, b.moveAxis(b.reshape(count, shape), 1, rank - 1));
   const Value found = Reducer(b, shapeOf(taps), axisRange(rank, rankOf(taps)))
                           .pickLabel(Combiner::Max, taps, positions);
   if (!isColumnMajor)
@@ -162,8 +160,8 @@ static LogicalResult importLpPool(Node &node, ArrayBuilder &b) {
   return node.resultLikeInput(pool->toChannelsFirst(raise(sum, 1 / p)));
 }
 
-OperatorFamily getPoolingOperators() {
-  static constexpr Operator kOperators[] = {
+Operators getPoolingOperators() {
+  return {
       {"AveragePool", 1, 1, importAveragePool, Takes::Floats},
       {"GlobalAveragePool", 1, 1, importAveragePool, Takes::Floats},
       {"GlobalLpPool", 1, 1, importLpPool, Takes::Floats},
@@ -171,7 +169,6 @@ OperatorFamily getPoolingOperators() {
       {"LpPool", 1, 1, importLpPool, Takes::Floats},
       {"MaxPool", 1, 1, importMaxPool},
   };
-  return {"Pooling", kOperators};
 }
 
 } // namespace rnnc

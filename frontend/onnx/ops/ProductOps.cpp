@@ -73,19 +73,16 @@ static LogicalResult importMatMul(Node &node, ArrayBuilder &b) {
       shapeOf(merge.getSource()).take_back() == shapeOf(lhs).take_back();
   FailureOr<Value> product =
       buildMatMul(node, b, keepsRows ? merge.getSource() : lhs, rhs);
-  if (failed(product))
-    return failure();
-  if (keepsRows)
+  if (succeeded(product) && keepsRows)
     product = b.reshape(*product, {shapeOf(lhs)[0], shapeOf(rhs)[1]});
-  return node.resultLikeInput(*product);
+  return node.resultLikeInput(product);
 }
 
 static Value scale(ArrayBuilder &b, Value array, float factor) {
   if (factor == 1)
     return array;
-  return b.map(array, [&](ImplicitLocOpBuilder &s, ValueRange x) {
-    return Real(s, x[0]) * factor;
-  });
+  return b.map(
+      array, [&](Scalars &s, ValueRange x) { return Real(s, x[0]) * factor; });
 }
 
 static LogicalResult importGemm(Node &node, ArrayBuilder &b) {
@@ -107,24 +104,22 @@ static LogicalResult importGemm(Node &node, ArrayBuilder &b) {
   if (failed(space))
     return failure();
 
-  FailureOr<Value> bias = Value();
-  if (node.input(2) && beta != 0 &&
-      failed(bias = node.broadcastTo(scale(b, node.input(2).value, beta),
-                                     ArrayRef(*space).drop_back(),
-                                     "the bias " + node.inputName(2))))
-    return failure();
+  Value bias;
+  if (node.input(2) && beta != 0)
+    bias = node.broadcastTo(scale(b, node.input(2).value, beta),
+                            ArrayRef(*space).drop_back(),
+                            "the bias " + node.inputName(2));
   lhs = spreadLeft(node, b, lhs, *space);
   rhs = spreadRight(node, b, scale(b, rhs, alpha), *space);
-  const Value y = b.contract(lhs, rhs, 1, *bias);
+  const Value y = b.contract(lhs, rhs, 1, bias);
   return node.resultLikeInput(rank == 1 ? b.take(y, 0, 0) : y);
 }
 
-OperatorFamily getProductOperators() {
-  static constexpr Operator kOperators[] = {
+Operators getProductOperators() {
+  return {
       {"Gemm", 2, 3, importGemm},
       {"MatMul", 2, 2, importMatMul},
   };
-  return {"Matrix products", kOperators};
 }
 
 } // namespace rnnc

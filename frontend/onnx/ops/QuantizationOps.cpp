@@ -5,15 +5,15 @@
 #include "frontend/onnx/ops/Elementwise.h"
 #include "frontend/onnx/ops/Products.h"
 #include "frontend/onnx/ops/Window.h"
-#include "ir/dialect/Scalar.h"
 #include "ir/dialect/Trained.h"
 
 namespace rnnc {
 
-static LogicalResult expectBytes(Node &node, unsigned index) {
+/// What follows can be built from any type, so the importer carries on.
+static void checkBytes(Node &node, unsigned index) {
   const DType dtype = node.input(index).dtype;
-  return node.expectType(index, dtype == DType::Int8 || dtype == DType::UInt8,
-                         "be int8 or uint8");
+  (void)node.expectType(index, dtype == DType::Int8 || dtype == DType::UInt8,
+                        "be int8 or uint8");
 }
 
 /// A scale or a zero point for each element of the first input, as floats. The
@@ -45,14 +45,11 @@ static FailureOr<Value> spreadParameter(Node &node, ArrayBuilder &b,
     expected.assign(shape.begin(), shape.end());
     expected[*axis] = shape[*axis].ceilDiv(block);
   }
-  const FailureOr<Value> fitted =
-      node.conform(parameter, expected, node.inputName(index));
-  if (failed(fitted))
-    return failure();
+  const Value fitted = node.conform(parameter, expected, node.inputName(index));
   if (!block)
-    return b.spreadAlong(*fitted, *axis, shape);
+    return b.spreadAlong(fitted, *axis, shape);
   expected[*axis] *= block;
-  return b.slice(b.reshape(b.insertAxis(*fitted, *axis + 1, block), expected),
+  return b.slice(b.reshape(b.insertAxis(fitted, *axis + 1, block), expected),
                  *axis, 0, shape[*axis]);
 }
 
@@ -68,7 +65,7 @@ static Real saturate(Real x, DType dtype) {
 
 /// Rounds a number of steps from the zero point to an integer of `dtype`.
 static Value quantize(ArrayBuilder &b, Value steps, Value zero, DType dtype) {
-  return b.map({steps, zero}, [&](ImplicitLocOpBuilder &s, ValueRange in) {
+  return b.map({steps, zero}, [&](Scalars &s, ValueRange in) {
     const Real rounded = Real(s, in[0]).apply<math::RoundEvenOp>();
     const Value whole = arith::FPToSIOp::create(
         s, s.getI32Type(), Value(saturate(rounded + Real(s, in[1]), dtype)));
@@ -78,11 +75,10 @@ static Value quantize(ArrayBuilder &b, Value steps, Value zero, DType dtype) {
 
 /// `(x - zero) * scale`, where `x` holds integers.
 static Value dequantize(ArrayBuilder &b, Tensor x, Value scale, Value zero) {
-  return b.map(
-      {x.value, scale, zero}, [&](ImplicitLocOpBuilder &s, ValueRange in) {
-        const Real whole(s, buildCast(s, in[0], x.dtype, DType::Float32));
-        return (whole - Real(s, in[2])) * Real(s, in[1]);
-      });
+  return b.map({x.value, scale, zero}, [&](Scalars &s, ValueRange in) {
+    const Real whole(s, buildCast(s, in[0], x.dtype, DType::Float32));
+    return (whole - Real(s, in[2])) * Real(s, in[1]);
+  });
 }
 
 /// A type that is given as an attribute, where 0 means that it is not.
@@ -127,22 +123,20 @@ static LogicalResult importDynamicQuantizeLinear(Node &node, ArrayBuilder &b) {
   const Tensor x = node.input(0);
   const Reducer reducer(b, x.shape(), axisRange(0, x.rank()));
   auto includingZero = [&](Combiner combiner) {
-    return b.map(reducer.reduce(combiner, x.value), [&](ImplicitLocOpBuilder &s,
-                                                        ValueRange in) {
-      return buildCombiner(s, combiner, in[0], buildFloat(s, in[0], 0));
-    });
+    return b.map(
+        reducer.reduce(combiner, x.value), [&](Scalars &s, ValueRange in) {
+          return buildCombiner(s, combiner, in[0], buildFloat(s, in[0], 0));
+        });
   };
   const Value low = includingZero(Combiner::Min);
   const Value scale =
-      b.map({low, includingZero(Combiner::Max)},
-            [](ImplicitLocOpBuilder &s, ValueRange in) {
-              const Real range = Real(s, in[1]) - Real(s, in[0]);
-              return (range / 255).when(range > 0, range.number(1));
-            });
-  const Value zero =
-      b.map({low, scale}, [](ImplicitLocOpBuilder &s, ValueRange in) {
-        return saturate(-Real(s, in[0]) / Real(s, in[1]), DType::UInt8);
+      b.map({low, includingZero(Combiner::Max)}, [](Scalars &s, ValueRange in) {
+        const Real range = Real(s, in[1]) - Real(s, in[0]);
+        return (range / 255).when(range > 0, range.number(1));
       });
+  const Value zero = b.map({low, scale}, [](Scalars &s, ValueRange in) {
+    return saturate(-Real(s, in[0]) / Real(s, in[1]), DType::UInt8);
+  });
   node.setOutput(1, Tensor{scale, DType::Float32});
   node.setOutput(2, castTensor(b, {zero, DType::Float32}, DType::UInt8));
   const Value steps = b.apply<arith::DivFOp>({x.value, reducer.spread(scale)});
@@ -163,9 +157,8 @@ static DType getSumType(const Extent &depth) {
 
 /// A scale or a zero point for each element of `shape`. A vector gives one for
 /// each position along `axis`.
-static FailureOr<Value> spreadTo(Node &node, ArrayBuilder &b, unsigned index,
-                                 DType dtype, ArrayRef<Extent> shape,
-                                 unsigned axis) {
+static Value spreadTo(Node &node, ArrayBuilder &b, unsigned index, DType dtype,
+                      ArrayRef<Extent> shape, unsigned axis) {
   Value parameter = castTensor(b, node.input(index), dtype).value;
   if (product(shapeOf(parameter)) == 1)
     parameter = b.reshape(parameter, {});
@@ -179,60 +172,51 @@ static unsigned fromEnd(Tensor tensor, unsigned count) {
   return std::max(tensor.rank(), count) - count;
 }
 
-namespace {
-/// Which inputs of a node hold a factor and its zero point.
-struct Factor {
-  unsigned index, zeroIndex;
-};
-} // namespace
-
-/// A factor less its zero point, which a vector gives along `axis`.
-static FailureOr<Value> center(Node &node, ArrayBuilder &b, Factor factor,
-                               unsigned axis, DType dtype) {
-  if (failed(expectBytes(node, factor.index)))
-    return failure();
+/// An input less its zero point, which is the next input but one. A vector of
+/// zero points lies along `axis`.
+static Value center(Node &node, ArrayBuilder &b, unsigned index, unsigned axis,
+                    DType dtype) {
+  checkBytes(node, index);
   // The product is of integers, even where it is summed in floats.
-  const Tensor bytes = node.input(factor.index);
+  const Tensor bytes = node.input(index);
   const Tensor x = castTensor(b, bytes.with(keepExact(b, bytes.value)), dtype);
-  if (!node.input(factor.zeroIndex))
+  if (!node.input(index + 2))
     return x.value;
-  const FailureOr<Value> zero =
-      spreadTo(node, b, factor.zeroIndex, dtype, x.shape(), axis);
-  if (failed(zero))
-    return failure();
-  return isFloat(dtype) ? b.apply<arith::SubFOp>({x.value, keepExact(b, *zero)})
-                        : b.apply<arith::SubIOp>({x.value, *zero});
+  const Value zero = spreadTo(node, b, index + 2, dtype, x.shape(), axis);
+  return isFloat(dtype) ? b.apply<arith::SubFOp>({x.value, keepExact(b, zero)})
+                        : b.apply<arith::SubIOp>({x.value, zero});
 }
 
-static FailureOr<Tensor> multiplyBytes(Node &node, ArrayBuilder &b, Factor left,
-                                       Factor right) {
-  const Tensor x = node.input(left.index), w = node.input(right.index);
+/// The factors of these two are the first input, and the input `right`.
+static FailureOr<Tensor> multiplyBytes(Node &node, ArrayBuilder &b,
+                                       unsigned right) {
+  const Tensor x = node.input(0), w = node.input(right);
   const DType dtype = getSumType(product(x.shape().take_back()));
-  FailureOr<Value> lhs, rhs, sums;
-  if (failed(lhs = center(node, b, left, fromEnd(x, 2), dtype)) ||
-      failed(rhs = center(node, b, right, fromEnd(w, 1), dtype)) ||
-      failed(sums = buildMatMul(node, b, *lhs, *rhs)))
+  const Value lhs = center(node, b, 0, fromEnd(x, 2), dtype);
+  const Value rhs = center(node, b, right, fromEnd(w, 1), dtype);
+  const FailureOr<Value> sums = buildMatMul(node, b, lhs, rhs);
+  if (failed(sums))
     return failure();
   return castTensor(b, {*sums, dtype}, DType::Int32);
 }
 
-static FailureOr<Tensor> convolveBytes(Node &node, ArrayBuilder &b, Factor left,
-                                       Factor right) {
-  const Tensor w = node.input(right.index);
+static FailureOr<Tensor> convolveBytes(Node &node, ArrayBuilder &b,
+                                       unsigned right) {
+  const Tensor w = node.input(right);
   if (w.rank() == 0)
-    return node.expectRank(right.index, 3);
+    return node.expectRank(right, 3);
   const DType dtype = getSumType(product(w.shape().drop_front()));
-  FailureOr<Value> x, weights, sums;
-  if (failed(x = center(node, b, left, 1, dtype)) ||
-      failed(weights = center(node, b, right, 0, dtype)) ||
-      failed(sums = buildConvolution(node, b, *x, *weights, {})))
+  const Value x = center(node, b, 0, 1, dtype);
+  const Value weights = center(node, b, right, 0, dtype);
+  const FailureOr<Value> sums = buildConvolution(node, b, x, weights, {});
+  if (failed(sums))
     return failure();
   return castTensor(b, {*sums, dtype}, DType::Int32);
 }
 
 template <auto kMultiply>
 static LogicalResult importIntegerProduct(Node &node, ArrayBuilder &b) {
-  const FailureOr<Tensor> sums = kMultiply(node, b, Factor{0, 2}, Factor{1, 3});
+  const FailureOr<Tensor> sums = kMultiply(node, b, 1);
   return failed(sums) ? failure() : node.result(*sums);
 }
 
@@ -241,27 +225,22 @@ static LogicalResult importIntegerProduct(Node &node, ArrayBuilder &b) {
 /// `columnAxis` for the second factor.
 static LogicalResult requantize(Node &node, ArrayBuilder &b, Tensor sums,
                                 unsigned rowAxis, unsigned columnAxis) {
-  if (failed(expectBytes(node, 7)))
-    return failure();
-  SmallVector<Value> operands = {sums.value};
-  for (const unsigned index : {1, 4, 6, 7}) {
-    const FailureOr<Value> parameter =
-        spreadTo(node, b, index, DType::Float32, sums.shape(),
-                 index == 4 ? columnAxis : rowAxis);
-    if (failed(parameter))
-      return failure();
-    operands.push_back(*parameter);
-  }
+  checkBytes(node, 7);
+  auto spread = [&](unsigned index, unsigned axis) {
+    return spreadTo(node, b, index, DType::Float32, sums.shape(), axis);
+  };
+  const Value lhsScale = spread(1, rowAxis), rhsScale = spread(4, columnAxis);
+  const Value resultScale = spread(6, rowAxis), zero = spread(7, rowAxis);
   const Value scale = b.apply<arith::DivFOp>(
-      {b.apply<arith::MulFOp>({operands[1], operands[2]}), operands[3]});
+      {b.apply<arith::MulFOp>({lhsScale, rhsScale}), resultScale});
   const Value steps = b.apply<arith::MulFOp>(
       {castTensor(b, sums, DType::Float32).value, scale});
   const DType dtype = node.input(7).dtype;
-  return node.result(quantize(b, steps, operands[4], dtype), dtype);
+  return node.result(quantize(b, steps, zero, dtype), dtype);
 }
 
 static LogicalResult importQLinearMatMul(Node &node, ArrayBuilder &b) {
-  const FailureOr<Tensor> sums = multiplyBytes(node, b, {0, 2}, {3, 5});
+  const FailureOr<Tensor> sums = multiplyBytes(node, b, 3);
   if (failed(sums))
     return failure();
   const unsigned columns = node.input(3).rank() > 1 ? 1 : 0;
@@ -270,16 +249,12 @@ static LogicalResult importQLinearMatMul(Node &node, ArrayBuilder &b) {
 }
 
 static LogicalResult importQLinearConv(Node &node, ArrayBuilder &b) {
-  FailureOr<Tensor> sums = convolveBytes(node, b, {0, 2}, {3, 5});
+  FailureOr<Tensor> sums = convolveBytes(node, b, 3);
   if (failed(sums))
     return failure();
-  if (node.input(8)) {
-    const FailureOr<Value> bias =
-        spreadTo(node, b, 8, DType::Int32, sums->shape(), 1);
-    if (failed(bias))
-      return failure();
-    sums->value = b.apply<arith::AddIOp>({sums->value, *bias});
-  }
+  if (node.input(8))
+    sums->value = b.apply<arith::AddIOp>(
+        {sums->value, spreadTo(node, b, 8, DType::Int32, sums->shape(), 1)});
   return requantize(node, b, *sums, 0, 1);
 }
 
@@ -288,7 +263,8 @@ static LogicalResult importQLinearConv(Node &node, ArrayBuilder &b) {
 /// of threads; that noise is left out.
 static LogicalResult importDynamicQuantizeLSTM(Node &node, ArrayBuilder &b) {
   for (const unsigned index : {1, 2}) {
-    if (failed(expectBytes(node, index)) || failed(node.expectRank(index, 3)))
+    checkBytes(node, index);
+    if (failed(node.expectRank(index, 3)))
       return failure();
     // From [direction, column, row] to the order of ONNX's own LSTM.
     const Tensor weights =
@@ -312,8 +288,8 @@ static LogicalResult importDynamicQuantizeLSTM(Node &node, ArrayBuilder &b) {
   return findOperator("LSTM")->import(node, b);
 }
 
-OperatorFamily getQuantizationOperators() {
-  static constexpr Operator kOperators[] = {
+Operators getQuantizationOperators() {
+  return {
       {"ConvInteger", 2, 4, importIntegerProduct<convolveBytes>},
       {"DequantizeLinear", 2, 3, importDequantizeLinear},
       {"DynamicQuantizeLinear", 1, 1, importDynamicQuantizeLinear,
@@ -324,7 +300,6 @@ OperatorFamily getQuantizationOperators() {
       {"QuantizeLinear", 2, 3, importQuantizeLinear},
       {"com.microsoft.DynamicQuantizeLSTM", 3, 12, importDynamicQuantizeLSTM},
   };
-  return {"Quantisation", kOperators};
 }
 
 } // namespace rnnc

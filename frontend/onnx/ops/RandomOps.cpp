@@ -9,8 +9,6 @@
 
 namespace rnnc {
 
-using Scalars = ImplicitLocOpBuilder;
-
 /// An array of 64 random bits for each element. `like`, if any, is the input
 /// that gives the shape.
 static Value drawBits(Node &node, ArrayBuilder &b, ArrayRef<Extent> shape,
@@ -131,8 +129,8 @@ static LogicalResult importMultinomial(Node &node, ArrayBuilder &b) {
   return node.result(castTensor(b, {b.take(order, 2, 0), DType::Int64}, dtype));
 }
 
-OperatorFamily getRandomOperators() {
-  static constexpr Operator kOperators[] = {
+Operators getRandomOperators() {
+  return {
       {"Bernoulli", 1, 1, importBernoulli, Takes::Floats},
       {"Multinomial", 1, 1, importMultinomial, Takes::Floats},
       {"RandomNormal", 0, 0, importNormal},
@@ -140,7 +138,6 @@ OperatorFamily getRandomOperators() {
       {"RandomUniform", 0, 0, importUniform},
       {"RandomUniformLike", 1, 1, importUniform},
   };
-  return {"Random numbers", kOperators};
 }
 
 } // namespace rnnc

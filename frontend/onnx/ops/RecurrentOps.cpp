@@ -65,13 +65,11 @@ static LogicalResult readActivations(Node &node, const Cell &cell,
 
 static LogicalResult readAttributes(Node &node, ArrayBuilder &b,
                                     const Cell &cell, Layer &layer) {
-  const FailureOr<StringRef> direction =
+  const StringRef direction =
       node.getChoice("direction", {"forward", "reverse", "bidirectional"});
-  if (failed(direction))
-    return failure();
-  if (*direction != "reverse")
+  if (direction != "reverse")
     layer.reverses.push_back(false);
-  if (*direction != "forward")
+  if (direction != "forward")
     layer.reverses.push_back(true);
 
   const int64_t layout = node.getInt("layout", 0);
@@ -115,39 +113,32 @@ static LogicalResult readOperands(Node &node, ArrayBuilder &b, const Cell &cell,
     return failure();
 
   // Each operand is checked in the node's own layout, for the sake of messages.
-  auto read = [&](Input index, StringRef role, Shape shape, Value &into) {
+  auto read = [&](Input index, StringRef role, Shape shape) {
+    if (!node.input(index))
+      return b.zeros(ArrayType::get(shape, b.getF32Type()));
     const bool isSwapped =
         layer.isBatchFirst && (index == kX || index == kH0 || index == kC0);
-    if (!node.input(index)) {
-      into = b.zeros(ArrayType::get(shape, b.getF32Type()));
-      return true;
-    }
     if (isSwapped)
       std::swap(shape[0], shape[1]);
-    const FailureOr<Value> value =
-        node.conform(node.input(index).value, shape,
-                     role + " (" + node.inputName(index) + ")");
-    if (succeeded(value))
-      into = isSwapped ? b.transpose(*value, {1, 0, 2}) : *value;
-    return succeeded(value);
+    const Value value = node.conform(node.input(index).value, shape,
+                                     role + " (" + node.inputName(index) + ")");
+    return isSwapped ? b.transpose(value, {1, 0, 2}) : value;
   };
   const ArrayRef<Extent> x = node.input(kX).shape();
   const Extent steps = x[layer.isBatchFirst], batch = x[!layer.isBatchFirst];
   const Extent width = node.input(kW).shape()[2], rows = *units * cell.gates;
   const Extent ways = static_cast<int64_t>(layer.reverses.size());
-  if (!read(kW, "W", {ways, rows, width}, layer.w) ||
-      !read(kR, "R", {ways, rows, *units}, layer.r) ||
-      !read(kX, "X", {steps, batch, width}, layer.x) ||
-      !read(kBias, "B", {ways, rows * 2}, layer.bias) ||
-      !read(kH0, "initial_h", {ways, batch, *units}, layer.h0) ||
-      !read(kC0, "initial_c", {ways, batch, *units}, layer.c0))
-    return failure();
-  if (node.input(kPeepholes) &&
-      !read(kPeepholes, "P", {ways, *units * 3}, layer.peepholes))
-    return failure();
-  return success(!node.input(kLengths) ||
-                 (succeeded(node.expectIndices(kLengths)) &&
-                  read(kLengths, "sequence_lens", {batch}, layer.lengths)));
+  layer.w = read(kW, "W", {ways, rows, width});
+  layer.r = read(kR, "R", {ways, rows, *units});
+  layer.x = read(kX, "X", {steps, batch, width});
+  layer.bias = read(kBias, "B", {ways, rows * 2});
+  layer.h0 = read(kH0, "initial_h", {ways, batch, *units});
+  layer.c0 = read(kC0, "initial_c", {ways, batch, *units});
+  if (node.input(kPeepholes))
+    layer.peepholes = read(kPeepholes, "P", {ways, *units * 3});
+  if (node.input(kLengths) && succeeded(node.expectIndices(kLengths)))
+    layer.lengths = read(kLengths, "sequence_lens", {batch});
+  return failure(node.hasFailed());
 }
 
 static LogicalResult importLayer(Node &node, ArrayBuilder &b,
@@ -221,13 +212,12 @@ static LogicalResult importRNN(Node &node, ArrayBuilder &b) {
   return importLayer(node, b, {1, {"Tanh"}, build});
 }
 
-OperatorFamily getRecurrentOperators() {
-  static constexpr Operator kOperators[] = {
+Operators getRecurrentOperators() {
+  return {
       {"GRU", 3, 6, importGRU},
       {"LSTM", 3, 8, importLSTM},
       {"RNN", 3, 6, importRNN},
   };
-  return {"Recurrent layers", kOperators};
 }
 
 } // namespace rnnc

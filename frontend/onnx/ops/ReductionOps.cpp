@@ -3,7 +3,6 @@
 #include "frontend/onnx/Operators.h"
 #include "frontend/onnx/ops/Axes.h"
 #include "frontend/onnx/ops/Elementwise.h"
-#include "ir/dialect/Scalar.h"
 
 namespace rnnc {
 
@@ -41,10 +40,10 @@ static Value mean(ArrayBuilder &b, const Reducer &reducer, Tensor x) {
 }
 
 static Value sumOfSquares(ArrayBuilder &b, const Reducer &reducer, Tensor x) {
-  return reducer.reduce(
-      Combiner::Add, b.map(x.value, [](ImplicitLocOpBuilder &b, ValueRange in) {
-        return buildCombiner(b, Combiner::Mul, in[0], in[0]);
-      }));
+  return reducer.reduce(Combiner::Add,
+                        b.map(x.value, [](Scalars &b, ValueRange in) {
+                          return buildCombiner(b, Combiner::Mul, in[0], in[0]);
+                        }));
 }
 
 static Value normL1(ArrayBuilder &b, const Reducer &reducer, Tensor x) {
@@ -65,12 +64,11 @@ static Value logOfSum(ArrayBuilder &b, const Reducer &reducer, Tensor x) {
 
 static Value logSumExp(ArrayBuilder &b, const Reducer &reducer, Tensor x) {
   // The shift is kept finite, since infinity minus itself is NaN.
-  const Value shift =
-      b.map(reducer.reduce(Combiner::Max, x.value),
-            [](ImplicitLocOpBuilder &b, ValueRange in) {
-              const Real top(b, in[0]), low = top.number(-top.getLargest());
-              return buildClamp(b, top, low, top.number(top.getLargest()));
-            });
+  const Value shift = b.map(
+      reducer.reduce(Combiner::Max, x.value), [](Scalars &b, ValueRange in) {
+        const Real top(b, in[0]), low = top.number(-top.getLargest());
+        return buildClamp(b, top, low, top.number(top.getLargest()));
+      });
   const Value powers = b.apply<math::ExpOp>(
       b.apply<arith::SubFOp>({x.value, reducer.spread(shift)}));
   return b.apply<arith::AddFOp>({logOfSum(b, reducer, x.with(powers)), shift});
@@ -81,15 +79,11 @@ static LogicalResult importReduce(Node &node, ArrayBuilder &b) {
   const Tensor x = node.input(0);
   const bool keepsAxes = node.getFlag("keepdims", true);
   const bool emptyMeansNone = node.getFlag("noop_with_empty_axes");
-  const FailureOr<SmallVector<int64_t>> given = node.getIntsOrInput("axes", 1);
-  if (failed(given))
-    return failure();
-  FailureOr<SmallVector<unsigned>> axes = node.toAxes(*given, x.rank());
-  if (failed(axes))
-    return failure();
-  if (axes->empty() && !emptyMeansNone)
+  SmallVector<unsigned> axes =
+      node.toAxes(node.getIntsOrInput("axes", 1), x.rank());
+  if (axes.empty() && !emptyMeansNone)
     axes = axisRange(0, x.rank());
-  const Reducer reducer(b, x.shape(), *axes);
+  const Reducer reducer(b, x.shape(), axes);
   const Value reduced = kReduction(b, reducer, x);
   return node.result(x.with(keepsAxes ? reducer.keepAxes(reduced) : reduced));
 }
@@ -135,14 +129,14 @@ static LogicalResult importArg(Node &node, ArrayBuilder &b) {
 static LogicalResult importTopK(Node &node, ArrayBuilder &b) {
   const Tensor x = node.input(0);
   const FailureOr<unsigned> axis = node.getAxis("axis", -1, x.rank());
-  const FailureOr<Shape> k =
+  const Shape k =
       node.getOpset() < 10 ? Shape{node.getInt("k", -1)} : node.getExtents(1);
-  if (failed(axis) || failed(k))
+  if (failed(axis))
     return failure();
-  if (k->size() != 1)
+  if (k.size() != 1)
     return node.error("k must be one number");
-  if (failed(node.requireAtLeast(k->front(), 0, "k")) ||
-      failed(node.requireAtMost(k->front(), x.shape()[*axis], "k")))
+  if (failed(node.requireAtLeast(k.front(), 0, "k")) ||
+      failed(node.requireAtMost(k.front(), x.shape()[*axis], "k")))
     return failure();
   node.ignore("sorted"); // Sorted is one of the orders that 0 allows.
 
@@ -150,7 +144,7 @@ static LogicalResult importTopK(Node &node, ArrayBuilder &b) {
   const Value order = b.sort(b.moveAxis(flipIfUnsigned(b, x), *axis, last),
                              node.getFlag("largest", true));
   const Value best =
-      b.moveAxis(b.slice(order, last, 0, k->front()), last, *axis);
+      b.moveAxis(b.slice(order, last, 0, k.front()), last, *axis);
   node.setOutput(1, Tensor{best, DType::Int64});
   return node.result(x.with(gatherElements(b, x.value, best, *axis)));
 }
@@ -162,12 +156,12 @@ static LogicalResult importTopK(Node &node, ArrayBuilder &b) {
 template <Combiner kCombiner>
 static LogicalResult importCumulative(Node &node, ArrayBuilder &b) {
   const Tensor x = node.input(0);
-  const FailureOr<SmallVector<int64_t>> given = node.getConstantInts(1);
-  if (failed(expectNumbers(node)) || failed(given))
+  const SmallVector<int64_t> given = node.getConstantInts(1);
+  if (failed(expectNumbers(node)))
     return failure();
-  if (given->size() != 1)
+  if (given.size() != 1)
     return node.error("the axis must be one number");
-  const FailureOr<unsigned> axis = node.toAxis(given->front(), x.rank());
+  const FailureOr<unsigned> axis = node.toAxis(given.front(), x.rank());
   if (failed(axis))
     return failure();
 
@@ -177,8 +171,8 @@ static LogicalResult importCumulative(Node &node, ArrayBuilder &b) {
                               shapeOf(rows).drop_front());
   ScanOp scan = b.scan(
       shapeOf(rows)[0], start, rows, [&](ValueRange state, ValueRange row) {
-        const Value next = b.map(
-            {state[0], row[0]}, [](ImplicitLocOpBuilder &b, ValueRange in) {
+        const Value next =
+            b.map({state[0], row[0]}, [](Scalars &b, ValueRange in) {
               return buildCombiner(b, kCombiner, in[0], in[1]);
             });
         return SmallVector<Value>{next, isExclusive ? state[0] : next};
@@ -192,33 +186,27 @@ static LogicalResult importCumulative(Node &node, ArrayBuilder &b) {
 //===----------------------------------------------------------------------===//
 
 /// Before opset 13 they work on all the axes from `axis` on.
-static FailureOr<SmallVector<unsigned>> getSoftmaxAxes(Node &node) {
+static SmallVector<unsigned> getSoftmaxAxes(Node &node) {
   const bool flattens = node.getOpset() < 13;
   const unsigned rank = node.input(0).rank();
-  const FailureOr<unsigned> axis =
-      node.getAxis("axis", flattens ? 1 : -1, rank);
-  if (failed(axis))
-    return failure();
-  return axisRange(*axis, flattens ? rank : *axis + 1);
+  const SmallVector<unsigned> axes =
+      node.toAxes(node.getInt("axis", flattens ? 1 : -1), rank);
+  return flattens && !axes.empty() ? axisRange(axes[0], rank) : axes;
 }
 
 template <bool kTakesLog>
 static LogicalResult importSoftmax(Node &node, ArrayBuilder &b) {
   const Tensor x = node.input(0);
-  const FailureOr<SmallVector<unsigned>> axes = getSoftmaxAxes(node);
-  if (failed(axes))
-    return failure();
-  const Reducer reducer(b, x.shape(), *axes);
+  const Reducer reducer(b, x.shape(), getSoftmaxAxes(node));
   const Value shifted = b.apply<arith::SubFOp>(
       {x.value, reducer.spread(reducer.reduce(Combiner::Max, x.value))});
   const Value powers = b.apply<math::ExpOp>(shifted);
   // The largest power is 1. The bound changes nothing, and shows later passes
   // that the sum is far from 0.
-  const Value sum =
-      b.map(reducer.reduce(Combiner::Add, powers),
-            [](ImplicitLocOpBuilder &b, ValueRange in) {
-              return buildClamp(b, in[0], buildFloat(b, in[0], 1), {});
-            });
+  const Value sum = b.map(
+      reducer.reduce(Combiner::Add, powers), [](Scalars &b, ValueRange in) {
+        return buildClamp(b, in[0], buildFloat(b, in[0], 1), {});
+      });
   if (kTakesLog)
     return node.result(x.with(b.apply<arith::SubFOp>(
         {shifted, reducer.spread(b.apply<math::LogOp>(sum))})));
@@ -230,27 +218,27 @@ static LogicalResult importSoftmax(Node &node, ArrayBuilder &b) {
 
 static LogicalResult importHardmax(Node &node, ArrayBuilder &b) {
   const Tensor x = node.input(0);
-  const FailureOr<SmallVector<unsigned>> axes = getSoftmaxAxes(node);
-  if (failed(axes))
+  const SmallVector<unsigned> axes = getSoftmaxAxes(node);
+  if (axes.empty())
     return failure();
-  const unsigned axis = axes->front();
+  const unsigned axis = axes.front();
   Shape shape(x.shape().take_front(axis));
-  shape.push_back(product(x.shape().slice(axis, axes->size())));
-  llvm::append_range(shape, x.shape().drop_front(axis + axes->size()));
+  shape.push_back(product(x.shape().slice(axis, axes.size())));
+  llvm::append_range(shape, x.shape().drop_front(axis + axes.size()));
 
   const Reducer reducer(b, shape, axis);
   const Value best = reducer.locate(Combiner::Max, b.reshape(x.value, shape));
   const Value marks = b.map(
       {reducer.spread(best), b.positions(shape, axis, b.getI64Type())},
-      [](ImplicitLocOpBuilder &b, ValueRange in) {
+      [](Scalars &b, ValueRange in) {
         return arith::UIToFPOp::create(
             b, b.getF32Type(), Value(Integer(b, in[0]).is(Cmp::eq, in[1])));
       });
   return node.result(x.with(b.reshape(marks, x.shape())));
 }
 
-OperatorFamily getReductionOperators() {
-  static constexpr Operator kOperators[] = {
+Operators getReductionOperators() {
+  return {
       {"ArgMax", 1, 1, importArg<Combiner::Max>},
       {"ArgMin", 1, 1, importArg<Combiner::Min>},
       {"CumProd", 2, 2, importCumulative<Combiner::Mul>},
@@ -270,7 +258,6 @@ OperatorFamily getReductionOperators() {
       {"Softmax", 1, 1, importSoftmax<false>, Takes::Floats},
       {"TopK", 1, 2, importTopK},
   };
-  return {"Reductions and ranking", kOperators};
 }
 
 } // namespace rnnc

@@ -36,29 +36,25 @@ struct Taps {
 
 } // namespace
 
-static FailureOr<Resampling> readResampling(Node &node) {
-  const FailureOr<StringRef> mode =
+static Resampling readResampling(Node &node) {
+  const StringRef mode =
       node.getChoice("mode", {"nearest", "linear", "cubic", "bilinear"});
-  if (failed(mode))
-    return failure();
   if (node.getOpset() < 11)
-    return Resampling{*mode, "asymmetric", "", 0, false, false};
-  const FailureOr<StringRef> coordinates = node.getChoice(
+    return {mode, "asymmetric", "", 0, false, false};
+  const StringRef coordinates = node.getChoice(
       "coordinate_transformation_mode",
       {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
        "align_corners", "asymmetric", "tf_half_pixel_for_nn"});
-  const FailureOr<StringRef> rounding =
+  const StringRef rounding =
       node.getChoice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil",
                                       "floor", "ceil"});
-  if (failed(coordinates) || failed(rounding))
-    return failure();
   node.ignore("extrapolation_value"); // Only tf_crop_and_resize has an outside.
-  return Resampling{*mode,
-                    *coordinates,
-                    *rounding,
-                    node.getFloat("cubic_coeff_a", -0.75),
-                    node.getFlag("antialias"),
-                    node.getFlag("exclude_outside")};
+  return {mode,
+          coordinates,
+          rounding,
+          node.getFloat("cubic_coeff_a", -0.75),
+          node.getFlag("antialias"),
+          node.getFlag("exclude_outside")};
 }
 
 /// Where an output lies in the input. It is in float32, as in ONNX Runtime, so
@@ -247,44 +243,40 @@ static FailureOr<ResizedAxes> readTarget(Node &node, ArrayRef<Extent> extents) {
     return node.error("there are {0} scales or sizes for {1} axes", count,
                       extents.size());
   };
-  const FailureOr<StringRef> policy = node.getChoice(
+  const StringRef policy = node.getChoice(
       "keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
-  if (failed(policy))
-    return failure();
   if (isGiven(3)) {
     if (isGiven(2))
       return node.error("scales and sizes cannot both be given");
-    const FailureOr<Shape> sizes = node.getExtents(3);
-    if (failed(sizes) || failed(checkCount(sizes->size())))
+    const Shape sizes = node.getExtents(3);
+    if (failed(checkCount(sizes.size())))
       return failure();
-    return fromSizes(node, extents, *sizes, *policy);
+    return fromSizes(node, extents, sizes, policy);
   }
   const std::optional<SmallVector<float>> listed = node.findFloats("scales");
-  const FailureOr<SmallVector<double>> scales =
+  const SmallVector<double> scales =
       listed ? llvm::to_vector_of<double>(*listed)
              : node.getConstantFloats(node.getOpset() < 11 ? 1 : 2);
-  if (failed(scales) || failed(checkCount(scales->size())))
+  if (failed(checkCount(scales.size())))
     return failure();
-  return fromScales(node, extents, llvm::to_vector_of<float>(*scales));
+  return fromScales(node, extents, llvm::to_vector_of<float>(scales));
 }
 
 static LogicalResult importResize(Node &node, ArrayBuilder &b) {
   Tensor x = node.input(0);
-  const FailureOr<Resampling> how = readResampling(node);
-  FailureOr<SmallVector<unsigned>> axes =
-      node.toAxes(node.getInts("axes"), x.rank());
-  if (failed(how) || failed(axes) ||
-      (how->mode != "nearest" && failed(node.expectFloat(0))))
+  const Resampling how = readResampling(node);
+  SmallVector<unsigned> axes = node.toAxes(node.getInts("axes"), x.rank());
+  if (how.mode != "nearest" && failed(node.expectFloat(0)))
     return failure();
-  if (axes->empty())
+  if (axes.empty())
     axes = axisRange(0, x.rank());
   Shape shape(x.shape());
   const FailureOr<ResizedAxes> resized = readTarget(
       node,
-      llvm::map_to_vector(*axes, [&](unsigned axis) { return shape[axis]; }));
+      llvm::map_to_vector(axes, [&](unsigned axis) { return shape[axis]; }));
   if (failed(resized))
     return failure();
-  for (auto [index, axis] : llvm::zip(*axes, *resized)) {
+  for (auto [index, axis] : llvm::zip(axes, *resized)) {
     if (axis.from == axis.to && axis.scale == 1)
       continue;
     shape[index] = axis.to;
@@ -297,7 +289,7 @@ static LogicalResult importResize(Node &node, ArrayBuilder &b) {
       x.value = node.getImporter().fixedLength.mark(
           b, x.value, {AxisMark::Kind::Resize, index, axis.to.staticOr(0)});
     const FailureOr<Value> y =
-        resizeFirstAxis(node, b, *how, axis, b.moveAxis(x.value, index, 0));
+        resizeFirstAxis(node, b, how, axis, b.moveAxis(x.value, index, 0));
     if (failed(y))
       return failure();
     x.value = b.moveAxis(*y, 0, index);
@@ -305,12 +297,11 @@ static LogicalResult importResize(Node &node, ArrayBuilder &b) {
   return node.result(x);
 }
 
-OperatorFamily getResizeOperators() {
-  static constexpr Operator kOperators[] = {
+Operators getResizeOperators() {
+  return {
       {"Resize", 1, 4, importResize},
       {"Upsample", 1, 2, importResize},
   };
-  return {"Resizing", kOperators};
 }
 
 } // namespace rnnc

@@ -148,23 +148,19 @@ static LogicalResult importSplitToSequence(Node &node, ArrayBuilder &b) {
   const Tensor data = node.input(0);
   const bool keepsAxis = node.getFlag("keepdims", true);
   const FailureOr<unsigned> axis = node.getAxis("axis", 0, data.rank());
-  FailureOr<Shape> sizes = Shape{1};
-  if (failed(axis) || (node.input(1) && failed(sizes = node.getExtents(1))))
+  const Shape sizes = node.input(1) ? node.getExtents(1) : Shape{1};
+  if (node.hasFailed())
     return failure();
 
   Sequence list{{}, data.dtype, {}};
   if (node.input(1) && node.input(1).rank() > 0) {
-    const FailureOr<SmallVector<Value>> parts =
-        buildSplit(node, b, data.value, *axis, *sizes);
-    if (failed(parts))
-      return failure();
-    for (Value part : *parts)
+    for (Value part : buildSplit(node, b, data.value, *axis, sizes))
       list.runs.push_back(b.insertAxis(part, 0));
     return node.result(list);
   }
 
   // Parts of one size, and a smaller one for any rest.
-  const Extent size = sizes->front(), total = data.shape()[*axis];
+  const Extent size = sizes.front(), total = data.shape()[*axis];
   if (failed(node.requireAtLeast(size, 1, "the size of a part")))
     return failure();
   const Extent count = total.floorDiv(size), rest = total - count * size;
@@ -215,8 +211,8 @@ static LogicalResult importConcatFromSequence(Node &node, ArrayBuilder &b) {
   return succeeded(joined) ? node.result(*joined, list->dtype) : failure();
 }
 
-OperatorFamily getSequenceOperators() {
-  static constexpr Operator kOperators[] = {
+Operators getSequenceOperators() {
+  return {
       {"ConcatFromSequence", 1, 1, importConcatFromSequence, Takes::Sequences},
       {"SequenceAt", 2, 2, importSequenceAt, Takes::Sequences},
       {"SequenceConstruct", 1, kVariadic, importSequenceConstruct},
@@ -226,7 +222,6 @@ OperatorFamily getSequenceOperators() {
       {"SequenceLength", 1, 1, importSequenceLength, Takes::Sequences},
       {"SplitToSequence", 1, 2, importSplitToSequence},
   };
-  return {"Sequences", kOperators};
 }
 
 } // namespace rnnc

@@ -26,15 +26,13 @@ static LogicalResult importSize(Node &node, ArrayBuilder &b) {
 static LogicalResult importReshape(Node &node, ArrayBuilder &b) {
   const Tensor data = node.input(0);
   const bool allowsZero = node.getFlag("allowzero");
-  const FailureOr<Shape> given = node.getExtents(1);
-  if (failed(given))
-    return failure();
+  const Shape given = node.getExtents(1);
   auto refuse = [&] {
     return node.error("cannot reshape {0} {1} to {2}", node.inputName(0),
-                      formatShape(data.shape()), formatShape(*given));
+                      formatShape(data.shape()), formatShape(given));
   };
 
-  Shape shape = *given;
+  Shape shape = given;
   Extent *inferred = nullptr;
   for (auto [axis, extent] : llvm::enumerate(shape)) {
     if (extent == 0 && !allowsZero) {
@@ -90,7 +88,7 @@ static FailureOr<SmallVector<unsigned>> findUnitAxes(Node &node) {
     } else if (mayBeOne) {
       node.warn("names no axes, so the rank of its result would change where " +
                 extent.str() + " is 1; such calls are refused unless you add " +
-                importer.getFixingFlags(extent));
+                importer.getFixingFlags({}, {extent}));
       if (failed(node.requireAtLeast(extent, 2, "an axis that Squeeze keeps")))
         return failure();
     }
@@ -100,11 +98,9 @@ static FailureOr<SmallVector<unsigned>> findUnitAxes(Node &node) {
 
 static LogicalResult importSqueeze(Node &node, ArrayBuilder &b) {
   const Tensor data = node.input(0);
-  const FailureOr<SmallVector<int64_t>> given = node.getIntsOrInput("axes", 1);
-  if (failed(given))
-    return failure();
+  const SmallVector<int64_t> given = node.getIntsOrInput("axes", 1);
   FailureOr<SmallVector<unsigned>> axes =
-      given->empty() ? findUnitAxes(node) : node.toAxes(*given, data.rank());
+      given.empty() ? findUnitAxes(node) : node.toAxes(given, data.rank());
   if (failed(axes))
     return failure();
   llvm::sort(*axes, std::greater());
@@ -123,17 +119,14 @@ static LogicalResult importUnsqueeze(Node &node, ArrayBuilder &b) {
   const Tensor data = node.input(0);
   if (!node.input(1) && !node.findInts("axes"))
     return node.missing("axes");
-  const FailureOr<SmallVector<int64_t>> given = node.getIntsOrInput("axes", 1);
-  if (failed(given))
+  const SmallVector<int64_t> given = node.getIntsOrInput("axes", 1);
+  const unsigned rank = data.rank() + given.size();
+  if (failed(node.checkShape(Shape(rank, 1))))
     return failure();
-  const unsigned rank = data.rank() + given->size();
-  FailureOr<SmallVector<unsigned>> axes;
-  if (failed(node.checkShape(Shape(rank, 1))) ||
-      failed(axes = node.toAxes(*given, rank)))
-    return failure();
-  llvm::sort(*axes);
+  SmallVector<unsigned> axes = node.toAxes(given, rank);
+  llvm::sort(axes);
   Value result = data.value;
-  for (const unsigned axis : *axes)
+  for (const unsigned axis : axes)
     result = b.insertAxis(result, axis);
   return node.result(data.with(result));
 }
@@ -146,17 +139,17 @@ static LogicalResult importTranspose(Node &node, ArrayBuilder &b) {
     return node.error("perm lists {0} axes, but {1} has the shape {2}",
                       perm.size(), node.inputName(0),
                       formatShape(data.shape()));
-  const FailureOr<SmallVector<unsigned>> order = node.toAxes(perm, data.rank());
-  if (failed(order))
+  const SmallVector<unsigned> order = node.toAxes(perm, data.rank());
+  if (node.hasFailed())
     return failure();
   return node.result(
-      data.with(b.transpose(data.value, llvm::to_vector_of<int64_t>(*order))));
+      data.with(b.transpose(data.value, llvm::to_vector_of<int64_t>(order))));
 }
 
 static LogicalResult importExpand(Node &node, ArrayBuilder &) {
   const Tensor data = node.input(0);
   FailureOr<Shape> shape = node.getExtents(1);
-  if (failed(shape) || failed(node.checkShape(*shape)) ||
+  if (failed(node.checkShape(*shape)) ||
       failed(shape = node.broadcastShapes(data.shape(), *shape)))
     return failure();
   return node.result(data.with(node.spread(data.value, *shape)));
@@ -164,27 +157,27 @@ static LogicalResult importExpand(Node &node, ArrayBuilder &) {
 
 static LogicalResult importTile(Node &node, ArrayBuilder &b) {
   const Tensor data = node.input(0);
-  const FailureOr<Shape> repeats = node.getExtents(1);
-  if (failed(repeats) || failed(node.checkShape(*repeats)))
+  const Shape repeats = node.getExtents(1);
+  if (failed(node.checkShape(repeats)))
     return failure();
-  if (repeats->size() != data.rank())
+  if (repeats.size() != data.rank())
     return node.error("repeats has {0} elements, but {1} has the shape {2}",
-                      repeats->size(), node.inputName(0),
+                      repeats.size(), node.inputName(0),
                       formatShape(data.shape()));
   Shape shape(data.shape());
   Value spread = data.value;
   for (unsigned axis = data.rank(); axis-- > 0;) {
-    shape[axis] *= (*repeats)[axis];
-    if ((*repeats)[axis] != 1)
-      spread = b.insertAxis(spread, axis, (*repeats)[axis]);
+    shape[axis] *= repeats[axis];
+    if (repeats[axis] != 1)
+      spread = b.insertAxis(spread, axis, repeats[axis]);
   }
   if (failed(node.checkShape(shape)))
     return failure();
   return node.result(data.with(b.reshape(spread, shape)));
 }
 
-OperatorFamily getShapeOperators() {
-  static constexpr Operator kOperators[] = {
+Operators getShapeOperators() {
+  return {
       {"Expand", 2, 2, importExpand},
       {"Flatten", 1, 1, importFlatten},
       {"Reshape", 2, 2, importReshape},
@@ -195,7 +188,6 @@ OperatorFamily getShapeOperators() {
       {"Transpose", 1, 1, importTranspose},
       {"Unsqueeze", 1, 2, importUnsqueeze},
   };
-  return {"Shapes", kOperators};
 }
 
 } // namespace rnnc

@@ -30,28 +30,25 @@ struct Transform {
 };
 } // namespace
 
-static FailureOr<int64_t> getConstantScalar(Node &node, unsigned index) {
-  const FailureOr<SmallVector<int64_t>> numbers = node.getConstantInts(index);
-  if (failed(numbers))
-    return failure();
-  if (numbers->size() != 1)
-    return node.error("{0} must be one number", node.inputName(index));
-  return numbers->front();
+static int64_t getConstantScalar(Node &node, unsigned index) {
+  const SmallVector<int64_t> numbers = node.getConstantInts(index);
+  if (numbers.size() != 1)
+    node.error("{0} must be one number", node.inputName(index));
+  return numbers.empty() ? 0 : numbers.front();
 }
 
-/// The input that gives a length, or `otherwise` if the node lacks it.
-static FailureOr<int64_t> getSignalLength(Node &node, unsigned index,
-                                          const Extent &otherwise,
-                                          int64_t most) {
+/// The input that gives a length, or `otherwise` if the node lacks it. After an
+/// error it is 1.
+static int64_t getSignalLength(Node &node, unsigned index,
+                               const Extent &otherwise, int64_t most) {
   if (!node.input(index) && failed(node.expectStatic(otherwise, "the length")))
-    return failure();
-  const FailureOr<int64_t> length = node.input(index)
-                                        ? getConstantScalar(node, index)
-                                        : otherwise.getStatic();
-  if (succeeded(length) && (*length < 1 || *length > most))
-    return node.error("the length is {0}, but must lie between 1 and {1}",
-                      *length, most);
-  return length;
+    return 1;
+  const int64_t length = node.input(index) ? getConstantScalar(node, index)
+                                           : otherwise.getStatic();
+  if (length < 1 || length > most)
+    node.error("the length is {0}, but must lie between 1 and {1}", length,
+               most);
+  return node.hasFailed() ? 1 : length;
 }
 
 /// `[output, its part, input, its part]`, where the parts of a number are the
@@ -128,11 +125,11 @@ static LogicalResult importDFT(Node &node, ArrayBuilder &b) {
   const Tensor x = node.input(0);
   if (failed(node.expectFloat(0)))
     return failure();
-  const FailureOr<int64_t> given =
+  const int64_t given =
       node.input(2) ? getConstantScalar(node, 2)
                     : node.getInt("axis", node.getOpset() < 20 ? 1 : -2);
-  FailureOr<unsigned> axis;
-  if (failed(given) || failed(axis = node.toAxis(*given, x.rank())))
+  const FailureOr<unsigned> axis = node.toAxis(given, x.rank());
+  if (failed(axis))
     return failure();
   if (*axis == x.rank() - 1)
     return node.error(
@@ -141,14 +138,14 @@ static LogicalResult importDFT(Node &node, ArrayBuilder &b) {
   const bool isInverse = node.getFlag("inverse");
   const bool isOneSided = node.getFlag("onesided");
   const Extent extent = x.shape()[*axis];
-  const FailureOr<int64_t> length = getSignalLength(
+  const int64_t length = getSignalLength(
       node, 1, isInverse && isOneSided ? (extent - 1) * 2 : extent,
       kMaxTransformLength);
   const unsigned last = x.rank() - 2;
-  FailureOr<Value> y;
-  if (failed(length) ||
-      failed(y = buildTransform(node, b, {*length, isInverse, isOneSided},
-                                b.moveAxis(x.value, *axis, last))))
+  const FailureOr<Value> y =
+      buildTransform(node, b, {length, isInverse, isOneSided},
+                     b.moveAxis(x.value, *axis, last));
+  if (failed(y))
     return failure();
   return node.result(x.with(b.moveAxis(*y, last, *axis)));
 }
@@ -163,39 +160,35 @@ static LogicalResult importSTFT(Node &node, ArrayBuilder &b) {
     return failure();
   const Value signal = x.rank() == 2 ? b.insertAxis(x.value, 2) : x.value;
   const Extent samples = x.shape()[1];
-  FailureOr<int64_t> hop, length;
-  FailureOr<Value> weights = Value();
-  if (failed(hop = getSignalLength(node, 1, 0, kMaxExtent)) ||
-      failed(length =
-                 getSignalLength(node, 3, window ? window.shape()[0] : samples,
-                                 kMaxTransformLength)) ||
-      (window && failed(weights = node.conform(window.value, Extent(*length),
-                                               "the window"))) ||
-      failed(node.requireAtLeast(samples, *length, "the length of the signal")))
+  const int64_t hop = getSignalLength(node, 1, 0, kMaxExtent);
+  const int64_t length = getSignalLength(
+      node, 3, window ? window.shape()[0] : samples, kMaxTransformLength);
+  const Value weights =
+      window ? node.conform(window.value, Extent(length), "the window")
+             : Value();
+  if (failed(node.requireAtLeast(samples, length, "the length of the signal")))
     return failure();
 
   const Shape indices = {Access::index(0),
-                         Access::index(1) * *hop + Access::index(2),
+                         Access::index(1) * hop + Access::index(2),
                          Access::index(3)};
-  const Shape frames = {x.shape()[0], (samples - *length).floorDiv(*hop) + 1,
-                        *length, shapeOf(signal)[2]};
+  const Shape frames = {x.shape()[0], (samples - length).floorDiv(hop) + 1,
+                        length, shapeOf(signal)[2]};
   if (failed(node.checkShape(frames)))
     return failure();
   return node.resultLikeInput(buildTransform(
-      node, b, {*length, false, node.getFlag("onesided", true)},
-      b.view(signal, Access::fromIndices(indices, 4), frames), *weights));
+      node, b, {length, false, node.getFlag("onesided", true)},
+      b.view(signal, Access::fromIndices(indices, 4), frames), weights));
 }
 
 /// A window that is the sum of `terms[k] * cos(k * angle)`.
 static LogicalResult importCosineWindow(Node &node, ArrayBuilder &b,
                                         ArrayRef<double> terms) {
-  const FailureOr<int64_t> size = getSignalLength(node, 0, 0, kMaxWindowLength);
-  if (failed(size))
-    return failure();
+  const int64_t size = getSignalLength(node, 0, 0, kMaxWindowLength);
   const auto period =
-      static_cast<double>(*size - !node.getFlag("periodic", true));
-  HostTensor window = HostTensor::zeros(DType::Float64, *size);
-  for (int64_t position = 0; position < *size; ++position) {
+      static_cast<double>(size - !node.getFlag("periodic", true));
+  HostTensor window = HostTensor::zeros(DType::Float64, size);
+  for (int64_t position = 0; position < size; ++position) {
     const double angle =
         2 * llvm::numbers::pi * static_cast<double>(position) / period;
     double sum = 0;
@@ -204,7 +197,7 @@ static LogicalResult importCosineWindow(Node &node, ArrayBuilder &b,
     window.setDouble(position, sum);
   }
   return node.result(castTensor(
-      b, {b.constant(*size, b.getF64Type(), window.bytes), DType::Float64},
+      b, {b.constant(size, b.getF64Type(), window.bytes), DType::Float64},
       node.findDType("output_datatype").value_or(DType::Float32)));
 }
 
@@ -223,15 +216,14 @@ static LogicalResult importHannWindow(Node &node, ArrayBuilder &b) {
   return importCosineWindow(node, b, {0.5, -0.5});
 }
 
-OperatorFamily getSignalOperators() {
-  static constexpr Operator kOperators[] = {
+Operators getSignalOperators() {
+  return {
       {"BlackmanWindow", 1, 1, importBlackmanWindow},
       {"DFT", 1, 3, importDFT},
       {"HammingWindow", 1, 1, importHammingWindow},
       {"HannWindow", 1, 1, importHannWindow},
       {"STFT", 2, 4, importSTFT},
   };
-  return {"Signals", kOperators};
 }
 
 } // namespace rnnc

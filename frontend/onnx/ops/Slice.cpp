@@ -131,15 +131,11 @@ static FailureOr<Value> gatherRange(Node &node, ArrayBuilder &b, Value array,
                                           : std::pair(range.end, range.start);
   const bool sharesSign = (provablyAtMost(0, low) && provablyAtMost(0, high)) ||
                           (provablyAtMost(low, -1) && provablyAtMost(high, -1));
-  if (Importer::isOpaque(count) || (count == 0 && !sharesSign && low != high)) {
-    InFlightDiagnostic error = node.error(
-        "the length of the slice must be known before the model runs");
-    if (const std::string flags = node.getImporter().getFixingFlags(
-            ValueRange{node.input(1).value, node.input(2).value});
-        !flags.empty())
-      error.attachNote() << "add " << flags;
-    return error;
-  }
+  if (Importer::isOpaque(count) || (count == 0 && !sharesSign && low != high))
+    return node.suggestFixing(
+        node.error(
+            "the length of the slice must be known before the model runs"),
+        {node.input(1).value, node.input(2).value});
   if (node.getImporter().variesByStep(count))
     return node.error("the length of the slice changes from one step of the "
                       "loop to the next, which is not supported");
@@ -155,7 +151,7 @@ static FailureOr<Value> gatherRange(Node &node, ArrayBuilder &b, Value array,
   const Value indices =
       b.map({b.iota(count, b.getI64Type()), b.broadcast(start, count),
              b.broadcast(span, count)},
-            [&](ImplicitLocOpBuilder &s, ValueRange x) {
+            [&](Scalars &s, ValueRange x) {
               const Integer first(s, x[1]),
                   index = first + Integer(s, x[0]) * range.step;
               const Integer signsDiffer =
@@ -180,36 +176,31 @@ static FailureOr<std::pair<Shape, Shape>> readBounds(Node &node) {
     if (auto related = node.getImporter().relateExtents(node.input(1).value,
                                                         node.input(2).value))
       return *related;
-    return LogicalResult(node.getConstantInts(1));
+    return node.reportUnknown(1);
   }
-  FailureOr<Shape> starts, ends;
-  if (failed(starts = node.getExtentsOrInput("starts", 1)) ||
-      failed(ends = node.getExtentsOrInput("ends", 2)))
-    return failure();
-  return std::pair(*starts, *ends);
+  return std::pair{node.getExtentsOrInput("starts", 1),
+                   node.getExtentsOrInput("ends", 2)};
 }
 
 LogicalResult importSlice(Node &node, ArrayBuilder &b) {
   const Tensor data = node.input(0);
-  FailureOr<std::pair<Shape, Shape>> bounds;
-  FailureOr<SmallVector<int64_t>> given, steps = SmallVector<int64_t>();
-  if (failed(bounds = readBounds(node)) ||
-      failed(given = node.getIntsOrInput("axes", 3)) ||
-      (node.input(4) && failed(steps = node.getConstantInts(4))))
+  const FailureOr<std::pair<Shape, Shape>> bounds = readBounds(node);
+  if (failed(bounds))
     return failure();
+  auto given = node.getIntsOrInput("axes", 3);
+  auto steps = node.input(4) ? node.getConstantInts(4) : SmallVector<int64_t>();
   const auto &[starts, ends] = *bounds;
   const size_t count = starts.size();
-  if (given->empty())
+  if (given.empty())
     given = llvm::to_vector(llvm::seq(static_cast<int64_t>(count)));
-  if (steps->empty())
-    steps->assign(count, 1);
-  if (!llvm::all_equal({count, ends.size(), given->size(), steps->size()}))
+  if (steps.empty())
+    steps.assign(count, 1);
+  if (!llvm::all_equal({count, ends.size(), given.size(), steps.size()}))
     return node.error("starts, ends, axes and steps differ in length");
-  if (llvm::is_contained(*steps, 0))
+  if (llvm::is_contained(steps, 0))
     return node.error("a step is 0");
-  const FailureOr<SmallVector<unsigned>> axes =
-      node.toAxes(*given, data.rank());
-  if (failed(axes))
+  const SmallVector<unsigned> axes = node.toAxes(given, data.rank());
+  if (node.hasFailed())
     return failure();
 
   auto isFixed = [&](const Extent &bound) {
@@ -218,7 +209,7 @@ LogicalResult importSlice(Node &node, ArrayBuilder &b) {
   };
   FailureOr<Value> result = data.value;
   for (auto [index, axis, start, end, step] :
-       llvm::enumerate(*axes, starts, ends, *steps)) {
+       llvm::enumerate(axes, starts, ends, steps)) {
     // As in ONNX Runtime, the largest end means "all the way" backwards too.
     const bool runsOut = step < 0 && (end == INT32_MAX || end == INT64_MAX);
     const SliceRange range{axis, start, runsOut ? -end : end,

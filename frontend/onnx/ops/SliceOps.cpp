@@ -50,26 +50,20 @@ static LogicalResult importConcat(Node &node, ArrayBuilder &b) {
   const std::optional<int64_t> axis = node.findInt("axis");
   if (!axis)
     return node.missing("axis");
-  if (failed(node.expectSameType()))
-    return failure();
   return node.resultLikeInput(
       buildConcat(node, b, node.getInputValues(), *axis));
 }
 
-FailureOr<SmallVector<Value>> buildSplit(Node &node, ArrayBuilder &b,
-                                         Value array, unsigned axis,
-                                         ArrayRef<Extent> sizes) {
-  Extent start;
-  for (const Extent &size : sizes) {
+SmallVector<Value> buildSplit(Node &node, ArrayBuilder &b, Value array,
+                              unsigned axis, ArrayRef<Extent> sizes) {
+  for (const Extent &size : sizes)
     if (failed(node.checkShape(size)))
-      return failure();
-    start += size;
-  }
-  if (failed(node.requireEqual(start, shapeOf(array)[axis],
+      return {};
+  if (failed(node.requireEqual(llvm::sum_of(sizes), shapeOf(array)[axis],
                                "the sum of the sizes of the parts")))
-    return failure();
+    return {};
   SmallVector<Value> parts;
-  start = 0;
+  Extent start;
   for (const Extent &size : sizes) {
     const Value marked =
         sizes.size() == 1
@@ -85,27 +79,23 @@ static LogicalResult importSplit(Node &node, ArrayBuilder &b) {
   const Tensor data = node.input(0);
   const int64_t count = node.getNumOutputs();
   const std::optional<int64_t> declared = node.findInt("num_outputs");
-  FailureOr<unsigned> axis;
-  FailureOr<Shape> sizes;
-  if (failed(axis = node.getAxis("axis", 0, data.rank())) ||
-      failed(sizes = node.getExtentsOrInput("split", 1)))
+  const FailureOr<unsigned> axis = node.getAxis("axis", 0, data.rank());
+  Shape sizes = node.getExtentsOrInput("split", 1);
+  if (node.hasFailed())
     return failure();
-  if (sizes->empty()) {
+  if (sizes.empty()) {
     // With num_outputs, the last part may be the smallest.
     const Extent total = data.shape()[*axis], size = total.ceilDiv(count);
-    sizes->assign(count, size);
+    sizes.assign(count, size);
     if (declared)
-      sizes->back() = total - size * (count - 1);
+      sizes.back() = total - size * (count - 1);
   }
   if (declared.value_or(count) != count ||
-      static_cast<int64_t>(sizes->size()) != count)
+      static_cast<int64_t>(sizes.size()) != count)
     return node.error("has {0} outputs, but splits into {1} parts", count,
-                      declared.value_or(sizes->size()));
-  const FailureOr<SmallVector<Value>> parts =
-      buildSplit(node, b, data.value, *axis, *sizes);
-  if (failed(parts))
-    return failure();
-  for (auto [index, part] : llvm::enumerate(*parts))
+                      declared.value_or(sizes.size()));
+  for (auto [index, part] :
+       llvm::enumerate(buildSplit(node, b, data.value, *axis, sizes)))
     node.setOutput(index, data.with(part));
   return success();
 }
@@ -129,7 +119,7 @@ static std::optional<Layout> matchProgression(Node &node, Value indices,
                                               const Extent &extent) {
   // Indices that may wrap around are left for the run to compute.
   Shape unwrapped;
-  std::optional<Shape> known = getKnownExtents(indices, unwrapped);
+  std::optional<Shape> known = getKnownExtents(indices, &unwrapped);
   if (!known || known->empty() || (!unwrapped.empty() && !tryStatic(*known)))
     return std::nullopt;
   for (Extent &index : *known) {
@@ -219,14 +209,13 @@ static LogicalResult importGather(Node &node, ArrayBuilder &b) {
       buildGather(node, b, data.value, *axis, node.input(1).value));
 }
 
-OperatorFamily getSliceOperators() {
-  static constexpr Operator kOperators[] = {
-      {"Concat", 1, kVariadic, importConcat},
+Operators getSliceOperators() {
+  return {
+      {"Concat", 1, kVariadic, importConcat, Takes::OneType},
       {"Gather", 2, 2, importGather},
       {"Slice", 1, 5, importSlice},
       {"Split", 1, 2, importSplit},
   };
-  return {"Slicing and joining", kOperators};
 }
 
 } // namespace rnnc

@@ -11,10 +11,10 @@ namespace rnnc {
 FailureOr<Value> buildConcat(Node &node, ArrayBuilder &b, ValueRange arrays,
                              int64_t axis);
 
-/// Consecutive slices of the given sizes, which must cover the axis.
-FailureOr<SmallVector<Value>> buildSplit(Node &node, ArrayBuilder &b,
-                                         Value array, unsigned axis,
-                                         ArrayRef<Extent> sizes);
+/// Consecutive slices of the given sizes, which must cover the axis. None
+/// after an error.
+SmallVector<Value> buildSplit(Node &node, ArrayBuilder &b, Value array,
+                              unsigned axis, ArrayRef<Extent> sizes);
 
 /// ONNX's Gather. It is a view where the indices are known and evenly spaced.
 FailureOr<Value> buildGather(Node &node, ArrayBuilder &b, Value array,

@@ -37,32 +37,30 @@ static LogicalResult importConstant(Node &node, ArrayBuilder &b) {
 }
 
 static LogicalResult importConstantOfShape(Node &node, ArrayBuilder &b) {
-  const FailureOr<Shape> shape = node.getExtents(0);
-  if (failed(shape) || failed(node.checkShape(*shape)))
+  const Shape shape = node.getExtents(0);
+  if (failed(node.checkShape(shape)))
     return failure();
   const Tensor value = node.findTensor("value");
   if (!value)
-    return node.result(b.zeros(ArrayType::get(*shape, b.getF32Type())),
+    return node.result(b.zeros(ArrayType::get(shape, b.getF32Type())),
                        DType::Float32);
   if (product(value.shape()) != 1)
     return node.error("value must have one element");
   return node.result(
-      value.with(b.broadcast(b.reshape(value.value, {}), *shape)));
+      value.with(b.broadcast(b.reshape(value.value, {}), shape)));
 }
 
 /// The limit of an integer Range less its start. Neither need be known for
 /// that.
-static FailureOr<Extent> measureRange(Node &node) {
+static Extent measureRange(Node &node) {
   if (auto related = node.getImporter().relateExtents(node.input(0).value,
                                                       node.input(1).value)) {
     const Extent span = related->second.front() - related->first.front();
     if (!Importer::isOpaque(span))
       return span;
   }
-  FailureOr<Shape> start, limit;
-  if (failed(start = node.getExtents(0)) || failed(limit = node.getExtents(1)))
-    return failure();
-  return limit->front() - start->front();
+  const Shape start = node.getExtents(0), limit = node.getExtents(1);
+  return node.hasFailed() ? 0 : limit.front() - start.front();
 }
 
 static FailureOr<Extent> countFloatRange(Node &node, ArrayBuilder &b) {
@@ -71,7 +69,7 @@ static FailureOr<Extent> countFloatRange(Node &node, ArrayBuilder &b) {
     scalars.push_back(b.reshape(node.input(index).value, {}));
   // As in `torch.arange(time, dtype=float)`.
   const std::optional<Shape> known =
-      getKnownExtents(b.map(scalars, [](ImplicitLocOpBuilder &s, ValueRange x) {
+      getKnownExtents(b.map(scalars, [](Scalars &s, ValueRange x) {
         const Real steps = (Real(s, x[1]) - Real(s, x[0])) / Real(s, x[2]);
         return buildCast(s, steps.apply<math::CeilOp>(), DType::Float32,
                          DType::Int64);
@@ -79,41 +77,35 @@ static FailureOr<Extent> countFloatRange(Node &node, ArrayBuilder &b) {
   if (known && !llvm::all_of(scalars, matchSplat))
     return Extent::max(known->front(), 0);
 
-  std::array<double, 3> numbers{};
-  for (auto [index, number] : llvm::enumerate(numbers)) {
-    FailureOr<SmallVector<double>> given = node.getConstantFloats(index);
-    if (failed(given))
-      return failure();
-    number = given->front();
-  }
+  const auto starts = node.getConstantFloats(0),
+             limits = node.getConstantFloats(1),
+             deltas = node.getConstantFloats(2);
+  if (node.hasFailed())
+    return failure();
   // The span is rounded to the tensors' type, and the quotient is not.
-  const auto [start, limit, delta] = numbers;
-  const double span = limit - start;
+  const double span = limits[0] - starts[0];
   const double count = std::ceil((node.input(0).dtype == DType::Float64
                                       ? span
                                       : static_cast<float>(span)) /
-                                 delta);
+                                 deltas[0]);
   if (!std::isfinite(count) || count > kMaxExtent)
     return node.error("the range does not end");
   return Extent(static_cast<int64_t>(std::max(count, 0.0)));
 }
 
 static FailureOr<Extent> countIntegerRange(Node &node) {
-  FailureOr<SmallVector<int64_t>> delta;
-  FailureOr<Extent> span;
-  if (failed(delta = node.getConstantInts(2)) ||
-      failed(span = measureRange(node)))
+  const SmallVector<int64_t> delta = node.getConstantInts(2);
+  const Extent span = measureRange(node);
+  if (node.hasFailed())
     return failure();
-  const int64_t step = delta->front(), sign = step < 0 ? -1 : 1;
+  const int64_t step = delta.front(), sign = step < 0 ? -1 : 1;
   if (step == 0)
     return node.error("delta is 0");
-  return Extent::max((*span * sign).ceilDiv(Extent(step) * sign), 0);
+  return Extent::max((span * sign).ceilDiv(Extent(step) * sign), 0);
 }
 
 static LogicalResult importRange(Node &node, ArrayBuilder &b) {
   const DType dtype = node.input(0).dtype;
-  if (failed(node.expectSameType()))
-    return failure();
   for (unsigned index = 0; index < 3; ++index)
     if (product(node.input(index).shape()) != 1)
       return node.error("{0} must be a scalar", node.inputName(index));
@@ -129,7 +121,7 @@ static LogicalResult importRange(Node &node, ArrayBuilder &b) {
   Value positions = b.iota(*count, b.getI64Type());
   return node.result(
       b.map({positions, spread(0), spread(2)},
-            [&](ImplicitLocOpBuilder &s, ValueRange x) -> Value {
+            [&](Scalars &s, ValueRange x) -> Value {
               Value position = buildCast(s, x[0], DType::Int64, dtype);
               if (isFloat(dtype))
                 return Real(s, position) * Real(s, x[2]) + Real(s, x[1]);
@@ -148,12 +140,11 @@ static LogicalResult importDropout(Node &node, ArrayBuilder &b) {
     node.ignore(name);
   if (!node.getFlag("is_test", true))
     return node.error("is_test must be 1; export the model in evaluation mode");
-  if (Tensor training = node.input(2); training && !isZero(training.value)) {
-    InFlightDiagnostic error = node.error(
-        "training_mode must be false; export the model in evaluation mode");
-    node.suggestFixing(error, training.value);
-    return error;
-  }
+  if (Tensor training = node.input(2); training && !isZero(training.value))
+    return node.suggestFixing(
+        node.error(
+            "training_mode must be false; export the model in evaluation mode"),
+        training.value);
   const Tensor kept = {b.splat(b.getI8IntegerAttr(1), node.input(0).shape()),
                        DType::Bool};
   node.setOutput(1, node.getOpset() >= 10
@@ -178,17 +169,16 @@ static LogicalResult importCastLike(Node &node, ArrayBuilder &b) {
   return importCastTo(node, b, node.input(1).dtype);
 }
 
-OperatorFamily getValueOperators() {
-  static constexpr Operator kOperators[] = {
+Operators getValueOperators() {
+  return {
       {"Cast", 1, 1, importCast},
       {"CastLike", 2, 2, importCastLike},
       {"Constant", 0, 0, importConstant},
       {"ConstantOfShape", 1, 1, importConstantOfShape},
       {"Dropout", 1, 3, importDropout},
       {"Identity", 1, 1, importIdentity, Takes::Sequences},
-      {"Range", 3, 3, importRange},
+      {"Range", 3, 3, importRange, Takes::OneType},
   };
-  return {"Constants and conversions", kOperators};
 }
 
 } // namespace rnnc

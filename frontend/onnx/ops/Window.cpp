@@ -5,18 +5,18 @@
 
 namespace rnnc {
 
-FailureOr<SmallVector<int64_t>> getWindowList(Node &node, StringRef name,
-                                              size_t size, int64_t least) {
+SmallVector<int64_t> getWindowList(Node &node, StringRef name, size_t size,
+                                   int64_t least) {
   SmallVector<int64_t> list = node.getInts(name);
-  if (list.empty())
-    list.assign(size, least);
-  if (list.size() != size)
-    return node.error("{0} has {1} elements, but must have {2}", name,
-                      list.size(), size);
+  if (!list.empty() && list.size() != size)
+    node.error("{0} has {1} elements, but must have {2}", name, list.size(),
+               size);
   for (const int64_t number : list)
-    if (number < least || number > kMaxExtent)
-      return node.error("{0} holds {1}, which is outside {2}..{3}", name,
-                        number, least, kMaxExtent);
+    if (!node.hasFailed() && (number < least || number > kMaxExtent))
+      node.error("{0} holds {1}, which is outside {2}..{3}", name, number,
+                 least, kMaxExtent);
+  if (list.empty() || node.hasFailed())
+    list.assign(size, least);
   return list;
 }
 
@@ -26,24 +26,23 @@ FailureOr<Window> Window::read(Node &node, ArrayRef<int64_t> kernel) {
   const auto dilations = getWindowList(node, "dilations", rank, 1);
   const auto pads = getWindowList(node, "pads", 2 * rank, 0);
   // Some exporters write an empty string for the default.
-  const FailureOr<StringRef> autoPad =
+  const StringRef autoPad =
       node.findString("auto_pad") == ""
           ? StringRef("NOTSET")
           : node.getChoice("auto_pad",
                            {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"});
-  if (failed(strides) || failed(dilations) || failed(pads) || failed(autoPad) ||
-      failed(node.expectRank(0, rank + 2)))
+  if (failed(node.expectRank(0, rank + 2)))
     return failure();
-  if (*autoPad != "NOTSET" && llvm::sum_of(*pads) != 0)
-    return node.error("pads cannot be combined with auto_pad {0}", *autoPad);
+  if (autoPad != "NOTSET" && llvm::sum_of(pads) != 0)
+    return node.error("pads cannot be combined with auto_pad {0}", autoPad);
 
-  Window window{{}, *autoPad};
+  Window window{{}, autoPad};
   for (auto [axis, taps] : llvm::enumerate(kernel)) {
     if (taps < 1 || taps > kMaxExtent)
       return node.error("the kernel cannot have the shape {0}",
                         formatShape(toShape(kernel)));
-    window.axes.push_back({taps, (*strides)[axis], (*dilations)[axis],
-                           (*pads)[axis], (*pads)[axis + rank], 0});
+    window.axes.push_back({taps, strides[axis], dilations[axis], pads[axis],
+                           pads[axis + rank], 0});
   }
   return window;
 }

@@ -41,8 +41,8 @@ struct Window {
 };
 
 /// A list of `size` numbers, each at least `least`, which is also the default.
-FailureOr<SmallVector<int64_t>> getWindowList(Node &node, StringRef name,
-                                              size_t size, int64_t least);
+SmallVector<int64_t> getWindowList(Node &node, StringRef name, size_t size,
+                                   int64_t least);
 
 /// The node's convolution of arrays that stand for its first two inputs, plus
 /// `bias` unless that is null.

@@ -1,14 +1,13 @@
-#include "frontend/onnx/reader/ExternalData.h"
+// Finds the files in which a model keeps its tensors.
 
-#include "llvm/ADT/SmallString.h"
+#include "frontend/onnx/reader/Graph.h"
+
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 
 namespace rnnc {
 
 using llvm::createStringError;
-using llvm::SmallString;
-using llvm::StringRef;
 namespace fs = llvm::sys::fs;
 namespace path = llvm::sys::path;
 
@@ -24,7 +23,7 @@ findModelFolders(StringRef model) {
   return std::array{std::string(folder), path::parent_path(target).str()};
 }
 
-static bool liesUnder(StringRef file, llvm::ArrayRef<std::string> folders) {
+static bool liesUnder(StringRef file, ArrayRef<std::string> folders) {
   for (; !file.empty(); file = path::parent_path(file))
     if (llvm::is_contained(folders, file))
       return true;
@@ -63,6 +62,34 @@ llvm::Expected<std::string> findExternalData(StringRef location,
     return std::string(file);
   }
   return createStringError("which is missing; copy it beside the model");
+}
+
+std::set<std::string> listModelFiles(const SourceModel &model) {
+  std::set<std::string> files;
+  if (SmallString<128> full(model.path);
+      !full.empty() && !fs::make_absolute(full))
+    files.insert(std::string(full));
+  auto add = [&](const onnx::TensorProto &tensor) {
+    for (const onnx::StringStringEntryProto &entry : tensor.external_data())
+      if (entry.key() == "location")
+        if (auto file = llvm::expectedToOptional(
+                findExternalData(entry.value(), model.path)))
+          files.insert(*file);
+  };
+  auto addSparse = [&](const onnx::SparseTensorProto &tensor) {
+    add(tensor.values());
+    add(tensor.indices());
+  };
+  const ModelParts parts(*model.proto);
+  for (const onnx::GraphProto *graph : parts.graphs) {
+    llvm::for_each(graph->initializer(), add);
+    llvm::for_each(graph->sparse_initializer(), addSparse);
+  }
+  for (const onnx::AttributeProto *attribute : parts.attributes) {
+    add(attribute->t());
+    addSparse(attribute->sparse_tensor());
+  }
+  return files;
 }
 
 } // namespace rnnc

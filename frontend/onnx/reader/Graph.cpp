@@ -78,6 +78,22 @@ getDeclaredShape(const onnx::ValueInfoProto &value) {
   return axes;
 }
 
+ModelParts::ModelParts(onnx::ModelProto &model) {
+  if (model.has_graph())
+    add(*graphs.emplace_back(model.mutable_graph())->mutable_node(), 0);
+  for (onnx::FunctionProto &function : *model.mutable_functions())
+    add(*function.mutable_node(), 0);
+}
+
+void ModelParts::add(NodeList &nodes, unsigned depth) {
+  nesting = std::max(nesting, depth);
+  for (onnx::NodeProto &node : nodes)
+    for (onnx::AttributeProto &attribute : *node.mutable_attribute())
+      if (attributes.emplace_back(&attribute)->has_g())
+        add(*graphs.emplace_back(attribute.mutable_g())->mutable_node(),
+            depth + 1);
+}
+
 /// The names that a node reads, itself or in its subgraphs.
 static SmallVector<StringRef> getReads(const onnx::NodeProto &node) {
   SmallVector<StringRef> reads(node.input().begin(), node.input().end());

@@ -29,11 +29,27 @@ int64_t countStoredElements(const onnx::TensorProto &tensor);
 std::optional<int64_t> getOpset(const OpsetList &opsets);
 
 SmallVector<StringRef> getOutputNames(const onnx::GraphProto &graph);
+inline auto getOutputNames(const onnx::FunctionProto &function) {
+  return llvm::to_vector_of<StringRef>(function.output());
+}
 /// The inputs of a model's graph that are not weights.
 SmallVector<const onnx::ValueInfoProto *>
 getTrueInputs(const onnx::GraphProto &graph);
 std::optional<std::vector<DeclaredAxis>>
 getDeclaredShape(const onnx::ValueInfoProto &value);
+
+/// The graphs and attributes at any depth of a model, its functions included.
+struct ModelParts {
+  explicit ModelParts(onnx::ModelProto &model);
+
+  std::vector<onnx::GraphProto *> graphs;
+  std::vector<onnx::AttributeProto *> attributes;
+  /// How deep subgraphs lie within one another.
+  unsigned nesting = 0;
+
+private:
+  void add(NodeList &nodes, unsigned depth);
+};
 
 /// The nodes that some outputs need, each after those that it reads from.
 struct NodeOrder {

@@ -1,6 +1,7 @@
 #include "frontend/onnx/reader/Reader.h"
 
 #include "frontend/ForeignFiles.h"
+#include "frontend/onnx/reader/Graph.h"
 #include "ir/Limits.h"
 #include "ir/eval/Element.h"
 
@@ -78,16 +79,6 @@ struct MeteredParser : google::protobuf::io::CopyingInputStream {
 };
 } // namespace
 
-/// How deep subgraphs lie within one another.
-template <typename Body> static unsigned measureNesting(const Body &body) {
-  unsigned depth = 0;
-  for (const onnx::NodeProto &node : body.node())
-    for (const onnx::AttributeProto &attribute : node.attribute())
-      if (attribute.has_g())
-        depth = std::max(depth, 1 + measureNesting(attribute.g()));
-  return depth;
-}
-
 /// Says what a file that holds no model is, and what to do about it.
 static std::string explainContents(StringRef path, StringRef bytes) {
   if (const std::optional<ForeignFile> foreign = recogniseForeignFile(bytes))
@@ -118,10 +109,7 @@ Expected<SourceModel> readModel(StringRef path) {
   if (llvm::Error error = parser.parse<onnx::ModelProto>().moveInto(model))
     return error;
   // Protobuf takes deep nesting for damage, and leaves what it had read so far.
-  auto isTooDeep = [](const auto &body) {
-    return measureNesting(body) > limits::kSubgraphDepth;
-  };
-  if (isTooDeep(model->graph()) || llvm::any_of(model->functions(), isTooDeep))
+  if (ModelParts(*model).nesting > limits::kSubgraphDepth)
     return makeError("subgraphs nest deeper than the limit of {0}",
                      limits::kSubgraphDepth);
   if (!parser.isWhole || !model->has_graph())

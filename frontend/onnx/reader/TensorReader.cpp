@@ -1,7 +1,6 @@
 // The three ways in which ONNX stores the elements of a tensor.
 
 #include "frontend/ForeignFiles.h"
-#include "frontend/onnx/reader/ExternalData.h"
 #include "frontend/onnx/reader/Reader.h"
 
 #include "llvm/Support/FileSystem.h"
@@ -70,8 +69,10 @@ static Error readExternal(const TensorProto &proto, StringRef file,
   if (length != size)
     return refuse("as " + Twine(length) + " bytes, but its shape needs " +
                   Twine(size));
-  if (const std::optional<ForeignFile> other = findStandIn(*data))
-    return refuse("which is " + other->kind + "; " + other->remedy);
+  if (auto start = llvm::MemoryBuffer::getFileSlice(
+          *data, std::min<uint64_t>(available, 512), 0))
+    if (const auto other = recogniseStandIn((*start)->getBuffer()))
+      return refuse("which is " + other->kind + "; " + other->remedy);
   if (offset > available || available - offset < size)
     return refuse("as " + Twine(size) + " bytes from byte " + Twine(offset) +
                   ", but that file has only " + Twine(available) +

@@ -254,8 +254,7 @@ StructureReader::read(ModelStructure &structure, bool epsilonsAreWeights) {
     Names names;
     for (const std::string &input : function.input())
       names[input] = {++numbers};
-    readBody(function.node(), llvm::to_vector_of<StringRef>(function.output()),
-             names);
+    readBody(function.node(), getOutputNames(function), names);
     // The packaged schema lacks the field for the defaults of attributes.
     os << function.unknown_fields();
   }

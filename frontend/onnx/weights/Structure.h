@@ -4,7 +4,6 @@
 #define RNNC_FRONTEND_ONNX_WEIGHTS_STRUCTURE_H
 
 #include "frontend/onnx/Importer.h"
-#include "frontend/onnx/reader/Graph.h"
 #include "frontend/onnx/weights/ExternalWeights.h"
 
 namespace rnnc {
@@ -27,12 +26,6 @@ std::vector<const onnx::TensorProto *> findStructure(const ModelFile &file,
 /// Changes every float64 of the model to float32, as the first release
 /// computed.
 void demoteDoubles(ModelFile &file);
-
-/// As the `importModel` of Import.h. `prepare` sees the file first, and reports
-/// its own failure.
-ImportResult importModel(SourceModel model, const ImportOptions &options,
-                         MLIRContext &context,
-                         function_ref<LogicalResult(ModelFile &)> prepare);
 
 } // namespace rnnc
 
