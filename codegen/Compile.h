@@ -24,6 +24,14 @@ enum class UnevenColumns : uint8_t {
   Ignore,
 };
 
+/// The products whose external weights stay in float32, because rounding would
+/// cost the accuracy of the training that the library was compiled from.
+struct WideProducts {
+  std::vector<std::string> names;
+  /// Whether the library exists already, so that no other can join them.
+  bool areSettled = false;
+};
+
 struct CompileOptions {
   /// The prefix of the C names.
   std::string name;
@@ -48,6 +56,8 @@ struct CompileOptions {
   /// The ELF section for the constants; empty gives each one of its own.
   std::string weightsSection = {};
   UnevenColumns unevenColumns = UnevenColumns::Balance;
+  /// The compile of trained values fills this in, for that of probe values.
+  std::shared_ptr<WideProducts> wideProducts = std::make_shared<WideProducts>();
   /// If given, these take the place of the model's probe values.
   const StoredWeights *storedWeights = nullptr;
   /// Lays external weights out as rnnc 0.1.0 did. Its manifests do not describe

@@ -228,15 +228,17 @@ InFlightDiagnostic Balance::refuse(Location loc, WeightType type) const {
                            "has no room for a scale of its own";
 }
 
-LogicalResult keepFloats(Location loc, bool isExternal, WeightType type,
-                         Loss loss) {
+LogicalResult keepFloats(Location loc, WeightType type, Loss loss,
+                         StringRef wayOut) {
   const char *const cause =
       loss == Loss::Weight ? " cannot hold one of them"
+      : loss == Loss::Scale
+          ? " would lose a small column, for whose scale a blob has no room"
       : loss == Loss::Column
           ? " would lose a column that is small but for a few weights"
           : " is too coarse beside their bias, which may cancel a large mean "
             "of an input";
-  if (!isExternal) {
+  if (wayOut.empty()) {
     emitWarning(loc) << "some weights stay in float32, because "
                      << getName(type) << cause;
     return success();
@@ -244,7 +246,7 @@ LogicalResult keepFloats(Location loc, bool isExternal, WeightType type,
   (emitError(loc) << "some weights cannot be external and narrow, because "
                   << getName(type) << cause)
           .attachNote()
-      << "compile without --external-weights, or with wider --weights";
+      << wayOut;
   return failure();
 }
 

@@ -51,12 +51,12 @@ bool losesColumn(ArrayRef<const WeightRows *> matrices, ArrayRef<char> shifts,
 bool mayCancelMean(const WeightRows &bias, bool readsInput, WeightType type);
 
 /// What rounding would lose.
-enum class Loss : uint8_t { Weight, Column, Mean };
+enum class Loss : uint8_t { Weight, Column, Scale, Mean };
 
-/// Warns that some weights stay in float32. External weights have no such
-/// choice, since their library is the same for every training, and so fail.
-LogicalResult keepFloats(Location loc, bool isExternal, WeightType type,
-                         Loss loss);
+/// Warns that some weights stay in float32. Where their library has no room for
+/// that, this fails instead, and gives the way out.
+LogicalResult keepFloats(Location loc, WeightType type, Loss loss,
+                         StringRef wayOut = "");
 
 } // namespace rnnc
 

@@ -14,6 +14,8 @@ namespace rnnc {
 /// A narrower row is more likely a list of exact values than an embedding, and
 /// its scale would take back most of the saving.
 constexpr int64_t kNarrowestEmbedding = 8;
+constexpr StringLiteral kWayOut =
+    "compile without --external-weights, or with wider --weights";
 
 namespace {
 struct NarrowTables : impl::NarrowTablesBase<NarrowTables> {
@@ -50,7 +52,8 @@ NarrowTables::Table NarrowTables::round(Value table) {
                            SmallVector<bool>(shape->size() - 1)};
   Balance balance = balanceTable(weights, type);
   auto keep = [&](Loss loss) {
-    if (failed(keepFloats(table.getLoc(), isExternal(table), type, loss)))
+    if (failed(keepFloats(table.getLoc(), type, loss,
+                          isExternal(table) ? kWayOut : "")))
       signalPassFailure();
     return Table();
   };
@@ -58,8 +61,7 @@ NarrowTables::Table NarrowTables::round(Value table) {
     return keep(Loss::Column);
   if (isExternal(table)) {
     if (balance.lostColumn) {
-      balance.refuse(table.getLoc(), type).attachNote()
-          << "compile without --external-weights, or with wider --weights";
+      balance.refuse(table.getLoc(), type).attachNote() << kWayOut;
       signalPassFailure();
     }
     balance = {};

@@ -7,6 +7,7 @@
 #include "passes/Balancing.h"
 
 #include "llvm/ADT/EquivalenceClasses.h"
+#include "llvm/Support/FormatVariadic.h"
 
 #include <map>
 
@@ -249,28 +250,46 @@ LogicalResult Narrower::roundFamily(ArrayRef<Matrix *> family) {
   const bool isExternal = llvm::any_of(family, [](const Matrix *matrix) {
     return matrix->source->isExternal();
   });
+  WideProducts &wide = *options.wideProducts;
+  const std::string name =
+      llvm::formatv("{0}{1} {2}+{3}", target.name, plan.batch ? " batch" : "",
+                    source.getName(), family[0]->rows.layout.offset);
+  if (isExternal && llvm::is_contained(wide.names, name))
+    return success();
+  auto keepWide = [&](Loss loss) {
+    for (Matrix *matrix : family)
+      matrix->elements = nullptr;
+    if (isExternal && wide.areSettled)
+      return keepFloats(getOrigin(source), type, loss,
+                        "compile the library from this training, and convert "
+                        "other blobs with --upgrade");
+    if (isExternal)
+      wide.names.push_back(name);
+    return keepFloats(getOrigin(source), type, loss);
+  };
+
   Balance found;
   if (!isExternal || options.unevenColumns != UnevenColumns::Ignore) {
     const auto rows = llvm::map_to_vector(
         family, [](const Matrix *matrix) { return &matrix->rows; });
     found = balanceProduct(rows, type);
     if (llvm::any_of(family, std::mem_fn(&Matrix::isCancelled)))
-      return keepFloats(getOrigin(source), isExternal, type, Loss::Mean);
+      return keepWide(Loss::Mean);
     if (losesColumn(rows, found.shifts, type))
-      return keepFloats(getOrigin(source), isExternal, type, Loss::Column);
+      return keepWide(Loss::Column);
   }
 
-  // The code for external weights is the same for every training. With int8 it
+  // The code for external weights must serve other trainings too. With int8 it
   // always reads shifts, which costs little. With f16 it never does.
   const bool isHalf = type == WeightType::F16;
   if (isExternal &&
       (isHalf || options.unevenColumns == UnevenColumns::Refuse)) {
+    if (found.lostColumn && isHalf)
+      return keepWide(Loss::Scale);
     if (found.lostColumn) {
       found.refuse(getOrigin(source), type).attachNote()
-          << (isHalf ? "compile without --external-weights, or with other "
-                       "--weights"
-                     : "compile the library again with this rnnc; it will "
-                       "still take the blobs that you have");
+          << "compile the library again with this rnnc, and convert any blobs "
+             "that it refuses with --upgrade";
       return failure();
     }
     found = {};
@@ -289,7 +308,7 @@ LogicalResult Narrower::roundFamily(ArrayRef<Matrix *> family) {
   for (Matrix *matrix : family) {
     matrix->columns = columns;
     if (failed(round(*matrix, found.shifts)))
-      return failure();
+      return keepWide(Loss::Weight);
   }
   return success();
 }
@@ -307,6 +326,7 @@ static Derivation::Form arrangeBytes(MutableArrayRef<char> weights,
   return Derivation::Form::PairedByte;
 }
 
+/// Fails if the type cannot hold one of the weights.
 LogicalResult Narrower::round(Matrix &matrix, ArrayRef<char> shifts) {
   Buffer &source = *matrix.source;
   Shape padded = toShape(matrix.rows.shape);
@@ -315,8 +335,7 @@ LogicalResult Narrower::round(Matrix &matrix, ArrayRef<char> shifts) {
   std::optional<RoundedRows> result =
       roundRows(matrix.rows, shifts, padded.back().getStatic(), type);
   if (!result)
-    return keepFloats(getOrigin(source), source.isExternal(), type,
-                      Loss::Weight);
+    return failure();
 
   Builder b(source.element.getContext());
   Derivation rounding{Derivation::Form::Half,

@@ -143,9 +143,19 @@ def test_int8_library_takes_even_and_uneven_trainings(tmp_path):
 def test_column_that_a_blob_cannot_balance_is_refused(tmp_path):
     text = "m (int64[3] i) => (float[3, 8] y) { y = Gather(table, i) }"
     table = from_text(tmp_path / "t.onnx", text, table=noise(20, 8) * np.float32([1e3, *[1] * 7]))
-    for model, kind in ((table, "int8"), (save_in_pascals(tmp_path / "m.onnx")[0], "f16")):
-        done = rnnc("weights", model, "-o", tmp_path / "w", "--weights", kind, status=1)
-        assert f"of the weights is too small for {kind}" in done.stderr
+    done = rnnc("weights", table, "-o", tmp_path / "w", "--weights", "int8", status=1)
+    assert "of the weights is too small for int8" in done.stderr
+
+
+def test_halves_in_other_units_stay_floats_in_their_library(tmp_path):
+    uneven, raw = save_in_pascals(tmp_path / "uneven.onnx")
+    even = save_stack(tmp_path / "even.onnx", seed=1)
+    library = Library(uneven, tmp_path, EXTERNAL, "--weights", "f16")
+    # They are the gates of one matrix.
+    assert len({name.split("+")[0] for name in library.manifest["external_weights"]["wide"]}) == 1
+    for model, inputs in ((uneven, raw), (even, INPUTS)):
+        assert load(library, make_blob(model, library)) == Status.OK
+        assert_close(library(inputs), reference(model, inputs), 1e-3)
 
 
 def test_one_blob_serves_every_level_of_a_dispatch(runnable, tmp_path):
@@ -223,10 +233,15 @@ def test_other_structure_is_refused_with_the_reason(changes, reason, library, tm
         ("int8", {"B1": noise(1, 48) * 50}, "may cancel a large mean"),
     ],
 )
-def test_weights_that_would_stay_floats_are_refused(kind, changes, reason, tmp_path):
+def test_weights_stay_floats_only_if_their_library_has_room(kind, changes, reason, tmp_path):
     model = save_stack(tmp_path / "m.onnx", **changes)
-    done = rnnc("weights", model, "-o", tmp_path / "w", "--weights", kind, status=1)
-    assert reason in done.stderr
+    narrow = Library(save_stack(tmp_path / "n.onnx"), tmp_path / "n", EXTERNAL, "--weights", kind)
+    command = ["weights", model, "--for", narrow.folder / "net.json", "-o", tmp_path / "w"]
+    assert reason in rnnc(*command, status=1).stderr
+
+    own = Library(model, tmp_path, EXTERNAL, "--weights", kind)
+    assert load(own, make_blob(model, own)) == Status.OK
+    assert_close(own(INPUTS), Library(model, tmp_path / "in", "--weights", kind)(INPUTS), 1e-3)
 
 
 def test_exponents_and_scales_are_structure(tmp_path):

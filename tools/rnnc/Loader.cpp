@@ -107,6 +107,8 @@ Expected<CompiledModel> Loader::compile() {
 Error Loader::print(Level level, StringRef rewrite, raw_ostream &os) {
   // The layout that the code expects of a blob is that of the probe values.
   if (compileOptions.externalWeights && level >= Level::Vector) {
+    if (failed(rnnc::packWeights(*module, compileOptions)))
+      return alreadyReported();
     const ScopedDiagnosticHandler quiet = silenceWarnings();
     if (Error error = import(WeightValues::Probe))
       return error;

@@ -33,6 +33,7 @@ Error Loader::seal(WeightsBlob &blob, const WeightsBlob &probe) const {
   blob.seal(structure.digest, probe.getHeader().layout);
   blob.contents = probe.contents;
   blob.source = describeBlobSource(structure, line);
+  blob.source["wide"] = compileOptions.wideProducts->names;
   return Error::success();
 }
 

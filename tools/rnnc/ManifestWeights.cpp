@@ -34,6 +34,7 @@ Expected<ManifestWeights> ManifestWeights::read(StringRef path) {
       !mapper.map("flags", weights.flags) ||
       !mapper.map("tensors", weights.tensors) ||
       !mapper.mapOptional("takes_shifts", weights.takesShifts) ||
+      !mapper.mapOptional("wide", weights.wide) ||
       !mapper.mapOptional("arrays", weights.contents.arrays) ||
       !mapper.mapOptional("pieces", weights.contents.pieces) ||
       !llvm::all_of(weights.flags, isPair) ||

@@ -19,6 +19,8 @@ struct ManifestWeights {
   std::vector<std::vector<std::string>> flags, tensors;
   /// Whether it can balance the columns of int8 weights.
   bool takesShifts = false;
+  /// See `WideProducts`.
+  std::vector<std::string> wide;
   /// Empty in a manifest of the first release.
   BlobContents contents;
 };

@@ -45,6 +45,7 @@ packFor(const ManifestWeights &library, Loader &loader, CommandLine &line,
       return error;
     loader.importOptions.asFirstRelease = loader.compileOptions.asFirstRelease =
         asFirstRelease;
+    *loader.compileOptions.wideProducts = {library.wide, /*areSettled=*/true};
     if (!library.takesShifts)
       loader.compileOptions.unevenColumns = UnevenColumns::Refuse;
     if (Error error = loader.import())
@@ -105,11 +106,11 @@ static Expected<Loader::Blob> upgradeBlob(StringRef path, ManifestWeights from,
       from.takesShifts &&
       static_cast<int64_t>(header->size) == from.contents.arrays[0].bytes &&
       precision[1] == "int8";
-  const UnevenColumns columns =
-      llvm::is_contained(from.flags, precision) && !hasShifts
-          ? UnevenColumns::Ignore
-      : to.takesShifts ? UnevenColumns::Balance
-                       : UnevenColumns::Refuse;
+  const UnevenColumns columns = llvm::is_contained(from.flags, precision) &&
+                                        !hasShifts && from.wide.empty()
+                                    ? UnevenColumns::Ignore
+                                : to.takesShifts ? UnevenColumns::Balance
+                                                 : UnevenColumns::Refuse;
 
   // If the filler makes a difference, the new blob needs what the old one
   // lacks.
