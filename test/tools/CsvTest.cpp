@@ -56,6 +56,7 @@ TEST(Csv, ReadsATableHoweverItWasSaved) {
            "# one, two\nwalk 1.5 -2\nrun 0.25 4\n",
            "Run of today\n1.5,-2\n0.25,4\n",
            "Run of today,\n1.5,-2\n0.25,4\n",
+           "Run of today,\n,\n1.5,-2\n0.25,4\n",
            "Room 1,1.5,-2\nRoom 2,0.25,4\n",
            "1.5,-2,a;b\n0.25,4,c;d\n",
            "Acme, Inc.\n\na,b\n1.5,-2\n0.25,4\n",

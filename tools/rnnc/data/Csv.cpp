@@ -182,12 +182,14 @@ static size_t readCsvHeader(ArrayRef<CsvRow> rows, const CsvRow &sample,
                   (hasGap || !(isLabelled || row.cells.size() == 1));
 
     const StringRef kinds = StringRef(row.kinds).trim('E');
+    // A spreadsheet saves the blank row below a title as bare separators.
+    const bool isBelowTitle = kinds.empty() && at && !table.header.line;
     if (hasHeader && hasUnits && at == above && !hasGap) {
       ++above;
     } else if (isHeading && (!row.isComment || (!hasHeader && at == above))) {
       table.header = row;
       above = at + 1;
-    } else if (row.cells.empty() || row.isComment ||
+    } else if (row.cells.empty() || row.isComment || isBelowTitle ||
                (!table.header.line && isText &&
                 !isMissingNumber(row.cells[0]) &&
                 (isSpaced ? !fits : kinds == "W" && !isLabelled))) {
