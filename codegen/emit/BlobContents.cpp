@@ -2,6 +2,7 @@
 
 #include "codegen/emit/WeightsBlob.h"
 #include "ir/eval/Element.h"
+#include "ir/eval/HostArray.h"
 #include "passes/Rounding.h"
 
 #include "llvm/ADT/SetVector.h"
@@ -20,10 +21,7 @@ constexpr StringLiteral kFormNames[] = {"copy", "f16", "int8", "int8 swapped",
 static std::vector<char> convertFloatBytes(ArrayRef<char> bytes, DType from,
                                            DType to) {
   const int64_t count = static_cast<int64_t>(bytes.size()) / getBytes(from);
-  std::vector<char> result(count * getBytes(to));
-  for (int64_t at = 0; at < count; ++at)
-    storeElement(to, result.data(), at, loadElement(from, bytes.data(), at));
-  return result;
+  return HostArray::borrow(from, bytes.data(), count).copy(to).bytes;
 }
 
 /// Names a constant by its probe values, which no schedule has touched. Doubles
