@@ -62,8 +62,10 @@ rnnc_library(RnncCodegen
   plan/Verifier.cpp
   schedule/Axes.cpp
   schedule/Cost.cpp
+  schedule/Dots.cpp
   schedule/FirstRelease.cpp
   schedule/FixedPoint.cpp
+  schedule/GivenBytes.cpp
   schedule/Guess.cpp
   schedule/Hoisting.cpp
   schedule/Narrowing.cpp
@@ -74,6 +76,7 @@ rnnc_library(RnncCodegen
   schedule/TileSearch.cpp
   schedule/Tiling.cpp
   schedule/WeightReuse.cpp
+  schedule/Windows.cpp
   schedule/threads/Cuts.cpp
   schedule/threads/Distribute.cpp
   schedule/threads/Wavefront.cpp
@@ -85,5 +88,6 @@ rnnc_library(RnncCodegen
   target/Platform.cpp
   target/Target.cpp
   target/X86Extensions.cpp
+  target/X86Kernel.cpp
   ${RNNC_FAMILY_SOURCES}
   LINK RnncIR RnncPasses)

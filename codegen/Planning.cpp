@@ -5,10 +5,12 @@
 #include "codegen/plan/Limits.h"
 #include "codegen/schedule/FirstRelease.h"
 #include "codegen/schedule/FixedPoint.h"
+#include "codegen/schedule/GivenBytes.h"
 #include "codegen/schedule/Hoisting.h"
 #include "codegen/schedule/Narrowing.h"
 #include "codegen/schedule/Tiling.h"
 #include "codegen/schedule/WeightReuse.h"
+#include "codegen/schedule/Windows.h"
 #include "codegen/schedule/threads/Distribute.h"
 #include "passes/stream/Stream.h"
 
@@ -47,7 +49,13 @@ constexpr PlanRewrite kPlanRewrites[] = {
        return success();
      }},
     // After the threads, so that each rounds the rows that it reads.
+    {"windows",
+     [](Plan &plan, const CompileOptions &options) {
+       gatherWindows(plan, options);
+       return success();
+     }},
     {"narrow", narrowWeights},
+    {"given-bytes", forTarget<multiplyGivenBytes>},
     {"fixed-point", forTarget<chooseFixedPoint>},
     // After the threads, since each reuses the weights of its own units.
     {"reuse", forTarget<offerWeightReuse>},
@@ -90,8 +98,11 @@ SmallVector<StringRef> getPlanRewrites() {
       [](const PlanRewrite &rewrite) -> StringRef { return rewrite.name; });
 }
 
-LogicalResult makePlan(ModuleOp stages, const CompileOptions &options,
-                       Plan &plan, StringRef last) {
+LogicalResult makePlan(ModuleOp stages, const CompileOptions &given, Plan &plan,
+                       StringRef last) {
+  CompileOptions options = given;
+  if (options.asFirstRelease)
+    describeAsFirstRelease(options.target);
   if (failed(planModel(getModel(stages), options.target, plan,
                        getEmptyChunk(stages))))
     return failure();

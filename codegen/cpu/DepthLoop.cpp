@@ -16,15 +16,17 @@ struct DepthLoop : DepthPass {
     Value value = {};
   };
   /// `sums[accumulator] += factors[lhs] * factors[rhs]`; `rhs` may be -1.
+  /// With `nextLhs`, the same for the next row and the next accumulator.
   struct Update {
     unsigned accumulator;
     Combiner combiner;
-    int lhs, rhs;
+    int lhs, rhs, nextLhs = -1;
   };
   /// What each position along the depth repeats.
   struct Pattern {
     SmallVector<Factor> factors;
     SmallVector<Update> updates;
+    int64_t accumulators = 0;
   };
 
   Pattern makePattern(ArrayRef<Ref> operands, int64_t depthLanes) const;
@@ -40,6 +42,22 @@ struct DepthLoop : DepthPass {
                  int64_t stride, Shape position, MutableArrayRef<Value> sums);
 };
 } // namespace
+
+Value addProduct(Emitter &e, const TermGroup &group, Value sum, Value operand,
+                 Value weights) {
+  if (group.dot)
+    return e.target.microKernel->emitDot(e, *group.dot, sum, operand, weights);
+  const Type type = getElementTypeOrSelf(sum);
+  if (!isa<FloatType>(type)) {
+    const Integer wide = e.resize(operand, type);
+    return Integer(e, sum) + wide * e.resize(weights, type);
+  }
+  if (getElementTypeOrSelf(weights).isInteger(8))
+    weights = e.convert<arith::SIToFPOp>(weights, type);
+  else if (weights.getType() != operand.getType())
+    weights = widenHalves(e, weights);
+  return e.multiplyAdd(operand, weights, sum);
+}
 
 /// Each operand is multiplied by the weights of all members.
 DepthLoop::Pattern DepthLoop::makePattern(ArrayRef<Ref> operands,
@@ -75,8 +93,12 @@ DepthLoop::Pattern DepthLoop::makePattern(ArrayRef<Ref> operands,
     for (int64_t lane : llvm::seq<int64_t>(splitsLanes() ? tile.width : 1)) {
       const int lhs = add(operands[total / totals], getSlot(total), lane);
       const int rhs = weights ? add(weights, getSlot(total), lane) : -1;
-      pattern.updates.push_back({static_cast<unsigned>(pattern.updates.size()),
-                                 getSum(total).combiner, lhs, rhs});
+      const unsigned accumulator = pattern.accumulators++;
+      if (pairsRows() && getSlot(total).row % 2)
+        pattern.updates.back().nextLhs = lhs;
+      else
+        pattern.updates.push_back(
+            {accumulator, getSum(total).combiner, lhs, rhs});
       left.insert(lhs);
       right.insert(rhs);
     }
@@ -84,7 +106,7 @@ DepthLoop::Pattern DepthLoop::makePattern(ArrayRef<Ref> operands,
   // Finish with each factor of the larger set before loading the next.
   llvm::sort(pattern.updates, [&](const Update &a, const Update &b) {
     if (left.size() > right.size() &&
-        !(e.target.multipliesByLane && streamsWeights() && !group.scale))
+        !(e.target.multipliesByLane && streamsWeights() && !group.dot))
       return std::tie(a.lhs, a.accumulator) < std::tie(b.lhs, b.accumulator);
     return std::tie(a.rhs, a.accumulator) < std::tie(b.rhs, b.accumulator);
   });
@@ -114,15 +136,11 @@ void DepthLoop::emitUpdates(Pattern pattern, ArrayRef<Extent> position,
     Value factor = loaded.empty()
                        ? load(update.rhs)
                        : loaded[(weights.layout.offset - first).getStatic()];
-    if (group.scale)
-      sum = e.target.microKernel->emitDot(e, e.target, sum, term, factor);
-    else if (isa<FloatType>(getElementTypeOrSelf(term)))
-      sum = e.multiplyAdd(
-          term,
-          factor.getType() != term.getType() ? widenHalves(e, factor) : factor,
-          sum);
+    if (update.nextLhs >= 0)
+      e.target.microKernel->emitRowPairDot(e, sum, sums[update.accumulator + 1],
+                                           term, load(update.nextLhs), factor);
     else
-      sum = Integer(e, sum) + Integer(e, term) * factor;
+      sum = addProduct(e, group, sum, term, factor);
   }
 }
 
@@ -134,7 +152,7 @@ SmallVector<Value> DepthLoop::loadWeights(const Ref &first, int64_t positions) {
     return {};
   return e.target.microKernel->loadWeights(
       e, e.target, [&] { return e.getAddress(first); }, first.buffer->element,
-      /*isInt8=*/bool(group.scale), each, positions);
+      /*isInt8=*/bool(group.dot), each, positions);
 }
 
 /// Loads an operand for the next few positions at once: as a vector where a
@@ -184,7 +202,7 @@ void DepthLoop::prefetch(const Ref &weights, const Extent &position,
 /// Writes out so many terms, from `position` on.
 void DepthLoop::emitTerms(Pattern pattern, Shape position, int64_t terms,
                           int64_t stride, MutableArrayRef<Value> sums) {
-  const int64_t count = pattern.updates.size(), parts = sums.size() / count;
+  const int64_t count = pattern.accumulators, parts = sums.size() / count;
   const int64_t each = group.members.size() * tile.getVectors();
   if (pattern.factors.size() > 1)
     prefetch(pattern.factors[1].ref, position.back(), terms);
@@ -217,7 +235,7 @@ void DepthLoop::emitDepth(const Pattern &pattern, const Extent &begin,
                           const Extent &end, int64_t stride, Shape position,
                           MutableArrayRef<Value> sums) {
   ArrayRef<Extent> depth = group.depth;
-  const int64_t count = pattern.updates.size();
+  const int64_t count = pattern.accumulators;
   position.emplace_back();
   if (position.size() < depth.size()) {
     const Extent &extent = depth[position.size() - 1];

@@ -42,10 +42,19 @@ struct DepthPass {
            weights.layout.strides[tile.tiling.rowAxis] == 0;
   }
   /// Whether each lane has an accumulator of its own, in a general register.
-  bool splitsLanes() const {
-    return group.scale && getDotShape(e.target).scalarSums;
+  bool splitsLanes() const { return group.dot && group.dot->scalarSums; }
+  /// Whether each even row shares its dot products with the next, if there is
+  /// one. Their sums are then mixed; see `MicroKernel::emitRowPairDot`.
+  bool pairsRows() const {
+    return group.dot && group.dot->takesRowPairs && tile.width == 4 &&
+           group.lhs.layout.strides[tile.tiling.laneAxis] == 0 &&
+           streamsWeights();
   }
 };
+
+/// `sum + operand * weights`, lane by lane, in the group's arithmetic.
+Value addProduct(Emitter &e, const TermGroup &group, Value sum, Value operand,
+                 Value weights);
 
 /// Multiplies each operand by the weights, from `begin` to `end` of the last
 /// depth axis, of which `lanes` positions are in one vector. `sums` holds one

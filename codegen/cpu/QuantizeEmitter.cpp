@@ -1,14 +1,24 @@
-// Turns a row of floats into the integers that int8 weights multiply.
+// Turns a row of floats or bytes into the integers that int8 weights multiply.
 
 #include "codegen/cpu/CpuEmitter.h"
 
 #include "passes/Rounding.h"
+
+#include <cmath>
 
 namespace rnnc {
 
 /// A row whose largest magnitude is below 2^-100 is scaled as if it were that,
 /// so that its scale and the inverse are both normal numbers.
 constexpr int64_t kLeastMagnitudeBits = (127 - 100) << 23;
+
+/// A row gets low bytes if its largest magnitude is more than this many times
+/// its root mean square. Up to there, rounding it to 8 bits costs about as much
+/// as rounding a row of trained weights does.
+constexpr double kMostCrest = 5;
+
+/// Beside this, the low bits of a float are the nearest integer.
+constexpr double kRounder = 0x1.8p23;
 
 /// A loop's body handles this many vectors.
 constexpr int64_t kVectorsPerTurn = 4;
@@ -23,7 +33,11 @@ struct RowQuantizer {
     return e.broadcast(e.getI32IntegerAttr(value), width);
   }
   Value findLargestBits();
+  void pad(int64_t part);
+  void store(int64_t part, const Extent &at, int64_t count, Value integers);
   void storeRow(function_ref<Integer(Real)> round);
+  void storeWithLowBytes(Real factor, Real scale);
+  void copyBytes();
   void storePairs(function_ref<Integer(Real)> round);
   void scaleByFloat(Real largest);
   void scaleByShift(Value largest);
@@ -31,7 +45,8 @@ struct RowQuantizer {
   Emitter &e;
   const Quantize &row;
   const int64_t width = e.target.lanes;
-  const DotShape dot = getDotShape(e.target);
+  const DotShape &dot = row.dot;
+  const int64_t elements = llvm::divideCeilSigned(row.count, dot.depth);
   const Type operand = e.getIntegerType(dot.operandBits);
 };
 } // namespace
@@ -76,19 +91,76 @@ Value RowQuantizer::findLargestBits() {
   return vector::ReductionOp::create(e, vector::CombiningKind::MAXSI, largest);
 }
 
-void RowQuantizer::storeRow(function_ref<Integer(Real)> round) {
+/// Part 0 is the row itself, and part 1 its low bytes.
+void RowQuantizer::pad(int64_t part) {
   if (row.count % dot.depth)
-    e.storeScalar(row.target.at(row.count / dot.depth),
+    e.storeScalar(row.target.at((part + 1) * elements - 1),
                   e.integer(0, row.target.buffer->element));
-  Value first = e.getAddress(row.target.at(0)), unused = words(0);
+}
+
+void RowQuantizer::store(int64_t part, const Extent &at, int64_t count,
+                         Value integers) {
+  integers = e.resize(integers, operand);
+  if (count != width)
+    integers = takeLanes(e, integers, 0, count);
+  Value first = e.getAddress(row.target.at(part * elements));
+  const int64_t fixed = at.getConstantTerm();
+  e.storeTo(
+      e.advance(e.advance(first, operand, e.emit(at - fixed)), operand, fixed),
+      integers);
+}
+
+void RowQuantizer::storeRow(function_ref<Integer(Real)> round) {
+  pad(0);
+  Value unused = words(0);
   forEachVector(unused, [&](const Extent &at, int64_t count, Value &) {
-    Value integers = e.resize(round(load(at, count)), operand);
-    if (count != width)
-      integers = takeLanes(e, integers, 0, count);
-    const int64_t fixed = at.getConstantTerm();
-    e.storeTo(e.advance(e.advance(first, operand, e.emit(at - fixed)), operand,
-                        fixed),
-              integers);
+    store(0, at, count, round(load(at, count)));
+  });
+}
+
+/// The products can start on the first guess, which is seldom taken back.
+void RowQuantizer::storeWithLowBytes(Real factor, Real scale) {
+  pad(0);
+  pad(1);
+  const int64_t zero = dot.hasUnsignedOperands ? 128 : 0;
+  Value squares = factor.number(0);
+  forEachVector(squares, [&](const Extent &at, int64_t count, Value &sum) {
+    Real x = load(at, count) * factor;
+    store(0, at, count, e.toBits(x + (kRounder + zero)));
+    store(1, at, count, words(0));
+    // A lone float is loaded into every lane.
+    if (count == 1)
+      x = x * std::sqrt(1.0 / width);
+    sum = e.multiplyAdd(x, x, sum);
+  });
+  e.storeScalar(row.scale, scale);
+
+  const Real energy(
+      e, vector::ReductionOp::create(e, vector::CombiningKind::ADD, squares,
+                                     arith::FastMathFlags::reassoc));
+  const double least = row.limit / kMostCrest;
+  const Integer isUneven(e, energy < row.count * least * least);
+  e.branch(isUneven & (energy > 0), [&] {
+    e.storeScalar(row.scale, -scale);
+    const Real fine = factor * -256;
+    Value unused = words(0);
+    forEachVector(unused, [&](const Extent &at, int64_t count, Value &) {
+      const Integer both = e.toBits(load(at, count) * fine + kRounder);
+      // A signed low byte takes its half of a unit back.
+      store(0, at, count, (both + (zero ? zero << 8 : 128)) >> 8);
+      store(1, at, count, both);
+    });
+  });
+}
+
+void RowQuantizer::copyBytes() {
+  pad(0);
+  Value unused = words(0);
+  forEachVector(unused, [&](const Extent &at, int64_t count, Value &) {
+    const Integer bytes(e,
+                        e.load(row.source.at(at),
+                               {width, count, row.source.layout.strides[0]}));
+    store(0, at, count, dot.hasUnsignedOperands ? bytes ^ INT8_MIN : bytes);
   });
 }
 
@@ -112,11 +184,13 @@ void RowQuantizer::storePairs(function_ref<Integer(Real)> round) {
 }
 
 void RowQuantizer::scaleByFloat(Real largest) {
-  e.storeScalar(row.scale,
-                largest * ((dot.pairsWeights ? 1.0 / 256 : 1.0) / row.limit));
+  const Real scale =
+      largest * ((dot.pairsWeights ? 1.0 / 256 : 1.0) / row.limit);
   const Real factor(e, splat(e, largest.number(row.limit) / largest, width));
-  // Beside 1.5 * 2^23, the low bits of a float are the nearest integer.
-  auto round = [&](Real x) { return e.toBits(x * factor + 0x1.8p23); };
+  if (row.hasLowBytes)
+    return storeWithLowBytes(factor, scale);
+  e.storeScalar(row.scale, scale);
+  auto round = [&](Real x) { return e.toBits(x * factor + kRounder); };
   dot.pairsWeights ? storePairs(round) : storeRow(round);
 }
 
@@ -143,6 +217,8 @@ void RowQuantizer::scaleByShift(Value largest) {
 
 void emitQuantize(Emitter &e, const Quantize &row) {
   RowQuantizer quantizer{e, row};
+  if (!row.scale)
+    return quantizer.copyBytes();
   Value largest = quantizer.findLargestBits();
   if (e.target.hasFloatUnit)
     quantizer.scaleByFloat(e.toFloats(largest));

@@ -19,6 +19,7 @@ struct SumEmitter : DepthPass {
   bool canPairMembers() const;
   void addInPairs(MutableArrayRef<Value> totals);
   void addReusingWeights(SmallVectorImpl<Value> &totals);
+  void addLowBytes(MutableArrayRef<Value> sums);
   SmallVector<Value> sumIntegers(const Extent &begin, const Extent &end);
   void addScaled(ArrayRef<Value> sums, MutableArrayRef<Value> totals);
   void addIntegers(MutableArrayRef<Value> totals);
@@ -26,7 +27,9 @@ struct SumEmitter : DepthPass {
 } // namespace
 
 Value SumEmitter::getNeutral(size_t total, int64_t width) {
-  Type element = group.scale ? e.getI32Type() : group.lhs.buffer->element;
+  Type element = group.lhs.buffer->element;
+  if (group.dot || (element.isInteger(8) && getMember(total).rhs))
+    element = e.getI32Type();
   return e.broadcast(getNeutralElement(getSum(total).combiner, element), width);
 }
 
@@ -134,9 +137,7 @@ void SumEmitter::addInPairs(MutableArrayRef<Value> totals) {
       continue;
     firsts.push_back(total);
     paired.push_back(cells[total]);
-    wide.push_back(
-        vector::ShuffleOp::create(e, totals[total], totals[total + rows],
-                                  llvm::to_vector(llvm::seq(2 * width))));
+    wide.push_back(joinLanes(e, totals[total], totals[total + rows]));
   }
   SumEmitter{{e, tile, group, paired, /*fold=*/2}}.addAll(wide);
   for (auto [total, both] : llvm::zip(firsts, wide))
@@ -176,10 +177,43 @@ void SumEmitter::addReusingWeights(SmallVectorImpl<Value> &totals) {
   totals.truncate(count);
 }
 
+/// Starts the sums from the products of the low bytes, in whole units, if any
+/// row has some. That is rare, so the loop is not unrolled.
+void SumEmitter::addLowBytes(MutableArrayRef<Value> sums) {
+  Value signs;
+  for (const Cell &cell : ArrayRef(cells).take_front(
+           group.scale.layout.strides[tile.tiling.laneAxis] == 0
+               ? tile.rows
+               : cells.size())) {
+    const Tile::Part part = tile.locate(group.scale, *cell.slot);
+    for (int64_t lane = 0;
+         lane < (part.lanes.stride == 0 ? 1 : part.lanes.count); ++lane) {
+      Ref scale = part.ref;
+      scale.layout.offset += part.lanes.stride * lane;
+      const Integer bits = e.toBits(e.loadScalar(scale));
+      signs = signs ? bits | signs : bits;
+    }
+  }
+  TiledGroup low = group;
+  low.writtenOut = 0;
+  low.loopBody = 1;
+  low.lhs.layout.offset += group.depth.back();
+  const Extent isNeeded =
+      e.name(e.resize(Integer(e, signs) >> 31, e.getCounterType()));
+  e.loop(0, isNeeded, 1, sums,
+         [&](const Extent &, MutableArrayRef<Value> carried) {
+           SmallVector<Value> parts(carried.size(), getNeutral(0, tile.width));
+           emitDepthLoop({e, tile, low, cells}, low.lhs, 0, low.depth.back(), 1,
+                         parts);
+           for (auto [sum, part] : llvm::zip(carried, parts))
+             sum = Integer(e, part).shiftSigned(8) + sum;
+         });
+}
+
 SmallVector<Value> SumEmitter::sumIntegers(const Extent &begin,
                                            const Extent &end) {
   const int64_t count = cells.size();
-  if (getDotShape(e.target).hasOwnLoop && streamsWeights() &&
+  if (group.dot->hasOwnLoop && streamsWeights() &&
       group.lhs.layout.strides[tile.tiling.laneAxis] == 0) {
     auto locate = [&](const Ref &ref) {
       return e.getAddress(tile.locate(ref, getSlot(0)).ref.at(begin));
@@ -192,7 +226,19 @@ SmallVector<Value> SumEmitter::sumIntegers(const Extent &begin,
 
   const int64_t pieces = splitsLanes() ? tile.width : 1;
   SmallVector<Value> sums(count * pieces, getNeutral(0, tile.width / pieces));
+  if (group.members[0].offsets)
+    for (auto [index, sum] : llvm::enumerate(sums))
+      sum = tile.load(getMember(index).offsets, getSlot(index));
+  if (group.hasLowBytes)
+    addLowBytes(sums);
   addRange(group.lhs, begin, end, 1, false, sums);
+  for (int64_t at = 0; pairsRows() && at < count; ++at) {
+    if (getSlot(at).row % 2 == 0)
+      continue;
+    Value first = sums[at - 1], second = sums[at];
+    sums[at - 1] = vector::ShuffleOp::create(e, first, second, {0, 1, 4, 5});
+    sums[at] = vector::ShuffleOp::create(e, first, second, {2, 3, 6, 7});
+  }
   if (pieces == 1)
     return sums;
   SmallVector<Value> vectors(count, getNeutral(0, tile.width));
@@ -206,9 +252,18 @@ SmallVector<Value> SumEmitter::sumIntegers(const Extent &begin,
 void SumEmitter::addScaled(ArrayRef<Value> sums,
                            MutableArrayRef<Value> totals) {
   for (auto [index, sum, total] : llvm::enumerate(sums, totals)) {
-    const Real rowScale(e, tile.load(group.scale, getSlot(index)));
-    const Real unitScale(e, tile.load(getMember(index).scale, getSlot(index)));
     total = total ? total : getStart(index);
+    if (!getMember(index).scale) {
+      total = total ? Integer(e, total) + sum : sum;
+      continue;
+    }
+    const Real unitScale(e, tile.load(getMember(index).scale, getSlot(index)));
+    if (!group.scale) {
+      total = total ? e.multiplyAdd(sum, unitScale, total)
+                    : Real(e, sum) * unitScale;
+      continue;
+    }
+    const Real rowScale(e, tile.load(group.scale, getSlot(index)));
     if (tile.kernel.inFixedPoint) {
       total = tile.addToFixedSum(getSum(index), group.lhs, total, sum,
                                  unitScale, rowScale);
@@ -221,7 +276,7 @@ void SumEmitter::addScaled(ArrayRef<Value> sums,
 }
 
 void SumEmitter::addIntegers(MutableArrayRef<Value> totals) {
-  const DotShape dot = getDotShape(e.target);
+  const DotShape &dot = *group.dot;
   const int64_t depth = group.depth.back().getStatic();
   const int64_t run = dot.pairsWeights ? kLongestIntegerRun / dot.depth : depth;
   const int64_t first = (depth - 1) % run + 1;
@@ -234,8 +289,12 @@ void SumEmitter::addIntegers(MutableArrayRef<Value> totals) {
 
 void SumEmitter::emit() {
   SmallVector<Value> totals(cells.size());
-  if (group.scale) {
+  if (group.dot) {
     addIntegers(totals);
+  } else if (group.members[0].scale) {
+    SmallVector<Value> sums(cells.size(), getNeutral(0, tile.width));
+    addAll(sums);
+    addScaled(sums, totals);
   } else {
     for (auto [index, total] : llvm::enumerate(totals))
       if (!(total = getStart(index)))
@@ -251,7 +310,7 @@ void SumEmitter::emit() {
     getSlot(index).values[getSum(index).value] = total;
   for (Value total : totals)
     e.target.microKernel->finishSum(e, e.target, total,
-                                    /*isInt8=*/bool(group.scale));
+                                    /*isInt8=*/bool(group.dot));
 }
 
 /// Parks the sums that the pass does not add to, if it needs their registers.

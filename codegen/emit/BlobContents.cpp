@@ -99,7 +99,7 @@ BlobContents::describe(const llvm::MapVector<Buffer *, int64_t> &offsets,
                        {0, offsets.lookup(buffer), 1},
                        {getNumber(buffer), 0, 1}});
     for (const Derivation &part : buffer->madeOf) {
-      if (part.scales.buffer == buffer)
+      if (part.form == Form::Summary)
         continue;
       found.insert(part.source.buffer);
       const int64_t size = part.source.buffer->getElementBytes();

@@ -106,8 +106,16 @@ struct Ref {
 /// How packing or rounding made a part of one constant from another: at each
 /// position in `shape`, the weight in `source` went to `stored`.
 struct Derivation {
-  /// The last two are bytes as `DotShape` can ask for them.
-  enum class Form : uint8_t { Copy, Half, Byte, SwappedByte, PairedByte };
+  /// Bytes are as `DotShape` asks for them. A summary, such as a row's scale,
+  /// depends on the weights but does not hold them.
+  enum class Form : uint8_t {
+    Copy,
+    Half,
+    Byte,
+    SwappedByte,
+    PairedByte,
+    Summary
+  };
   Form form;
   SmallVector<int64_t> shape;
   Ref source;

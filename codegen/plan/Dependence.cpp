@@ -33,7 +33,8 @@ void forEachUse(Step &step, function_ref<void(const ArrayUse &)> visit) {
         if (row.shifts)
           visit({row.shifts, {row.count}, false});
         visit({row.target, {row.target.buffer->shape.back()}, true});
-        visit({row.scale, {}, true});
+        if (row.scale)
+          visit({row.scale, {}, true});
       },
       [&](Upload &upload) { visit({upload.target, {}, true}); },
       // The steps inside it are what use its carries and lengths.

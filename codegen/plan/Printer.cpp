@@ -90,8 +90,15 @@ void PlanPrinter::printKernel(const Kernel &kernel) {
           spell(term.lhs, kernel.shape, term.depth));
       if (term.rhs)
         os << " * " << spell(term.rhs, kernel.shape, term.depth);
-      if (term.lhsScale)
-        say(", scaled by {0} * {1}", at(term.lhsScale), at(term.rhsScale));
+      if (term.offsets)
+        os << ", from " << at(term.offsets);
+      if (term.rhsScale)
+        say(", scaled by {0}{1}",
+            term.lhsScale ? at(term.lhsScale) + " * " : "", at(term.rhsScale));
+      if (term.dot)
+        say(", {0} at a time", term.dot->depth);
+      else if (term.roundsOperand)
+        os << ", may round";
       if (term.headStart)
         os << ", head start in " << at(term.headStart);
       os << (term.hoisted ? ", needs no state\n" : "\n");
@@ -166,9 +173,11 @@ void PlanPrinter::printTitle(Step &step) {
             s.descending ? "down" : "up", spell(s.order, s.count));
       },
       [&](Quantize &s) {
-        say("quantize {0} to within {1} into {2}, scale {3}{4}",
+        say("quantize {0} to within {1} into {2}{3}{4}{5}",
             spell(s.source, Extent(s.count)), s.limit, spell(s.target),
-            spell(s.scale), s.shifts ? ", shifts " + spell(s.shifts) : "");
+            s.scale ? ", scale " + spell(s.scale) : "",
+            s.shifts ? ", shifts " + spell(s.shifts) : "",
+            s.hasLowBytes ? ", with low bytes" : "");
       },
       [&](Team &s) {
         say("team of {0}, if {1} >= {2}", s.width, s.size, s.leastSize);

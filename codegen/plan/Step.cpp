@@ -13,7 +13,7 @@ void Kernel::forEachRef(function_ref<void(Ref &)> visit) {
   for (Sum &sum : sums) {
     for (Term &term : sum.terms) {
       for (Ref *ref : {&term.lhs, &term.rhs, &term.lhsScale, &term.rhsScale,
-                       &term.headStart})
+                       &term.headStart, &term.offsets})
         if (*ref)
           visit(*ref);
     }

@@ -4,6 +4,7 @@
 #define RNNC_CODEGEN_PLAN_STEP_H
 
 #include "codegen/plan/Buffer.h"
+#include "codegen/target/DotShape.h"
 
 #include <variant>
 
@@ -19,12 +20,23 @@ struct Kernel {
     Ref lhs, rhs;
     /// Whether it needs no state, and so could run before the scan gets here.
     bool hoisted = false;
-    /// For int8, the floats that the integer sum is multiplied by. These two
-    /// and `headStart` have the kernel's axes alone.
+    /// If `rhs` holds bytes, the floats that their sum is multiplied by.
+    /// Without them, `lhs` holds bytes too and the sum is exact, in 32 bits.
+    /// These and the arrays below have the kernel's axes alone.
     Ref lhsScale = {}, rhsScale = {};
     /// Where the scan's previous step has left a part of this term's sum; see
     /// `codegen/schedule/WeightReuse.h`.
     Ref headStart = {};
+    /// Whether floats that meet bytes may be rounded to integers. Otherwise the
+    /// bytes are widened as they are loaded.
+    bool roundsOperand = false;
+    /// Whether `--weights int8` must leave it alone.
+    bool isFilterBank = false;
+    /// Once the factors are in the form of a dot product: which one, what the
+    /// integer sum starts from, and whether `Quantize` has made low bytes.
+    std::optional<DotShape> dot = {};
+    Ref offsets = {};
+    bool hasLowBytes = false;
   };
   struct Sum {
     unsigned value;
@@ -217,12 +229,18 @@ struct Sort {
 };
 
 /// Rounds one row of floats to integers of at most `limit`, pads it with zeros
-/// to whole elements of `target`, and stores what one unit is worth.
+/// to whole elements of `target`, and stores what one unit is worth. A row of
+/// bytes only changes its form, and has no scale.
 struct Quantize {
   int64_t count, limit;
   Ref source, target, scale;
   /// If given, a byte for each float: how often it is halved first.
   Ref shifts = {};
+  DotShape dot = {};
+  /// Whether a second row follows, for operands of 8 bits. It is zeros, unless
+  /// a few large floats would leave the others too few bits. Then it holds
+  /// 256ths of a unit, and the scale is negative to say so.
+  bool hasLowBytes = false;
 };
 
 /// Runs the body on up to `width` threads, each of which walks through all of

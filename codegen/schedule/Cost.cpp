@@ -1,9 +1,9 @@
 #include "codegen/schedule/Cost.h"
 
+#include "codegen/schedule/Dots.h"
 #include "codegen/schedule/FirstRelease.h"
 #include "codegen/schedule/TileCost.h"
 #include "codegen/schedule/WeightReuse.h"
-#include "codegen/target/MicroKernel.h"
 
 #include <cmath>
 
@@ -30,18 +30,29 @@ double StepCost::getCycles(Kernel kernel) const {
       extent = std::clamp<int64_t>(guess.evaluate(extent), 0, kLargestGuess);
   };
   fix(kernel.shape);
-  std::deque<Buffer> narrowed;
+  std::deque<Buffer> copies;
+  DenseMap<Buffer *, Buffer *> narrowed;
+  auto retype = [&](Ref &ref, unsigned bits) {
+    Buffer *&copy = narrowed[ref.buffer];
+    if (!copy) {
+      copy = &copies.emplace_back(*ref.buffer);
+      copy->element = IntegerType::get(copy->element.getContext(), bits);
+    }
+    ref.buffer = copy;
+  };
   for (Kernel::Term &term : getTerms(kernel)) {
     fix(term.depth);
-    if (options.weights == WeightType::F32 || !term.rhs ||
-        !term.rhs.buffer->isTrained)
+    const bool isTrained = term.rhs && term.rhs.buffer->isTrained;
+    if (isTrained && options.weights == WeightType::F16)
+      retype(term.rhs, 16);
+    if (!(isTrained && isInt8) && !multipliesIntegers(term))
       continue;
-    Builder b(term.rhs.buffer->element.getContext());
-    const unsigned together = isInt8 ? getDotShape(options.target).depth : 1;
-    term.rhs.buffer = &narrowed.emplace_back(*term.rhs.buffer);
-    term.rhs.buffer->element = b.getIntegerType(isInt8 ? 8 * together : 16);
-    term.depth.back() = term.depth.back().ceilDiv(together);
-    term.lhsScale = isInt8 ? term.lhs : Ref();
+    term.dot = chooseDot(options.target, {term.depth.back().getStatic()});
+    if (!term.dot)
+      continue;
+    retype(term.lhs, term.dot->operandBits * term.dot->depth);
+    retype(term.rhs, 8 * term.dot->depth);
+    term.depth.back() = term.depth.back().ceilDiv(term.dot->depth);
   }
   if (llvm::is_contained(kernel.shape, 0))
     return 0;

@@ -11,6 +11,11 @@ namespace rnnc {
 /// second, and from beyond.
 constexpr double kL1Rate = 2, kL2Rate = 1, kFarRate = 0.55;
 
+void describeAsFirstRelease(Target &target) {
+  target.plansAsFirstRelease = true;
+  target.l2Bytes = Target().l2Bytes;
+}
+
 double estimateAsFirstRelease(const Kernel &kernel, const Guess &guess,
                               const CompileOptions &options) {
   const Target &target = options.target;

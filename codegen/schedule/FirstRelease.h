@@ -16,6 +16,9 @@ constexpr int64_t kFirstTileLength = 12, kFirstThreadLength = 64;
 double estimateAsFirstRelease(const Kernel &kernel, const Guess &guess,
                               const CompileOptions &options);
 
+/// Takes back what has been learnt about the machine since.
+void describeAsFirstRelease(Target &target);
+
 } // namespace rnnc
 
 #endif // RNNC_CODEGEN_SCHEDULE_FIRSTRELEASE_H

@@ -2,6 +2,8 @@
 
 #include "mlir/IR/Matchers.h"
 
+#include <cmath>
+
 namespace rnnc {
 
 /// No value may reach this. It leaves a saturated signal at least 32 from zero,
@@ -91,23 +93,40 @@ Fractions findFractions(const Kernel &kernel) {
   return fractions;
 }
 
-/// Whether it is a constant, such as a bias, on which every call would fail.
-static bool isBeyond(const Ref &ref, int64_t limitBits) {
+/// Whether each float of the buffer passes, if it is a constant that no other
+/// training replaces.
+static bool holdsOnly(const Ref &ref, function_ref<bool(float)> passes) {
   if (!ref || ref.buffer->isExternal())
-    return false;
+    return true;
   const ArrayRef<char> data = ref.buffer->data;
   for (size_t at = 0; at < data.size(); at += sizeof(float)) {
     float value = 0;
     std::memcpy(&value, &data[at], sizeof(float));
-    if (!(std::abs(value) < static_cast<float>(1 << limitBits)))
-      return true;
+    if (!passes(value))
+      return false;
   }
-  return false;
+  return true;
+}
+
+/// Whether it is a constant, such as a bias, on which every call would fail.
+static bool isBeyond(const Ref &ref, int64_t limitBits) {
+  return !holdsOnly(ref, [&](float value) {
+    return std::abs(value) < static_cast<float>(1 << limitBits);
+  });
+}
+
+/// The code takes a scale apart, and expects a positive normal number.
+static bool hasPlainScales(const Kernel::Term &term) {
+  return term.lhsScale && !term.hasLowBytes &&
+         term.rhsScale.buffer->kind == Buffer::Kind::Constant &&
+         holdsOnly(term.rhsScale, [](float scale) {
+           return scale > 0 && std::isnormal(scale);
+         });
 }
 
 static bool hasFixedPointOperands(const Kernel &kernel) {
   for (const Kernel::Sum &sum : kernel.sums)
-    if (llvm::any_of(sum.terms, [](auto &term) { return !term.lhsScale; }) ||
+    if (!llvm::all_of(sum.terms, hasPlainScales) ||
         isBeyond(sum.init, kTermBits))
       return false;
   return !kernel.sums.empty() &&

@@ -120,9 +120,11 @@ static Kernel splitOff(Plan &plan, Kernel &kernel, const Scan &scan,
                       sum.init ? overBlock(sum.init) : Ref(),
                       {}};
     while (!sum.terms.empty() && sum.terms[0].hoisted) {
-      const Kernel::Term &term = sum.terms[0];
-      early.terms.push_back(
-          {term.depth, overBlock(term.lhs), overBlock(term.rhs)});
+      Kernel::Term &term = early.terms.emplace_back(sum.terms[0]);
+      term.hoisted = false;
+      for (Ref *ref : {&term.lhs, &term.rhs, &term.rhsScale})
+        if (*ref)
+          *ref = overBlock(*ref);
       sum.terms.erase(sum.terms.begin());
     }
     sum.init = buffer.at(scan.position - firstPosition);

@@ -1,9 +1,7 @@
 #include "codegen/schedule/Narrowing.h"
 
-#include "codegen/plan/Nest.h"
-#include "codegen/schedule/Guess.h"
+#include "codegen/schedule/Dots.h"
 #include "codegen/schedule/Terms.h"
-#include "codegen/target/MicroKernel.h"
 #include "passes/Balancing.h"
 
 #include "llvm/ADT/EquivalenceClasses.h"
@@ -13,10 +11,6 @@
 
 namespace rnnc {
 
-/// With fewer terms, padding and scales make int8 neither smaller nor faster,
-/// unless floats are emulated.
-constexpr int64_t kShallowestInt8 = 8;
-
 namespace {
 /// The weights of one or more terms.
 struct Matrix {
@@ -24,6 +18,8 @@ struct Matrix {
   WeightRows rows;
   /// Where each weight finds the entry of its column in a list of them.
   Layout columnLayout;
+  /// For int8; nothing if the bytes are to be widened as they are loaded.
+  std::optional<DotNeeds> needs;
   /// The constant that tells the code how its columns are balanced: bytes
   /// of shifts for int8, and factors for f16. It is null if they are even.
   Buffer *columns = nullptr;
@@ -31,6 +27,7 @@ struct Matrix {
   bool isCancelled = false;
   /// Its new form, or null if it stays as it is.
   Buffer *elements = nullptr, *scales = nullptr;
+  DotWeights dotWeights = {};
 };
 
 /// Walks the plan twice: to find the matrices, and once those have been
@@ -39,45 +36,36 @@ class Narrower {
 public:
   Narrower(Plan &plan, const CompileOptions &options)
       : plan(plan), options(options), target(options.target),
-        dot(getDotShape(target)), type(options.weights) {}
+        dots(plan, target), type(options.weights) {}
 
   LogicalResult run();
 
 private:
-  /// A factor in its new form.
-  struct Narrowed {
-    Ref elements, scales;
-  };
   /// Terms that read one operand, which is prepared once for all of them.
   using Readers = SmallVector<std::pair<Kernel::Term *, Matrix *>, 4>;
 
-  int64_t getOperandLimit(int64_t depth) const;
-  std::optional<Shape> boundRows(const Kernel &kernel, const Ref &lhs) const;
-  bool suitsInt8(const Kernel &kernel, const Kernel::Term &term) const;
+  bool canWidenBytes(const Kernel &kernel, const Kernel::Term &term) const;
   Matrix *findMatrix(const Kernel &kernel, const Kernel::Term &term);
   SmallVector<Readers, 2> findReaders(Kernel &kernel);
   void findFamilies(Step &step);
 
   LogicalResult roundFamily(ArrayRef<Matrix *> family);
-  LogicalResult round(Matrix &matrix, ArrayRef<char> shifts);
+  LogicalResult round(Matrix &matrix, ArrayRef<char> shifts,
+                      const std::optional<DotShape> &dot);
 
-  Narrowed quantizeOperand(const Kernel &kernel, const Kernel::Term &term,
-                           const Ref &shifts, Steps &before);
   Ref scaleOperand(const Kernel &kernel, const Kernel::Term &term,
                    const Ref &factors, Steps &before);
   void narrow(const Kernel &kernel, const Readers &readers, Steps &before);
-  void narrow(Steps &steps);
 
   Plan &plan;
   const CompileOptions &options;
   const Target &target;
-  const DotShape dot;
+  DotRewriter dots;
   const WeightType type;
   /// Equal weights are rounded once, as the steps of an unrolled scan need.
   std::map<std::vector<int64_t>, Matrix> matrices;
   /// Matrices that share an operand anywhere must be balanced alike.
   llvm::EquivalenceClasses<Matrix *> families;
-  const SymbolLimits limits{plan};
 };
 } // namespace
 
@@ -86,56 +74,23 @@ static Location getOrigin(const Buffer &buffer) {
                        : UnknownLoc::get(buffer.element.getContext());
 }
 
-/// A dense layout that is broadcast along the axes of extent 1.
-static Layout getBroadcastLayout(ArrayRef<Extent> shape) {
-  Layout layout = Layout::rowMajor(shape);
-  for (auto [extent, stride] : llvm::zip(shape, layout.strides))
-    if (extent == 1)
-      stride = 0;
-  return layout;
-}
-
 //===----------------------------------------------------------------------===//
 // Finding the weights
 //===----------------------------------------------------------------------===//
 
-/// As large as the type allows, and small enough that no sum can overflow.
-int64_t Narrower::getOperandLimit(int64_t depth) const {
-  if (dot.pairsWeights)
-    return kInt8Limit;
-  return std::min(llvm::maxIntN(std::min(dot.operandBits, 16U)),
-                  INT32_MAX / (kInt8Limit * depth));
-}
-
-/// The most rows of the operand, in extents that are known on entry.
-std::optional<Shape> Narrower::boundRows(const Kernel &kernel,
-                                         const Ref &lhs) const {
-  const Shape shape = limits.bound(getOwnShape(kernel.shape, lhs));
-  return llvm::all_of(shape, isKnownOnEntry) ? std::optional(shape)
-                                             : std::nullopt;
-}
-
-/// Convolutions keep their floats. Their windows would each be rounded again,
-/// and they are often filter banks, whose weak bands 8 bits would drown.
-bool Narrower::suitsInt8(const Kernel &kernel, const Kernel::Term &term) const {
-  const int64_t depth = term.depth.back().getStatic();
-  if (term.depth.size() != 1 || !boundRows(kernel, term.lhs) ||
-      depth < (target.hasFloatUnit ? kShallowestInt8 : 1) ||
-      getOperandLimit(depth) < kInt8Limit)
-    return false;
-  const int64_t step = std::abs(term.lhs.layout.strides.back().staticOr(0));
-  bool hasUnits =
-      getOwnShape(kernel.shape, term.rhs) == Shape(kernel.shape.size(), 1);
-  for (auto [extent, own, weights] : llvm::zip(
-           kernel.shape, term.lhs.layout.strides, term.rhs.layout.strides)) {
-    // Rows lie one after another, or all between two terms.
-    const int64_t stride = std::abs(own.staticOr(0));
-    if (stride < step * depth && extent != 1 &&
-        (extent * stride).staticOr(INT64_MAX) > step)
+/// For a convolution whose windows were not gathered. Its operand cannot be
+/// balanced, which a library for external weights must allow for.
+bool Narrower::canWidenBytes(const Kernel &kernel,
+                             const Kernel::Term &term) const {
+  const Shape &strides = term.rhs.layout.strides;
+  for (size_t axis = 1; axis < term.depth.size(); ++axis)
+    if (const size_t at = kernel.shape.size() + axis;
+        strides[at - 1] != strides[at] * term.depth[axis])
       return false;
-    hasUnits |= own == 0 && weights != 0;
-  }
-  return hasUnits;
+  return readsWindows(kernel, term) && !term.isFilterBank &&
+         product(term.depth).getStatic() >= kShallowestInt8 &&
+         term.lhs.buffer->element.isF32() && !term.rhs.buffer->isExternal() &&
+         !options.asFirstRelease;
 }
 
 /// Where the term finds the entry of each weight's column in a list of them.
@@ -151,31 +106,43 @@ static Layout getColumnLayout(const Kernel &kernel, const Kernel::Term &term) {
 /// Gives null for a term that keeps its floats.
 Matrix *Narrower::findMatrix(const Kernel &kernel, const Kernel::Term &term) {
   if (!isPackable(term.rhs, kernel.shape, term.depth) ||
-      !term.rhs.buffer->isTrained ||
-      term.rhs.buffer->data.size() == sizeof(float) ||
-      (type == WeightType::Int8 && !suitsInt8(kernel, term)))
+      !term.rhs.buffer->isTrained || !term.rhs.buffer->element.isF32() ||
+      term.rhs.buffer->data.size() == sizeof(float))
+    return nullptr;
+  const bool isInt8 = type == WeightType::Int8;
+  const std::optional<DotNeeds> needs =
+      isInt8 ? dots.getNeeds(kernel, term) : std::nullopt;
+  const bool widens = isInt8 && !needs;
+  if (widens && !canWidenBytes(kernel, term))
     return nullptr;
   Buffer &source = *term.rhs.buffer;
   Shape shape = getOwnShape(kernel.shape, term.rhs);
   llvm::append_range(shape, term.depth);
-  WeightRows rows{source.data, term.rhs.layout, *tryStatic(shape), {}};
+  Layout layout = term.rhs.layout;
+  // One scale serves the whole depth.
+  if (const size_t rank = kernel.shape.size(); widens) {
+    shape.truncate(rank);
+    shape.push_back(product(term.depth));
+    layout.strides.erase(layout.strides.begin() + rank,
+                         layout.strides.end() - 1);
+  }
+  WeightRows rows{source.data, layout, *tryStatic(shape), {}};
 
   std::vector<int64_t> key{static_cast<int64_t>(source.number),
-                           term.rhs.layout.offset.getStatic()};
+                           layout.offset.getStatic(), widens};
   for (auto [axis, size] : llvm::enumerate(rows.shape)) {
     const bool isGroup = size != 1 && (axis >= kernel.shape.size() ||
                                        term.lhs.layout.strides[axis] != 0);
     rows.isGroup.push_back(isGroup);
     if (size != 1)
-      key.insert(key.end(),
-                 {size, term.rhs.layout.strides[axis].getStatic(), isGroup});
+      key.insert(key.end(), {size, layout.strides[axis].getStatic(), isGroup});
   }
   rows.isGroup.pop_back();
   key.push_back(rows.shape.back());
   return &matrices
               .try_emplace(std::move(key),
                            Matrix{&source, std::move(rows),
-                                  getColumnLayout(kernel, term)})
+                                  getColumnLayout(kernel, term), needs})
               .first->second;
 }
 
@@ -191,6 +158,7 @@ SmallVector<Narrower::Readers, 2> Narrower::findReaders(Kernel &kernel) {
     auto *readers = llvm::find_if(operands, [&](const Readers &others) {
       const Kernel::Term &other = *others[0].first;
       return other.lhs == term.lhs && other.depth == term.depth &&
+             others[0].second->needs.has_value() == matrix->needs.has_value() &&
              getColumnLayout(kernel, other) == getColumnLayout(kernel, term);
     });
     if (readers == operands.end())
@@ -279,9 +247,15 @@ LogicalResult Narrower::roundFamily(ArrayRef<Matrix *> family) {
       return keepWide(Loss::Column);
   }
 
+  const bool isHalf = type == WeightType::F16;
+  const std::optional<DotNeeds> &needs = family[0]->needs;
+  if (!isHalf && !needs && found.lostColumn)
+    return keepWide(Loss::Column);
+  if (!isHalf && !needs)
+    found = {};
+
   // The code for external weights must serve other trainings too. With int8 it
   // always reads shifts, which costs little. With f16 it never does.
-  const bool isHalf = type == WeightType::F16;
   if (isExternal &&
       (isHalf || options.unevenColumns == UnevenColumns::Refuse)) {
     if (found.lostColumn && isHalf)
@@ -307,31 +281,19 @@ LogicalResult Narrower::roundFamily(ArrayRef<Matrix *> family) {
   }
   for (Matrix *matrix : family) {
     matrix->columns = columns;
-    if (failed(round(*matrix, found.shifts)))
+    if (failed(round(*matrix, found.shifts,
+                     needs ? chooseDot(target, *needs) : std::nullopt)))
       return keepWide(Loss::Weight);
   }
   return success();
 }
 
-static Derivation::Form arrangeBytes(MutableArrayRef<char> weights,
-                                     const DotShape &dot) {
-  if (!dot.swapsWeights)
-    return Derivation::Form::Byte;
-  for (size_t at = 0; at < weights.size(); at += 4)
-    std::swap(weights[at + 1], weights[at + 2]);
-  if (!dot.pairsWeights)
-    return Derivation::Form::SwappedByte;
-  for (size_t at = 0; at < weights.size(); at += 2)
-    weights[at + 1] -= static_cast<signed char>(weights[at]) < 0;
-  return Derivation::Form::PairedByte;
-}
-
 /// Fails if the type cannot hold one of the weights.
-LogicalResult Narrower::round(Matrix &matrix, ArrayRef<char> shifts) {
+LogicalResult Narrower::round(Matrix &matrix, ArrayRef<char> shifts,
+                              const std::optional<DotShape> &dot) {
   Buffer &source = *matrix.source;
   Shape padded = toShape(matrix.rows.shape);
-  padded.back() = llvm::alignTo(matrix.rows.shape.back(),
-                                type == WeightType::Int8 ? dot.depth : 1);
+  padded.back() = llvm::alignTo(matrix.rows.shape.back(), dot ? dot->depth : 1);
   std::optional<RoundedRows> result =
       roundRows(matrix.rows, shifts, padded.back().getStatic(), type);
   if (!result)
@@ -346,19 +308,23 @@ LogicalResult Narrower::round(Matrix &matrix, ArrayRef<char> shifts) {
     matrix.elements =
         plan.addConstant(std::move(result->elements), b.getF16Type(), source);
   } else {
-    rounding.form = arrangeBytes(result->elements, dot);
-    matrix.elements = plan.addConstant(std::move(result->elements),
-                                       b.getIntegerType(8 * dot.depth), source);
+    matrix.dotWeights = dots.storeWeights(std::move(result->elements),
+                                          padded.back().getStatic(),
+                                          dot.value_or(DotShape()), source);
+    matrix.elements = matrix.dotWeights.elements;
+    rounding.form = matrix.dotWeights.form;
     matrix.scales =
         plan.addConstant(std::move(result->scales), b.getF32Type(), source);
     padded.back() = 1;
     rounding.scales = {matrix.scales, getBroadcastLayout(padded)};
     rounding.shifts = {matrix.columns, matrix.columnLayout};
   }
-  if (source.isExternal())
-    for (Buffer *made : {matrix.elements, matrix.scales})
-      if (made)
-        made->madeOf = {rounding};
+  if (!source.isExternal())
+    return success();
+  matrix.elements->madeOf = {rounding};
+  for (Buffer *summary : {matrix.scales, matrix.dotWeights.offsets})
+    if (summary)
+      summary->madeOf = {{Derivation::Form::Summary, {}, rounding.source, {}}};
   return success();
 }
 
@@ -366,37 +332,10 @@ LogicalResult Narrower::round(Matrix &matrix, ArrayRef<char> shifts) {
 // Rewriting the kernels
 //===----------------------------------------------------------------------===//
 
-Narrower::Narrowed Narrower::quantizeOperand(const Kernel &kernel,
-                                             const Kernel::Term &term,
-                                             const Ref &shifts, Steps &before) {
-  Builder b(term.lhs.buffer->element.getContext());
-  const int64_t depth = term.depth.back().getStatic();
-  Shape room = *boundRows(kernel, term.lhs);
-  Shape shape = getOwnShape(kernel.shape, term.lhs);
-  Narrowed result;
-  result.scales = {plan.allocate(b.getF32Type(), room).buffer,
-                   getBroadcastLayout(shape)};
-  room.push_back(term.depth.back().ceilDiv(dot.depth));
-  shape.push_back(room.back());
-  result.elements = {
-      plan.allocate(b.getIntegerType(dot.operandBits * dot.depth), room).buffer,
-      getBroadcastLayout(shape)};
-
-  Quantize row{depth,           getOperandLimit(depth), term.lhs,
-               result.elements, result.scales,          shifts};
-  SmallVector<Ref *> arrays{&row.source, &row.target, &row.scale};
-  if (shifts)
-    arrays.push_back(&row.shifts);
-  Nest nest(plan, before, /*isIndependent=*/false);
-  nest.loopOver(ArrayRef(shape).drop_back(), arrays);
-  nest.add(std::move(row));
-  return result;
-}
-
 /// A copy of the operand, with each element times the factor of its column.
 Ref Narrower::scaleOperand(const Kernel &kernel, const Kernel::Term &term,
                            const Ref &factors, Steps &before) {
-  Shape room = *boundRows(kernel, term.lhs);
+  Shape room = *dots.boundRows(kernel, term.lhs);
   Kernel scale{getOwnShape(kernel.shape, term.lhs), 1};
   llvm::append_range(room, term.depth);
   llvm::append_range(scale.shape, term.depth);
@@ -413,46 +352,28 @@ Ref Narrower::scaleOperand(const Kernel &kernel, const Kernel::Term &term,
 
 void Narrower::narrow(const Kernel &kernel, const Readers &readers,
                       Steps &before) {
-  Narrowed operand;
+  DotOperand operand;
   for (auto [term, matrix] : readers) {
-    if (!matrix->elements || (matrix->columns && !boundRows(kernel, term->lhs)))
+    if (!matrix->elements ||
+        (matrix->columns && !dots.boundRows(kernel, term->lhs)))
       continue;
-    if (!operand.elements) {
-      const Ref columns{matrix->columns, getColumnLayout(kernel, *term)};
-      if (type == WeightType::Int8)
-        operand = quantizeOperand(kernel, *term, columns, before);
-      else
-        operand.elements =
-            columns ? scaleOperand(kernel, *term, columns, before) : term->lhs;
-    }
+    const Ref columns{matrix->columns, getColumnLayout(kernel, *term)};
+    if (!operand.elements && matrix->needs)
+      operand = dots.prepareOperand(kernel, *term, matrix->dotWeights.dot,
+                                    columns, before);
+    if (!operand.elements)
+      operand.elements =
+          columns ? scaleOperand(kernel, *term, columns, before) : term->lhs;
+
     Shape shape = getOwnShape(kernel.shape, term->rhs);
-    if (type == WeightType::Int8) {
-      term->lhsScale = operand.scales;
-      term->rhsScale = {matrix->scales, getBroadcastLayout(shape)};
-      term->depth.back() = term->depth.back().ceilDiv(dot.depth);
+    term->rhsScale = {matrix->scales, getBroadcastLayout(shape)};
+    if (matrix->needs) {
+      DotRewriter::useDots(kernel, *term, operand, matrix->dotWeights);
+      continue;
     }
     llvm::append_range(shape, term->depth);
     term->lhs = operand.elements;
     term->rhs = {matrix->elements, getBroadcastLayout(shape)};
-  }
-}
-
-void Narrower::narrow(Steps &steps) {
-  for (Step &step : std::exchange(steps, {})) {
-    step.forEachBody([&](Steps &body) { narrow(body); });
-    // Quantising in the kernel's function spares a call, and its saving of
-    // registers.
-    Group group;
-    Steps &before = type == WeightType::Int8 ? group.body : steps;
-    if (auto *kernel = step.getIf<Kernel>())
-      for (const Readers &readers : findReaders(*kernel))
-        narrow(*kernel, readers, before);
-    if (group.body.empty()) {
-      steps.push_back(std::move(step));
-    } else {
-      group.body.push_back(std::move(step));
-      steps.emplace_back(std::move(group));
-    }
   }
 }
 
@@ -462,8 +383,11 @@ LogicalResult Narrower::run() {
     if (entry->isLeader() &&
         failed(roundFamily(llvm::to_vector(families.members(*entry)))))
       return failure();
-  narrow(plan.steps);
-  narrow(plan.emptyChunk);
+  prependToKernels(plan, /*inOneFunction=*/type == WeightType::Int8,
+                   [&](Kernel &kernel, Steps &before) {
+                     for (const Readers &readers : findReaders(kernel))
+                       narrow(kernel, readers, before);
+                   });
   return success();
 }
 

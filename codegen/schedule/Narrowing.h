@@ -8,10 +8,8 @@
 
 namespace rnnc {
 
-/// Halves are widened as they are loaded. For int8, a step before the kernel
-/// rounds each row of the other factor too, on a scale of its own:
-///
-///   sum(x * W)   =>   q, s = quantize(x); sum(q * bytes) * s * scales
+/// Halves are widened as they are loaded, and so are the bytes of a convolution
+/// with few units. Other bytes meet a rounded operand; see `Dots.h`.
 ///
 /// Uneven columns are balanced first; see `passes/Balancing.h`. Fails if
 /// external weights need that, and their blob cannot hold it.

@@ -11,7 +11,7 @@ struct StripPacker {
   void pack(ArrayRef<Ref *> constants, ArrayRef<Extent> depth,
             int64_t together);
   void packWeights(TiledGroup &group);
-  void packColumns();
+  void packColumns(bool ofFloats);
 
   WeightPacker &packer;
   const Tiling &tiling;
@@ -73,24 +73,26 @@ void StripPacker::packWeights(TiledGroup &group) {
 
 /// Packs what is constant for each unit, such as biases and scales, so that a
 /// tile finds it all in whole vectors behind one pointer.
-void StripPacker::packColumns() {
+void StripPacker::packColumns(bool ofFloats) {
   SmallVector<Ref *> columns;
   auto add = [&](Ref &ref) {
     if (isPackable(ref, strip.kernel.shape, {}) &&
-        ref.buffer->element.isF32() &&
+        (!ofFloats || ref.buffer->element.isF32()) &&
         llvm::all_of(
             llvm::seq<unsigned>(strip.kernel.shape.size()), [&](unsigned axis) {
               return variesAlong(ref, axis) == (axis == tiling.laneAxis);
             }))
       columns.push_back(&ref);
   };
-  for (Kernel::Sum &sum : strip.kernel.sums)
-    add(sum.init);
+  if (ofFloats)
+    for (Kernel::Sum &sum : strip.kernel.sums)
+      add(sum.init);
   for (TiledGroup &group : strip.groups)
     for (TermGroup::Member &member : group.members)
-      add(member.scale);
-  for (Kernel::Transfer &input : strip.kernel.inputs)
-    add(input.ref);
+      add(ofFloats ? member.scale : member.offsets);
+  if (ofFloats)
+    for (Kernel::Transfer &input : strip.kernel.inputs)
+      add(input.ref);
   if (columns.size() > 1)
     pack(columns, {}, 0);
 }
@@ -110,7 +112,8 @@ static void cutIntoStrips(const Kernel &kernel, Tiling &tiling,
     StripPacker constants{packer, tiling, strip};
     for (TiledGroup &group : strip.groups)
       constants.packWeights(group);
-    constants.packColumns();
+    constants.packColumns(/*ofFloats=*/true);
+    constants.packColumns(/*ofFloats=*/false);
   };
   const Extent &extent = kernel.shape[tiling.laneAxis];
   const int64_t width = tiling.lanesAlongDepth ? 1 : tiling.lanes;
@@ -135,7 +138,7 @@ static void cutIntoStrips(const Kernel &kernel, Tiling &tiling,
 static unsigned chooseLanes(const Kernel &kernel, const Target &target) {
   bool sumsDoubles = false;
   for (const Kernel::Term &term : getTerms(kernel)) {
-    if (term.lhsScale)
+    if (term.dot)
       return target.lanes;
     sumsDoubles |= term.lhs.buffer->element.isF64();
   }

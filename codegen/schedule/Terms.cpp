@@ -1,7 +1,5 @@
 #include "codegen/schedule/Terms.h"
 
-#include "codegen/target/MicroKernel.h"
-
 namespace rnnc {
 
 Shape getOwnShape(ArrayRef<Extent> shape, const Ref &ref) {
@@ -9,6 +7,14 @@ Shape getOwnShape(ArrayRef<Extent> shape, const Ref &ref) {
   for (auto [extent, stride] : llvm::zip(shape, ref.layout.strides))
     own.push_back(stride == 0 ? 1 : extent);
   return own;
+}
+
+Layout getBroadcastLayout(ArrayRef<Extent> shape) {
+  Layout layout = Layout::rowMajor(shape);
+  for (auto [extent, stride] : llvm::zip(shape, layout.strides))
+    if (extent == 1)
+      stride = 0;
+  return layout;
 }
 
 bool isPackable(const Ref &ref, ArrayRef<Extent> shape,
@@ -26,7 +32,6 @@ bool isPackable(const Ref &ref, ArrayRef<Extent> shape,
 
 SmallVector<TermGroup, 2> groupTerms(const Kernel &kernel,
                                      const Target &target) {
-  const unsigned scalarSums = getDotShape(target).scalarSums;
   SmallVector<TermGroup, 2> groups;
   // Hoisted terms first: they can start before the step before has ended.
   for (bool hoisted : {true, false}) {
@@ -35,20 +40,26 @@ SmallVector<TermGroup, 2> groupTerms(const Kernel &kernel,
         if (term.hoisted != hoisted)
           continue;
         const unsigned number = index;
+        const unsigned scalarSums = term.dot ? term.dot->scalarSums : 0;
         auto *group = llvm::find_if(groups, [&](const TermGroup &other) {
           return other.lhs == term.lhs && other.depth == term.depth &&
                  bool(other.members[0].headStart) == bool(term.headStart) &&
-                 (!other.scale || !scalarSums ||
+                 bool(other.members[0].scale) == bool(term.rhsScale) &&
+                 (!scalarSums ||
                   (other.members.size() + 1) * target.lanes <= scalarSums) &&
                  llvm::none_of(other.members, [&](const auto &member) {
                    return member.sum == number;
                  });
         });
         if (group == groups.end())
-          group = &groups.emplace_back(
-              TermGroup{term.depth, term.lhs, term.lhsScale, {}});
+          group = &groups.emplace_back(TermGroup{term.depth,
+                                                 term.lhs,
+                                                 term.lhsScale,
+                                                 term.dot,
+                                                 term.hasLowBytes,
+                                                 {}});
         group->members.push_back(
-            {number, term.rhs, term.rhsScale, term.headStart});
+            {number, term.rhs, term.rhsScale, term.headStart, term.offsets});
       }
     }
   }

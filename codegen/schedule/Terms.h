@@ -12,10 +12,12 @@ namespace rnnc {
 struct TermGroup {
   struct Member {
     unsigned sum;
-    Ref rhs, scale, headStart;
+    Ref rhs, scale, headStart, offsets;
   };
   Shape depth;
   Ref lhs, scale;
+  std::optional<DotShape> dot;
+  bool hasLowBytes;
   SmallVector<Member, 4> members;
 };
 
@@ -31,6 +33,9 @@ void simplifyDepths(Kernel &kernel);
 
 /// A kernel's shape, with 1 along the axes that the array does not vary on.
 Shape getOwnShape(ArrayRef<Extent> shape, const Ref &ref);
+
+/// A dense layout that is broadcast along the axes of extent 1.
+Layout getBroadcastLayout(ArrayRef<Extent> shape);
 
 /// Whether the factor is a constant that can be stored again in another order.
 bool isPackable(const Ref &ref, ArrayRef<Extent> shape, ArrayRef<Extent> depth);

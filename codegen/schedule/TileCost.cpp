@@ -1,7 +1,5 @@
 #include "codegen/schedule/TileCost.h"
 
-#include "codegen/target/MicroKernel.h"
-
 namespace rnnc {
 
 /// Slots for an operation that expands to a polynomial.
@@ -58,12 +56,12 @@ TileCost::TileCost(const Kernel &kernel, const Tiling &tiling,
     }
     group.splits = !target.isMicrocontroller && !tiling.lanesAlongDepth &&
                    !group.lhs.alongLanes &&
-                   !(terms.scale && getDotShape(target).scalarSums) &&
+                   !(terms.dot && terms.dot->scalarSums) &&
                    group.weights.size() == terms.members.size() &&
                    llvm::all_of(group.weights, [](const Spread &weights) {
                      return weights.alongLanes && !weights.alongRows;
                    });
-    group.byLane = target.multipliesByLane && group.splits && !terms.scale;
+    group.byLane = target.multipliesByLane && group.splits && !terms.dot;
     group.canReuseWeights = group.splits && terms.members[0].headStart &&
                             tiling.laneAxis + 1 == kernel.shape.size();
   }
@@ -87,9 +85,9 @@ bool TileCost::fits(size_t index, const TileSize &tile,
   const double sums = steps * tile.rows * sweep.columns;
   if (tile.rows * tile.vectors * steps == 1 && !group.splits)
     return true;
-  if (const unsigned most = getDotShape(target).scalarSums; most && terms.scale)
-    return sums * target.lanes <= most &&
-           (!getDotShape(target).hasOwnLoop || tile.rows == 1);
+  if (terms.dot && terms.dot->scalarSums)
+    return sums * target.lanes <= terms.dot->scalarSums &&
+           (!terms.dot->hasOwnLoop || tile.rows == 1);
 
   double right = group.splits ? sweep.columns : 0;
   for (const Spread &weights : group.weights)
@@ -103,8 +101,9 @@ bool TileCost::fits(size_t index, const TileSize &tile,
   // An engine issues all loads of a loop's body before any arithmetic.
   if (target.isRecompiled)
     return sums + left + right <= target.registers;
-  const bool fuses = target.fusesMultiplyAdd && !terms.scale;
-  return sums + (kept < sums ? kept : 1) + (fuses ? 1 : 2) <=
+  const unsigned temporaries =
+      terms.dot ? terms.dot->temporaries : !target.fusesMultiplyAdd;
+  return sums + (kept < sums ? kept : 1) + 1 + temporaries <=
              target.registers &&
          sums <= 1.5 * std::max(target.chains, target.registers / 2);
 }
@@ -114,7 +113,7 @@ double TileCost::pricePass(size_t index, const TileSize &tile,
                            const Sweep &sweep, unsigned steps) const {
   const Group &group = groups[index];
   const TiledGroup &terms = tiling.groups[index];
-  const bool inPairs = group.splits && !terms.scale && tile.vectors == 1 &&
+  const bool inPairs = group.splits && !terms.dot && tile.vectors == 1 &&
                        sweep.columns % 2 == 0 &&
                        fillsHalfAVector(tile.width, target);
   const unsigned columns = sweep.columns / (inPairs ? 2 : 1);
@@ -131,15 +130,18 @@ double TileCost::pricePass(size_t index, const TileSize &tile,
     elements +=
         share * weights.count(tile) * (weights.alongLanes ? tile.width : 1);
   }
-  const double arithmetic =
-      (terms.scale ? 2 * sums : sums) + (group.isWidened ? vectors : 0);
+  double slots = terms.dot ? terms.dot->slots : 1;
+  // A row without a partner takes several instructions.
+  if (terms.dot && terms.dot->takesRowPairs)
+    slots += 3.0 * (group.splits ? tile.rows % 2 : tile.rows) / tile.rows;
+  const double arithmetic = slots * sums + (group.isWidened ? vectors : 0);
   const int64_t lanes = tiling.lanesAlongDepth ? target.lanes : 1;
   const double stream =
       tile.distance * elements * lanes * group.weightBytes / 32;
   const unsigned parts =
       terms.countPartialSums(sums, lanes, sweep.reusesWeights, target);
   const double latency =
-      terms.scale ? 0 : static_cast<double>(target.chains) / parts;
+      slots > 1 ? 0 : static_cast<double>(target.chains) / parts;
 
   // What does not bound a loop still gets in its way.
   const double each = target.isMicrocontroller

@@ -208,7 +208,7 @@ void TileSearch::tryTiles() {
 bool TileSearch::canSumAcrossLanes() const {
   return target.lanes > 1 && !tiling.groups.empty() &&
          llvm::all_of(tiling.groups, [&](const TiledGroup &group) {
-           return group.lhs.layout.strides.back() == 1 && !group.scale &&
+           return group.lhs.layout.strides.back() == 1 && !group.dot &&
                   llvm::all_of(group.members, [&](const auto &member) {
                     return !member.rhs ||
                            isPackable(member.rhs, kernel.shape, group.depth) ||

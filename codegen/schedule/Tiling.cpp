@@ -1,7 +1,5 @@
 #include "codegen/schedule/Tiling.h"
 
-#include "codegen/target/MicroKernel.h"
-
 #include "llvm/ADT/SetVector.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -16,7 +14,7 @@ TiledGroup::TiledGroup(TermGroup terms, const Guess &guess,
   } else if (target.isMicrocontroller) {
     // It hides none of a loop's own instructions, but the offset of a vector's
     // load reaches only 32 vectors.
-    writtenOut = target.lanes == 1 || scale ? 128 : 32;
+    writtenOut = target.lanes == 1 || dot ? 128 : 32;
     loopBody = 32;
   }
 }
@@ -25,10 +23,11 @@ unsigned TiledGroup::countPartialSums(unsigned accumulators, int64_t depthLanes,
                                       bool reusesWeights,
                                       const Target &target) const {
   // Runs are never split, so the sums that round most do so alike in any tile.
-  if (depthLanes == 1 && !reusesWeights &&
+  const bool isExact = dot && !target.plansAsFirstRelease;
+  if (depthLanes == 1 && !reusesWeights && !isExact &&
       depth.back().staticOr(0) > kLongestRun)
     return 1;
-  if (scale && !getDotShape(target).hasLatency)
+  if (dot && !dot->hasLatency)
     return 1;
   // Each part adds its loads to those that an engine keeps in registers.
   if (target.isRecompiled)

@@ -11,7 +11,7 @@ constexpr int64_t kFewestStepsAhead = 4;
 bool readsOwnOutput(const Kernel &kernel, const Kernel::Term &term) {
   if (term.lhs.buffer->parity == 0 || kernel.shape.empty() ||
       term.depth.size() != 1 || term.depth[0] != kernel.shape.back() ||
-      term.lhsScale || !isPackable(term.rhs, kernel.shape, term.depth) ||
+      term.rhsScale || !isPackable(term.rhs, kernel.shape, term.depth) ||
       !term.lhs.buffer->element.isF32())
     return false;
   Ref next = term.lhs.inOtherHalf();

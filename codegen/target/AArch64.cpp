@@ -19,58 +19,113 @@ constexpr FloatControl kFpcr{"llvm.aarch64.get.fpcr", "llvm.aarch64.set.fpcr",
                              /*bits=*/64, /*kept=*/0, /*plain=*/0};
 
 namespace {
-/// `sdot` adds four products of bytes to each lane.
+/// `sdot` adds four products of bytes to each lane. `smmla` multiplies two rows
+/// of eight bytes by two columns, which is twice the work in the same time.
 struct NeonDotKernel : MicroKernel {
-  DotShape getDotShape(const Target &) const override {
-    DotShape shape{4, 8};
-    shape.hasLatency = true;
-    return shape;
+  explicit NeonDotKernel(bool hasMatrices) : hasMatrices(hasMatrices) {}
+
+  SmallVector<DotShape, 2> getDotShapes(const Target &target) const override {
+    DotShape quads{4, 8};
+    quads.hasLatency = true;
+    if (target.plansAsFirstRelease)
+      return {quads};
+    quads.slots = 1;
+    quads.temporaries = 0;
+    if (!hasMatrices)
+      return {quads};
+    DotShape matrices = quads;
+    matrices.depth = 8;
+    matrices.takesRowPairs = true;
+    matrices.temporaries = 2;
+    return {matrices, quads};
   }
 
-  Value emitDot(Builder &b, const Target &target, Value sums, Value operands,
+  Value emitDot(Builder &b, const DotShape &dot, Value sums, Value operands,
                 Value weights) const override {
     if (countLanes(sums) != 4)
-      return MicroKernel::emitDot(b, target, sums, operands, weights);
-    return callIntrinsic(
-        b, "llvm.aarch64.neon.sdot", sums.getType(),
-        {sums, regroup(b, weights, 8), regroup(b, operands, 8)});
+      return MicroKernel::emitDot(b, dot, sums, operands, weights);
+    // Of eight bytes, each half takes an instruction.
+    const int64_t halves = dot.depth / 4;
+    Value lhs = regroup(b, operands, 32), rhs = regroup(b, weights, 32);
+    for (int64_t half = 0; half < halves; ++half) {
+      Value w = regroup(b, takeLanes(b, rhs, half, 4, halves), 8);
+      Value x = regroup(b, takeLanes(b, lhs, half, 4, halves), 8);
+      sums = callIntrinsic(b, "llvm.aarch64.neon.sdot", sums.getType(),
+                           {sums, w, x});
+    }
+    return sums;
   }
+
+  void emitRowPairDot(Builder &b, Value &firstSums, Value &secondSums,
+                      Value firstRow, Value secondRow,
+                      Value weights) const override {
+    Value first = takeLanes(b, firstRow, 0, 1);
+    Value rows =
+        regroup(b, joinLanes(b, first, takeLanes(b, secondRow, 0, 1)), 8);
+    auto add = [&](Value &sums, int64_t lane) {
+      Value columns = regroup(b, takeLanes(b, weights, lane, 2), 8);
+      sums = callIntrinsic(b, "llvm.aarch64.neon.smmla", sums.getType(),
+                           {sums, rows, columns});
+    };
+    add(firstSums, 0);
+    add(secondSums, 2);
+  }
+
+  const bool hasMatrices;
 };
 
-/// Beyond Armv8.0, only the dot product helps a model.
+/// Beyond Armv8.0, only the products of bytes help a model.
 struct AArch64Extensions : Extensions {
-  static constexpr ExtensionSet kDotProduct = 1;
+  /// LLVM's name, and the field of a register that is not 0 if it is there.
+  struct Extension {
+    StringLiteral name, query;
+    unsigned field;
+  };
+  /// A row's place is its bit in an `ExtensionSet`.
+  static constexpr Extension kAll[] = {
+      {"dotprod", "mrs $0, ID_AA64ISAR0_EL1", 44},
+      {"i8mm", "mrs $0, ID_AA64ISAR1_EL1", 52}};
 
   ExtensionSet getUsable(const Target &target,
                          bool multipliesIntegers) const override {
-    return multipliesIntegers && CpuFeatures(target).has("dotprod")
-               ? kDotProduct
-               : 0;
+    const CpuFeatures features(target);
+    ExtensionSet set = 0;
+    for (auto [index, extension] : llvm::enumerate(kAll))
+      if (multipliesIntegers && features.has(extension.name))
+        set |= ExtensionSet{1} << index;
+    return set;
   }
 
   void confine(llvm::Function &function, const Target &target,
                ExtensionSet allowed) const override {
-    SmallVector<StringRef> features;
+    SmallVector<std::string> features;
     for (StringRef feature : llvm::split(target.features, ','))
       if (!llvm::AArch64::targetFeatureToExtension(feature) &&
           !feature.starts_with("+v8") && !feature.starts_with("+v9"))
-        features.push_back(feature);
-    if (allowed & kDotProduct)
-      features.push_back("+dotprod");
+        features.push_back(feature.str());
+    for (auto [index, extension] : llvm::enumerate(kAll))
+      if (allowed >> index & 1)
+        features.push_back("+" + extension.name.str());
     function.addFnAttr("target-cpu", "generic");
     function.addFnAttr("tune-cpu", target.cpu);
     function.addFnAttr("target-features", llvm::join(features, ","));
   }
 
   llvm::Value *emitProbe(llvm::IRBuilderBase &b, const Target &,
-                         ExtensionSet) const override {
-    constexpr uint64_t kDotProductField = uint64_t{0xf} << 44;
-    llvm::Value *attributes = b.CreateCall(llvm::InlineAsm::get(
-        llvm::FunctionType::get(b.getInt64Ty(), false),
-        "mrs $0, ID_AA64ISAR0_EL1", "=r", /*hasSideEffects=*/true));
-    return b.CreateSelect(
-        b.CreateIsNull(b.CreateAnd(attributes, kDotProductField)),
-        b.getInt64(0), b.getInt64(kDotProduct));
+                         ExtensionSet wanted) const override {
+    llvm::Value *found = b.getInt64(0);
+    for (auto [index, extension] : llvm::enumerate(kAll)) {
+      if (!(wanted >> index & 1))
+        continue;
+      llvm::Value *attributes = b.CreateCall(
+          llvm::InlineAsm::get(llvm::FunctionType::get(b.getInt64Ty(), false),
+                               extension.query, "=r", /*hasSideEffects=*/true));
+      llvm::Value *has = b.CreateIsNotNull(
+          b.CreateAnd(attributes, uint64_t{0xf} << extension.field));
+      found = b.CreateOr(found,
+                         b.CreateShl(b.CreateZExt(has, b.getInt64Ty()), index));
+    }
+    return found;
   }
 };
 
@@ -112,7 +167,8 @@ struct AArch64Architecture : Architecture {
     target.fusesMultiplyAdd = target.convertsHalves = true;
     target.multipliesByLane = true;
     if (features.has("dotprod"))
-      target.microKernel = std::make_shared<NeonDotKernel>();
+      target.microKernel =
+          std::make_shared<NeonDotKernel>(features.has("i8mm"));
     target.floatControl = kFpcr;
     return llvm::Error::success();
   }

@@ -149,13 +149,19 @@ struct ScalarArmKernel : MicroKernel {
 
 /// `smlad` of the DSP extension adds two products of 16 bits.
 struct DspKernel : ScalarArmKernel {
-  DotShape getDotShape(const Target &target) const override {
+  SmallVector<DotShape, 2> getDotShapes(const Target &target) const override {
+    DotShape plain{4, 16, 4};
     // sxtb16 unpacks bytes 0 and 2, which meet the first two operands.
-    return {4, 16, 4, /*pairsWeights=*/target.hasFloatUnit,
-            /*swapsWeights=*/true};
+    plain.swapsWeights = true;
+    if (!target.hasFloatUnit)
+      return {plain};
+    DotShape paired = plain;
+    paired.pairsWeights = true;
+    paired.takesLeastByte = false;
+    return {paired, plain};
   }
 
-  Value emitDot(Builder &b, const Target &target, Value sums, Value operands,
+  Value emitDot(Builder &b, const DotShape &dot, Value sums, Value operands,
                 Value weights) const override {
     Type word = b.getI32Type();
     Value sum = getLane(b, sums), bytes = getLane(b, weights);
@@ -163,7 +169,7 @@ struct DspKernel : ScalarArmKernel {
       return callIntrinsic(b, "llvm.arm.sxtb16", word, source);
     };
     Value even = unpack(bytes), odd = bytes;
-    if (!getDotShape(target).pairsWeights)
+    if (!dot.pairsWeights)
       odd = unpack(LLVM::FshrOp::create(
           b, bytes, bytes, arith::ConstantIntOp::create(b, 8, 32)));
     const Integer pairs(b, getLane(b, operands));
@@ -190,10 +196,10 @@ struct DspKernel : ScalarArmKernel {
 
 /// Armv6-M has plain multiplications, and only eight registers for them.
 struct Thumb1Kernel : MicroKernel {
-  DotShape getDotShape(const Target &) const override {
+  SmallVector<DotShape, 2> getDotShapes(const Target &) const override {
     DotShape shape{4, 32, 4};
     shape.hasOwnLoop = true;
-    return shape;
+    return {shape};
   }
 
   /// The sums and the loop's bounds live in the high registers, which LLVM
@@ -221,9 +227,11 @@ struct Thumb1Kernel : MicroKernel {
 
 /// `vmladava` of Helium adds sixteen products to a general register.
 struct HeliumKernel : MicroKernel {
-  DotShape getDotShape(const Target &) const override { return {16, 8, 4}; }
+  SmallVector<DotShape, 2> getDotShapes(const Target &) const override {
+    return {{16, 8, 4}};
+  }
 
-  Value emitDot(Builder &b, const Target &, Value sums, Value operands,
+  Value emitDot(Builder &b, const DotShape &, Value sums, Value operands,
                 Value weights) const override {
     Value sum = getLane(b, sums), no = arith::ConstantIntOp::create(b, 0, 32);
     sum = callIntrinsic(

@@ -1,5 +1,7 @@
 #include "codegen/target/MicroKernel.h"
 
+#include "ir/dialect/Integer.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -60,10 +62,16 @@ Value takeLanes(ImplicitLocOpBuilder &b, Value vector, int64_t first,
   return vector::ShuffleOp::create(b, vector, vector, mask);
 }
 
-Value MicroKernel::emitDot(Builder &b, const Target &target, Value sums,
+Value joinLanes(ImplicitLocOpBuilder &b, Value low, Value high) {
+  return vector::ShuffleOp::create(
+      b, low, high, llvm::to_vector(llvm::seq(2 * countLanes(low))));
+}
+
+Value MicroKernel::emitDot(Builder &b, const DotShape &dot, Value sums,
                            Value operands, Value weights) const {
-  const DotShape dot = getDotShape(target);
   Value wide = extendLanes(b, regroup(b, operands, dot.operandBits), 32);
+  if (dot.hasUnsignedOperands)
+    wide = Integer(b, wide) & 255;
   Value products = arith::MulIOp::create(
       b, extendLanes(b, regroup(b, weights, 8), 32), wide);
   for (unsigned term = 0; term < dot.depth; ++term)
@@ -72,49 +80,35 @@ Value MicroKernel::emitDot(Builder &b, const Target &target, Value sums,
   return sums;
 }
 
-namespace {
-class PairSumKernel : public MicroKernel {
-public:
-  explicit PairSumKernel(ArrayRef<StringRef> intrinsics)
-      : intrinsics(intrinsics) {}
+constexpr int64_t kFewestPairSums = 4;
 
-  DotShape getDotShape(const Target &) const override { return {2, 16}; }
+Value PairSumKernel::emitDot(Builder &b, const DotShape &dot, Value sums,
+                             Value operands, Value weights) const {
+  const int64_t lanes = countLanes(sums);
+  if (lanes < kFewestPairSums)
+    return MicroKernel::emitDot(b, dot, sums, operands, weights);
+  if (lanes < kFewestPairSums << intrinsics.size())
+    return emitRegisterDot(b, dot, sums, operands, weights);
+  auto half = [&](int64_t first) {
+    Value some = takeLanes(b, sums, first, lanes / 2);
+    Value lhs = takeLanes(b, operands, first, lanes / 2);
+    return emitDot(b, dot, some, lhs, takeLanes(b, weights, first, lanes / 2));
+  };
+  Value low = half(0);
+  return joinLanes(b, low, half(lanes / 2));
+}
 
-  /// On x86 with VNNI, LLVM joins the addition to the products.
-  Value emitDot(Builder &b, const Target &target, Value sums, Value operands,
-                Value weights) const override {
-    if (countLanes(sums) < kFewestSums)
-      return MicroKernel::emitDot(b, target, sums, operands, weights);
-    Value wide = extendLanes(b, regroup(b, weights, 8), 16);
-    return arith::AddIOp::create(b, sums,
-                                 addPairs(b, regroup(b, operands, 16), wide));
-  }
+/// On x86 with VNNI, LLVM joins the addition to the products.
+Value PairSumKernel::emitRegisterDot(Builder &b, const DotShape &, Value sums,
+                                     Value operands, Value weights) const {
+  Value wide = extendLanes(b, regroup(b, weights, 8), 16);
+  return Integer(b, sums) + addPairs(b, regroup(b, operands, 16), wide);
+}
 
-private:
-  static constexpr int64_t kFewestSums = 4;
-
-  Value addPairs(Builder &b, Value operands, Value weights) const {
-    const int64_t lanes = countLanes(operands) / 2;
-    if (const size_t index = llvm::Log2_64(lanes / kFewestSums);
-        index < intrinsics.size())
-      return callIntrinsic(b, intrinsics[index],
-                           VectorType::get(lanes, b.getI32Type()),
-                           {operands, weights});
-    auto half = [&](int64_t first) {
-      Value some = takeLanes(b, operands, first, lanes);
-      return addPairs(b, some, takeLanes(b, weights, first, lanes));
-    };
-    Value low = half(0);
-    return vector::ShuffleOp::create(b, low, half(lanes),
-                                     llvm::to_vector(llvm::seq(lanes)));
-  }
-
-  const SmallVector<StringRef, 3> intrinsics;
-};
-} // namespace
-
-std::shared_ptr<MicroKernel> makePairSumKernel(ArrayRef<StringRef> intrinsics) {
-  return std::make_shared<PairSumKernel>(intrinsics);
+Value PairSumKernel::addPairs(Builder &b, Value lhs, Value rhs) const {
+  const int64_t lanes = countLanes(lhs) / 2;
+  return callIntrinsic(b, intrinsics[llvm::Log2_64(lanes / kFewestPairSums)],
+                       VectorType::get(lanes, b.getI32Type()), {lhs, rhs});
 }
 
 } // namespace rnnc

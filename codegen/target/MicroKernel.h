@@ -4,37 +4,12 @@
 #ifndef RNNC_CODEGEN_TARGET_MICROKERNEL_H
 #define RNNC_CODEGEN_TARGET_MICROKERNEL_H
 
+#include "codegen/target/DotShape.h"
 #include "codegen/target/Target.h"
 
 #include "mlir/IR/Builders.h"
 
 namespace rnnc {
-
-/// How a target multiplies int8 weights by quantised operands.
-struct DotShape {
-  /// How many products one instruction adds to one sum. So many weights are one
-  /// element of their array, and so are so many operands.
-  unsigned depth = 1;
-  /// The width of an operand. Weights always have 8 bits.
-  unsigned operandBits = 16;
-  /// If not 0, each sum is in a general register, and this many fit at once.
-  unsigned scalarSums = 0;
-  /// Whether two weights are multiplied as the 16-bit number `256 * w1 + w0`,
-  /// which needs no unpacking. With 8-bit values stored as the operands
-  /// `256 * x0 - x1` and `x1`, the sum is 256 times `w0 * x0 + w1 * x1`.
-  bool pairsWeights = false;
-  /// Whether the second and third of each four weights change places.
-  bool swapsWeights = false;
-  /// Whether the addition waits for the multiplication, so that a loop needs
-  /// several partial sums to keep the processor busy.
-  bool hasLatency = false;
-  /// Whether `MicroKernel::emitWholeSums` writes the loop. That takes one row.
-  bool hasOwnLoop = false;
-};
-
-/// So many products of 16 bits by 8 fit a 32-bit sum. Where the weights are
-/// paired, a longer sum is cut up; elsewhere its operands lose bits.
-constexpr int64_t kLongestIntegerRun = 512;
 
 /// This class is right for any machine. A family overrides what its own
 /// instructions do better. Every value is a vector, of one lane if need be.
@@ -46,12 +21,20 @@ public:
 
   virtual ~MicroKernel() = default;
 
-  virtual DotShape getDotShape(const Target &target) const {
-    return {1, 16, target.lanes == 1 ? 4U : 0U};
+  /// The fastest first. The last takes any factors.
+  virtual SmallVector<DotShape, 2> getDotShapes(const Target &target) const {
+    return {{1, 16, target.lanes == 1 ? 4U : 0U}};
   }
   /// Adds the dot product of each lane's elements to its 32-bit sum.
-  virtual Value emitDot(Builder &b, const Target &target, Value sums,
+  virtual Value emitDot(Builder &b, const DotShape &dot, Value sums,
                         Value operands, Value weights) const;
+  /// The same for two rows of four lanes, if `DotShape::takesRowPairs`. The
+  /// first vector of sums holds lanes 0 and 1 of each row, the second the rest.
+  virtual void emitRowPairDot(Builder &, Value &firstSums, Value &secondSums,
+                              Value firstRow, Value secondRow,
+                              Value weights) const {
+    llvm_unreachable("this target takes one row at a time");
+  }
   /// Gives `count` int8 sums over the whole depth, whose weights are
   /// interleaved. It is called only if `DotShape::hasOwnLoop`.
   virtual SmallVector<Value> emitWholeSums(Builder &, Value operands,
@@ -75,15 +58,38 @@ public:
   }
   /// Is given each sum when its loop has ended.
   virtual void finishSum(Builder &, const Target &, Value, bool isInt8) const {}
-};
 
-inline DotShape getDotShape(const Target &target) {
-  return target.microKernel->getDotShape(target);
-}
+  /// Whether `emitPick` exists for the target's vectors.
+  virtual bool canPick(const Target &) const { return false; }
+  /// Gives each lane the 32-bit element that its index names, of two vectors.
+  virtual Value emitPick(Builder &, Value low, Value high,
+                         Value indices) const {
+    llvm_unreachable("this target cannot pick lanes");
+  }
+};
 
 /// For a machine that multiplies 16-bit integers and adds the products in
 /// pairs, as `pmaddwd` does. The intrinsics give 4, 8, 16... sums.
-std::shared_ptr<MicroKernel> makePairSumKernel(ArrayRef<StringRef> intrinsics);
+class PairSumKernel : public MicroKernel {
+public:
+  explicit PairSumKernel(ArrayRef<StringRef> intrinsics)
+      : intrinsics(intrinsics) {}
+
+  SmallVector<DotShape, 2> getDotShapes(const Target &) const override {
+    return {{2, 16}};
+  }
+  Value emitDot(Builder &b, const DotShape &dot, Value sums, Value operands,
+                Value weights) const override;
+
+protected:
+  /// Takes vectors that fit a register, of at least four sums.
+  virtual Value emitRegisterDot(Builder &b, const DotShape &dot, Value sums,
+                                Value operands, Value weights) const;
+  Value addPairs(Builder &b, Value lhs, Value rhs) const;
+
+private:
+  const SmallVector<StringRef, 3> intrinsics;
+};
 
 /// Calls one of LLVM's intrinsics. A null type stands for no result.
 Value callIntrinsic(ImplicitLocOpBuilder &b, StringRef name, Type result,
@@ -99,6 +105,8 @@ Value splat(ImplicitLocOpBuilder &b, Value scalar, int64_t width = 1);
 Value getLane(ImplicitLocOpBuilder &b, Value vector, int64_t lane = 0);
 Value takeLanes(ImplicitLocOpBuilder &b, Value vector, int64_t first,
                 int64_t count, int64_t stride = 1);
+/// The lanes of one vector, and then those of another of its type.
+Value joinLanes(ImplicitLocOpBuilder &b, Value low, Value high);
 /// The same bits, as a vector of integers of another width.
 Value regroup(ImplicitLocOpBuilder &b, Value vector, unsigned bits);
 

@@ -87,6 +87,9 @@ struct Target {
   /// How much a library may hold. Most code reaches its constants by signed
   /// 32-bit distances.
   int64_t mostConstantBytes = 2'000'000'000;
+  /// Goes with `CompileOptions::asFirstRelease`: the tile search then chooses
+  /// as that release did, and so packs weights alike.
+  bool plansAsFirstRelease = false;
   /// With a GPU, `triple` and `cpu` are those of the code that launches.
   std::optional<Gpu> gpu = {};
 

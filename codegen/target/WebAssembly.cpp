@@ -43,7 +43,8 @@ struct WebAssemblyArchitecture : Architecture {
     target.registers = 14;
     target.indexBits = target.pointerBits = 32;
     target.isRecompiled = true;
-    target.microKernel = makePairSumKernel({"llvm.wasm.dot"});
+    target.microKernel =
+        std::make_shared<PairSumKernel>(StringRef("llvm.wasm.dot"));
     target.mostConstantBytes = kMaxWasmModuleBytes;
     return llvm::Error::success();
   }

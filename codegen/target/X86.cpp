@@ -2,6 +2,7 @@
 
 #include "codegen/target/Architecture.h"
 #include "codegen/target/Platform.h"
+#include "codegen/target/X86Kernel.h"
 
 #include "llvm/IR/Module.h"
 #include "llvm/TargetParser/X86TargetParser.h"
@@ -13,10 +14,6 @@ constexpr Architecture::Name kX86Names[] = {
     {"x86-64-v3", "x86 with AVX2 and FMA"},
     {"x86-64-v4", "x86 with AVX-512"},
 };
-
-constexpr StringRef kX86PairSums[] = {"llvm.x86.sse2.pmadd.wd",
-                                      "llvm.x86.avx2.pmadd.wd",
-                                      "llvm.x86.avx512.pmaddw.d.512"};
 
 /// Many cores take a hundred times as long over a subnormal number, and decayed
 /// weights and the state of a silent stream are full of them. Keeping the
@@ -74,11 +71,7 @@ struct X86Architecture : Architecture {
     target.registers = wide ? 32 : 16;
     target.fusesMultiplyAdd = features.has("fma");
     target.convertsHalves = features.has("f16c");
-    const size_t widths = features.has("avx512bw") ? 3
-                          : features.has("avx2")   ? 2
-                                                   : 1;
-    target.microKernel =
-        makePairSumKernel(ArrayRef(kX86PairSums).take_front(widths));
+    target.microKernel = makeX86Kernel(features);
     target.floatControl = kMxcsr;
     // ELF has sections for large constants. The limit is then LLVM's, which
     // counts the bytes of an array in 32 bits.

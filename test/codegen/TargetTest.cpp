@@ -10,6 +10,10 @@ static std::string getTargetError(StringRef text) {
   return toString(Target::parse(text).takeError());
 }
 
+static DotShape getDotShape(const Target &target) {
+  return target.microKernel->getDotShapes(target).front();
+}
+
 TEST(Target, DescribesTheCortexMCores) {
   EXPECT_FALSE(getTarget("cortex-m0plus").hasFloatUnit);
   EXPECT_GT(getDotShape(getTarget("cortex-m4")).depth, 1U);

@@ -1,0 +1,15 @@
+// Gives the products of a quantised model the target's dot products.
+
+#ifndef RNNC_CODEGEN_SCHEDULE_GIVENBYTES_H
+#define RNNC_CODEGEN_SCHEDULE_GIVENBYTES_H
+
+#include "codegen/plan/Plan.h"
+
+namespace rnnc {
+
+/// A term that no dot product suits stays as it is, and widens its bytes.
+void multiplyGivenBytes(Plan &plan, const Target &target);
+
+} // namespace rnnc
+
+#endif // RNNC_CODEGEN_SCHEDULE_GIVENBYTES_H

@@ -1,0 +1,26 @@
+// Makes plain matrix products of the convolutions that will run in integers.
+//
+// A dot product needs the terms of each sum side by side. So the windows are
+// copied into rows, a block of positions at a time:
+//
+//   kernel [units, n] {                 loop %start to n by 48 {
+//     over [channels, taps]: x * W  =>    kernel [%size, channels, taps] { copy
+//     }
+//   }                                     kernel [units, %size] { rows * W }
+//                                       }
+
+#ifndef RNNC_CODEGEN_SCHEDULE_WINDOWS_H
+#define RNNC_CODEGEN_SCHEDULE_WINDOWS_H
+
+#include "codegen/Compile.h"
+#include "codegen/plan/Plan.h"
+
+namespace rnnc {
+
+/// Leaves alone a convolution with too few units to repay the copy, such as a
+/// depthwise one. It also sets `Term::isFilterBank`.
+void gatherWindows(Plan &plan, const CompileOptions &options);
+
+} // namespace rnnc
+
+#endif // RNNC_CODEGEN_SCHEDULE_WINDOWS_H
