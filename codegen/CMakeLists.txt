@@ -13,6 +13,7 @@ rnnc_library(RnncCodegen
   emit/BlobContents.cpp
   emit/Emitter.cpp
   emit/EntryPoints.cpp
+  emit/FastMath.cpp
   emit/FloatMode.cpp
   emit/Gates.cpp
   emit/ModuleEmitter.cpp
@@ -88,6 +89,7 @@ rnnc_library(RnncCodegen
   target/Platform.cpp
   target/Target.cpp
   target/X86Extensions.cpp
+  target/X86Floats.cpp
   target/X86Kernel.cpp
   ${RNNC_FAMILY_SOURCES}
   LINK RnncIR RnncPasses)

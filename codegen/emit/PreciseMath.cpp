@@ -18,7 +18,8 @@ struct TwoFloats {
 };
 } // namespace
 
-Real emitPolynomial(Real x, ArrayRef<double> coefficients) {
+/// By Horner's rule, with the highest power first.
+static Real emitPolynomial(Real x, ArrayRef<double> coefficients) {
   Real sum = x.number(coefficients.front());
   for (auto [index, coefficient] : llvm::enumerate(coefficients.drop_front())) {
     const Real next = x.number(coefficient);

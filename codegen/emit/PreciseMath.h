@@ -9,9 +9,6 @@
 
 namespace rnnc {
 
-/// By Horner's rule, with the highest power first.
-Real emitPolynomial(Real x, ArrayRef<double> coefficients);
-
 /// Bounds `x` by `-most` and `most`, and lets a NaN through.
 Real clampSize(Real x, double most);
 

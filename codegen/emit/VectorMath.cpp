@@ -1,36 +1,15 @@
 #include "codegen/emit/VectorMath.h"
 
+#include "codegen/emit/FastMath.h"
 #include "codegen/emit/PreciseMath.h"
 #include "codegen/emit/Tables.h"
 #include "ir/dialect/Subnormals.h"
 
 #include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 namespace rnnc {
-
-/// tanh(x) = x * P(x^2) / Q(x^2) within 4e-7 of its value, and exactly 1 at the
-/// limit. Highest power first; tools/fit/tanh.py derives them.
-constexpr std::array kTanhP = {0.0177293494F, 25.8491516F, 4249.03223F,
-                               160468.375F, 1194661.5F};
-constexpr std::array kTanhQ = {1.0F, 404.564423F, 31190.5645F, 558688.812F,
-                               1194661.5F};
-constexpr float kTanhLimit = 8.04263306F;
-
-/// tanh(x / scale) / scale, for a power of two, which the coefficients absorb
-/// without rounding.
-static Real emitRationalTanh(Real x, float scale) {
-  auto p = kTanhP, q = kTanhQ;
-  float factor = 1;
-  for (size_t index = 0; index < p.size(); ++index, factor *= scale * scale) {
-    p[index] *= factor / (scale * scale);
-    q[index] *= factor;
-  }
-  x = clampSize(x, kTanhLimit * scale);
-  const Real square = x * x;
-  const Real above = x * emitPolynomial(square, llvm::to_vector_of<double>(p));
-  return above / emitPolynomial(square, llvm::to_vector_of<double>(q));
-}
 
 /// Takes whole turns off in double precision, which the polynomials do not.
 static Value reduceAngle(Emitter &e, Real x) {
@@ -101,10 +80,10 @@ Value widenHalves(Emitter &e, Value halves) {
 }
 
 /// Accurate relative to its value, however small.
-static Real emitSigmoid(Real x, bool keepsSubnormals) {
+static Real emitSigmoid(Emitter &e, Real x, bool keepsSubnormals) {
   const Real one = x.number(1);
   if (!keepsSubnormals)
-    return one / ((-x).apply<math::ExpOp>() + one);
+    return one / (emitFastExp(e, -x) + one);
   // e^-x overflows before the result reaches 0.
   const Real small = emitExp(-x.apply<math::AbsFOp>());
   const Real above = small.when(x < 0, one);
@@ -120,34 +99,103 @@ static Real emitFloatLog(Real x) {
   return (log - kShift * llvm::numbers::ln2).when(isSubnormal, log);
 }
 
-static Value emitScalarOp(Emitter &e, Operation *op, ArrayRef<Value> operands,
-                          int64_t width) {
+/// Whether the value is e^-|x|, as in a softplus, and so at most 1.
+static bool isExpOfNegative(Value value) {
+  auto exp = value.getDefiningOp<math::ExpOp>();
+  auto product =
+      exp ? exp.getOperand().getDefiningOp<arith::MulFOp>() : nullptr;
+  APFloat factor(0.0F);
+  return product && product.getLhs().getDefiningOp<math::AbsFOp>() &&
+         matchPattern(product.getRhs(), m_ConstantFloat(&factor)) &&
+         factor.isNegative();
+}
+
+namespace {
+/// Emits the operations of one vector's maps, in their order.
+class MapEmitter {
+public:
+  MapEmitter(Emitter &e, int64_t width) : e(e), width(width) {}
+  Value emit(Operation *op, ArrayRef<Value> operands);
+
+private:
+  Value emitFloatFunction(Operation *op, Real x);
+  Value emitProduct(Real x, Real y);
+  Value emitSum(Real x, Real y);
+
+  Emitter &e;
+  const int64_t width;
+  /// The results of the functions of FastMath.h so far.
+  DenseMap<Value, Quotient> gates, tanhs;
+  DenseSet<Value> approximate;
+  /// The products that have one of those as a factor.
+  DenseSet<Value> scaled;
+};
+} // namespace
+
+/// Gives null for a function that `expandMathFunctions` is left to expand.
+Value MapEmitter::emitFloatFunction(Operation *op, Real x) {
+  auto note = [&](Value result) { return *approximate.insert(result).first; };
+  auto divide = [&](const Quotient &quotient, auto &known) {
+    return note(known.try_emplace(quotient.divide(), quotient).first->first);
+  };
+  const bool isExposed = keepsSubnormals(op->getParentOp());
+  const bool usesTables = e.target.isMicrocontroller;
+  if (isa<math::ExpOp>(op))
+    return isExposed ? emitExp(x) : note(emitFastExp(e, x));
+  if (isa<math::LogOp>(op))
+    return emitFloatLog(x);
+  if (isa<math::Log1pOp>(op) && isExpOfNegative(op->getOperand(0)))
+    return emitLog1pOfFraction(e, x);
+  if (isa<math::TanhOp>(op))
+    return usesTables ? emitTanhFromTable(e, x, 1)
+                      : divide(emitFastTanh(e, x), tanhs);
+  auto sigmoid = dyn_cast<SigmoidOp>(op);
+  if (!sigmoid)
+    return {};
+  if (isExposed || !isGate(sigmoid))
+    return emitSigmoid(e, x, isExposed);
+  // These are accurate only absolutely, which is all that a gate needs.
+  return usesTables ? emitTanhFromTable(e, x, 2) + 0.5
+                    : divide(emitGate(e, x), gates);
+}
+
+/// A gate and a tanh share one division. LLVM drops their own two, unless
+/// something else uses them.
+Value MapEmitter::emitProduct(Real x, Real y) {
+  for (auto [gate, tanh] : {std::pair(x, y), std::pair(y, x)})
+    if (gates.contains(gate) && tanhs.contains(tanh))
+      return multiplyQuotients(gates.at(gate), tanhs.at(tanh));
+  const Value product = x * y;
+  if (approximate.contains(x) || approximate.contains(y))
+    scaled.insert(product);
+  return product;
+}
+
+/// A model may depend on how a product is rounded, but not if a factor is
+/// approximate anyway, so only such a product is fused with its sum.
+Value MapEmitter::emitSum(Real x, Real y) {
+  for (auto [term, rest] : {std::pair<Value, Value>(y, x), {x, y}})
+    if (scaled.contains(term)) {
+      auto product = term.getDefiningOp<arith::MulFOp>();
+      return e.multiplyAdd(product.getLhs(), product.getRhs(), rest);
+    }
+  return x + y;
+}
+
+Value MapEmitter::emit(Operation *op, ArrayRef<Value> operands) {
   if (auto constant = dyn_cast<arith::ConstantOp>(op))
     return e.broadcast(constant.getValue(), width);
   const Real x(e, operands[0]);
+  if (isa<arith::MulFOp>(op))
+    return emitProduct(x, {e, operands[1]});
+  if (isa<arith::AddFOp>(op))
+    return emitSum(x, {e, operands[1]});
   if (isa<math::PowFOp>(op))
     return emitPow(x, {e, operands[1]});
-  if (op->getResult(0).getType().isF64())
-    if (Value result = emitDoubleFunction(op, x))
-      return result;
-  const bool isExposed = keepsSubnormals(op->getParentOp());
-  if (isa<math::ExpOp>(op) && isExposed)
-    return emitExp(x);
-  if (isa<math::LogOp>(op))
-    return emitFloatLog(x);
-
-  auto scaledTanh = [&](float scale) {
-    return e.target.isMicrocontroller ? emitTanhFromTable(e, x, scale)
-                                      : emitRationalTanh(x, scale);
-  };
-  if (isa<math::TanhOp>(op))
-    return scaledTanh(1);
-  if (auto sigmoid = dyn_cast<SigmoidOp>(op);
-      sigmoid && (isExposed || !isGate(sigmoid)))
-    return emitSigmoid(x, isExposed);
-  // This is accurate only absolutely, which is all that a gate needs.
-  if (isa<SigmoidOp>(op))
-    return scaledTanh(2) + 0.5;
+  if (Value result = op->getResult(0).getType().isF64()
+                         ? emitDoubleFunction(op, x)
+                         : emitFloatFunction(op, x))
+    return result;
   if (isa<arith::ExtFOp>(op) && op->getOperand(0).getType().isF16())
     return widenHalves(e, x);
   if (isa<arith::TruncFOp>(op) && op->getResult(0).getType().isF16())
@@ -168,11 +216,12 @@ static Value emitScalarOp(Emitter &e, Operation *op, ArrayRef<Value> operands,
 
 void emitMaps(Emitter &e, const Kernel &kernel, MutableArrayRef<Value> values,
               int64_t width, function_ref<Value(Operation *, Value)> own) {
+  MapEmitter maps(e, width);
   kernel.evaluateMaps(values, [&](Operation *op, ArrayRef<Value> operands) {
     if (own && operands.size() == 1 && !keepsSubnormals(op->getParentOp()))
       if (Value result = own(op, operands[0]))
         return result;
-    return emitScalarOp(e, op, operands, width);
+    return maps.emit(op, operands);
   });
 }
 

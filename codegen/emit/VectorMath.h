@@ -21,7 +21,7 @@ bool isGate(SigmoidOp sigmoid);
 /// Turns the bits of halves into floats.
 Value widenHalves(Emitter &e, Value halves);
 
-/// Expands the `math` operations that `emitMaps` leaves, such as `exp` and
+/// Expands the `math` operations that `emitMaps` leaves, such as `erf` and
 /// `log`, into arithmetic.
 LogicalResult expandMathFunctions(ModuleOp module);
 

@@ -13,6 +13,7 @@
 namespace rnnc {
 using namespace mlir;
 
+class FloatKernel;
 class MicroKernel;
 
 /// The register that holds the floating-point mode. A call sets it to
@@ -72,6 +73,8 @@ struct Target {
   /// Whether a multiply-add can take one lane of a vector as a factor.
   bool multipliesByLane = false;
   std::shared_ptr<const MicroKernel> microKernel;
+  /// Null on a machine without such instructions.
+  const FloatKernel *floatKernel = nullptr;
   std::optional<FloatControl> floatControl;
   /// A core that runs one instruction at a time, from flash, with little RAM.
   /// Schedules then count instructions and ignore the caches.

@@ -1,6 +1,7 @@
 // 64-bit x86.
 
 #include "codegen/target/Architecture.h"
+#include "codegen/target/FloatKernel.h"
 #include "codegen/target/Platform.h"
 #include "codegen/target/X86Kernel.h"
 
@@ -73,6 +74,8 @@ struct X86Architecture : Architecture {
     target.convertsHalves = features.has("f16c");
     target.microKernel = makeX86Kernel(features);
     target.floatControl = kMxcsr;
+    if (wide && features.has("avx512dq"))
+      target.floatKernel = &getAvx512FloatKernel();
     // ELF has sections for large constants. The limit is then LLVM's, which
     // counts the bytes of an array in 32 bits.
     if (llvm::Triple(target.triple).isOSBinFormatELF())

@@ -10,7 +10,8 @@
 
 namespace rnnc {
 
-constexpr std::array kTargets = {"native", "x86-64"};
+/// A vector of two lanes does without the instructions of AVX-512.
+constexpr std::array kTargets = {"native", "native,lanes=2", "x86-64"};
 
 /// Runs a map whose body takes %a and yields %b.
 static HostTensor apply(StringRef body, StringRef target, const HostTensor &x,
@@ -75,7 +76,7 @@ constexpr StringLiteral kGate = R"(%s = rnn.sigmoid %a
 TEST(VectorMath, TanhKeepsItsRelativeAccuracy) {
   for (StringRef target : kTargets)
     EXPECT_LT(measure("%b = math.tanh %a : f32", target, std::tanh, 1e-30),
-              5e-7);
+              4e-7);
 }
 
 TEST(VectorMath, GateIsAccurateAbsolutely) {
@@ -90,6 +91,52 @@ TEST(VectorMath, GateSaturatesExactly) {
     EXPECT_EQ(y.getDouble(0), 0);
     EXPECT_EQ(y.getDouble(1), 1);
   }
+}
+
+TEST(VectorMath, GateAndTanhAreAccurateWithOneDivision) {
+  constexpr StringLiteral kProduct = R"(%s = rnn.sigmoid %a
+    %t = math.tanh %a : f32
+    %b = arith.mulf %s, %t : f32)";
+  auto exact = [](double x) { return logistic(x) * std::tanh(x); };
+  for (StringRef target : kTargets) {
+    EXPECT_LT(measure(kProduct, target, exact, 1), 5e-7);
+    const HostTensor y = apply(kProduct, target, pairOf(-17, 17));
+    EXPECT_EQ(y.getDouble(0), 0);
+    EXPECT_EQ(y.getDouble(1), 1);
+  }
+}
+
+TEST(VectorMath, ShutGateDoesNotHideANan) {
+  constexpr StringLiteral kProduct = R"(%s = rnn.sigmoid %a
+    %root = math.sqrt %a : f32
+    %t = math.tanh %root : f32
+    %b = arith.mulf %t, %s : f32)";
+  auto exact = [](double x) { return logistic(x) * std::tanh(std::sqrt(x)); };
+  for (StringRef target : kTargets)
+    EXPECT_LT(measure(kProduct, target, exact, 1), 6e-7);
+}
+
+TEST(VectorMath, ExpIsAccurateUntilItOverflows) {
+  auto exact = [](double x) {
+    const double y = std::exp(x);
+    return y > std::numeric_limits<float>::max() ? HUGE_VAL : y;
+  };
+  for (StringRef target : kTargets)
+    EXPECT_LT(measure("%b = math.exp %a : f32", target, exact, 1e-30), 5e-7);
+}
+
+TEST(VectorMath, SoftplusKeepsItsRelativeAccuracy) {
+  constexpr StringLiteral kSoftplus = R"(%size = math.absf %a : f32
+    %minus = arith.constant -1.0 : f32
+    %negative = arith.mulf %size, %minus : f32
+    %small = math.exp %negative : f32
+    %tail = math.log1p %small : f32
+    %zero = arith.constant 0.0 : f32
+    %line = arith.maximumf %a, %zero : f32
+    %b = arith.addf %line, %tail : f32)";
+  auto exact = [](double x) { return x > 40 ? x : std::log1p(std::exp(x)); };
+  for (StringRef target : kTargets)
+    EXPECT_LT(measure(kSoftplus, target, exact, 1e-30), 5e-7);
 }
 
 TEST(VectorMath, VisibleSigmoidIsAccurateInItsTail) {

@@ -1,18 +1,18 @@
 #!/usr/bin/env python3
-"""Fit the rational function behind rnnc's tanh and sigmoid, and print its coefficients.
+"""Fit the rational function behind rnnc's tanh, and print its coefficients.
 
-tanh(x) is approximated by x * P(x^2) / Q(x^2) on [-limit, limit]. The fit minimises the largest
-relative error by Lawson's reweighting. The limit is then moved to a point at which float32
-arithmetic gives exactly 1, with and without fused multiply-adds, so that gates saturate exactly.
+tanh(x) is approximated by x * P(x^2) / Q(x^2) on [-8, 8]. The fit minimises the largest relative
+error by Lawson's reweighting. The square has a bound of its own, just below 64, at which float32
+arithmetic gives exactly 1, with and without fused multiply-adds.
 """
 
 import numpy as np
-from numpy.typing import NDArray
+
+from lawson import Floats, multiply_add, show
 
 DEGREE = 4
 RANGE = 8.2
-
-Floats = NDArray[np.float32]
+LIMIT = np.float32(8)
 
 
 def fit() -> tuple[Floats, Floats]:
@@ -33,31 +33,23 @@ def fit() -> tuple[Floats, Floats]:
     return (p * units).astype(np.float32), (q * units).astype(np.float32)
 
 
-def evaluate(p: Floats, q: Floats, x: Floats, fused: bool) -> Floats:
-    square = x * x
-
-    def horner(coefficients: Floats) -> Floats:
-        total = np.full_like(x, coefficients[0])
-        for coefficient in coefficients[1:]:
-            product = total.astype(np.float64) * square if fused else total * square
-            total = (product + coefficient).astype(np.float32)
-        return total
-
-    result: Floats = x * horner(p) / horner(q)
-    return result
+def evaluate(c: Floats, square: Floats, fused: bool) -> Floats:
+    high = multiply_add(multiply_add(square, c[0], c[1], fused), square, c[2], fused)
+    return multiply_add(high, square * square, multiply_add(square, c[3], c[4], fused), fused)
 
 
 def main() -> None:
     p, q = fit()
-    x = np.arange(7, 9, 2.0**-16).astype(np.float32)
-    ones = (evaluate(p, q, x, True) == 1) & (evaluate(p, q, x, False) == 1)
-    limit = x[ones][0]
-    x = np.linspace(1e-6, limit, 4_000_000, dtype=np.float32)
-    print("P", *(f"{c:.9g}" for c in p))
-    print("Q", *(f"{c:.9g}" for c in q))
-    print(f"limit {limit:.9g}")
+    squares = LIMIT**2 - np.arange(32, dtype=np.float32) * np.float32(2**-18)
+    ones = [LIMIT * evaluate(p, squares, f) == evaluate(q, squares, f) for f in (True, False)]
+    bound = squares[ones[0] & ones[1]][:1]
+    show("P", p)
+    show("Q", q)
+    show("largest square", bound)
+    x = np.linspace(1e-6, LIMIT, 4_000_000, dtype=np.float32)
+    square = np.minimum(x * x, bound)
     for fused in (True, False):
-        y = evaluate(p, q, x, fused)
+        y = x * evaluate(p, square, fused) / evaluate(q, square, fused)
         error = np.abs(y / np.tanh(x.astype(np.float64)) - 1).max()
         print(f"fused {fused}: relative error {error:.2g}, largest value {y.max():.9g}")
 
