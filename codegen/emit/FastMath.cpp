@@ -93,13 +93,15 @@ Quotient emitFastTanh(Emitter &e, Real x) {
 Quotient emitGate(Emitter &e, Real x) {
   const Real zero = x.number(0), rounder = x.number(kExponentRounder);
   const Real slope = x.number(-llvm::numbers::log2e);
-  const Value isShut = x < kGateShut;
-  x = zero.when(isShut, atMost(x, kGateOpen));
+  // This holds for a NaN too.
+  const Value isOpen = arith::CmpFOp::create(e, arith::CmpFPredicate::UGE, x,
+                                             x.number(kGateShut));
+  x = atMost(x, kGateOpen).when(isOpen, zero);
   const Real rounded = fuse(e, x, slope, rounder);
   const Real f = fuse(e, x, slope, rounder - rounded);
   const Real even = fuse(e, f, f, x.number(kGateB));
   const Real rise = fuse(e, f, x.number(kGateA), even);
-  const Real fall = zero.when(isShut, fuse(e, f, x.number(-kGateA), even));
+  const Real fall = fuse(e, f, x.number(-kGateA), even).when(isOpen, zero);
   const Real power = e.toFloats(e.toBits(rounded) << kExponentShift);
   return {fall, fuse(e, rise, power, fall)};
 }

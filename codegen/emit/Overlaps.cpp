@@ -23,8 +23,11 @@ EntryPoint::Range EntryPoint::getRange(Buffer *port) {
 Integer EntryPoint::overlaps(const Range &range, size_t count) {
   Value found = never();
   auto test = [&](const Range &other, Value &result) {
-    const Integer below = range.begin.is(Cmp::ult, other.end);
-    result = Integer(e, result) | (below & other.begin.is(Cmp::ult, range.end));
+    // They meet if the other's last byte is less than both their sizes past
+    // this one's first. With fixed sizes, that is a single comparison.
+    const Integer distance = other.end - range.begin - 1;
+    const Integer sizes = (range.end - range.begin) + (other.end - other.begin);
+    result = Integer(e, result) | distance.is(Cmp::ult, sizes - 1);
   };
   auto testRow = [&](const Extent &at, MutableArrayRef<Value> result) {
     Value row = e.advance(writtenTable, e.getSizeType(), e.emit(at));
