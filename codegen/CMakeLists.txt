@@ -78,6 +78,7 @@ rnnc_library(RnncCodegen
   schedule/Tiling.cpp
   schedule/WeightReuse.cpp
   schedule/Windows.cpp
+  schedule/Work.cpp
   schedule/threads/Cuts.cpp
   schedule/threads/Distribute.cpp
   schedule/threads/Wavefront.cpp

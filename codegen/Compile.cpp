@@ -19,6 +19,7 @@
 #include "codegen/llvm/Lowering.h"
 #include "codegen/plan/Footprint.h"
 #include "codegen/plan/Limits.h"
+#include "codegen/schedule/Work.h"
 #include "passes/Passes.h"
 
 #include "mlir/IR/Verifier.h"
@@ -270,7 +271,7 @@ static FailureOr<LLVMCode> translate(VectorCode &vectors, Variant &lowest,
 
 /// Fills in what the header and the manifest say of the plans.
 static void describePlans(Variants &variants, CompiledModel &model) {
-  const Plan &plan = variants[0].plans[0];
+  Plan &plan = variants[0].plans[0];
   model.interface = plan.interface;
   model.usesSeed = plan.usesSeed;
   model.workspaceShares = getShares(getFullestWorkspace(plan), plan);
@@ -278,9 +279,10 @@ static void describePlans(Variants &variants, CompiledModel &model) {
     llvm::append_range(model.gpuScans, plan.gpuScans);
     model.hostInputs = plan.getBoundInputs();
   }
-  for (const auto &[origin, multiplyAdds] : plan.timedLayers)
-    model.layers.push_back(
-        {getNodeName(cast<LocationAttr>(origin)), multiplyAdds});
+  for (auto [layer, work] : llvm::zip_equal(plan.timedLayers, countWork(plan)))
+    model.layers.push_back({getNodeName(cast<LocationAttr>(layer.first)),
+                            layer.second,
+                            std::make_shared<LayerWork>(std::move(work))});
   for (RequireOp require : plan.requirements)
     model.requirements.push_back(
         llvm::formatv("{0} {1} {2}: {3}", require.getLhs().str(),

@@ -11,6 +11,7 @@
 
 namespace rnnc {
 
+struct LayerWork;
 struct StoredWeights;
 struct WeightsBlob;
 
@@ -113,7 +114,9 @@ struct CompiledModel {
 
   struct Layer {
     std::string name;
+    /// As the model has them, and what the finished plan makes of them.
     Extent multiplyAdds;
+    std::shared_ptr<const LayerWork> work;
   };
   /// With `CompileOptions::profile`, a call adds each layer's clock ticks to an
   /// array of `uint64_t` at the last reserved field of its context.

@@ -141,6 +141,43 @@ def test_bench_shares_the_time_out_among_the_layers(tagger):
     assert "layers" not in rnnc("bench", tagger, "--seconds", 0, "--json", "--no-layers").stdout
 
 
+def bench_layers(model, *flags):
+    report = json.loads(rnnc("bench", model, "--seconds", 0, "--json", *flags).stdout)
+    return {layer["name"].split()[0]: layer for layer in report["layers"]}, report["peak_gflops"]
+
+
+@pytest.mark.parametrize("time", [5, 70])
+def test_bench_counts_the_work_of_every_step(tagger, time):
+    layers, gflops = bench_layers(tagger, "--at", f"time={time}")
+    gru = layers["GRU"]
+    assert gru["functions"] == time * 2 * 27
+    assert gru["bytes"] >= time * 4 * 27 * 9
+    operations = gru["arithmetic_nanoseconds"] * gflops / 2
+    # Each unit also multiplies by three gates.
+    assert operations == pytest.approx(gru["multiply_adds"] + time * 2 * 9 * (3 * 10 + 3))
+    assert layers["Gather"]["bound"] == "memory"
+
+
+@pytest.mark.parametrize(("kind", "size"), [("f32", 4), ("f16", 2), ("int8", 1)])
+def test_bench_finds_one_row_bound_by_the_stored_weights(kind, size, tmp_path):
+    text = "m (float[1, 1024] x) => (float[1, 4096] y) { y = MatMul(x, W) }"
+    model = from_text(tmp_path / "m.onnx", text, W=noise(1024, 4096))
+    layer = bench_layers(model, "--weights", kind)[0]["MatMul"]
+    assert layer["bytes"] == pytest.approx(size * 1024 * 4096, rel=0.03)
+    assert layer["limit_nanoseconds"] == max(
+        layer["arithmetic_nanoseconds"], layer["memory_nanoseconds"]
+    )
+    assert layer["bound"] == "memory" or kind == "int8"
+
+
+def test_bench_finds_many_rows_bound_by_arithmetic(tmp_path):
+    text = "m (float[256, 256] x) => (float[256, 256] y) { y = MatMul(x, W) }"
+    model = from_text(tmp_path / "m.onnx", text, W=noise(256, 256))
+    layers, gflops = bench_layers(model)
+    assert layers["MatMul"]["limit_nanoseconds"] == pytest.approx(2 * 256**3 / gflops)
+    assert "arithmetic  MatMul" in rnnc("bench", model, "--seconds", 0).stdout
+
+
 def test_bench_reports_a_time_and_its_extents(tagger):
     report = json.loads(rnnc("bench", tagger, "--at", "time=7", "--seconds", 0, "--json").stdout)
     assert 0 < report["best_nanoseconds"] <= report["nanoseconds"]

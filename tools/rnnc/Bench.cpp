@@ -15,8 +15,8 @@ constexpr StringLiteral kBenchHelp = R"(
 Usage: rnnc bench MODEL [FLAG...]
 
 Times calls of the code that 'rnnc compile' makes with the same flags, with
-warm caches, and shows each layer's time beside its arithmetic limit. Inputs are
-random unless --input gives them.
+warm caches, and shows each layer's time beside the limit that arithmetic or
+memory sets. Inputs are random unless --input gives them.
 For a Cortex-M, counts the instructions of one call in QEMU instead.
 
 Examples:

@@ -14,6 +14,7 @@ rnnc_library(RnncTool
   Executable.cpp
   InputUnits.cpp
   Inspect.cpp
+  LayerBound.cpp
   LayerTimes.cpp
   Loader.cpp
   LoaderWeights.cpp

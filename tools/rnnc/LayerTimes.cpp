@@ -1,7 +1,6 @@
 #include "tools/rnnc/LayerTimes.h"
 
 #include "codegen/package/Text.h"
-#include "tools/rnnc/PeakRate.h"
 #include "tools/rnnc/Progress.h"
 
 namespace rnnc {
@@ -63,77 +62,94 @@ Expected<LayerTimes> LayerTimes::measure(const Executable &profiled,
   Expected<Timing> timing = timeCalls(call, seconds, "timing the layers");
   if (!timing)
     return timing.takeError();
-  LayerTimes result{{}, timing->median};
-  if (Error error = measurePeakRate(model.target).moveInto(result.peakRate))
-    return error;
+  Expected<PeakRates> rates = PeakRates::compile(model.target);
+  if (!rates)
+    return rates.takeError();
+  LayerTimes result{{}, timing->median, rates->getArithmetic()};
 
   const SmallVector<int64_t> extents =
       cantFail(findExtents(model.interface, arguments));
+  auto evaluate = [&](Extent value) {
+    for (auto [dim, extent] : llvm::zip(model.interface.dims, extents))
+      value = value.substitute(dim.cName, extent);
+    return std::max<int64_t>(value.staticOr(0), 0);
+  };
   const double total = llvm::sum_of(timing->ticks);
   llvm::StringMap<size_t> places;
   for (auto [layer, count] : llvm::zip_equal(model.layers, timing->ticks)) {
     if (count == 0)
       continue;
-    Extent work = layer.multiplyAdds;
-    for (auto [dim, extent] : llvm::zip(model.interface.dims, extents))
-      work = work.substitute(dim.cName, extent);
     const auto [place, isNew] = places.try_emplace(layer.name, places.size());
     if (isNew)
       result.layers.push_back(
           {layer.name.empty() ? "copies and shapes" : layer.name});
-    result.layers[place->second].share += count / total;
-    result.layers[place->second].multiplyAdds += work.staticOr(0);
+    Layer &own = result.layers[place->second];
+    own.share += count / total;
+    own.multiplyAdds += evaluate(layer.multiplyAdds);
+    own.bound.add(*layer.work, evaluate, *rates);
   }
   return result;
 }
 
 void LayerTimes::print(raw_ostream &os) const {
-  constexpr const char *kRow = "{0,6} {1,10} {2,10}  {3}\n";
-  auto printRow = [&](const Layer &layer) {
-    std::string name = layer.name;
-    // Exporters put what tells nodes apart at the end of their names.
-    if (name.size() > kLongestLayerName)
-      name.replace(kLongestLayerName / 4, name.size() - kLongestLayerName + 3,
-                   "...");
-    os << llvm::formatv(
-        kRow, llvm::formatv("{0:P0}", layer.share),
-        formatTime(layer.share * nanoseconds),
-        layer.multiplyAdds ? formatTime(layer.multiplyAdds / peakRate) : "",
-        toPrintable(name));
+  constexpr const char *kRow = "{0,6} {1,10} {2,10}  {3,-10}  {4}\n";
+  struct Row {
+    std::string name;
+    double share = 0, limit = 0;
+    StringRef bound = {};
   };
-  os << '\n' << llvm::formatv(kRow, "share", "time", "limit", "layer");
+  auto printRow = [&](Row row) {
+    // Exporters put what tells nodes apart at the end of their names.
+    if (row.name.size() > kLongestLayerName)
+      row.name.replace(kLongestLayerName / 4,
+                       row.name.size() - kLongestLayerName + 3, "...");
+    os << llvm::formatv(kRow, llvm::formatv("{0:P0}", row.share),
+                        formatTime(row.share * nanoseconds),
+                        row.limit > 0 ? formatTime(row.limit) : "", row.bound,
+                        toPrintable(row.name));
+  };
+  os << '\n' << llvm::formatv(kRow, "share", "time", "limit", "bound", "layer");
   const size_t few = llvm::count_if(layers, [](const Layer &layer) {
     return layer.share < kLeastListedShare;
   });
-  Layer rest{std::to_string(few) + " layers under 1% each"}, all{"in all", 1};
+  Row rest{std::to_string(few) + " layers under 1% each"}, all{"in all", 1};
   for (const Layer &layer : layers) {
-    all.multiplyAdds += layer.multiplyAdds;
+    const double limit = layer.bound.getLimit();
+    all.limit += limit;
     if (layer.share >= kLeastListedShare || few == 1) {
-      printRow(layer);
+      printRow({layer.name, layer.share, limit, layer.bound.getName()});
       continue;
     }
     rest.share += layer.share;
-    rest.multiplyAdds += layer.multiplyAdds;
+    rest.limit += limit;
   }
   if (few > 1)
     printRow(rest);
   if (layers.size() > 1)
     printRow(all);
   os << llvm::formatv(
-      "Times are for one thread. The limit is the multiply-adds "
-      "alone, at the\n{0:f0} GFLOP/s that this core reaches in "
-      "float32.\n",
+      "Times are for one thread. A layer's limit is the time of its arithmetic "
+      "alone or\nof its memory traffic alone, whichever is longer. This core "
+      "reaches {0:f0} GFLOP/s\nin float32.\n",
       2 * peakRate);
 }
 
 void LayerTimes::addTo(llvm::json::Object &fields) const {
   llvm::json::Array list;
-  for (const Layer &layer : layers)
+  for (const Layer &layer : layers) {
+    const LayerBound &bound = layer.bound;
     list.push_back(llvm::json::Object{
         {"name", toJsonText(layer.name)},
         {"nanoseconds", layer.share * nanoseconds},
         {"multiply_adds", layer.multiplyAdds},
-        {"limit_nanoseconds", layer.multiplyAdds / peakRate}});
+        {"functions", std::llround(bound.functions)},
+        {"bytes", std::llround(bound.bytes)},
+        {"arithmetic_nanoseconds", bound.arithmetic},
+        {"memory_nanoseconds", bound.memory},
+        {"limit_nanoseconds", bound.getLimit()},
+        {"bound", bound.getName().empty() ? llvm::json::Value(nullptr)
+                                          : bound.getName()}});
+  }
   fields["layers"] = std::move(list);
   fields["peak_gflops"] = 2 * peakRate;
 }

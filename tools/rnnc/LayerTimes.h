@@ -4,6 +4,7 @@
 #define RNNC_TOOLS_RNNC_LAYERTIMES_H
 
 #include "tools/rnnc/Executable.h"
+#include "tools/rnnc/LayerBound.h"
 
 #include "llvm/Support/JSON.h"
 
@@ -35,6 +36,7 @@ struct LayerTimes {
     /// Its part of the call's time.
     double share = 0;
     int64_t multiplyAdds = 0;
+    LayerBound bound = {};
   };
   /// Those that ran, in order.
   std::vector<Layer> layers;
