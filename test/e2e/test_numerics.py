@@ -130,6 +130,24 @@ def test_products_take_subnormal_numbers_for_zero(target, side, tmp_path):
 
 
 @pytest.mark.parametrize("target", TARGETS)
+def test_functions_keep_their_tails_and_a_nan(target, tmp_path):
+    text = """m (float[n] x) => (float[n] exp, float[n] softplus, float[n] gated) {
+      exp = Exp(x)  softplus = Softplus(x)
+      gate = Sigmoid(x)  tanh = Tanh(x)  gated = Mul(gate, tanh)
+    }"""
+    sizes = floats(0, 1e-20, 0.3, 2.5, 17, 86.5, 88.7, 88.8, 200, 1e9, 3e38, np.inf, np.nan)
+    x = np.concatenate([sizes, -sizes])
+    found = run_on(target, from_text(tmp_path / "model.onnx", text), tmp_path, {"x": x})
+
+    x = x.astype(float)
+    with np.errstate(over="ignore", invalid="ignore"):
+        exact = {"exp": np.exp(x).astype("f"), "softplus": np.logaddexp(0, x)}
+        gated = np.tanh(x) / (1 + np.exp(-x))
+    np.testing.assert_allclose(found.pop("gated"), gated, rtol=0, atol=5e-7)
+    assert_all_close(found, exact, rtol=5e-7, atol=np.finfo("f").tiny)
+
+
+@pytest.mark.parametrize("target", TARGETS)
 def test_round_numbers_are_reached_exactly(target, tmp_path):
     text = """m (float[60] k, int64[60] n) => (int64[60] twos, int64[60] tens, int64[60] roots,
         float[60] parity, float[60] bits, float[60] back, int32[60] waves,
