@@ -12,10 +12,10 @@ def minimax(basis: Doubles, want: Doubles, scale: Doubles) -> Doubles:
     weights = np.ones_like(want)
     for _ in range(400):
         rows = np.sqrt(weights) * scale
-        solution: Doubles = np.linalg.lstsq(basis * rows[:, None], want * rows, rcond=None)[0]
+        solution = np.linalg.lstsq(basis * rows[:, None], want * rows, rcond=None)[0]
         weights *= np.abs(basis @ solution - want) * scale
         weights /= weights.sum()
-    return solution
+    return solution.astype(np.float64)
 
 
 def multiply_add(a: Floats, b: Floats, c: Floats, fused: bool) -> Floats:
