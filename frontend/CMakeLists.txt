@@ -44,12 +44,15 @@ rnnc_library(RnncFrontend
   onnx/ops/EinsumOps.cpp
   onnx/ops/Elementwise.cpp
   onnx/ops/IndexingOps.cpp
+  onnx/ops/IntegerProductOps.cpp
   onnx/ops/LogicOps.cpp
   onnx/ops/MathOps.cpp
   onnx/ops/NormalizationOps.cpp
   onnx/ops/PaddingOps.cpp
   onnx/ops/PoolingOps.cpp
   onnx/ops/ProductOps.cpp
+  onnx/ops/QLinearOps.cpp
+  onnx/ops/Quantization.cpp
   onnx/ops/QuantizationOps.cpp
   onnx/ops/RandomOps.cpp
   onnx/ops/RecurrentOps.cpp

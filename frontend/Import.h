@@ -84,6 +84,9 @@ struct ImportOptions {
   std::vector<std::string> givenInputs;
   /// See `CompileOptions::asFirstRelease`.
   bool asFirstRelease = false;
+  /// Turns quantised arrays into floats at once, for a target that has no
+  /// products of bytes. An import with external weights always does.
+  bool widensBytes = false;
 
   /// An input that has an initializer is a constant unless this holds.
   bool namesInput(StringRef name) const;

@@ -10,6 +10,7 @@ rnnc_library(RnncPasses
   ExpandLayers.cpp
   FoldZeroState.cpp
   FuseCell.cpp
+  FuseDequantize.cpp
   HoistInputProduct.cpp
   MarkSubnormals.cpp
   MergeEqual.cpp
@@ -18,6 +19,7 @@ rnnc_library(RnncPasses
   NarrowDoubles.cpp
   NarrowTables.cpp
   Pipelines.cpp
+  QuantizedProducts.cpp
   RerollChains.cpp
   Rewriting.cpp
   Rounding.cpp

@@ -52,7 +52,8 @@ static LogicalResult chainSums(MapOp map, PatternRewriter &rewriter) {
               : addends.empty()   ? Value()
                                   : addends[0];
   for (ContractOp link : links)
-    sum = b.contract(link.getLhs(), link.getRhs(), link.getDepth().size(), sum);
+    sum = b.contract(link.getLhs(), link.getRhs(), link.getDepth().size(), sum,
+                     link.getScale(), link.getRoundsOperand());
   rewriter.replaceOp(map, sum);
   for (ContractOp link : llvm::reverse(links))
     rewriter.eraseOp(link);

@@ -21,8 +21,9 @@ static bool isFinite(Value array) {
 
 ///   contract(0, weights) + init   =>   init
 static LogicalResult dropZeroProduct(ContractOp op, PatternRewriter &rewriter) {
-  if (!(isZero(op.getLhs()) && isFinite(op.getRhs())) &&
-      !(isZero(op.getRhs()) && isFinite(op.getLhs())))
+  if ((!(isZero(op.getLhs()) && isFinite(op.getRhs())) &&
+       !(isZero(op.getRhs()) && isFinite(op.getLhs()))) ||
+      (op.getScale() && !isFinite(op.getScale())))
     return rewriter.notifyMatchFailure(op, "the product may not be zero");
   ArrayBuilder b(op.getLoc(), rewriter);
   rewriter.replaceOp(op, op.getInit() ? op.getInit() : b.zeros(op.getType()));

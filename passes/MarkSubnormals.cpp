@@ -169,7 +169,8 @@ bool SubnormalMarker::isComputedSafely(Operation *op, unsigned depth) {
              })
              .Case<arith::MaximumFOp, arith::MinimumFOp, arith::SelectOp,
                    arith::NegFOp, arith::ExtFOp, math::AbsFOp, math::SqrtOp,
-                   math::TanhOp>([&](Operation *) { return areSafe(); })
+                   math::TanhOp, DequantizeOp>(
+                 [&](Operation *) { return areSafe(); })
              .Case([&](ReduceOp reduce) {
                return reduce.getCombiner() != Combiner::Mul && areSafe();
              })
@@ -241,7 +242,8 @@ void SubnormalMarker::mark(Operation *op) {
 
 void SubnormalMarker::run(func::FuncOp model) {
   model.walk([&](Operation *op) {
-    if (!isSafe(getMagnified(op)))
+    if (!op->getParentOp()->hasAttr(kIgnoresSubnormalsMark) &&
+        !isSafe(getMagnified(op)))
       mark(op);
   });
   // A state comes from the call before.

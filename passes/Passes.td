@@ -77,6 +77,17 @@ def ExpandLayers : Rnn_Pass<"expand-layers"> {
   }];
 }
 
+def FuseDequantize : Rnn_Pass<"fuse-dequantize"> {
+  let summary = "Let products and embeddings read quantised arrays as bytes";
+  let description = [{
+    Looks for `rnn.dequantize` behind each factor, through views, reshapes,
+    padding and joined weights. Two quantised factors become a product of bytes,
+    and floats times quantised weights a product with a scale. Zero points
+    become corrections of the sum. Every other `rnn.dequantize` becomes plain
+    arithmetic, so later passes meet none.
+  }];
+}
+
 def DropUnreadOutputs : Rnn_Pass<"drop-unread-outputs"> {
   let summary = "Remove the outputs, states and slices of scans that nothing reads";
   let description = [{

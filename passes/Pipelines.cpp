@@ -29,6 +29,8 @@ void buildScanPipeline(OpPassManager &passes, std::optional<int64_t> unroll,
   passes.addPass(createSinkInputProduct());
 
   passes.addPass(createExpandLayers());
+  // Only now are the layers' products there to take quantised weights.
+  passes.addPass(createFuseDequantize());
   // Equal views must have merged before a pass counts the readers of a value.
   passes.addPass(std::make_unique<MergeEqualOperations>());
   passes.addPass(createDropUnreadOutputs());

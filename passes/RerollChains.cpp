@@ -1,10 +1,15 @@
 #include "passes/MergeEqual.h"
 #include "passes/Passes.h"
 #include "passes/Rewriting.h"
+#include "passes/reroll/Cell.h"
 #include "passes/reroll/Search.h"
 
 #include "ir/dialect/Constant.h"
 #include "ir/dialect/External.h"
+#include "ir/dialect/Quantized.h"
+#include "ir/dialect/Traversal.h"
+
+#include "mlir/IR/IRMapping.h"
 
 namespace rnnc {
 
@@ -38,6 +43,32 @@ static void shareResources(func::FuncOp model) {
   });
 }
 
+/// Gives each reader of a dequantised array its own copy. Then no copy belongs
+/// to two steps, and what a step hands to the next are the integers. Returns
+/// whether there were any.
+static bool unshareDequantized(func::FuncOp model) {
+  bool found = false;
+  model.walk([&](Operation *reader) {
+    if (!reroll::isRepeatable(reader))
+      return;
+    OpBuilder b(reader);
+    for (OpOperand &operand : reader->getOpOperands()) {
+      Operation *source = reroll::Read(operand.get()).source.getDefiningOp();
+      if (!isDequantize(source) || source->getBlock() != reader->getBlock())
+        continue;
+      IRMapping copies;
+      Operation *copy = b.clone(*source, copies);
+      if (auto view = operand.get().getDefiningOp<ViewOp>())
+        copy = b.clone(*view, copies);
+      operand.set(copy->getResult(0));
+      found = true;
+    }
+  });
+  if (found)
+    eraseDeadOperations(model);
+  return found;
+}
+
 namespace {
 struct RerollChains : impl::RerollChainsBase<RerollChains> {
 protected:
@@ -50,13 +81,17 @@ protected:
       if (sweep == kMostSweeps)
         return;
 
+      const bool hasCopies = unshareDequantized(model);
       unsigned scans = 0;
       model.walk<WalkOrder::PreOrder>([&](Block *block) {
         if (!isa<MapOp, StageOp>(block->getParentOp()))
           scans += reroll::rollChains(*block);
       });
-      if (scans == 0)
-        return;
+      if (scans > 0)
+        continue;
+      if (hasCopies)
+        mergeEqualOperations(model);
+      return;
     }
   }
 };

@@ -54,7 +54,9 @@ static Value rebuildUnmarked(ArrayBuilder &b, Operation *op,
                              ValueRange operands) {
   if (auto contract = dyn_cast<ContractOp>(op))
     return b.contract(operands[0], operands[1], contract.getDepth().size(),
-                      operands.size() > 2 ? operands[2] : Value());
+                      contract.getInit() ? operands[2] : Value(),
+                      contract.getScale() ? operands.back() : Value(),
+                      contract.getRoundsOperand());
   if (auto reduce = dyn_cast<ReduceOp>(op))
     return b.reduce(reduce.getCombiner(), operands[0],
                     reduce.getDepth().size());

@@ -3,6 +3,7 @@
 #include "passes/Slicing.h"
 
 #include "ir/dialect/Constant.h"
+#include "ir/dialect/Quantized.h"
 
 namespace rnnc {
 
@@ -25,7 +26,8 @@ static ContractOp matchProduct(Value value) {
   }
   auto product = value.getDefiningOp<ContractOp>();
   return product && product.getDepth().size() == 1 &&
-                 isConstant(product.getRhs())
+                 (isConstant(product.getRhs()) ||
+                  isQuantizedConstant(product.getRhs()))
              ? product
              : ContractOp();
 }

@@ -63,9 +63,12 @@ Kernel Planner::planStage(StageOp stage) {
       const Chain chain(result);
       Kernel::Sum sum{
           define(result), Combiner::Add, refs.lookup(chain.init), {}};
-      for (ContractOp link : chain.links)
+      for (ContractOp link : chain.links) {
         sum.terms.push_back({Shape(link.getDepth()), refs.at(link.getLhs()),
                              refs.at(link.getRhs()), link.getHoisted()});
+        sum.terms.back().rhsScale = refs.lookup(link.getScale());
+        sum.terms.back().roundsOperand = link.getRoundsOperand();
+      }
       kernel.sums.push_back(std::move(sum));
     }
   }

@@ -193,6 +193,7 @@ ImportResult importModel(SourceModel model, const ImportOptions &options,
     emitError(loc, llvm::toString(file.takeError()));
     return {};
   }
+  file->widensBytes = options.widensBytes;
   exposeNamedInputs(*file, options);
   if (failed(checkOperators(*file, loc)) ||
       failed(checkLostConstants(file->proto->graph(), options, loc)) ||

@@ -15,10 +15,9 @@ constexpr int64_t kNewestOpset = 29;
 Node::Node(Importer &importer, Scope &scope, const onnx::NodeProto &proto,
            SmallVector<Edge> inputs)
     : importer(importer), scope(scope), proto(proto), builder(importer.builder),
-      loc(builder.getLoc()), inputs(std::move(inputs)),
-      outputs(proto.output_size()) {}
-
-StringRef Node::getOpType() const { return proto.op_type(); }
+      loc(builder.getLoc()), opType(proto.op_type()), inputs(std::move(inputs)),
+      outputs(proto.output_size()),
+      inputNames(proto.input().begin(), proto.input().end()) {}
 
 int64_t Node::getOpset() const { return scope.opset; }
 
@@ -48,9 +47,17 @@ SmallVector<Value> Node::getInputValues() const {
   return values;
 }
 
+void Node::passOnAs(StringRef type, ArrayRef<unsigned> positions) {
+  opType = type;
+  inputNames = llvm::map_to_vector(positions, [&](unsigned index) {
+    return index < inputs.size() ? inputNames[index] : StringRef();
+  });
+  inputs = llvm::map_to_vector(positions,
+                               [&](unsigned index) { return edge(index); });
+}
+
 std::string Node::inputName(unsigned index) const {
-  return quote(index < inputs.size() ? proto.input(static_cast<int>(index))
-                                     : "");
+  return quote(index < inputs.size() ? inputNames[index] : "");
 }
 
 bool Node::hasOutput(unsigned index) const {

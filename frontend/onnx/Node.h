@@ -66,7 +66,7 @@ public:
   Importer &getImporter() const { return importer; }
   Scope &getScope() const { return scope; }
   Location getLoc() const { return loc; }
-  StringRef getOpType() const;
+  StringRef getOpType() const { return opType; }
   /// The version of ONNX's own operators that the node is written in.
   int64_t getOpset() const;
 
@@ -82,12 +82,19 @@ public:
   SmallVector<Value> getInputValues() const;
   /// Replaces an input, as when the node is passed on to another importer.
   void setInput(unsigned index, Tensor tensor) { inputs[index] = tensor; }
+  /// Prepares the node for the importer of `type`, whose inputs are the node's
+  /// at these positions. A position beyond the last leaves an input out.
+  void passOnAs(StringRef type, ArrayRef<unsigned> positions);
   /// The input's name in the model, in quotes.
   std::string inputName(unsigned index) const;
 
   unsigned getNumOutputs() const { return outputs.size(); }
   /// Whether the node names this output.
   bool hasOutput(unsigned index) const;
+  /// Null unless it has been set.
+  Tensor output(unsigned index) const {
+    return index < outputs.size() ? outputs[index].tensor : Tensor();
+  }
   /// Does nothing if the node has no such output. Floats are converted to the
   /// type in which the model computes on the tensor's `dtype`.
   void setOutput(unsigned index, Edge value);
@@ -251,7 +258,9 @@ private:
   const onnx::NodeProto &proto;
   ArrayBuilder &builder;
   Location loc;
+  StringRef opType;
   SmallVector<Edge> inputs, outputs;
+  SmallVector<StringRef> inputNames;
   llvm::StringSet<> read;
   /// The extents of results along which an operand may be broadcast at run
   /// time.

@@ -266,10 +266,12 @@ Value ArrayBuilder::convertFloats(Value array, Type to) {
   });
 }
 
-Value ArrayBuilder::contract(Value lhs, Value rhs, unsigned depth, Value init) {
-  return finish(ContractOp::create(
-      *this, typeOf(lhs).withShape(shapeOf(lhs).drop_back(depth)), lhs, rhs,
-      init));
+Value ArrayBuilder::contract(Value lhs, Value rhs, unsigned depth, Value init,
+                             Value scale, bool roundsOperand) {
+  const auto type = ArrayType::get(shapeOf(lhs).drop_back(depth),
+                                   getSumType(elementTypeOf(lhs)));
+  return finish(ContractOp::create(*this, type, lhs, rhs, init, scale,
+                                   /*hoisted=*/false, roundsOperand));
 }
 
 Value ArrayBuilder::linear(Value x, Value weights, Value init) {

@@ -70,8 +70,10 @@ public:
   }
   /// Widens or rounds floats.
   Value convertFloats(Value array, Type to);
-  /// Sums products over the last `depth` axes.
-  Value contract(Value lhs, Value rhs, unsigned depth, Value init = {});
+  /// Sums products over the last `depth` axes. The last two arguments are for
+  /// floats times bytes.
+  Value contract(Value lhs, Value rhs, unsigned depth, Value init = {},
+                 Value scale = {}, bool roundsOperand = false);
   /// `x[..., K]` times the transpose of `weights[U, K]`, plus `init[..., U]`.
   Value linear(Value x, Value weights, Value init = {});
   /// Combines the last `depth` axes.

@@ -40,9 +40,35 @@ def Rnn_SigmoidOp : Rnn_Op<"sigmoid", [Pure, SameOperandsAndResultType]> {
   let hasVerifier = 0;
 }
 
+def Rnn_DequantizeOp : Rnn_Op<"dequantize", [
+    Pure, AllTypesMatch<["value", "zero"]>]> {
+  let summary = "the number that a quantised integer stands for";
+  let description = [{
+    `(value - zero) * scale` of signed integers, as an `f32`. Without a scale it
+    is their difference as an `i32`. It is the whole body of a map, which the
+    folder leaves alone, so that quantised weights stay integers until
+    `fuse-dequantize` hands them to the products that read them.
+
+    `rounds_operand` marks the weights of a dynamically quantised layer. A
+    product with them may round its other factor to integers too.
+
+    ```mlir
+    %weight = rnn.dequantize %byte, %zero times %scale : i8 -> f32
+    ```
+  }];
+  let arguments = (ins AnyTypeOf<[I8, I16]>:$value, AnyTypeOf<[I8, I16]>:$zero,
+                       Optional<F32>:$scale, UnitAttr:$rounds_operand);
+  let results = (outs AnyTypeOf<[F32, I32]>:$result);
+  let assemblyFormat = [{
+    (`rounds_operand` $rounds_operand^)? $value `,` $zero (`times` $scale^)?
+    attr-dict `:` type($value) `->` type($result)
+  }];
+}
+
 def Rnn_ContractOp : Rnn_ArrayOp<"contract", [
-    Pure, AllTypesMatch<["lhs", "rhs"]>,
-    OptionalTypesMatchWith<"init is like the result", "result", "init", "$_self">
+    Pure, AttrSizedOperandSegments,
+    OptionalTypesMatchWith<"init is like the result", "result", "init", "$_self">,
+    OptionalTypesMatchWith<"scale is like the result", "result", "scale", "$_self">
   ]> {
   let summary = "a sum of products over the trailing axes";
   let description = [{
@@ -57,12 +83,26 @@ def Rnn_ContractOp : Rnn_ArrayOp<"contract", [
     %g = rnn.contract %x, %w plus %bias
         : !rnn.array<f32[3, 20, 10]> -> !rnn.array<f32[3, 20]>
     ```
+
+    Both factors and the result have one element type, with two exceptions.
+    Products of `i8` add up in `i32`. With a `scale`, `lhs` holds `f32` and
+    `rhs` constant `i8`, and their sum is multiplied by `scale[p...]` before
+    `init` is added. `rounds_operand` then allows each row of `lhs` to be
+    rounded to integers, by its largest magnitude.
+
+    ```mlir
+    %g = rnn.contract rounds_operand %x, %bytes times %scales plus %bias
+        : !rnn.array<f32[3, 20, 10]> -> !rnn.array<f32[3, 20]>
+    ```
   }];
   let arguments = (ins Rnn_Array:$lhs, Rnn_Array:$rhs,
-                       Optional<Rnn_Array>:$init, UnitAttr:$hoisted);
+                       Optional<Rnn_Array>:$init, Optional<Rnn_Array>:$scale,
+                       UnitAttr:$hoisted, UnitAttr:$rounds_operand);
   let assemblyFormat = [{
-    (`hoisted` $hoisted^)? $lhs `,` $rhs (`plus` $init^)? attr-dict
-    `:` qualified(type($lhs)) `->` qualified(type($result))
+    (`hoisted` $hoisted^)? (`rounds_operand` $rounds_operand^)? $lhs `,` $rhs
+    (`times` $scale^)? (`plus` $init^)? attr-dict `:` qualified(type($lhs))
+    `` custom<RightFactor>(ref($scale), ref(type($lhs)), type($rhs))
+    `->` qualified(type($result))
   }];
   let extraClassDeclaration = [{
     /// The extents of the axes that are summed over.

@@ -48,6 +48,11 @@ ArrayType getStackedType(Type array, const Extent &count) {
   return type.withShape(shape);
 }
 
+Type getSumType(Type element) {
+  return element.isInteger(8) ? IntegerType::get(element.getContext(), 32)
+                              : element;
+}
+
 void ConstantOp::build(OpBuilder &builder, OperationState &state,
                        ElementsAttr value) {
   build(builder, state,

@@ -46,6 +46,9 @@ ArrayType getSliceType(Type array);
 /// The type of `count` such arrays along a new first axis.
 ArrayType getStackedType(Type array, const Extent &count);
 
+/// The type in which a contraction adds up products of `element`.
+Type getSumType(Type element);
+
 /// Whether the operation, which may be null, is one that stages are made of.
 inline bool isComputation(Operation *op) {
   return isa_and_nonnull<MapOp, ContractOp, ReduceOp>(op);

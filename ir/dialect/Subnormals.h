@@ -22,6 +22,10 @@ inline void keepSubnormals(mlir::Operation *op) {
                          mlir::UnitAttr::get(op->getContext()));
 }
 
+/// An importer's promise that a map's divisions and comparisons give the same
+/// whether or not subnormal numbers are flushed.
+constexpr llvm::StringLiteral kIgnoresSubnormalsMark = "rnn.ignores_subnormals";
+
 } // namespace rnnc
 
 #endif // RNNC_IR_DIALECT_SUBNORMALS_H

@@ -120,6 +120,16 @@ void printConstantValue(AsmPrinter &printer, Operation *, ElementsAttr value,
   printer << value;
 }
 
+ParseResult
+parseRightFactor(AsmParser &parser,
+                 const std::optional<OpAsmParser::UnresolvedOperand> &scale,
+                 Type lhs, Type &rhs) {
+  rhs = scale ? ArrayType::get(cast<ArrayType>(lhs).getShape(),
+                               parser.getBuilder().getI8Type())
+              : lhs;
+  return success();
+}
+
 /// Parses `keyword(%argument = %operand : type, ...)`, if it is there.
 static ParseResult
 parseBindings(OpAsmParser &parser, StringRef keyword, bool slices,

@@ -17,6 +17,12 @@ ParseResult parseConstantValue(AsmParser &parser, ElementsAttr &value,
                                Type &type);
 void printConstantValue(AsmPrinter &printer, Operation *op, ElementsAttr value,
                         Type type);
+/// The type of a contraction's `rhs` follows from the rest, and is not written.
+ParseResult
+parseRightFactor(AsmParser &parser,
+                 const std::optional<OpAsmParser::UnresolvedOperand> &scale,
+                 Type lhs, Type &rhs);
+inline void printRightFactor(AsmPrinter &, Operation *, Value, Type, Type) {}
 
 } // namespace rnnc
 

@@ -178,12 +178,23 @@ LogicalResult MapOp::verifyRegions() {
       return failure();
   }
   for (Operation &op : getBody()->without_terminator())
-    if (!(isa<SigmoidOp>(op) ||
+    if (!(isa<SigmoidOp, DequantizeOp>(op) ||
           isa_and_nonnull<arith::ArithDialect, math::MathDialect>(
               op.getDialect())) ||
         op.getNumResults() != 1 || !op.getResult(0).getType().isIntOrFloat())
       return op.emitOpError("is not a scalar operation that a map may hold");
   return expectYield(*this, getRegion(), getType().getElementType());
+}
+
+LogicalResult DequantizeOp::verify() {
+  if (getType().isF32() != static_cast<bool>(getScale()))
+    return emitOpError("gives an f32 with a scale, and an i32 without");
+  auto map = dyn_cast<MapOp>((*this)->getParentOp());
+  if (!map || map.getBody()->getOperations().size() != 2 ||
+      getResult().use_empty() ||
+      !llvm::equal(getOperands(), map.getBody()->getArguments()))
+    return emitOpError("must be the whole body of a map");
+  return success();
 }
 
 static LogicalResult verifyReduction(Operation *op, ArrayType source,
@@ -199,7 +210,18 @@ static LogicalResult verifyReduction(Operation *op, ArrayType source,
 LogicalResult ContractOp::verify() {
   if (getHoisted() && !(*this)->getParentOfType<ScanOp>())
     return emitOpError("can be hoisted only inside a scan");
-  return verifyReduction(*this, getLhs().getType(), getType());
+  if (getScale() ? !elementTypeOf(getLhs()).isF32() : getRoundsOperand())
+    return emitOpError("can round only with a scale, and scale only f32");
+  const ArrayType lhs = getLhs().getType();
+  const ArrayType rhs =
+      getScale()
+          ? ArrayType::get(lhs.getShape(), IntegerType::get(getContext(), 8))
+          : lhs;
+  if (failed(expectType(*this, "rhs", getRhs().getType(), rhs)))
+    return failure();
+  return verifyReduction(
+      *this, ArrayType::get(lhs.getShape(), getSumType(lhs.getElementType())),
+      getType());
 }
 
 LogicalResult ReduceOp::verify() {

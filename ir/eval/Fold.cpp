@@ -4,6 +4,7 @@
 
 #include "ir/dialect/Constant.h"
 #include "ir/dialect/External.h"
+#include "ir/dialect/Quantized.h"
 #include "ir/dialect/Trained.h"
 #include "ir/eval/HostKernels.h"
 
@@ -162,6 +163,9 @@ static Value foldConstants(ArrayBuilder &builder, Operation *op) {
 }
 
 Value foldOperation(ArrayBuilder &builder, Operation *op) {
+  // Folding would widen the weights.
+  if (isDequantize(op))
+    return {};
   if (Value constant = foldConstants(builder, op))
     return constant;
   if (op->getNumResults() != 1 || !isa<ArrayType>(op->getResult(0).getType()))

@@ -56,21 +56,27 @@ static llvm::Expected<HostTensor> runMap(MapOp map, Operands inputs,
   });
 }
 
-static HostTensor runContract(Operands operands, size_t rank, DType dtype) {
+static HostTensor runContract(ContractOp op, Operands operands, DType dtype) {
+  const size_t rank = rankOf(op);
   const HostArray &lhs = operands[0], &rhs = operands[1];
   const std::vector<int64_t> left = lhs.dropAxes(rank).getOffsets();
   const std::vector<int64_t> right = rhs.dropAxes(rank).getOffsets();
   Cursor lhsRows(lhs.takeAxes(rank)), rhsRows(rhs.takeAxes(rank));
-  std::optional<Cursor> init;
-  if (operands.size() == 3)
+  std::optional<Cursor> init, scales;
+  if (op.getInit())
     init.emplace(operands[2]);
+  if (op.getScale())
+    scales.emplace(operands.back());
   const bool areFloats = isFloat(dtype);
   return generate(dtype, ArrayRef(lhs.shape).take_front(rank), [&] {
     Element sum = init ? init->next() : Element{};
+    const double scale = scales ? scales->next().real : 1;
     const int64_t a = lhsRows.nextOffset(), b = rhsRows.nextOffset();
     for (size_t k = 0; k < left.size(); ++k) {
       const Element x = lhs.load(a + left[k]), y = rhs.load(b + right[k]);
-      if (areFloats)
+      if (scales)
+        sum.real += x.real * (static_cast<double>(y.integer) * scale);
+      else if (areFloats)
         sum.real += x.real * y.real;
       else
         sum = combine(Combiner::Add, false, sum,
@@ -208,7 +214,7 @@ llvm::Expected<HostTensor> runKernel(Operation *op, Operands operands,
   if (auto map = dyn_cast<MapOp>(op))
     return runMap(map, operands, dtype, precision);
   if (auto contract = dyn_cast<ContractOp>(op))
-    return runContract(operands, rankOf(contract), dtype);
+    return runContract(contract, operands, dtype);
   if (auto reduce = dyn_cast<ReduceOp>(op))
     return runReduce(reduce, operands[0], dtype);
   if (auto concat = dyn_cast<ConcatOp>(op))

@@ -217,6 +217,16 @@ ScalarFunction getScalarFunction(Operation *op, Precision precision) {
                       1);
         };
       })
+      .Case([&](DequantizeOp dequantize) {
+        return [dtype = getHostType(dequantize.getType(), precision)](
+                   Element value, Element zero, Element scale) {
+          const int64_t steps = value.integer - zero.integer;
+          if (!isFloat(dtype))
+            return Element::fromInteger(steps);
+          return Element::fromReal(
+              roundTo(dtype, static_cast<double>(steps) * scale.real));
+        };
+      })
       .Case([](CastOpInterface cast) { return getCast(cast); })
       .Default([&](Operation *) { return getArithmetic(op, precision); });
 }

@@ -1,5 +1,7 @@
 #include "passes/reroll/Cell.h"
 
+#include "ir/dialect/Quantized.h"
+
 #include "llvm/ADT/MapVector.h"
 
 #include <queue>
@@ -43,6 +45,8 @@ Access Input::getAccessAt(int64_t distance) const {
   return access;
 }
 
+bool Cell::isQuantized() const { return llvm::any_of(ops, isDequantize); }
+
 bool Cell::anyInput(function_ref<bool(const Input &)> test) const {
   return llvm::any_of(
       inputs, [&](ArrayRef<Input> list) { return llvm::any_of(list, test); });
@@ -52,6 +56,19 @@ bool isRepeatable(Operation *op) {
   return isa_and_nonnull<MapOp, ContractOp, ReduceOp, ReshapeOp, ConcatOp,
                          GatherOp, ScatterOp, SortOp, LstmOp, GruOp, SimpleOp>(
       op);
+}
+
+bool isWeightsOperand(OpOperand &operand) {
+  Operation *user = operand.getOwner();
+  if (!Read(operand.get()).source.getDefiningOp<ConstantOp>())
+    return false;
+  if (isDequantize(user))
+    return operand.getOperandNumber() == 0;
+  // A quantised bias has the scale of its step.
+  if (auto contract = dyn_cast<ContractOp>(user))
+    return operand.getOperandNumber() < 2 ||
+           !isQuantizedConstant(contract.getRhs());
+  return isa<LstmOp, GruOp, SimpleOp>(user);
 }
 
 bool computeSame(Operation *a, Operation *b) {
@@ -79,7 +96,8 @@ public:
 
   std::optional<Cell> run(Twins roots) {
     block = roots.first->getBlock();
-    if (!pair(roots.first, roots.second, nullptr))
+    // Ending in a dequantize would hide the state's integers from its readers.
+    if (isDequantize(roots.first) || !pair(roots.first, roots.second, nullptr))
       return std::nullopt;
     // Going from late to early meets a state's new value before its old one,
     // which is then known to belong to the earlier step.
@@ -96,6 +114,8 @@ public:
     std::reverse(cell.inputs.begin(), cell.inputs.end());
     for (Operation *op : cell.ops)
       cell.twins.push_back(earlier.at(op));
+    if (cell.isQuantized())
+      listConstants();
     return numberInputs() ? std::optional(std::move(cell)) : std::nullopt;
   }
 
@@ -123,9 +143,9 @@ private:
     added.try_emplace(op, cell.ops.size());
     cell.ops.push_back(op);
     cell.inputs.emplace_back().reserve(op->getNumOperands());
-    for (auto [now, before] :
-         llvm::zip_equal(op->getOperands(), twin->getOperands())) {
-      std::optional<Input> input = compare(op, Read(now), Read(before));
+    for (auto [operand, before] :
+         llvm::zip_equal(op->getOpOperands(), twin->getOperands())) {
+      std::optional<Input> input = compare(operand, Read(before));
       if (!input)
         return false;
       cell.inputs.back().push_back(std::move(*input));
@@ -136,15 +156,11 @@ private:
   /// Classifies an operand by how it differs between the two steps. All
   /// computed ones are `Local` at first; `numberInputs` then finds which are
   /// states.
-  std::optional<Input> compare(Operation *user, const Read &now,
-                               const Read &before) {
+  std::optional<Input> compare(OpOperand &operand, const Read &before) {
+    const Read now(operand.get());
     if (now.source == before.source && now.hasSameView(before))
       return Input{Input::Kind::Invariant, now};
-
-    // Products with other weights are layers of a deep network rather than
-    // steps, and in a loop their weights could not be packed.
-    const bool isConstant = now.source.getDefiningOp<ConstantOp>();
-    if (isConstant && isa<ContractOp, LstmOp, GruOp, SimpleOp>(user))
+    if (isWeightsOperand(operand))
       return std::nullopt;
 
     if (now.source == before.source) {
@@ -158,11 +174,23 @@ private:
     }
     if (!now.hasSameView(before))
       return std::nullopt;
-    if (isConstant && before.source.getDefiningOp<ConstantOp>())
+    if (now.source.getDefiningOp<ConstantOp>() &&
+        before.source.getDefiningOp<ConstantOp>())
       return Input{Input::Kind::Listed, now};
-    if (!pair(now.source.getDefiningOp(), before.source.getDefiningOp(), user))
+    if (!pair(now.source.getDefiningOp(), before.source.getDefiningOp(),
+              operand.getOwner()))
       return std::nullopt;
     return Input{Input::Kind::Local, now};
+  }
+
+  /// A zero point that is the same in the last two steps may be so by chance.
+  void listConstants() {
+    for (auto [op, list] : llvm::zip_equal(cell.ops, cell.inputs))
+      for (auto [operand, input] : llvm::zip_equal(op->getOpOperands(), list))
+        if (input.kind == Input::Kind::Invariant &&
+            isa<MapOp, ContractOp>(op) && !isWeightsOperand(operand) &&
+            input.read.source.getDefiningOp<ConstantOp>())
+          input.kind = Input::Kind::Listed;
   }
 
   /// Gives a computed input the number of its operation or of its state.

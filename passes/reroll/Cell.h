@@ -36,7 +36,7 @@ struct Input {
     Invariant,
     /// A view whose start moves on by `stride` at each step.
     Slice,
-    /// Another constant at each step.
+    /// A constant that may be another at each step.
     Listed,
   };
   Kind kind;
@@ -62,6 +62,9 @@ struct Cell {
   /// What each state becomes: a local value, or another state.
   std::vector<Input> nextStates;
 
+  /// Whether it holds an `rnn.dequantize`. A quantiser gives each step of an
+  /// unrolled cell its own scales, zero points and biases.
+  bool isQuantized() const;
   bool anyInput(function_ref<bool(const Input &)> test) const;
 };
 
@@ -70,6 +73,10 @@ using Twins = std::pair<Operation *, Operation *>;
 
 /// Whether a step may hold this operation.
 bool isRepeatable(Operation *op);
+
+/// Whether the operand holds weights. Products with other weights are layers of
+/// a deep network rather than steps, and in a loop could not have them packed.
+bool isWeightsOperand(OpOperand &operand);
 
 /// Whether the two compute the same function of their operands.
 bool computeSame(Operation *a, Operation *b);

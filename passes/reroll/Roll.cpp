@@ -207,10 +207,10 @@ private:
     Block *body = b.createBlock(&scan.getRegion());
     for (Value init : inits)
       body->addArgument(init.getType(), b.getLoc());
-    for (auto [index, op] : llvm::enumerate(cell.ops)) {
+    for (auto [op, inputs] : llvm::zip_equal(cell.ops, cell.inputs)) {
       SmallVector<Value> operands;
-      for (unsigned number = 0; number < op->getNumOperands(); ++number)
-        operands.push_back(buildOperand(index, number));
+      for (const Input &input : inputs)
+        operands.push_back(buildOperand(input));
       copies.push_back(b.clone(*op));
       copies.back()->setOperands(operands);
     }
@@ -231,8 +231,7 @@ private:
                                             : input.read.source;
   }
 
-  Value buildOperand(unsigned index, unsigned number) {
-    const Input &input = cell.inputs[index][number];
+  Value buildOperand(const Input &input) {
     if (input.kind == Input::Kind::Slice) {
       Access access = input.getAccessAt(count - 1 - getPosition(0));
       Shape &stride = *access.steps.insert(access.steps.begin(), input.stride);
@@ -242,19 +241,30 @@ private:
       return readSlice(b, scan, input.read.source, access,
                        input.read.type.getShape());
     }
-    if (input.kind == Input::Kind::Listed) {
-      ArrayBuilder outside(b.getLoc(), scan);
-      SmallVector<Value> list;
-      for (int64_t position = 0; position < count; ++position) {
-        Operation *op = steps[getPosition(position)].ops[index];
-        list.push_back(
-            outside.insertAxis(Read(op->getOperand(number)).source, 0));
-      }
-      return readSlice(b, scan, outside.concat(list, 0),
-                       input.read.getAccess().withLeadingAxis(),
-                       input.read.type.getShape());
-    }
+    if (input.kind == Input::Kind::Listed)
+      return readListed(input);
     return input.read.applyTo(b, getSource(input));
+  }
+
+  Value readListed(const Input &input) {
+    SmallVector<Value> list;
+    for (int64_t position = 0; position < count; ++position)
+      list.push_back(steps[getPosition(position)].listed.lookup(&input));
+    if (llvm::all_equal(list))
+      return input.read.applyTo(b, list[0]);
+
+    // A scale is read where a value is quantised, and by each of its readers.
+    const auto *same = llvm::find_if(
+        tables, [&](const auto &table) { return table.first == list; });
+    if (same == tables.end() || !cell.isQuantized()) {
+      ArrayBuilder outside(b.getLoc(), scan);
+      const auto rows = llvm::map_to_vector(
+          list, [&](Value row) { return outside.insertAxis(row, 0); });
+      same = &tables.emplace_back(list, outside.concat(rows, 0));
+    }
+    return readSlice(b, scan, same->second,
+                     input.read.getAccess().withLeadingAxis(),
+                     input.read.type.getShape());
   }
 
   void replaceUses(const Output &output) {
@@ -296,6 +306,8 @@ private:
   ScanOp scan;
   /// The cell's operations in the scan's body.
   SmallVector<Operation *> copies;
+  /// Lists of a constant for each step, and each joined into one array.
+  SmallVector<std::pair<SmallVector<Value>, Value>, 0> tables;
 };
 } // namespace
 

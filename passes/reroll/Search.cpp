@@ -26,9 +26,9 @@ static llvm::hash_code hashOperation(Operation *op) {
     for (Operation &scalar : *map.getBody())
       hash = llvm::hash_combine(hash, scalar.getName());
   if (isa<ContractOp, LstmOp, GruOp, SimpleOp>(op))
-    for (Value operand : op->getOperands().take_front(3).drop_front())
-      if (Read(operand).source.getDefiningOp<ConstantOp>())
-        hash = llvm::hash_combine(hash, operand);
+    for (OpOperand &operand : op->getOpOperands().take_front(3).drop_front())
+      if (isWeightsOperand(operand))
+        hash = llvm::hash_combine(hash, operand.get());
   return hash;
 }
 
@@ -205,6 +205,8 @@ private:
 
   bool tryRoll(const Cell &cell, std::vector<Step> matched) {
     std::reverse(matched.begin(), matched.end());
+    if (cell.isQuantized())
+      guessFoldedConstants(matched);
     ArrayRef<Step> steps = matched;
     // Irregular first steps stay in front of the scan.
     for (size_t peeled = 1; peeled > 0; steps = steps.drop_front(peeled)) {

@@ -2,6 +2,7 @@
 
 #include "ir/dialect/Constant.h"
 #include "ir/dialect/External.h"
+#include "ir/dialect/Quantized.h"
 #include "ir/eval/Fold.h"
 
 namespace rnnc::reroll {
@@ -20,6 +21,7 @@ static bool matchInput(const Input &input, const Read &read, int64_t distance,
     return read.source == input.read.source &&
            read.getAccess() == input.getAccessAt(distance);
   case Input::Kind::Listed:
+    step.listed[&input] = read.source;
     return isConstant && read.hasSameView(input.read);
   case Input::Kind::State:
     step.stateReads.emplace_back(&input, read);
@@ -84,6 +86,29 @@ bool Step::leadsTo(const Step &next, const Cell &cell) const {
 //===----------------------------------------------------------------------===//
 // The first step
 //===----------------------------------------------------------------------===//
+
+void guessFoldedConstants(MutableArrayRef<Step> steps) {
+  if (steps.size() < 2)
+    return;
+  Step &first = steps[0];
+  const ArrayRef<Step> later = steps.drop_front();
+  for (const Input *input : later[0].listed.keys()) {
+    const Value second = later[0].listed.lookup(input);
+    auto guess = [&](Value constant, auto getTwin) {
+      if (!first.listed.contains(input) &&
+          llvm::all_of(later, [&](const Step &step) {
+            return step.listed.lookup(input) == getTwin(step);
+          }))
+        first.listed[input] = constant;
+    };
+    // It is either the same at all steps, or the same as another input.
+    guess(second, [&](const Step &) { return second; });
+    for (const Input *other : later[0].listed.keys())
+      if (const Value constant = first.listed.lookup(other))
+        guess(constant,
+              [&](const Step &step) { return step.listed.lookup(other); });
+  }
+}
 
 Value Start::build(ArrayBuilder &b) const {
   return source ? b.view(source, access, type.getShape()) : b.zeros(type);
@@ -151,6 +176,8 @@ static bool foldsAlike(const Cell &cell, const Step &first,
       source = starts[input.index].build(b);
     else if (input.kind == Input::Kind::Invariant)
       source = input.read.source;
+    else if (input.kind == Input::Kind::Listed)
+      source = first.listed.lookup(&input);
     return source ? input.read.applyTo(b, source) : source;
   };
 
@@ -163,7 +190,8 @@ static bool foldsAlike(const Cell &cell, const Step &first,
       return false;
     Operation *copy = b.clone(*op);
     copy->setOperands(operands);
-    const Value folded = foldOperation(b, copy);
+    const std::optional<Quantized> integers = Quantized::match(copy);
+    const Value folded = integers ? integers->widen(b) : foldOperation(b, copy);
     locals[index] = folded ? folded : copy->getResult(0);
   }
   return llvm::all_of(first.folded, [&](const Step::Operand &operand) {

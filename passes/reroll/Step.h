@@ -5,6 +5,8 @@
 
 #include "passes/reroll/Cell.h"
 
+#include "llvm/ADT/MapVector.h"
+
 namespace rnnc::reroll {
 
 struct Step {
@@ -16,6 +18,8 @@ struct Step {
   SmallVector<Operand> stateReads;
   /// The constants that stand for local values.
   SmallVector<Operand, 0> folded;
+  /// The constant for each of the cell's listed inputs.
+  llvm::MapVector<const Input *, Value> listed;
   /// The value of each state, or null unless it is read just as the cell does.
   SmallVector<Value> state;
 
@@ -27,6 +31,11 @@ struct Step {
 /// checks everything but the states and the folded operations.
 std::optional<Step> matchStep(const Cell &cell, Operation *root,
                               int64_t distance);
+
+/// The operations that were folded in the first step took their listed
+/// constants with them. This guesses those from the later steps, and
+/// `findStarts` checks.
+void guessFoldedConstants(MutableArrayRef<Step> steps);
 
 /// An initial state: a view of `source`, or zeros if that is null.
 struct Start {

@@ -85,7 +85,56 @@ func.func @reduce_leading_axis(%x: !rnn.array<f32[2, 4]>) {
 
 func.func @contract_init(%x: !rnn.array<f32[4]>) {
   // expected-error @below {{init is}}
-  %0 = "rnn.contract"(%x, %x, %x) : (!rnn.array<f32[4]>, !rnn.array<f32[4]>, !rnn.array<f32[4]>) -> !rnn.array<f32[]>
+  %0 = "rnn.contract"(%x, %x, %x) <{operandSegmentSizes = array<i32: 1, 1, 1, 0>}> : (!rnn.array<f32[4]>, !rnn.array<f32[4]>, !rnn.array<f32[4]>) -> !rnn.array<f32[]>
+  return
+}
+
+// -----
+
+func.func @contract_factors(%x: !rnn.array<f32[4]>, %w: !rnn.array<i8[4]>) {
+  // expected-error @below {{rhs is}}
+  %0 = "rnn.contract"(%x, %w) <{operandSegmentSizes = array<i32: 1, 1, 0, 0>}> : (!rnn.array<f32[4]>, !rnn.array<i8[4]>) -> !rnn.array<f32[]>
+  return
+}
+
+// -----
+
+func.func @bytes_sum_in_bytes(%x: !rnn.array<i8[4]>) {
+  // expected-error @below {{the result is}}
+  %0 = rnn.contract %x, %x : !rnn.array<i8[4]> -> !rnn.array<i8[]>
+  return
+}
+
+// -----
+
+func.func @rounds_without_scale(%x: !rnn.array<f32[4]>) {
+  // expected-error @below {{can round only with a scale, and scale only f32}}
+  %0 = rnn.contract rounds_operand %x, %x : !rnn.array<f32[4]> -> !rnn.array<f32[]>
+  return
+}
+
+// -----
+
+func.func @dequantize_without_scale(%x: !rnn.array<i8[4]>) {
+  %0 = rnn.map %x, %x : (!rnn.array<i8[4]>, !rnn.array<i8[4]>) -> !rnn.array<f32[4]> {
+  ^bb0(%value: i8, %zero: i8):
+    // expected-error @below {{gives an f32 with a scale, and an i32 without}}
+    %y = rnn.dequantize %value, %zero : i8 -> f32
+    rnn.yield %y : f32
+  }
+  return
+}
+
+// -----
+
+func.func @dequantize_in_formula(%x: !rnn.array<i8[4]>) {
+  %0 = rnn.map %x, %x : (!rnn.array<i8[4]>, !rnn.array<i8[4]>) -> !rnn.array<i32[4]> {
+  ^bb0(%value: i8, %zero: i8):
+    // expected-error @below {{must be the whole body of a map}}
+    %y = rnn.dequantize %value, %zero : i8 -> i32
+    %twice = arith.addi %y, %y : i32
+    rnn.yield %twice : i32
+  }
   return
 }
 

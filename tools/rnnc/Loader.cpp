@@ -66,6 +66,7 @@ Error Loader::import(WeightValues values) {
   if (Error error = readModel(path).moveInto(source))
     return refusal(path, std::move(error));
   modelFiles = listModelFiles(source);
+  importOptions.widensBytes = static_cast<bool>(compileOptions.target.gpu);
   ImportResult result =
       compileOptions.externalWeights
           ? importWithExternalWeights(std::move(source), importOptions, context,

@@ -157,6 +157,13 @@ static void printText(ArrayRef<Outcome> outcomes) {
   }
 }
 
+/// Whether the model itself lets a product round its operand to integers.
+static bool roundsOperands(func::FuncOp model) {
+  bool rounds = false;
+  model.walk([&](DequantizeOp op) { rounds |= op.getRoundsOperand(); });
+  return rounds;
+}
+
 static double getDefaultTolerance(const Interface &interface,
                                   WeightType weights) {
   if (weights != WeightType::F32)
@@ -180,7 +187,8 @@ Error verifyCommand(CommandLine &line) {
       line.flag("tolerance E",
                 "The error allowed, times the larger of 1 and an output's\n"
                 "largest magnitude; by default 1e-5, or 2e-3 for float16,\n"
-                "5e-3 for --weights f16 and 5e-2 for int8"));
+                "5e-3 for --weights f16, and 5e-2 for int8 or a\n"
+                "DynamicQuantizeLSTM"));
   cl::opt<unsigned> trials(
       line.flag("trials N", "How many random sets; by default 4"), cl::init(4));
   cl::opt<unsigned> frames(
@@ -226,11 +234,13 @@ Error verifyCommand(CommandLine &line) {
   if (streams && frames)
     if (Error error = loader.loadWithWideWeights().moveInto(wide))
       return error;
+  const WeightType coarsest =
+      roundsOperands(loader.getFunction()) ? WeightType::Int8 : weights;
   Expected<Executable> executable = loader.compileAndLoad();
   if (!executable)
     return executable.takeError();
   if (!tolerance.getNumOccurrences())
-    tolerance = getDefaultTolerance(executable->getModel().interface, weights);
+    tolerance = getDefaultTolerance(executable->getModel().interface, coarsest);
 
   std::vector<Outcome> outcomes;
   for (const DataSet &set : *sets)

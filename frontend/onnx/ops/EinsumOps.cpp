@@ -1,6 +1,7 @@
 // Einsum, as a chain of contractions from left to right.
 
 #include "frontend/onnx/Operators.h"
+#include "frontend/onnx/ops/Elementwise.h"
 
 #include <map>
 
@@ -74,9 +75,11 @@ static Term multiply(Node &node, ArrayBuilder &b, ArrayRef<Term> terms,
   const Value lhs = arrange(node, b, terms[0], order, extents);
   if (terms.size() == 1)
     return {b.reduce(Combiner::Add, lhs, summed.size()), kept};
-  return {b.contract(lhs, arrange(node, b, terms[1], order, extents),
-                     summed.size()),
-          kept};
+  const Value sums = b.contract(lhs, arrange(node, b, terms[1], order, extents),
+                                summed.size());
+  if (elementTypeOf(sums) == elementTypeOf(lhs))
+    return {sums, kept};
+  return {castTensor(b, {sums, DType::Int32}, DType::Int8).value, kept};
 }
 
 static LogicalResult importEinsum(Node &node, ArrayBuilder &b) {

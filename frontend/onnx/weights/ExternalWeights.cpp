@@ -49,6 +49,7 @@ ImportResult importWithExternalWeights(SourceModel model,
                                        ModelStructure &structure) {
   // The import takes a tensor from `file.constants` if it finds it there.
   auto replaceWeights = [&](ModelFile &file) {
+    file.widensBytes = true;
     separateWeights(file);
     structure = {};
     Block scratch;

@@ -1,0 +1,113 @@
+#include "frontend/onnx/ops/Quantization.h"
+
+#include "frontend/onnx/Importer.h"
+#include "frontend/onnx/ops/Axes.h"
+#include "frontend/onnx/ops/Elementwise.h"
+#include "ir/dialect/Constant.h"
+#include "ir/dialect/Subnormals.h"
+
+namespace rnnc {
+
+void checkBytes(Node &node, unsigned index) {
+  const DType dtype = node.input(index).dtype;
+  (void)node.expectType(index, dtype == DType::Int8 || dtype == DType::UInt8,
+                        "be int8 or uint8");
+}
+
+bool widensBytes(Node &node) { return node.getImporter().file.widensBytes; }
+
+Value spreadTo(Node &node, ArrayBuilder &b, Value parameter, unsigned index,
+               ArrayRef<Extent> shape, unsigned axis) {
+  if (product(shapeOf(parameter)) == 1)
+    parameter = b.reshape(parameter, {});
+  if (rankOf(parameter) == 1)
+    parameter = alignAt(b, parameter, axis, shape.size());
+  return node.broadcastTo(parameter, shape, node.inputName(index));
+}
+
+Value readFloats(Node &node, ArrayBuilder &b, unsigned index) {
+  return castTensor(b, node.input(index), DType::Float32).value;
+}
+
+std::optional<Quantized> readBytes(Node &node, ArrayBuilder &b, Tensor x,
+                                   unsigned zero, Spread spread) {
+  const Tensor given = node.input(zero);
+  if (widensBytes(node) ||
+      (x.dtype != DType::Int8 && x.dtype != DType::UInt8) ||
+      (given && given.dtype != x.dtype))
+    return std::nullopt;
+  const Tensor point =
+      given ? given : x.with(b.zeros(typeOf(x.value).withShape({})));
+  return Quantized{flipIfUnsigned(b, x),
+                   spread(flipIfUnsigned(b, point), zero)};
+}
+
+Value dequantize(Node &node, ArrayBuilder &b, Tensor x, unsigned scale,
+                 unsigned zero, Spread spread, bool roundsOperand) {
+  const Value factor = spread(readFloats(node, b, scale), scale);
+  // A constant vector is a bias or a setting, which other importers may need to
+  // know. It is no weight matrix.
+  const bool isKnownVector = x.rank() < 2 && ConstantView::match(x.value);
+  if (const std::optional<Quantized> bytes =
+          isKnownVector ? std::nullopt : readBytes(node, b, x, zero, spread))
+    return Quantized{bytes->values, bytes->zero, factor, roundsOperand}.build(
+        b);
+
+  const Value offset = node.input(zero)
+                           ? spread(readFloats(node, b, zero), zero)
+                           : b.zeros(typeOf(factor));
+  return b.map({x.value, factor, offset}, [&](Scalars &s, ValueRange in) {
+    const Real whole(s, buildCast(s, in[0], x.dtype, DType::Float32));
+    return (whole - Real(s, in[2])) * Real(s, in[1]);
+  });
+}
+
+/// Rounds to the nearest integer of `dtype`, or its limit. NaN gives the
+/// lowest.
+static Real saturate(Real x, DType dtype) {
+  const double count = std::ldexp(1.0, static_cast<int>(getBytes(dtype)) * 8);
+  const double low = isSignedInteger(dtype) ? -count / 2 : 0;
+  const double high = low + count - 1;
+  const Real raised = x.when(x > low, x.number(low));
+  return raised.when(raised < high, x.number(high)).apply<math::RoundEvenOp>();
+}
+
+Value quantize(ArrayBuilder &b, Value steps, Value zero, DType dtype) {
+  return b.map({steps, zero}, [&](Scalars &s, ValueRange in) {
+    const Real rounded = Real(s, in[0]).apply<math::RoundEvenOp>();
+    const Value whole = arith::FPToSIOp::create(
+        s, s.getI32Type(), Value(saturate(rounded + Real(s, in[1]), dtype)));
+    return buildCast(s, whole, DType::Int32, dtype);
+  });
+}
+
+std::array<Tensor, 3> quantizeByRange(ArrayBuilder &b, Tensor x) {
+  // A smaller range counts as none. In any other, subnormal numbers round to
+  // the zero point, so the cell that made `x` need not keep them.
+  constexpr double kLeastRange = 0x1p-100;
+  const Reducer reducer(b, x.shape(), axisRange(0, x.rank()));
+  auto includingZero = [&](Combiner combiner) {
+    return b.map(
+        reducer.reduce(combiner, x.value), [&](Scalars &s, ValueRange in) {
+          return buildCombiner(s, combiner, in[0], buildFloat(s, in[0], 0));
+        });
+  };
+  const Value low = includingZero(Combiner::Min);
+  const Value scale =
+      b.map({low, includingZero(Combiner::Max)}, [](Scalars &s, ValueRange in) {
+        const Real range = Real(s, in[1]) - Real(s, in[0]);
+        return (range / 255).when(range > kLeastRange, range.number(1));
+      });
+  const Value zero = b.map({low, scale}, [](Scalars &s, ValueRange in) {
+    return saturate(-Real(s, in[0]) / Real(s, in[1]), DType::UInt8);
+  });
+  const Tensor point = castTensor(b, {zero, DType::Float32}, DType::UInt8);
+  const Value steps = b.apply<arith::DivFOp>({x.value, reducer.spread(scale)});
+  for (const Value array : {scale, zero, steps})
+    if (auto map = array.getDefiningOp<MapOp>())
+      map->setDiscardableAttr(kIgnoresSubnormalsMark, b.getUnitAttr());
+  return {point.with(quantize(b, steps, reducer.spread(zero), DType::UInt8)),
+          Tensor{scale, DType::Float32}, point};
+}
+
+} // namespace rnnc
