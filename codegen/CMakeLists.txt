@@ -11,6 +11,7 @@ rnnc_library(RnncCodegen
   cpu/TileEmitter.cpp
   emit/BatchEntryPoints.cpp
   emit/BlobContents.cpp
+  emit/ChannelEmitter.cpp
   emit/Emitter.cpp
   emit/EntryPoints.cpp
   emit/FastMath.cpp
@@ -62,6 +63,7 @@ rnnc_library(RnncCodegen
   plan/Step.cpp
   plan/Verifier.cpp
   schedule/Axes.cpp
+  schedule/Carries.cpp
   schedule/Cost.cpp
   schedule/Dots.cpp
   schedule/FirstRelease.cpp
@@ -76,9 +78,14 @@ rnnc_library(RnncCodegen
   schedule/TileCost.cpp
   schedule/TileSearch.cpp
   schedule/Tiling.cpp
+  schedule/TimeBlocks.cpp
   schedule/WeightReuse.cpp
   schedule/Windows.cpp
   schedule/Work.cpp
+  schedule/channels/Alignment.cpp
+  schedule/channels/ChannelTiles.cpp
+  schedule/channels/Channels.cpp
+  schedule/channels/RowPasses.cpp
   schedule/threads/Cuts.cpp
   schedule/threads/Distribute.cpp
   schedule/threads/Wavefront.cpp

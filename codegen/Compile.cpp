@@ -74,7 +74,7 @@ static LogicalResult runPasses(ModuleOp module, const CompileOptions &options,
         passes,
         options.target.gpu ? options.unroll.value_or(1) : options.unroll,
         /*merge=*/!options.target.gpu && !options.target.isMicrocontroller,
-        /*guardNumbers=*/!options.asFirstRelease);
+        options.asFirstRelease);
   if (asBatch)
     buildBatchPipeline(passes);
   if (level >= Level::Stages)

@@ -3,14 +3,17 @@
 #include "codegen/emit/BlobContents.h"
 #include "codegen/gpu/Launches.h"
 #include "codegen/plan/Limits.h"
+#include "codegen/schedule/Carries.h"
 #include "codegen/schedule/FirstRelease.h"
 #include "codegen/schedule/FixedPoint.h"
 #include "codegen/schedule/GivenBytes.h"
 #include "codegen/schedule/Hoisting.h"
 #include "codegen/schedule/Narrowing.h"
 #include "codegen/schedule/Tiling.h"
+#include "codegen/schedule/TimeBlocks.h"
 #include "codegen/schedule/WeightReuse.h"
 #include "codegen/schedule/Windows.h"
+#include "codegen/schedule/channels/Channels.h"
 #include "codegen/schedule/threads/Distribute.h"
 #include "passes/stream/Stream.h"
 
@@ -34,18 +37,36 @@ static LogicalResult forTarget(Plan &plan, const CompileOptions &options) {
 constexpr PlanRewrite kPlanRewrites[] = {
     {"start",
      [](Plan &plan, const CompileOptions &options) {
-       if (options.profile)
-         addClocks(plan);
        if (options.storedWeights)
          options.storedWeights->restore(plan);
        for (Buffer &buffer : plan.buffers)
          buffer.isTrained |= options.asFirstRelease && buffer.element.isF32();
        return success();
      }},
+    {"channels",
+     [](Plan &plan, const CompileOptions &options) {
+       if (!options.asFirstRelease)
+         fuseChannels(plan, options);
+       return success();
+     }},
+    // After the channels, which join the kernels of several nodes.
+    {"clocks",
+     [](Plan &plan, const CompileOptions &options) {
+       if (options.profile)
+         addClocks(plan);
+       return success();
+     }},
     {"hoist", forTarget<hoistProducts>},
     {"threads",
      [](Plan &plan, const CompileOptions &options) {
        distributeSteps(plan, options);
+       return success();
+     }},
+    // After the threads, which have their own way to overlap a stack.
+    {"blocks",
+     [](Plan &plan, const CompileOptions &options) {
+       if (!options.asFirstRelease)
+         blockOverTime(plan, options.target);
        return success();
      }},
     // After the threads, so that each rounds the rows that it reads.
@@ -59,6 +80,7 @@ constexpr PlanRewrite kPlanRewrites[] = {
     {"fixed-point", forTarget<chooseFixedPoint>},
     // After the threads, since each reuses the weights of its own units.
     {"reuse", forTarget<offerWeightReuse>},
+    {"registers", forTarget<keepStateInRegisters>},
     // The steps of a launch run at once, so their buffers must not share
     // memory.
     {"launches",

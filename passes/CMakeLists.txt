@@ -8,6 +8,7 @@ rnnc_library(RnncPasses
   ChainSums.cpp
   DropUnreadOutputs.cpp
   ExpandLayers.cpp
+  ExpandOuterProducts.cpp
   FoldZeroState.cpp
   FuseCell.cpp
   FuseDequantize.cpp
@@ -23,9 +24,11 @@ rnnc_library(RnncPasses
   RerollChains.cpp
   Rewriting.cpp
   Rounding.cpp
+  SinkBroadcasts.cpp
   SinkInputProduct.cpp
   Slicing.cpp
   Sources.cpp
+  SplitScans.cpp
   UnrollScans.cpp
   WidenFunctions.cpp
   reroll/Cell.cpp

@@ -8,26 +8,6 @@ namespace rnnc {
 #define GEN_PASS_DEF_HOISTINPUTPRODUCT
 #include "passes/Passes.h.inc"
 
-static bool isSafeAnywhere(Operation *op) {
-  return isa<ConstantOp, ExtentsOp, IotaOp, SeedOp, ViewOp, ReshapeOp, ConcatOp,
-             MapOp, ContractOp, ReduceOp>(op);
-}
-
-/// Moves out what is the same at every step.
-static void hoistInvariants(ScanOp scan) {
-  for (Operation &op : llvm::make_early_inc_range(*scan.getBody())) {
-    if (!(isSafeAnywhere(&op) || isa<RequireOp>(op)) ||
-        !llvm::all_of(op.getOperands(), [&](Value operand) {
-          return scan.isDefinedOutside(operand);
-        }))
-      continue;
-    op.moveBefore(scan);
-    // `hoisted` referred to the scan that the product has just left.
-    if (auto contract = dyn_cast<ContractOp>(op))
-      contract.setHoisted(false);
-  }
-}
-
 namespace {
 /// Computes values of a scan's body for all steps at once, before the scan.
 class Lifter {

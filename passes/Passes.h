@@ -15,9 +15,10 @@ namespace rnnc {
 #define GEN_PASS_REGISTRATION
 #include "passes/Passes.h.inc"
 
-/// From layers to optimised scans. `unroll` overrides the cost model.
+/// From layers to optimised scans. `unroll` overrides the cost model. The last
+/// argument is `CompileOptions::asFirstRelease`.
 void buildScanPipeline(OpPassManager &passes, std::optional<int64_t> unroll,
-                       bool merge = true, bool guardNumbers = true);
+                       bool merge = true, bool asFirstRelease = false);
 
 /// From scans to scans that advance many streams at once.
 void buildBatchPipeline(OpPassManager &passes);

@@ -69,6 +69,14 @@ def SinkInputProduct : Rnn_Pass<"sink-input-product"> {
   }];
 }
 
+def SinkBroadcasts : Rnn_Pass<"sink-broadcasts"> {
+  let summary = "Compute inside a scan what is larger than the arrays it is made of";
+  let description = [{
+    Mamba's reference code builds two arrays of `[time, inner, state]` from
+    arrays that each lack one of those axes. After this pass neither is stored.
+  }];
+}
+
 def ExpandLayers : Rnn_Pass<"expand-layers"> {
   let summary = "Spell out each recurrent layer as a scan";
   let description = [{
@@ -101,6 +109,24 @@ def UnrollScans : Rnn_Pass<"unroll-scans"> {
     Option<"limit", "limit", "int64_t", "-1",
            "Unroll scans of up to this many steps; -1 asks the cost model">,
   ];
+}
+
+def ExpandOuterProducts : Rnn_Pass<"expand-outer-products"> {
+  let summary = "Turn a product that has one term and no weights into a map";
+  let description = [{
+    A column times a row is how a matrix state is often updated. As a map, it
+    fuses with the rest of the update.
+  }];
+}
+
+def SplitScans : Rnn_Pass<"split-scans"> {
+  let summary = "Leave a matrix state alone in its scan";
+  let description = [{
+    A matrix state is a carry of two or more axes that the cell sums along, and
+    that no larger product feeds. Each other recurrence of its cell gets a scan
+    of its own, and what is in no recurrence is computed for all steps at once.
+    What remains can often run a few channels at a time.
+  }];
 }
 
 def FoldZeroState : Rnn_Pass<"fold-zero-state"> {

@@ -15,13 +15,13 @@ protected:
 } // namespace
 
 void buildScanPipeline(OpPassManager &passes, std::optional<int64_t> unroll,
-                       bool merge, bool guardNumbers) {
+                       bool merge, bool asFirstRelease) {
   // First, while the steps still look as alike as the exporter left them.
   passes.addPass(createRerollChains());
 
   // These two stop at a layer, so they come while there still are layers. The
   // first makes operations that may need the second's marks.
-  if (guardNumbers) {
+  if (!asFirstRelease) {
     passes.addPass(createWidenFunctions());
     passes.addPass(createMarkSubnormals());
   }
@@ -38,6 +38,13 @@ void buildScanPipeline(OpPassManager &passes, std::optional<int64_t> unroll,
   // Unrolling shows the initial state to the first step's products.
   passes.addPass(createUnrollScans({unroll.value_or(-1)}));
   passes.addPass(createFoldZeroState());
+
+  // After the input products have sunk, since a matrix state's go out again.
+  if (!asFirstRelease) {
+    passes.addPass(createExpandOuterProducts());
+    passes.addPass(createSinkBroadcasts());
+    passes.addPass(createSplitScans());
+  }
 
   // Sums chain only once the views between their terms are gone.
   passes.addPass(std::make_unique<MergeEqualOperations>());

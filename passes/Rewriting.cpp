@@ -121,6 +121,25 @@ SetVector<Value> getReadValues(Operation *op) {
   return values;
 }
 
+bool isSafeAnywhere(Operation *op) {
+  return isa<ConstantOp, ExtentsOp, IotaOp, SeedOp, ViewOp, ReshapeOp, ConcatOp,
+             MapOp, ContractOp, ReduceOp>(op);
+}
+
+void hoistInvariants(ScanOp scan) {
+  for (Operation &op : llvm::make_early_inc_range(*scan.getBody())) {
+    if (!(isSafeAnywhere(&op) || isa<RequireOp>(op)) ||
+        !llvm::all_of(op.getOperands(), [&](Value operand) {
+          return scan.isDefinedOutside(operand);
+        }))
+      continue;
+    op.moveBefore(scan);
+    // `hoisted` referred to the scan that the product has just left.
+    if (auto contract = dyn_cast<ContractOp>(op))
+      contract.setHoisted(false);
+  }
+}
+
 CellResults inlineCell(ArrayBuilder &b, ScanOp scan, ValueRange state,
                        ValueRange slices) {
   IRMapping values;

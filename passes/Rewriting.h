@@ -47,6 +47,12 @@ Value getViewedValue(Value array);
 /// The operands, and what the operation's regions read from outside.
 SetVector<Value> getReadValues(Operation *op);
 
+/// Whether the operation cannot fail, and has no region but a map's.
+bool isSafeAnywhere(Operation *op);
+
+/// Moves out of a scan what is the same at every step.
+void hoistInvariants(ScanOp scan);
+
 /// What one step of a scan yields.
 struct CellResults {
   SmallVector<Value> next, outputs;

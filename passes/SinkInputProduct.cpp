@@ -32,24 +32,6 @@ static ContractOp matchProduct(Value value) {
              : ContractOp();
 }
 
-static Access getAccess(Value array) {
-  auto view = array.getDefiningOp<ViewOp>();
-  return view ? view.getAccess() : Access::identity(rankOf(array));
-}
-
-/// Whether only maps and `init` operands read the value, so that a product in
-/// its place would join their stage. A product that fed another one's factor
-/// would add a stage to each step.
-static bool feedsEpilogues(Value value) {
-  return llvm::all_of(value.getUses(), [](OpOperand &use) {
-    Operation *user = use.getOwner();
-    if (isa<ViewOp>(user))
-      return feedsEpilogues(user->getResult(0));
-    return isa<MapOp>(user) ||
-           (isa<ContractOp>(user) && use.getOperandNumber() == 2);
-  });
-}
-
 /// Whether only the scan's slices read `value`, no element of it twice, and
 /// with the same weights at every step.
 static bool paysToSink(ScanOp scan, Value value) {
@@ -101,17 +83,7 @@ static void sinkProducts(ScanOp scan) {
     if (paysToSink(scan, getViewedValue(array)))
       numbers.push_back(number);
 
-  ArrayBuilder b(scan.getLoc(), &scan.getBody()->front());
-  for (const unsigned number : numbers) {
-    const Value array = scan.getSliced()[number];
-    Value slice = scan.getSlices()[number];
-    slice.replaceAllUsesWith(computeSlice(b, scan, getViewedValue(array),
-                                          getAccess(array), shapeOf(slice)));
-  }
-  for (const unsigned number : llvm::reverse(numbers)) {
-    scan.getBody()->eraseArgument(scan.getNumCarries() + number);
-    scan.getSlicedMutable().erase(number);
-  }
+  replaceSlices(scan, numbers, computeSlice);
 }
 
 namespace {

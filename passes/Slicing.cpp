@@ -1,5 +1,7 @@
 #include "passes/Slicing.h"
 
+#include "passes/Rewriting.h"
+
 namespace rnnc {
 
 static bool areSameView(Value lhs, Value rhs) {
@@ -37,6 +39,36 @@ Value readSlice(ArrayBuilder &b, ScanOp scan, Value source,
     scan.getBody()->addArgument(getSliceType(array.getType()), b.getLoc());
   }
   return b.view(scan.getSlices()[number], part.broadcast, shape);
+}
+
+void replaceSlices(ScanOp scan, ArrayRef<unsigned> numbers,
+                   function_ref<decltype(readSlice)> compute) {
+  ArrayBuilder b(scan.getLoc(), &scan.getBody()->front());
+  for (const unsigned number : numbers) {
+    const Value array = scan.getSliced()[number];
+    Value slice = scan.getSlices()[number];
+    slice.replaceAllUsesWith(compute(b, scan, getViewedValue(array),
+                                     getAccess(array), shapeOf(slice)));
+  }
+  for (const unsigned number : llvm::reverse(numbers)) {
+    scan.getBody()->eraseArgument(scan.getNumCarries() + number);
+    scan.getSlicedMutable().erase(number);
+  }
+}
+
+Access getAccess(Value array) {
+  auto view = array.getDefiningOp<ViewOp>();
+  return view ? view.getAccess() : Access::identity(rankOf(array));
+}
+
+bool feedsEpilogues(Value value) {
+  return llvm::all_of(value.getUses(), [](OpOperand &use) {
+    Operation *user = use.getOwner();
+    if (isa<ViewOp>(user))
+      return feedsEpilogues(user->getResult(0));
+    return isa<MapOp>(user) ||
+           (isa<ContractOp>(user) && use.getOperandNumber() == 2);
+  });
 }
 
 } // namespace rnnc

@@ -2,6 +2,7 @@
 
 #include "codegen/cpu/Tile.h"
 #include "codegen/emit/Captures.h"
+#include "codegen/emit/ChannelEmitter.h"
 #include "codegen/emit/FloatMode.h"
 
 namespace rnnc {
@@ -32,7 +33,9 @@ static bool keepsSubnormals(Step &step) {
 
 /// Null for all steps but kernels, and for a kernel that has no positions.
 static const Tiling *getTiling(const Step &step) {
-  return static_cast<const Tiling *>(step.schedule.get());
+  return std::holds_alternative<Kernel>(step)
+             ? static_cast<const Tiling *>(step.schedule.get())
+             : nullptr;
 }
 
 static unsigned getLanes(const Step &step, const Target &target) {
@@ -49,6 +52,8 @@ static void emitStep(Emitter &e, Step &step,
                      function_ref<void(Steps &)> emitBody) {
   if (const Tiling *tiling = getTiling(step))
     emitKernel(e, std::get<Kernel>(step), *tiling);
+  else if (step.getIf<Channels>())
+    emitChannels(e, step);
   else if (auto *row = step.getIf<Quantize>())
     emitQuantize(e, *row);
   else if (!step.getIf<Kernel>())
@@ -104,7 +109,9 @@ static bool staysInCaller(Step &step) {
   constexpr int64_t kMostKernels = 64;
   int64_t count = 0;
   step.walk([&](Step &inner) { count += inner.getIf<Kernel>() != nullptr; });
-  return count > kMostKernels || step.exportsSymbol();
+  return (count > kMostKernels && !step.getIf<Channels>()) ||
+         (step.getIf<Loop>() && step.getIf<Loop>()->runsLayers) ||
+         step.exportsSymbol();
 }
 
 void CpuEmitter::emitCalls(Emitter &caller, Steps &steps) {

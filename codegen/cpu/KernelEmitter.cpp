@@ -10,7 +10,7 @@ public:
   KernelEmitter(Emitter &e, const Kernel &kernel, const Tiling &tiling)
       : e(e), kernel(kernel), tiling(tiling), tile{{}, e, tiling} {
     tile.origin.resize(kernel.shape.size());
-    if (tiling.parkedSums)
+    if (tiling.parkedSums && !kernel.isWrittenOut)
       tile.parking =
           e.allocate(e.getF32Type(), tiling.parkedSums * tiling.lanes,
                      /*alignment=*/4 * tiling.lanes);
@@ -64,7 +64,7 @@ void KernelEmitter::forEachRowTile(const Extent &begin, const Extent &end,
 }
 
 void KernelEmitter::emitPlane() {
-  auto emit = [&] { emitTile(tile); };
+  auto emit = [&] { emitTiles(tile); };
   const Extent &rows = kernel.shape[tiling.rowAxis];
   if (!tiling.rowsPerPanel)
     return forEachRowTile(0, rows, [&] { forEachPanel(emit); });
@@ -88,7 +88,30 @@ void KernelEmitter::emitOuterLoops(unsigned axis) {
   });
 }
 
+/// A kernel with no loops is a single row. All of its sums come first, so that
+/// the epilogues of all its tiles can overlap.
+static void emitWrittenOut(Emitter &e, const Kernel &kernel,
+                           const Tiling &tiling) {
+  std::vector<Tile> tiles;
+  const int64_t rows = kernel.shape[tiling.rowAxis].getStatic();
+  for (int64_t row = 0; row < rows; row += tiling.rows) {
+    for (const Strip &strip : tiling.strips) {
+      for (int64_t start = strip.begin.getStatic();
+           start < strip.end.getStatic(); start += strip.positions) {
+        Tile &tile = tiles.emplace_back(Tile{strip, e, tiling});
+        tile.origin.resize(kernel.shape.size());
+        tile.origin[tiling.rowAxis] = row;
+        tile.origin[tiling.laneAxis] = start;
+        tile.rows = std::min<int64_t>(tiling.rows, rows - row);
+      }
+    }
+  }
+  emitTiles(tiles);
+}
+
 void emitKernel(Emitter &e, const Kernel &kernel, const Tiling &tiling) {
+  if (kernel.isWrittenOut)
+    return emitWrittenOut(e, kernel, tiling);
   KernelEmitter(e, kernel, tiling).emitOuterLoops(0);
 }
 

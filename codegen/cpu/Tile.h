@@ -56,8 +56,8 @@ struct Tile : Strip {
 void emitSums(const Tile &tile, const TiledGroup &group,
               MutableArrayRef<TileSlot> slots);
 
-/// Emits the sums, the epilogue and the stores.
-void emitTile(const Tile &tile);
+/// Emits the sums of all the tiles, and then their epilogues and stores.
+void emitTiles(ArrayRef<Tile> tiles);
 
 /// Emits the loops over all the tiles.
 void emitKernel(Emitter &e, const Kernel &kernel, const Tiling &tiling);

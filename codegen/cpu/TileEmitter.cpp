@@ -49,51 +49,48 @@ Value Tile::fetch(TileSlot &slot, unsigned sum) const {
   return value;
 }
 
-/// An epilogue is one long chain of dependent operations. Taking those of a few
-/// slots in turn lets each fill the others' latency.
-static void weaveMaps(const Tile &tile, MutableArrayRef<TileSlot> slots) {
-  Emitter &e = tile.e;
-  std::array<Block, kWovenEpilogues> strands;
-  for (auto [slot, strand] : llvm::zip(slots, strands)) {
-    OpBuilder::InsertionGuard guard(e);
-    e.setInsertionPointToEnd(&strand);
-    emitMaps(e, tile.kernel, slot.values, tile.width);
-  }
-  while (!strands[0].empty())
-    for (Block &strand : MutableArrayRef(strands.data(), slots.size()))
-      strand.front().moveBefore(e.getInsertionBlock(), e.getInsertionPoint());
-}
+using PlacedSlot = std::pair<const Tile *, TileSlot>;
 
-static void emitEpilogues(const Tile &tile, MutableArrayRef<TileSlot> slots) {
-  const Kernel &kernel = tile.kernel;
-  for (TileSlot &slot : slots) {
-    for (unsigned sum = 0; sum < kernel.sums.size(); ++sum)
-      tile.fetch(slot, sum);
-    for (const Kernel::Transfer &input : kernel.inputs)
-      slot.values[input.value] = tile.load(input.ref, slot);
+static void emitEpilogues(Emitter &e, MutableArrayRef<PlacedSlot> slots) {
+  for (auto &[tile, slot] : slots) {
+    for (unsigned sum = 0; sum < tile->kernel.sums.size(); ++sum)
+      tile->fetch(slot, sum);
+    for (const Kernel::Transfer &input : tile->kernel.inputs)
+      slot.values[input.value] = tile->load(input.ref, slot);
   }
-  if (kernel.inFixedPoint)
-    for (TileSlot &slot : slots)
-      tile.emitFixedMaps(slot.values);
+  if (slots[0].first->kernel.inFixedPoint)
+    for (auto &[tile, slot] : slots)
+      tile->emitFixedMaps(slot.values);
   else
-    weaveMaps(tile, slots);
-  for (const Kernel::Transfer &output : kernel.outputs)
-    for (const TileSlot &slot : slots)
-      tile.store(output.ref, slot, slot.values[output.value]);
+    weave(e, slots.size(), [&](size_t index) {
+      auto &[tile, slot] = slots[index];
+      emitMaps(e, tile->kernel, slot.values, tile->width);
+    });
+  for (size_t at = 0; at < slots[0].first->kernel.outputs.size(); ++at) {
+    for (const auto &[tile, slot] : slots) {
+      const Kernel::Transfer &output = tile->kernel.outputs[at];
+      tile->store(output.ref, slot, slot.values[output.value]);
+    }
+  }
 }
 
-void emitTile(const Tile &tile) {
-  SmallVector<TileSlot> slots;
-  for (int64_t row = 0; row < tile.rows; ++row)
-    for (int64_t vector = 0; vector < tile.getVectors(); ++vector)
-      slots.push_back({row, vector, SmallVector<Value>(tile.kernel.numValues)});
-
-  for (const TiledGroup &group : tile.groups)
-    emitSums(tile, group, slots);
-  const size_t woven = tile.e.target.isMicrocontroller ? 1 : kWovenEpilogues;
-  for (size_t first = 0; first < slots.size(); first += woven)
-    emitEpilogues(tile,
-                  MutableArrayRef(slots).drop_front(first).take_front(woven));
+void emitTiles(ArrayRef<Tile> tiles) {
+  SmallVector<PlacedSlot> all;
+  for (const Tile &tile : tiles) {
+    SmallVector<TileSlot> slots;
+    for (int64_t row = 0; row < tile.rows; ++row)
+      for (int64_t vector = 0; vector < tile.getVectors(); ++vector)
+        slots.push_back(
+            {row, vector, SmallVector<Value>(tile.kernel.numValues)});
+    for (const TiledGroup &group : tile.groups)
+      emitSums(tile, group, slots);
+    for (TileSlot &slot : slots)
+      all.emplace_back(&tile, std::move(slot));
+  }
+  Emitter &e = tiles[0].e;
+  const size_t woven = e.target.isMicrocontroller ? 1 : kWovenEpilogues;
+  for (size_t first = 0; first < all.size(); first += woven)
+    emitEpilogues(e, MutableArrayRef(all).drop_front(first).take_front(woven));
 }
 
 } // namespace rnnc

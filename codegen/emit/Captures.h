@@ -22,6 +22,15 @@ public:
   std::pair<Value, Extent> getBuffer(Buffer *buffer,
                                      const Extent &wanted) override {
     std::pair<Value, Extent> &base = buffers[buffer];
+    if (!base.first && buffer->isLocal()) {
+      Emitter e(caller.getContext(), caller.target, nullptr);
+      e.setInsertionPointToStart(&entry);
+      // LLVM moves only a single object to registers.
+      base.first =
+          e.allocate(LLVM::LLVMArrayType::get(
+                         buffer->element, product(buffer->shape).getStatic()),
+                     1, buffer->getElementBytes() * caller.target.lanes);
+    }
     if (!base.first)
       base = {capture(caller.getAddress({buffer, {wanted, {}}})), wanted};
     return base;

@@ -347,4 +347,17 @@ void Emitter::fail(int status) {
          [&] { storeTo(getStatus(), integer(status, getI32Type())); });
 }
 
+void weave(Emitter &e, size_t count, function_ref<void(size_t)> emitChain) {
+  std::deque<Block> strands(count);
+  for (auto [index, strand] : llvm::enumerate(strands)) {
+    OpBuilder::InsertionGuard guard(e);
+    e.setInsertionPointToEnd(&strand);
+    emitChain(index);
+  }
+  while (!llvm::all_of(strands, std::mem_fn(&Block::empty)))
+    for (Block &strand : strands)
+      if (!strand.empty())
+        strand.front().moveBefore(e.getInsertionBlock(), e.getInsertionPoint());
+}
+
 } // namespace rnnc

@@ -149,6 +149,10 @@ private:
   unsigned definitions = 0;
 };
 
+/// An epilogue is one long chain of dependent operations. This takes those of
+/// `count` such chains in turn, so that each fills the others' latency.
+void weave(Emitter &e, size_t count, function_ref<void(size_t)> emitChain);
+
 } // namespace rnnc
 
 #endif // RNNC_CODEGEN_EMIT_EMITTER_H

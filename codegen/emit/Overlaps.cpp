@@ -60,10 +60,20 @@ Value EntryPoint::findFatalOverlap(const Range &workspaceRange) {
   Integer found = never();
   for (auto [index, range] : llvm::enumerate(written))
     found = found | overlaps(range, index);
-  for (const Plan::Hazard &hazard : plan.hazards)
-    found =
-        found | overlaps(getRange(hazard.input),
-                         fixedRanges + (hazard.staging ? 0 : hazard.outputs));
+  for (const Plan::Hazard &hazard : plan.hazards) {
+    Range input = getRange(hazard.input);
+    if (hazard.twin) {
+      // If the two start together, only the rest of the input is in danger.
+      const Range twin = getRange(hazard.twin);
+      const Integer rest =
+          input.begin.is(Cmp::eq, twin.begin).select(twin.end, input.begin);
+      const Integer isEmpty = rest.is(Cmp::eq, input.end);
+      input = {isEmpty.select(rest.number(0), rest),
+               isEmpty.select(rest.number(0), input.end)};
+    }
+    found = found | overlaps(input, fixedRanges +
+                                        (hazard.staging ? 0 : hazard.outputs));
+  }
   return found;
 }
 

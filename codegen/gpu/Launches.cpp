@@ -125,6 +125,9 @@ void LaunchPlanner::add(Step &step) {
         compare->body);
   } else if (step.getIf<Scan>()) {
     addScan(step);
+  } else if (step.getIf<Channels>()) {
+    noteScan(Tier::Block, "block, a thread for each channel");
+    addTask(makeSpreadTask(step, guess, gpu), step, /*writesOnce=*/true);
   } else if (group && !stopsItself && !holdsOnlyWrites(group->body)) {
     for (Step &inner : group->body)
       add(inner);

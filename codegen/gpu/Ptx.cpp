@@ -10,7 +10,7 @@ namespace rnnc {
 
 /// The driver optimises PTX again, and unrolls loops then.
 constexpr StringLiteral kKernelPipeline =
-    "function(nvvm-intr-range,early-cse,scalarizer,instcombine<no-verify-"
+    "function(nvvm-intr-range,sroa,early-cse,scalarizer,instcombine<no-verify-"
     "fixpoint>,simplifycfg,"
     "early-cse<memssa>,loop-mssa(loop-rotate,licm),simplifycfg,"
     "instcombine<no-verify-fixpoint>)";

@@ -2,6 +2,7 @@
 
 #include "codegen/gpu/Task.h"
 
+#include "codegen/emit/ChannelEmitter.h"
 #include "codegen/emit/ModuleEmitter.h"
 #include "codegen/schedule/Terms.h"
 #include "ir/dialect/Scalar.h"
@@ -20,6 +21,8 @@ bool holdsOnlyWrites(Steps &steps) {
 bool needsNoBarrier(Step &step) {
   if (auto *loop = step.getIf<Loop>())
     return loop->isIndependent;
+  if (step.getIf<Channels>())
+    return true;
   if (step.getIf<Scan>() || step.exportsSymbol())
     return false;
   bool result = true;
@@ -110,7 +113,7 @@ static void chooseSharers(Step &step, int64_t capacity, const Guess &guess) {
         std::make_shared<Sharers>(chooseIterationWidth(body, guess));
     for (Step &inner : body)
       chooseSharers(inner, 0, guess);
-  } else {
+  } else if (!step.getIf<Channels>()) {
     step.forEachChild(
         [&](Step &inner) { chooseSharers(inner, capacity, guess); });
   }
@@ -119,16 +122,17 @@ static void chooseSharers(Step &step, int64_t capacity, const Guess &guess) {
 /// How many threads the step can use, of a GPU that runs about `capacity`.
 static Extent countUsefulThreads(Step &step, int64_t capacity) {
   // The limit comes before the product, which could overflow a counter.
-  auto limit = [&](const Shape &shape) {
-    const int64_t each = Sharers::of(step);
+  auto limit = [&](const Shape &shape, int64_t each) {
     return Extent::min(product(shape),
                        capacity * kBlocksPerMultiprocessor / each) *
            each;
   };
   if (auto *kernel = step.getIf<Kernel>())
-    return limit(kernel->shape);
+    return limit(kernel->shape, Sharers::of(step));
+  if (auto *channels = step.getIf<Channels>())
+    return limit(channels->shape, 1);
   if (auto *loop = step.getIf<Loop>())
-    return limit(getNestShape(getLoopNest(*loop)));
+    return limit(getNestShape(getLoopNest(*loop)), Sharers::of(step));
   Extent most = 1;
   step.forEachChild([&](Step &inner) {
     most = Extent::max(most, countUsefulThreads(inner, capacity));
@@ -158,6 +162,7 @@ struct Crew {
   void runInOrder(Step &step);
   void spreadKernel(const Kernel &kernel, int64_t lanes);
   void spreadLoop(Loop &outer, int64_t width);
+  void spreadChannels(Step &step);
   SmallVector<Value> addTerms(const Kernel &kernel, ArrayRef<Extent> position,
                               const Extent &lane, int64_t lanes);
 
@@ -245,6 +250,18 @@ void Crew::spreadLoop(Loop &outer, int64_t width) {
   loopUnsigned(d, first, product(shape), *size.exactDiv(width), {}, turn);
 }
 
+/// Each thread takes a channel through all steps, with its rows in registers.
+void Crew::spreadChannels(Step &step) {
+  const Shape &shape = std::get<Channels>(step).shape;
+  auto turn = [&](const Extent &at, MutableArrayRef<Value>) {
+    emitChannelTile(d, step, d.unflatten(at, shape), 1,
+                    [&](const Kernel &kernel, MutableArrayRef<Value> values) {
+                      d.applyMaps(kernel, values);
+                    });
+  };
+  loopUnsigned(d, member, product(shape), size, {}, turn);
+}
+
 void Crew::spread(Step &step) {
   auto spreadBody = [&](Steps &body) {
     for (Step &inner : body)
@@ -254,6 +271,8 @@ void Crew::spread(Step &step) {
     spreadKernel(*kernel, Sharers::of(step));
   else if (auto *loop = step.getIf<Loop>())
     spreadLoop(*loop, Sharers::of(step));
+  else if (step.getIf<Channels>())
+    spreadChannels(step);
   else if (step.getIf<Write>() || step.getIf<Sort>())
     d.branch(d.isBelow(member, 1), [&] { emitControl(d, step, spreadBody); });
   else

@@ -9,10 +9,16 @@ namespace rnnc {
 
 namespace {
 /// Numbers the steps, and records when each buffer is touched. A loop counts as
-/// one step, so that what it touches lives through all of it.
+/// one step, so that what it touches lives through all of it. Only the layers
+/// of a loop over blocks of time are counted one by one.
 struct Timeline {
+  struct Stack {
+    Loop *loop;
+    int64_t first, last;
+  };
   int64_t now = 0;
   bool mayFail = false;
+  std::vector<Stack> stacks;
 
   void record(Steps &steps, bool advance = true) {
     for (Step &step : steps) {
@@ -23,24 +29,54 @@ struct Timeline {
         ref.buffer->last = std::max(ref.buffer->last, now);
       });
       mayFail |= canFail(step);
-      step.forEachBody(
-          [&](Steps &body) { record(body, advance && step.isTransparent()); });
+      const int64_t first = now;
+      auto *loop = step.getIf<Loop>();
+      const bool isStack = loop && loop->runsLayers;
+      step.forEachBody([&](Steps &body) {
+        record(body, advance && (step.isTransparent() || isStack));
+      });
+      if (isStack)
+        stacks.push_back({loop, first, now});
     }
   }
 };
 } // namespace
 
+/// What one block of time leaves for a later one, or for the steps around them,
+/// must live through the whole loop.
+static void spanStacks(Plan &plan, const Timeline &timeline) {
+  SmallPtrSet<Buffer *, 8> lasting(llvm::from_range, plan.newStates);
+  plan.forEachKernel([&](Step &step, Scan *) {
+    for (const Kernel::Term &term : getTerms(std::get<Kernel>(step)))
+      lasting.insert(term.headStart.buffer);
+  });
+  for (const auto &[loop, first, last] : timeline.stacks) {
+    for (Buffer &buffer : plan.buffers) {
+      const bool isScratch = buffer.kind == Buffer::Kind::Workspace &&
+                             !lasting.contains(&buffer) &&
+                             first < buffer.first && buffer.last <= last;
+      if (isScratch || buffer.last < first || buffer.first > last)
+        continue;
+      buffer.first = std::min(buffer.first, first);
+      buffer.last = std::max(buffer.last, last);
+    }
+  }
+}
+
 static bool isOlder(const Buffer *a, const Buffer *b) {
   return std::tie(a->first, a->number) < std::tie(b->first, b->number);
 }
 
-/// The next state is computed in the caller's struct where the old one is not
-/// read again and no check can fail, since the steps after a failed check still
-/// run. Otherwise it is copied last.
+/// The next state is computed in the caller's struct where no part of the old
+/// one is read after it is replaced and no check can fail, since the steps
+/// after a failed check still run. Otherwise it is copied last.
 static void commitStates(Plan &plan, Timeline &timeline) {
   Group commit;
   for (auto [before, after] : llvm::zip(plan.oldStates, plan.newStates)) {
-    if (after->first > before->last && !timeline.mayFail) {
+    const bool isInPlace = after->first > before->last ||
+                           (after->first == before->last &&
+                            canOverwrite(plan.steps, before, after));
+    if (isInPlace && !timeline.mayFail) {
       after->kind = Buffer::Kind::State;
       continue;
     }
@@ -54,9 +90,19 @@ static void commitStates(Plan &plan, Timeline &timeline) {
   plan.commit.emplace_back(std::move(commit));
 }
 
+/// Whether the output may start where the input does, in a loop over blocks.
+static bool canBeTwins(Buffer *input, Buffer *output, Loop &loop) {
+  return output->element == input->element &&
+         provablyAtMost(output->getBytes(), input->getBytes()) &&
+         llvm::is_contained(loop.portsByRows, input) &&
+         llvm::is_contained(loop.portsByRows, output) &&
+         canOverwrite(loop.body, input, output);
+}
+
 /// An input that has the size of an output may well be the same buffer: a state
-/// that is fed back, or audio processed in place. That has to work.
-static void findHazards(Plan &plan) {
+/// that is fed back, or audio processed in place. That has to work. So does a
+/// stream of any size, if only its blocks of time make the two meet.
+static void findHazards(Plan &plan, const Timeline &timeline) {
   plan.outputsByFirstWrite = plan.outputs;
   llvm::sort(plan.outputsByFirstWrite, isOlder);
   for (Buffer *input : plan.inputs) {
@@ -67,8 +113,16 @@ static void findHazards(Plan &plan) {
       if (output->first > input->last)
         break;
       ++hazard.outputs;
-      if (hazard.staging || output->element != input->element ||
-          output->getBytes() != input->getBytes())
+      Loop *shared = nullptr;
+      for (const auto &[loop, first, last] : timeline.stacks)
+        shared = input->last == last && output->first == first ? loop : shared;
+      if (shared && !hazard.twin && canBeTwins(input, output, *shared)) {
+        hazard.twin = output;
+        continue;
+      }
+      const bool isAlike = output->element == input->element &&
+                           output->getBytes() == input->getBytes();
+      if (hazard.staging || !(isAlike || (shared && !plan.oldStates.empty())))
         continue;
       hazard.staging = plan.allocate(input->element, input->shape).buffer;
       hazard.staging->first = 0;
@@ -168,10 +222,11 @@ void allocateBuffers(Plan &plan) {
   timeline.record(plan.steps);
   if (plan.batch)
     timeline.record(plan.batch->storeStates);
+  spanStacks(plan, timeline);
   commitStates(plan, timeline);
   // These read the old state, but in no call that writes a new one.
   timeline.record(plan.emptyChunk);
-  findHazards(plan);
+  findHazards(plan, timeline);
   // The last launch of a call reports it.
   if (plan.status)
     plan.status->last = timeline.now;

@@ -16,7 +16,7 @@ std::string getNodeName(LocationAttr origin) {
 std::string Buffer::getName() const {
   constexpr StringLiteral kNames[] = {"input",    "output", "state", "work",
                                       "constant", "iota",   "seed",  "pool",
-                                      "clocks",   "report"};
+                                      "clocks",   "report", "local"};
   return (kNames[static_cast<size_t>(kind)] + Twine(number)).str();
 }
 

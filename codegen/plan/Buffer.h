@@ -37,6 +37,9 @@ struct Buffer {
     Clocks,
     /// The word in the host's memory through which a GPU reports a failure.
     Report,
+    /// Belongs to the one function that uses it. It is in registers if all its
+    /// offsets there are fixed, and otherwise on the stack.
+    Local,
   };
   Kind kind;
   Type element;
@@ -68,6 +71,7 @@ struct Buffer {
   /// For a scan's carry, the symbol that says which half the step reads.
   Extent parity = 0;
 
+  bool isLocal() const { return kind == Kind::Local; }
   /// Whether another training may replace it.
   bool isExternal() const { return externalOrigin || !madeOf.empty(); }
   /// As `--emit plan` calls it.

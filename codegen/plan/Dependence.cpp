@@ -11,6 +11,8 @@ static void forEachUse(Kernel &kernel,
     ArrayUse array{ref, kernel.shape, false};
     for (const Kernel::Transfer &output : kernel.outputs)
       array.isWritten |= &ref == &output.ref;
+    for (const Kernel::Fold &fold : kernel.folds)
+      array.isWritten |= &ref == &fold.ref;
     for (const Kernel::Term &term : terms) {
       array.isWritten |= &ref == &term.headStart;
       if (&ref == &term.lhs || &ref == &term.rhs)
@@ -69,6 +71,43 @@ bool Effects::conflictsWith(const Effects &other, bool writeApart) const {
   };
   return meet(written, other.read) || meet(read, other.written) ||
          (!writeApart && meet(written, other.written));
+}
+
+bool areSameElements(const ArrayUse &a, const ArrayUse &b) {
+  return a.extents == b.extents && a.ref.layout.offset == b.ref.layout.offset &&
+         llvm::all_of(llvm::seq(a.extents.size()), [&](size_t axis) {
+           return a.extents[axis] == 1 ||
+                  a.ref.layout.strides[axis] == b.ref.layout.strides[axis];
+         });
+}
+
+/// Whether the step runs once, and for one position after another.
+static bool goesByPosition(Step &step) {
+  if (auto *group = step.getIf<Group>())
+    return group->body.size() == 1 && goesByPosition(group->body[0]);
+  if (auto *channels = step.getIf<Channels>())
+    return llvm::all_of(channels->body, goesByPosition);
+  return step.getIf<Kernel>();
+}
+
+bool canOverwrite(Steps &steps, const Buffer *before, const Buffer *after) {
+  bool isSafe = true, isOverwritten = false;
+  for (Step &outer : steps) {
+    SmallVector<ArrayUse, 2> reads, writes;
+    outer.walk([&](Step &step) {
+      forEachUse(step, [&](const ArrayUse &array) {
+        if (array.ref.buffer == after && array.isWritten)
+          writes.push_back(array);
+        if (array.ref.buffer == before)
+          reads.push_back(array), isSafe &= !isOverwritten;
+      });
+      isOverwritten |= !writes.empty();
+    });
+    for (const ArrayUse &read : reads)
+      for (const ArrayUse &write : writes)
+        isSafe &= goesByPosition(outer) && areSameElements(read, write);
+  }
+  return isSafe;
 }
 
 bool staysInRow(const ArrayUse &array, const Extent &stride,

@@ -38,6 +38,15 @@ struct Effects {
   bool mayFail = false, readsStatus = false;
 };
 
+/// Whether the two have the same offset at each position. Their buffers may
+/// differ.
+bool areSameElements(const ArrayUse &a, const ArrayUse &b);
+
+/// Whether the steps may write `after` into the memory of `before`: each
+/// element of that is read for the last time by the position that replaces it,
+/// or earlier.
+bool canOverwrite(Steps &steps, const Buffer *before, const Buffer *after);
+
 /// Takes the buffer as `rows` rows of `stride` elements, repeated as often as
 /// it takes, and says whether the array lies within the first row of each
 /// repeat. The array must stay in bounds when it is moved on to any of the

@@ -28,9 +28,10 @@ static Step makeLoops(Plan &plan, Scan scan) {
             std::move(cell)};
   if (hasBlocks) {
     Steps block = std::move(scan.hoisted);
-    block.emplace(
-        block.begin(),
-        Let{scan.blockSize, scan.count - scan.blockStart, scan.blockSteps});
+    const Extent end =
+        scan.wave ? scan.wave->first + scan.wave->size : scan.count;
+    block.emplace(block.begin(),
+                  Let{scan.blockSize, end - scan.blockStart, scan.blockSteps});
     Step &steps = block.emplace_back(std::move(loop));
     if (scan.hasSerialSteps)
       steps = Phase{{Group{{std::move(steps)}}}};

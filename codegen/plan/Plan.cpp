@@ -23,9 +23,32 @@ void Plan::walk(function_ref<void(Step &)> visit) {
       step.walk(visit);
 }
 
+static void visitLists(Steps &steps, function_ref<void(Steps &)> visit) {
+  for (Step &step : steps)
+    step.forEachBody([&](Steps &body) { visitLists(body, visit); });
+  visit(steps);
+}
+
+void Plan::forEachList(function_ref<void(Steps &)> visit) {
+  for (auto [name, list] : getLists())
+    visitLists(*list, visit);
+}
+
+DenseMap<Buffer *, unsigned> Plan::countUses() {
+  DenseMap<Buffer *, unsigned> uses;
+  walk([&](Step &step) {
+    step.forEachRef([&](Ref &ref) { ++uses[ref.buffer]; });
+  });
+  for (Buffer *state : newStates)
+    ++uses[state];
+  return uses;
+}
+
 static void visitKernels(Steps &steps, Scan *cellOf,
                          Plan::KernelVisitor visit) {
   for (Step &step : steps) {
+    if (step.getIf<Channels>())
+      continue;
     if (step.getIf<Kernel>())
       visit(step, cellOf);
     auto *scan = step.getIf<Scan>();

@@ -23,6 +23,9 @@ struct Plan {
     /// Where `copy` puts the input first. Without it the call is refused.
     Buffer *staging;
     Steps copy = {};
+    /// An output that may be the same array with no copy, since each block of
+    /// time is read before it is replaced.
+    Buffer *twin = nullptr;
   };
   /// What the plan of `NAME_step_batch` adds. The states of all streams lie
   /// side by side in the workspace, so that kernels see plain arrays.
@@ -92,7 +95,12 @@ struct Plan {
   /// All the lists of steps above, with their names.
   SmallVector<std::pair<StringRef, Steps *>> getLists();
   void walk(function_ref<void(Step &)> visit);
-  /// `cellOf` is the scan that runs the kernel once at each step, or null.
+  /// Visits each list of steps, the inner ones first.
+  void forEachList(function_ref<void(Steps &)> visit);
+  /// How many arrays lie in each buffer. A next state counts as one more.
+  DenseMap<Buffer *, unsigned> countUses();
+  /// `cellOf` is the scan that runs the kernel once at each step, or null. The
+  /// kernels within `Channels` are left out.
   using KernelVisitor = function_ref<void(Step &kernel, Scan *cellOf)>;
   void forEachKernel(KernelVisitor visit);
 

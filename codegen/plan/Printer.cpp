@@ -115,6 +115,11 @@ void PlanPrinter::printKernel(const Kernel &kernel) {
   }
   for (const Kernel::Transfer &output : kernel.outputs)
     say("{0} = v{1}\n", at(output.ref), output.value);
+  for (const Kernel::Fold &fold : kernel.folds)
+    say("{0} = {1}{2} along the row: v{3:$[ * v]}\n", at(fold.ref),
+        stringifyCombiner(fold.combiner),
+        fold.init ? " to " + at(fold.init) : "",
+        llvm::make_range(fold.factors.begin(), fold.factors.end()));
 }
 
 void PlanPrinter::printScan(Scan &scan) {
@@ -124,9 +129,14 @@ void PlanPrinter::printScan(Scan &scan) {
   if (scan.lengths)
     say("lengths {0}\n", spell(scan.lengths, scan.sequences));
   for (const Ref &carry : scan.carries)
-    os << "carry " << carry.buffer->getName() << ": 2 halves of "
+    os << "carry " << carry.buffer->getName()
+       << (carry.buffer->isLocal()     ? ": "
+           : carry.buffer->parity == 0 ? ": in place, "
+                                       : ": 2 halves of ")
        << carry.buffer->element
-       << formatShape(ArrayRef(carry.buffer->shape).drop_front()) << "\n";
+       << formatShape(ArrayRef(carry.buffer->shape)
+                          .drop_front(!carry.buffer->isLocal()))
+       << "\n";
   printList(llvm::formatv("hoisted for {0} steps from {1}, in blocks of {2}",
                           scan.blockSize, scan.blockStart, scan.blockSteps)
                 .str(),
@@ -138,9 +148,10 @@ void PlanPrinter::printScan(Scan &scan) {
 void PlanPrinter::printTitle(Step &step) {
   step.visit(llvm::makeVisitor(
       [&](Kernel &s) {
-        say("kernel {0}{1}{2}", formatShape(s.shape),
+        say("kernel {0}{1}{2}{3}", formatShape(s.shape),
             s.keepsSubnormals ? ", with subnormals" : "",
-            s.inFixedPoint ? ", in fixed point" : "");
+            s.inFixedPoint ? ", in fixed point" : "",
+            s.isWrittenOut ? ", written out" : "");
       },
       [&](Group &s) {
         say("group{0}", s.clock ? ", timed in " + spell(s.clock) : "");
@@ -150,8 +161,10 @@ void PlanPrinter::printTitle(Step &step) {
             s.isGuarded ? ", guarded, counted in " + s.step.str() : "");
       },
       [&](Loop &s) {
-        say("loop {0} to {1} by {2}", s.counter, s.count, s.stride);
+        say("loop {0} to {1} by {2}{3}", s.counter, s.count, s.stride,
+            s.runsLayers ? ", over blocks of time" : "");
       },
+      [&](Channels &s) { say("channels {0}", formatShape(s.shape)); },
       [&](While &s) {
         say("loop {0} to {1} while {2}", s.counter, s.count, spell(s.guard));
       },

@@ -6,10 +6,14 @@ namespace rnnc {
 
 static Extent countMultiplyAdds(Step &step) {
   Extent total;
-  if (auto *kernel = step.getIf<Kernel>())
+  if (auto *kernel = step.getIf<Kernel>()) {
     for (const Kernel::Term &term : getTerms(*kernel))
       if (term.rhs)
         total += product(kernel->shape) * product(term.depth);
+    for (const Kernel::Fold &fold : kernel->folds)
+      if (fold.factors.size() == 2)
+        total += product(kernel->shape);
+  }
   step.forEachBody([&](Steps &body) {
     Extent inside;
     for (Step &inner : body)

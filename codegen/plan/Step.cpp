@@ -22,6 +22,11 @@ void Kernel::forEachRef(function_ref<void(Ref &)> visit) {
   }
   for (Transfer &transfer : llvm::concat<Transfer>(inputs, outputs))
     visit(transfer.ref);
+  for (Fold &fold : folds) {
+    if (fold.init)
+      visit(fold.init);
+    visit(fold.ref);
+  }
 }
 
 void Step::forEachBody(function_ref<void(Steps &)> visit) {

@@ -53,6 +53,13 @@ struct Kernel {
     unsigned value;
     Ref ref;
   };
+  /// Combines one value, or the product of two, along the kernel's last axis.
+  /// The result, combined with `init` if there is one, is stored at `ref`.
+  struct Fold {
+    Combiner combiner;
+    SmallVector<unsigned, 2> factors;
+    Ref init, ref;
+  };
 
   Shape shape;
   /// Inputs, sums and maps each define one of this many values.
@@ -68,6 +75,10 @@ struct Kernel {
   /// whether it saturates instead; see `codegen/schedule/FixedPoint.h`.
   bool inFixedPoint = false;
   std::vector<bool> saturates = {};
+  /// Within `Channels`, these take the place of sums.
+  std::vector<Fold> folds = {};
+  /// Whether it has no loops, so that its local buffers can be registers.
+  bool isWrittenOut = false;
 
   static Kernel copy(ArrayRef<Extent> shape, const Ref &from, const Ref &to);
   void forEachRef(function_ref<void(Ref &)> visit);
@@ -138,7 +149,8 @@ struct Scan {
   Ref lengths = {};
   Extent sequences = 0;
   /// The state, each with two halves along a first axis. A step reads the half
-  /// `parity`, and writes the other.
+  /// `parity`, and writes the other. A carry that is updated in place has only
+  /// one, and its buffer has no parity.
   std::vector<Ref> carries = {};
 
   /// 0 unless there are hoisted steps.
@@ -151,7 +163,8 @@ struct Scan {
 
   /// In a team: whether one thread runs a block's steps, as a single phase.
   bool hasSerialSteps = false;
-  /// In a wavefront, only the `size` steps from `first` on run here.
+  /// In a wavefront, or a loop over blocks of time, only the `size` steps from
+  /// `first` on run here.
   struct Wave {
     Extent first, size;
   };
@@ -173,6 +186,20 @@ struct Loop {
   Steps body = {};
   /// Whether the steps inside, over all iterations, may run in any order.
   bool isIndependent = false;
+  /// Whether the body is layers of the model, each for one block of time.
+  bool runsLayers = false;
+  /// If so, the inputs and outputs of which each turn touches only the rows of
+  /// its own block.
+  std::vector<Buffer *> portsByRows = {};
+};
+
+/// Kernels, or a scan of kernels, in which no position of `shape` reads what
+/// another writes. Each position is a channel, and a few channels at a time go
+/// through the whole body. The kernels have these axes and then one more, along
+/// a channel's row. Each channel has a local buffer to itself.
+struct Channels {
+  Shape shape;
+  Steps body;
 };
 
 /// What a guarded scan is lowered to. Runs the body for `counter` = 0, 1...
@@ -280,9 +307,9 @@ struct Schedule {
   virtual void print(raw_ostream &os) const = 0;
 };
 
-struct Step
-    : std::variant<Kernel, Group, Scan, Loop, While, Let, Read, Write, Branch,
-                   Compare, Sort, Quantize, Team, Phase, Launch, Upload> {
+struct Step : std::variant<Kernel, Group, Scan, Loop, Channels, While, Let,
+                           Read, Write, Branch, Compare, Sort, Quantize, Team,
+                           Phase, Launch, Upload> {
   using variant::variant;
 
   /// The node of the model that it computes, where that is known.

@@ -4,6 +4,7 @@
 
 #include "llvm/ADT/BitVector.h"
 #include "llvm/ADT/StringSet.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace rnnc {
 
@@ -30,7 +31,10 @@ private:
   void checkArray(const ArrayUse &array);
   void checkKernel(Kernel &kernel);
   void checkScan(Scan &scan);
+  void checkChannels(Step &step);
   void checkStep(Step &step, Place place);
+
+  bool isInChannels = false;
 };
 } // namespace
 
@@ -83,6 +87,19 @@ void PlanVerifier::checkKernel(Kernel &kernel) {
   }
   for (const Kernel::Transfer &output : kernel.outputs)
     use(output.value);
+  for (const Kernel::Fold &fold : kernel.folds)
+    llvm::for_each(fold.factors, use);
+  require(!kernel.isWrittenOut ||
+              (tryStatic(kernel.shape) &&
+               llvm::count(kernel.shape, 1) + 1 >=
+                   static_cast<int64_t>(kernel.shape.size())),
+          "a kernel that is written out is not one row of a fixed length");
+  kernel.forEachRef([&](Ref &ref) {
+    require(!ref.buffer->isLocal() || isInChannels || kernel.isWrittenOut,
+            "a kernel with loops uses a local buffer");
+  });
+  require(isInChannels ? kernel.sums.empty() : kernel.folds.empty(),
+          "a kernel has sums within channels, or folds outside them");
 }
 
 void PlanVerifier::checkScan(Scan &scan) {
@@ -96,11 +113,35 @@ void PlanVerifier::checkScan(Scan &scan) {
   for (Step &step : scan.hoisted)
     hoisted.add(step);
   for (const Ref &carry : scan.carries) {
-    require(carry.buffer->parity == scan.parity,
+    require(carry.buffer->parity == scan.parity || carry.buffer->parity == 0,
             "a carry belongs to another scan");
     require(!hoisted.read.contains(carry.buffer),
             "a hoisted step reads the state");
   }
+}
+
+void PlanVerifier::checkChannels(Step &step) {
+  const Shape &shape = std::get<Channels>(step).shape;
+  const Effects touched(step);
+  DenseMap<Buffer *, ArrayRef<Extent>> strides;
+  step.walk([&](Step &inner) {
+    auto *kernel = inner.getIf<Kernel>();
+    const bool hasRows = kernel && !kernel->shape.empty() &&
+                         ArrayRef(kernel->shape).drop_back() == ArrayRef(shape);
+    require(hasRows || &inner == &step ||
+                (inner.getIf<Scan>() && !inner.stopsByItself()),
+            "a step within channels does not have their axes");
+    if (!hasRows)
+      return;
+    kernel->forEachRef([&](Ref &ref) {
+      const ArrayRef<Extent> own =
+          ArrayRef(ref.layout.strides).take_front(shape.size());
+      require(!touched.written.contains(ref.buffer) ||
+                  !touched.read.contains(ref.buffer) ||
+                  strides.try_emplace(ref.buffer, own).first->second == own,
+              "a channel reads what another writes");
+    });
+  });
 }
 
 void PlanVerifier::checkStep(Step &step, Place place) {
@@ -115,7 +156,14 @@ void PlanVerifier::checkStep(Step &step, Place place) {
   step.visit(llvm::makeVisitor(
       [&](Kernel &kernel) { checkKernel(kernel); },
       [&](Scan &own) { checkScan(own); },
-      [&](Loop &loop) { checkSymbols({loop.count, loop.stride}); },
+      [&](Channels &) { checkChannels(step); },
+      [&](Loop &loop) {
+        checkSymbols({loop.count, loop.stride});
+        for (Step &layer : loop.body)
+          require(!loop.runsLayers || !layer.getIf<Scan>() ||
+                      layer.getIf<Scan>()->wave,
+                  "a scan runs whole in each block of time");
+      },
       [&](Let &let) { checkSymbols({let.value, let.limit.value_or(0)}); },
       [&](Write &write) { checkSymbols(write.value); },
       [&](Compare &compare) { checkSymbols({compare.lhs, compare.rhs}); },
@@ -126,6 +174,8 @@ void PlanVerifier::checkStep(Step &step, Place place) {
     require(scope.insert(*symbol.trySymbol()).second,
             "the symbol " + *symbol.trySymbol() + " is defined twice");
   forEachUse(step, [&](const ArrayUse &array) { checkArray(array); });
+  const llvm::SaveAndRestore within(isInChannels,
+                                    isInChannels || step.getIf<Channels>());
   step.forEachBody([&](Steps &body) {
     const bool isSerial =
         scan && scan->hasSerialSteps && &body != &scan->hoisted;

@@ -4,6 +4,7 @@
 #include "codegen/schedule/FirstRelease.h"
 #include "codegen/schedule/TileCost.h"
 #include "codegen/schedule/WeightReuse.h"
+#include "codegen/schedule/channels/Channels.h"
 
 #include <cmath>
 
@@ -113,6 +114,10 @@ double StepCost::getCycles(Step &step) {
       [&](Kernel &kernel) { cycles = getCycles(kernel); },
       [&](Phase &phase) { cycles = getCycles(phase); },
       [&](Scan &scan) { cycles = getCycles(scan); },
+      [&](Channels &) {
+        cycles =
+            kKernelLatency + estimateChannelCycles(step, guess, options.target);
+      },
       [&](Team &team) { cycles = kTeamCycles + getCycles(team.body); },
       [&](Loop &loop) {
         guess.assume(loop.counter, 0);

@@ -158,6 +158,9 @@ void scheduleKernels(Plan &plan, const Guess &guess, const Target &target) {
     simplifyAxes(kernel);
     auto tiling =
         std::make_shared<Tiling>(chooseTiles(kernel, cellOf, guess, own));
+    if (kernel.isWrittenOut)
+      for (TiledGroup &group : tiling->groups)
+        group.writtenOut = INT32_MAX;
     cutIntoStrips(kernel, *tiling, packer);
     step.schedule = std::move(tiling);
   });

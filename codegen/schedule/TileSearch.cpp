@@ -186,8 +186,12 @@ void TileSearch::tryTiles() {
   across = guess(kernel.shape[tiling.laneAxis]);
   down = guess(kernel.shape[tiling.rowAxis]);
   planeBytes = countPlaneBytes(true);
-  const int64_t vectors =
-      tiling.lanesAlongDepth ? 1 : llvm::divideCeil(across, target.lanes);
+  // The tiles of a kernel that is written out overlap, so its remainder loses
+  // nothing by a narrower tile of its own.
+  const int64_t vectors = tiling.lanesAlongDepth ? 1
+                          : kernel.isWrittenOut
+                              ? std::max<int64_t>(across / target.lanes, 1)
+                              : llvm::divideCeil(across, target.lanes);
   for (tiling.rows = 1; tiling.rows <= std::min(kMostRows, down);
        ++tiling.rows) {
     for (tiling.vectors = 1; tiling.vectors <= vectors && isWorthTrying(cost);

@@ -111,6 +111,8 @@ void WorkCounter::countMaps(const Kernel &kernel, StepWork &work) const {
               math::Log1pOp, math::PowFOp, math::ErfOp, math::SinOp,
               math::CosOp, math::AsinOp, math::AcosOp, math::AtanOp>(op);
     }
+  for (const Kernel::Fold &fold : kernel.folds)
+    multiplications += fold.factors.size() == 2;
   const Extent positions = resolve(product(kernel.shape));
   work.functions = positions * functions;
   work.products.push_back({positions * multiplications});
@@ -121,7 +123,7 @@ void WorkCounter::countOwn(Step &step) {
   SmallVector<Ref> counted;
   if (auto *kernel = step.getIf<Kernel>()) {
     countMaps(*kernel, work);
-    if (step.schedule)
+    if (step.schedule && !kernel->sums.empty())
       counted =
           countSums(*kernel, static_cast<const Tiling &>(*step.schedule), work);
   }

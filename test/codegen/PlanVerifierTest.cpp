@@ -96,6 +96,40 @@ TEST_F(PlanRules, ACarryHasTheParityOfItsScan) {
   expectFault({scan}, "belongs to another scan");
 }
 
+TEST_F(PlanRules, ChannelsKeepToTheirOwnRows) {
+  const Ref rows{from.buffer, {0, {2, 1}}}, columns{from.buffer, {0, {1, 2}}};
+  auto within = [](Kernel kernel) {
+    return Channels{{2}, {std::move(kernel)}};
+  };
+  EXPECT_EQ(check({within(Kernel::copy({2, 2}, rows, rows))}), "");
+  expectFault({within(Kernel::copy({2, 2}, rows, columns))},
+              "reads what another writes");
+  expectFault({within(copy())}, "does not have their axes");
+
+  Kernel folding = Kernel::copy({2, 2}, rows, rows);
+  folding.folds.push_back({Combiner::Add, {0}, {}, {to.buffer, {0, {1, 0}}}});
+  EXPECT_EQ(check({within(folding)}), "");
+  expectFault({folding}, "folds outside them");
+}
+
+TEST_F(PlanRules, LocalBuffersNeedKernelsWithoutLoops) {
+  to.buffer->kind = Buffer::Kind::Local;
+  Kernel kernel = copy();
+  expectFault({kernel}, "uses a local buffer");
+  kernel.isWrittenOut = true;
+  EXPECT_EQ(check({kernel}), "");
+  kernel.shape = {Extent::symbol("time")};
+  expectFault({kernel}, "not one row of a fixed length");
+}
+
+TEST_F(PlanRules, ABlockOfTimeRunsAPartOfEachScan) {
+  Loop loop{plan.newSymbol(), 5, 2, {makeScan()}};
+  loop.runsLayers = true;
+  expectFault({loop}, "runs whole in each block");
+  loop.body[0].getIf<Scan>()->wave = {loop.counter, 1};
+  EXPECT_EQ(check({loop}), "");
+}
+
 TEST_F(PlanRules, ATeamWorksInPhasesOfGroups) {
   const Phase phase{{Group{{copy()}}}};
   EXPECT_EQ(check({makeTeam(phase)}), "");

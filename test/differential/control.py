@@ -19,6 +19,7 @@ from differential.graph import (
     require,
 )
 from differential.layers import recurrent, time_first
+from differential.matrices import matrix_state
 from differential.products import dense
 
 Operator = Callable[[Graph, Value], Value]
@@ -265,3 +266,4 @@ def branch(g: Graph, x: Value) -> Value:
 
 SIMPLE: list[Operator] = [*arithmetic.OPERATORS, *products.OPERATORS, *movement.OPERATORS]
 CONTROL: list[Operator] = [*[recurrent] * 18, *[scan, loop, unrolled] * 4, *[branch] * 3]
+CONTROL += [matrix_state] * 4

@@ -2,6 +2,7 @@
 
 #include "codegen/plan/Dependence.h"
 #include "codegen/schedule/WeightReuse.h"
+#include "codegen/schedule/channels/Channels.h"
 
 namespace rnnc {
 
@@ -97,6 +98,30 @@ Steps cutKernel(Plan &plan, Kernel &kernel, unsigned axis, unsigned parts,
       separateOwnUnits(kernel, slice, cut);
     phase.body.emplace_back(Group{{std::move(slice)}});
   }
+  steps.emplace_back(std::move(phase));
+  return steps;
+}
+
+void narrowStep(Step &step, unsigned axis, const Extent &start,
+                const Extent &size) {
+  step.walk([&](Step &inner) {
+    if (auto *channels = inner.getIf<Channels>())
+      channels->shape[axis] = size;
+    else if (auto *kernel = inner.getIf<Kernel>())
+      narrowKernel(*kernel, axis, {start, size});
+  });
+}
+
+Steps cutChannels(Plan &plan, const Step &channels, unsigned axis,
+                  unsigned parts) {
+  const ChannelTiling &tiling = ChannelTiling::of(channels);
+  const Extent &extent = std::get<Channels>(channels).shape[axis];
+  const int64_t grain = axis == tiling.axis ? tiling.getTileChannels() : 1;
+  Steps steps;
+  Phase phase;
+  for (const Cut &cut : cutExtent(plan, extent, parts, grain, steps))
+    narrowStep(phase.body.emplace_back(Group{{channels}}), axis, cut.start,
+               cut.size);
   steps.emplace_back(std::move(phase));
   return steps;
 }

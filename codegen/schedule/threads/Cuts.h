@@ -8,10 +8,18 @@
 
 namespace rnnc {
 
+/// Leaves a kernel, or `Channels`, only `size` positions along one axis.
+void narrowStep(Step &step, unsigned axis, const Extent &start,
+                const Extent &size);
+
 /// The steps, for a team, that run a kernel in at most `parts` slices along one
 /// of its axes. Sums are never split, so no slice needs another.
 Steps cutKernel(Plan &plan, Kernel &kernel, unsigned axis, unsigned parts,
                 const Target &target, WeightType weights);
+
+/// The same for `Channels`, whose slices need not wait between their steps.
+Steps cutChannels(Plan &plan, const Step &channels, unsigned axis,
+                  unsigned parts);
 
 /// An axis of each kernel in a step, along which no position ever reads what
 /// another writes: the sequences of a batch.

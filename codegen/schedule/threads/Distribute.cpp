@@ -79,14 +79,10 @@ static void countBufferUses(Step &step, DenseMap<Buffer *, unsigned> &uses) {
 
 Distributor::Distributor(Plan &plan, StepCost cost, Ref pool)
     : plan(plan), cost(std::move(cost)), threads(this->cost.options.threads),
-      pool(std::move(pool)) {
+      pool(std::move(pool)), uses(plan.countUses()) {
   for (unsigned width = 2; width < threads; width *= 2)
     widths.push_back(width);
   widths.push_back(threads);
-  for (Step &step : llvm::concat<Step>(plan.steps, plan.emptyChunk))
-    countBufferUses(step, uses);
-  for (Buffer *state : plan.newStates)
-    ++uses[state];
 }
 
 /// Whether the step can move into a team. Later steps could not use its symbol.
@@ -120,6 +116,13 @@ Sharing Distributor::sliceStep(Step &step) {
         for (unsigned width : widths)
           consider(best, cutKernel(plan, *kernel, axis, width,
                                    cost.options.target, cost.options.weights));
+    return best;
+  }
+  if (auto *channels = step.getIf<Channels>()) {
+    for (auto [axis, extent] : llvm::enumerate(channels->shape))
+      if (extent.staticOr(2) > 1)
+        for (unsigned width : widths)
+          consider(best, cutChannels(plan, step, axis, width));
     return best;
   }
   if (auto *scan = step.getIf<Scan>()) {
@@ -278,7 +281,7 @@ Sharing Distributor::shareStep(Step &step, bool inBlock) {
       privatize(*team->body.back().getIf<Phase>(), step);
     considerTeam(best, sliceStep(step).steps, step);
   }
-  if (best.steps[0].getIf<Team>())
+  if (best.steps[0].getIf<Team>() || step.getIf<Channels>())
     return best;
 
   // Data decides the way through the rest, so teams can only be inside them.

@@ -1,0 +1,106 @@
+"""States that are matrices, whose channels run a few at a time."""
+
+import numpy as np
+import pytest
+
+from harness import FIXED_TARGET, Library, assert_close, reference, rnnc
+from models import from_text, noise
+
+FRAMES = "float[time, {b}, {c}, 1] v, float[time, {b}, 1, {n}] k, float[time, {b}, {n}, 1] q"
+CELLS = {
+    "selective": """
+      step = Sigmoid(vt)  rate = Mul(step, A)  keep = Exp(rate)  fresh = Mul(vt, kt)
+      kept = Mul(s, keep)  next = Add(kept, fresh)  out = MatMul(next, qt)""",
+    "delta rule": """
+      keep = Sigmoid(kt)  seen = MatMul(s, qt)  calm = Tanh(seen)  news = Sub(vt, calm)
+      fresh = MatMul(news, kt)  kept = Mul(s, keep)  next = Add(kept, fresh)
+      out = MatMul(next, qt)""",
+    "largest of the old state": """
+      fresh = Mul(vt, kt)  sum = Add(s, fresh)  next = Tanh(sum)  terms = Mul(s, kt)
+      out = ReduceMax<axes = [2]>(terms)""",
+}
+# Whole vectors and tiles, remainders of both, few channels, and rows beyond the registers.
+SIZES = [(1, 64, 16), (2, 77, 5), ("batch", 19, 33), (1, 2, 70), (1, 40, 300)]
+
+
+def save(folder, cell, batch, channels, row):
+    state = f"float[{batch}, {channels}, {row}]"
+    text = f"""
+    matrix ({state} s0, {FRAMES.format(b=batch, c=channels, n=row)})
+        => ({state} last, float[time, {batch}, {channels}, 1] y) {{
+      last, y = Scan<num_scan_inputs = 3, body = cell (s, vt, kt, qt) => (next, out) {{
+        {CELLS[cell]}
+      }}>(s0, v, k, q)
+    }}"""
+    return from_text(folder / "matrix.onnx", text, A=-np.abs(noise(channels, row)))
+
+
+def make_inputs(steps, batch, channels, row):
+    batch = 3 if batch == "batch" else batch
+    return {
+        "s0": noise(batch, channels, row),
+        "v": noise(steps, batch, channels, 1),
+        "k": noise(steps, batch, 1, row) / np.float32(row**0.5),
+        "q": noise(steps, batch, row, 1, seed=1) / np.float32(row**0.5),
+    }
+
+
+@pytest.mark.parametrize("sizes", SIZES, ids=str)
+@pytest.mark.parametrize("cell", CELLS)
+def test_any_size_agrees_with_the_reference(cell, sizes, tmp_path):
+    model = save(tmp_path, cell, *sizes)
+    assert "channels [" in rnnc("compile", model, "--emit", "plan").stdout
+    library = Library(model, tmp_path)
+    for steps in (1, 23):
+        inputs = make_inputs(steps, *sizes)
+        assert_close(library(inputs), reference(model, inputs))
+
+
+@pytest.mark.parametrize("target", ["x86-64", "aarch64", "cortex-m55", "wasm32", "sm_90,emulated"])
+def test_other_targets_agree_with_the_evaluator(target, tmp_path):
+    model = save(tmp_path, "delta rule", 2, 21, 10)
+    flags = ["--target", target, "--dim", "time=9"]
+    assert "channels [" in rnnc("compile", model, *flags, "--emit", "plan").stdout
+    rnnc("verify", model, *flags)
+
+
+@pytest.mark.parametrize("steps", [1, 6])
+@pytest.mark.parametrize("cell", CELLS)
+def test_chunks_make_the_whole(cell, steps, tmp_path):
+    model, inputs = save(tmp_path, cell, 1, 35, 24), make_inputs(18, 1, 35, 24)
+    inputs["s0"][:] = 0
+    library = Library(model, tmp_path, "--state", "s0=last", "--dim", f"time={steps}")
+    state = library.new_state()
+    chunks = [
+        library({name: inputs[name][at : at + steps] for name in "vkq"}, state)["y"]
+        for at in range(0, 18, steps)
+    ]
+    assert_close({"y": np.concatenate(chunks)}, {"y": reference(model, inputs)["y"]})
+
+
+def test_one_step_updates_the_state_in_place(tmp_path):
+    model = save(tmp_path, "selective", 1, 256, 16)
+    flags = ["--state", "s0=last", "--dim", "time=1", *FIXED_TARGET]
+    memory = Library(model, tmp_path, *flags).manifest["bytes"]
+    assert memory["workspace"] < memory["state"] / 2
+
+
+def test_threads_share_the_channels(tmp_path):
+    model = save(tmp_path, "selective", 1, 200, 16)
+    flags = ["--threads", "3", "--dim", "time=60", *FIXED_TARGET]
+    assert rnnc("compile", model, *flags, "--emit", "plan").stdout.count("channels [") == 3
+    rnnc("verify", model, *flags)
+
+
+def test_array_of_all_steps_and_rows_is_never_stored(tmp_path):
+    text = f"""
+    spread (float[1, 32, 16] s0, {FRAMES.format(b=1, c=32, n=16)}) => (float[time, 1, 32, 1] y) {{
+      fresh = Mul(v, k)  gate = Add(v, k)  keep = Sigmoid(gate)
+      last, y = Scan<num_scan_inputs = 3, body = cell (s, a, b, qt) => (next, out) {{
+        kept = Mul(s, a)  next = Add(kept, b)  out = MatMul(next, qt)
+      }}>(s0, keep, fresh, q)
+    }}"""
+    model, inputs = from_text(tmp_path / "spread.onnx", text), make_inputs(100, 1, 32, 16)
+    library = Library(model, tmp_path)
+    assert_close(library(inputs), reference(model, inputs))
+    assert library.prepare(inputs).workspace_size < 100 * 32 * 16
