@@ -35,6 +35,7 @@ struct ChannelTile {
                   Value total) const;
   void finishFold(const Kernel::Fold &fold, const Point &point,
                   MutableArrayRef<Value> parts) const;
+  void prefetch(const Ref &ref, int64_t length, const RowLoop &loop) const;
   void emitPass(const Kernel &kernel, const RowLoop &loop) const;
 
   Emitter &e;
@@ -201,7 +202,34 @@ void ChannelTile::finishFold(const Kernel::Fold &fold, const Point &point,
   store(fold.ref, point, total);
 }
 
+/// Asks for each line that the tile has of a sequence, unless they are so many
+/// that the processor follows them by itself.
+void ChannelTile::prefetch(const Ref &ref, int64_t length,
+                           const RowLoop &loop) const {
+  constexpr int64_t kMostLines = 16;
+  Ref ahead = ref;
+  const Extent step = ref.layout.offset.slope(*loop.position.trySymbol());
+  ahead.layout.offset += step * loop.prefetchDistance;
+  const Extent &across = ref.layout.strides[tiling.axis],
+               &along = ref.layout.strides.back();
+  const Extent span = across * (count - 1) + along * (length - 1) + 1;
+  const int64_t line = kBufferAlignment / ref.buffer->getElementBytes();
+  if (step == 0 || ref.buffer->kind == Buffer::Kind::Iota ||
+      span.staticOr(INT64_MAX) > kMostLines * line)
+    return;
+  for (int64_t done = 0; done < span.getStatic(); done += line)
+    LLVM::Prefetch::create(
+        e,
+        e.getAddress(
+            {ref.buffer, {ahead.locate(origin).layout.offset + done, {}}}),
+        /*rw=*/0, /*hint=*/3, /*cache=*/1);
+}
+
 void ChannelTile::emitPass(const Kernel &kernel, const RowLoop &loop) const {
+  if (loop.prefetchDistance)
+    for (const auto *transfers : {&kernel.inputs, &kernel.outputs})
+      for (const Kernel::Transfer &transfer : *transfers)
+        prefetch(transfer.ref, kernel.shape.back().getStatic(), loop);
   const int64_t width = tiling.getVectorElements();
   // The inputs that are the same along the row are loaded once.
   SmallVector<Point> starts;

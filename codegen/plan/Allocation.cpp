@@ -90,6 +90,14 @@ static void commitStates(Plan &plan, Timeline &timeline) {
   plan.commit.emplace_back(std::move(commit));
 }
 
+/// A scan that runs in the caller's state need not copy it in.
+static void dropIdleCopies(Steps &steps) {
+  llvm::erase_if(steps, copiesOntoItself);
+  for (Step &step : steps)
+    if (auto *group = step.getIf<Group>())
+      dropIdleCopies(group->body);
+}
+
 /// Whether the output may start where the input does, in a loop over blocks.
 static bool canBeTwins(Buffer *input, Buffer *output, Loop &loop) {
   return output->element == input->element &&
@@ -227,6 +235,7 @@ void allocateBuffers(Plan &plan) {
   // These read the old state, but in no call that writes a new one.
   timeline.record(plan.emptyChunk);
   findHazards(plan, timeline);
+  dropIdleCopies(plan.steps);
   // The last launch of a call reports it.
   if (plan.status)
     plan.status->last = timeline.now;

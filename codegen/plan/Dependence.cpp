@@ -81,33 +81,54 @@ bool areSameElements(const ArrayUse &a, const ArrayUse &b) {
          });
 }
 
+bool copiesOntoItself(Step &step) {
+  auto *copy = step.getIf<Kernel>();
+  if (!copy || copy->numValues != 1 || copy->inputs.size() != 1 ||
+      copy->outputs.size() != 1)
+    return false;
+  const Ref &from = copy->inputs[0].ref, &to = copy->outputs[0].ref;
+  const bool isOneState = from.buffer->kind == Buffer::Kind::State &&
+                          to.buffer->kind == Buffer::Kind::State &&
+                          from.buffer->index == to.buffer->index;
+  return (from.buffer == to.buffer || isOneState) &&
+         areSameElements({from, copy->shape, false}, {to, copy->shape, true});
+}
+
 /// Whether the step runs once, and for one position after another.
 static bool goesByPosition(Step &step) {
-  if (auto *group = step.getIf<Group>())
-    return group->body.size() == 1 && goesByPosition(group->body[0]);
   if (auto *channels = step.getIf<Channels>())
     return llvm::all_of(channels->body, goesByPosition);
   return step.getIf<Kernel>();
 }
 
-bool canOverwrite(Steps &steps, const Buffer *before, const Buffer *after) {
-  bool isSafe = true, isOverwritten = false;
-  for (Step &outer : steps) {
-    SmallVector<ArrayUse, 2> reads, writes;
-    outer.walk([&](Step &step) {
-      forEachUse(step, [&](const ArrayUse &array) {
-        if (array.ref.buffer == after && array.isWritten)
-          writes.push_back(array);
-        if (array.ref.buffer == before)
-          reads.push_back(array), isSafe &= !isOverwritten;
-      });
-      isOverwritten |= !writes.empty();
+static bool canOverwrite(Step &outer, const Buffer *before, const Buffer *after,
+                         bool &isOverwritten) {
+  if (auto *group = outer.getIf<Group>())
+    return llvm::all_of(group->body, [&](Step &step) {
+      return canOverwrite(step, before, after, isOverwritten);
     });
-    for (const ArrayUse &read : reads)
-      for (const ArrayUse &write : writes)
-        isSafe &= goesByPosition(outer) && areSameElements(read, write);
-  }
+  bool isSafe = true;
+  SmallVector<ArrayUse, 2> reads, writes;
+  outer.walk([&](Step &step) {
+    forEachUse(step, [&](const ArrayUse &array) {
+      if (array.ref.buffer == after && array.isWritten)
+        writes.push_back(array);
+      if (array.ref.buffer == before)
+        reads.push_back(array), isSafe &= !isOverwritten;
+    });
+    isOverwritten |= !writes.empty();
+  });
+  for (const ArrayUse &read : reads)
+    for (const ArrayUse &write : writes)
+      isSafe &= goesByPosition(outer) && areSameElements(read, write);
   return isSafe;
+}
+
+bool canOverwrite(Steps &steps, const Buffer *before, const Buffer *after) {
+  bool isOverwritten = false;
+  return llvm::all_of(steps, [&](Step &step) {
+    return canOverwrite(step, before, after, isOverwritten);
+  });
 }
 
 bool staysInRow(const ArrayUse &array, const Extent &stride,

@@ -42,6 +42,15 @@ struct Effects {
 /// differ.
 bool areSameElements(const ArrayUse &a, const ArrayUse &b);
 
+/// Whether the step is a copy that changes nothing. A state and its next value
+/// may have become the same memory.
+bool copiesOntoItself(Step &step);
+
+/// The shape of one half of a carry.
+inline ArrayRef<Extent> getCarryShape(const Ref &carry) {
+  return ArrayRef(carry.buffer->shape).drop_front(carry.buffer->parity != 0);
+}
+
 /// Whether the steps may write `after` into the memory of `before`: each
 /// element of that is read for the last time by the position that replaces it,
 /// or earlier.

@@ -1,7 +1,7 @@
 // Prints a plan. In a kernel, `i0`, `i1`... are the positions along its axes,
 // and `k0`, `k1`... those along the depth of a sum.
 
-#include "codegen/plan/Plan.h"
+#include "codegen/plan/Dependence.h"
 
 #include "mlir/Support/IndentedOstream.h"
 #include "llvm/ADT/StringExtras.h"
@@ -133,10 +133,7 @@ void PlanPrinter::printScan(Scan &scan) {
        << (carry.buffer->isLocal()     ? ": "
            : carry.buffer->parity == 0 ? ": in place, "
                                        : ": 2 halves of ")
-       << carry.buffer->element
-       << formatShape(ArrayRef(carry.buffer->shape)
-                          .drop_front(!carry.buffer->isLocal()))
-       << "\n";
+       << carry.buffer->element << formatShape(getCarryShape(carry)) << "\n";
   printList(llvm::formatv("hoisted for {0} steps from {1}, in blocks of {2}",
                           scan.blockSize, scan.blockStart, scan.blockSteps)
                 .str(),

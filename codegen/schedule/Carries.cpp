@@ -43,6 +43,23 @@ static void delayUpdate(Steps &cell, Buffer *before, Buffer *after) {
     std::swap(update[0], update[1]);
 }
 
+/// The next state of a stream, if the carry ends up there in its own layout.
+static Buffer *findNextState(const Plan &plan, Steps &steps, const Ref &carry) {
+  for (Step &step : steps) {
+    auto *copy = step.getIf<Kernel>();
+    if (!copy || copy->inputs.empty() ||
+        copy->inputs[0].ref.buffer != carry.buffer)
+      continue;
+    const Ref &home = copy->outputs[0].ref;
+    if (llvm::is_contained(plan.newStates, home.buffer) &&
+        product(home.buffer->shape) == product(copy->shape) &&
+        areSameElements({home, copy->shape, true},
+                        {carry.at(0), copy->shape, false}))
+      return home.buffer;
+  }
+  return nullptr;
+}
+
 static void updateInPlace(Plan &plan, Steps &steps, Scan &scan, Ref &carry) {
   Buffer before = *carry.buffer, after = before;
   Steps cell = scan.body;
@@ -51,9 +68,10 @@ static void updateInPlace(Plan &plan, Steps &steps, Scan &scan, Ref &carry) {
   if (!canOverwrite(cell, &before, &after))
     return;
 
-  before.shape[0] = 1;
+  before.shape.erase(before.shape.begin());
   before.parity = 0;
-  Buffer *single = plan.addBuffer(before);
+  Buffer *single = findNextState(plan, steps, carry);
+  single = single ? single : plan.addBuffer(before);
   for (const Buffer *half : {&before, &after})
     forEachRefIn(cell, half, [&](Ref &ref) { ref.buffer = single; });
   scan.body = std::move(cell);
@@ -74,6 +92,7 @@ void updateInPlace(Plan &plan, Steps &steps) {
       for (Ref &carry : scan->carries)
         if (carry.layout.strides[0] != 0)
           updateInPlace(plan, steps, *scan, carry);
+  llvm::erase_if(steps, copiesOntoItself);
 }
 
 /// The vectors of a kernel or a carry that has one long axis at most.
@@ -98,8 +117,7 @@ static bool isTinyCell(Scan &scan, const Target &target) {
     return false;
   int64_t state = 0, sums = 0, multiplyAdds = 0;
   for (const Ref &carry : scan.carries) {
-    const auto vectors =
-        countRowVectors(ArrayRef(carry.buffer->shape).drop_front(), target);
+    const auto vectors = countRowVectors(getCarryShape(carry), target);
     if (!vectors || !carry.buffer->element.isF32())
       return false;
     state += *vectors;

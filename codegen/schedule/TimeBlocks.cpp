@@ -49,6 +49,7 @@ private:
   bool liesInRows(const ArrayUse &array, const SequenceRows &rows,
                   const Extent &first, const Extent &count) const;
   std::optional<SequenceRows> findRows(const ArrayUse &array) const;
+  Extent getPeriod(const Buffer &buffer, const SequenceRows &rows) const;
   bool mustWait(Step &step) const;
   bool join(Step layer, bool isScan = false);
   bool joinScan(Group group);
@@ -79,6 +80,16 @@ static void forEachUseWithin(MutableArrayRef<Step> steps,
     outer.walk([&](Step &step) { forEachUse(step, visit); });
 }
 
+/// The elements of one whole sequence, with any padding at its end.
+Extent TimeBlocker::getPeriod(const Buffer &buffer,
+                              const SequenceRows &rows) const {
+  for (auto [extent, stride] :
+       llvm::zip(buffer.shape, rowMajorStrides(buffer.shape)))
+    if (stride == rows.length && (extent - time).staticOr(-1) >= rows.lead)
+      return extent * stride;
+  return (time + rows.lead) * rows.length;
+}
+
 /// Whether the array, at the first step, keeps to `count` rows from `first` on.
 /// An axis that strides over the whole sequence, as a batch may, is left out.
 bool TimeBlocker::liesInRows(const ArrayUse &array, const SequenceRows &rows,
@@ -98,7 +109,7 @@ bool TimeBlocker::liesInRows(const ArrayUse &array, const SequenceRows &rows,
     const Extent &extent = own == perStep.end() ? whole : own->second;
     if (own != perStep.end() && stride * extent != rows.length)
       return false;
-    if (extent == 1 || stride.exactDiv((time + rows.lead) * rows.length))
+    if (extent == 1 || stride.exactDiv(getPeriod(*array.ref.buffer, rows)))
       continue;
     const bool rises = provablyAtMost(0, stride);
     if (!rises && !provablyAtMost(stride, 0))
@@ -262,18 +273,32 @@ void TimeBlocker::add(Step &step) {
 /// the rows that are kept between blocks: the first ones before it, and the
 /// last ones after it. Those move to a buffer of their own.
 bool TimeBlocker::shrink(Buffer *buffer, const SequenceRows &rows) {
-  const Extent period = (time + rows.lead) * rows.length;
+  const Extent period = getPeriod(*buffer, rows);
   const std::optional<Extent> repeats = product(buffer->shape).exactDiv(period);
   bool fits = repeats && buffer->kind == Buffer::Kind::Workspace &&
               !llvm::is_contained(plan.newStates, buffer);
+  // A convolution that pads both ends, and then drops its last frames, never
+  // reads the padding behind the sequence.
+  auto padsTheEnd = [&](Step &step) {
+    auto *fill = step.getIf<Kernel>();
+    const Extent end = time + rows.lead;
+    return fill && fill->outputs.size() == 1 &&
+           fill->outputs[0].ref.buffer == buffer &&
+           liesInRows({fill->outputs[0].ref, fill->shape, true}, rows, end,
+                      *period.exactDiv(rows.length) - end);
+  };
   for (Steps *steps : {&before, &after})
-    forEachUseWithin(*steps, [&](const ArrayUse &array) {
-      if (array.ref.buffer == buffer)
-        fits &= isKnownOnEntry(array.ref.layout.offset) &&
-                liesInRows(array, rows, steps == &after ? time : 0, rows.lead);
-    });
+    for (Step &step : *steps)
+      forEachUseWithin(step, [&](const ArrayUse &array) {
+        if (array.ref.buffer == buffer && !padsTheEnd(step))
+          fits &=
+              isKnownOnEntry(array.ref.layout.offset) &&
+              liesInRows(array, rows, steps == &after ? time : 0, rows.lead);
+      });
   if (!fits)
     return false;
+  llvm::erase_if(before, padsTheEnd);
+  llvm::erase_if(after, padsTheEnd);
 
   const Shape keptShape{*repeats, rows.length * rows.lead};
   const Ref kept = plan.allocate(buffer->element, keptShape);

@@ -78,9 +78,10 @@ def test_chunks_make_the_whole(cell, steps, tmp_path):
     assert_close({"y": np.concatenate(chunks)}, {"y": reference(model, inputs)["y"]})
 
 
-def test_one_step_updates_the_state_in_place(tmp_path):
-    model = save(tmp_path, "selective", 1, 256, 16)
-    flags = ["--state", "s0=last", "--dim", "time=1", *FIXED_TARGET]
+@pytest.mark.parametrize("steps", ["1", "..3"])
+def test_state_is_updated_in_place(steps, tmp_path):
+    model = save(tmp_path, "selective", 1, 256, 32)
+    flags = ["--state", "s0=last", "--dim", f"time={steps}", *FIXED_TARGET]
     memory = Library(model, tmp_path, *flags).manifest["bytes"]
     assert memory["workspace"] < memory["state"] / 2
 

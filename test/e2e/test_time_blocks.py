@@ -21,6 +21,9 @@ STACKS = {
     + "c = Transpose<perm = [1, 2, 0]>(g)  d = Conv<pads = [4, 0], dilations = [2]>(c, K)"
     + " f = Transpose<perm = [2, 0, 1]>(d)"
     + lstm("f", "h"),
+    "convolution that drops its end": lstm("e", "g")
+    + "c = Transpose<perm = [1, 2, 0]>(g)  long = Conv<pads = [2, 2]>(c, K)"
+    + " d = Slice(long, zero, stop, last)  h = Transpose<perm = [2, 0, 1]>(d)",
     "batch merged with time": lstm("e", "g")
     + "flat = Reshape(g, rows)  d = Gemm(flat, V)  shape = Shape(g)  f = Reshape(d, shape)"
     + lstm("f", "h"),
@@ -43,7 +46,10 @@ def save(folder, body, batch=1, outputs=4):
         V=weights(48, 48),
         K=weights(48, 48, 3) / 4,
         SCALE=noise(48),
+        zero=np.array([0]),
         one=np.array([1]),
+        stop=np.array([-2]),
+        last=np.array([2]),
         rows=np.array([-1, 48]),
     )
 

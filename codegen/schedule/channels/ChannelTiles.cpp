@@ -13,6 +13,8 @@ namespace rnnc {
 /// Slots for each turn of a loop, for the latency at the end of a pass, and to
 /// add up the lanes of a vector.
 constexpr double kTurnSlots = 1, kPassSlots = 16, kAcrossLanesSlots = 10;
+/// Slots that pass while a line arrives from memory.
+constexpr double kMemorySlots = 2000;
 /// The most slots of a pass that is written out.
 constexpr double kLongestWrittenPass = 512;
 /// How many vectors a pass works on together, so that each fills the latency of
@@ -37,6 +39,8 @@ void RowLoop::print(raw_ostream &os) const {
   else if (unroll > 1)
     os << llvm::formatv("row: {0} at a time, partial results {1}\n", unroll,
                         parts);
+  if (prefetchDistance)
+    os << "prefetch: step " << position + prefetchDistance << "\n";
 }
 
 namespace {
@@ -236,6 +240,34 @@ static std::vector<ChannelTiling> listTilings(Step &step,
   return tilings;
 }
 
+static void scheduleLoops(Steps &steps, Scan *cellOf, const ChannelCost &cost) {
+  const Target &target = cost.target;
+  for (Step &step : steps) {
+    if (auto *scan = step.getIf<Scan>()) {
+      scheduleLoops(scan->body, scan, cost);
+      continue;
+    }
+    const Kernel &kernel = std::get<Kernel>(step);
+    auto loop = std::make_shared<RowLoop>(cost.chooseLoop(kernel));
+    step.schedule = loop;
+    if (!cellOf)
+      continue;
+    for (const Kernel::Transfer &output : kernel.outputs)
+      for (const Ref &carry : cellOf->carries)
+        loop->updatesCarry |= carry.buffer == output.ref.buffer;
+    bool moves = false;
+    step.forEachRef([&](Ref &ref) {
+      moves |= ref.layout.offset.mentions(*cellOf->position.trySymbol());
+    });
+    if (!moves || target.gpu || target.isMicrocontroller || target.isRecompiled)
+      continue;
+    const int64_t steps = std::ceil(
+        kMemorySlots / cost.priceTile(cellOf->body, cost.tiling.vectors));
+    loop->prefetchDistance = cellOf->isReverse ? -steps : steps;
+    loop->position = cellOf->position;
+  }
+}
+
 bool chooseChannelTiles(Step &step, const Guess &guess, const Target &target) {
   std::shared_ptr<ChannelTiling> best;
   double least = INFINITY;
@@ -253,19 +285,7 @@ bool chooseChannelTiles(Step &step, const Guess &guess, const Target &target) {
   for (Buffer *local : findLocals(step))
     local->shape = {cost.countVectors(local->shape[0]), best->vectors,
                     best->lanes};
-  SmallPtrSet<Buffer *, 4> carries;
-  step.walk([&](Step &inner) {
-    if (auto *scan = inner.getIf<Scan>())
-      for (const Ref &carry : scan->carries)
-        carries.insert(carry.buffer);
-    auto *kernel = inner.getIf<Kernel>();
-    if (!kernel)
-      return;
-    auto loop = std::make_shared<RowLoop>(cost.chooseLoop(*kernel));
-    for (const Kernel::Transfer &output : kernel->outputs)
-      loop->updatesCarry |= carries.contains(output.ref.buffer);
-    inner.schedule = std::move(loop);
-  });
+  scheduleLoops(std::get<Channels>(step).body, nullptr, cost);
   step.schedule = std::move(best);
   return true;
 }

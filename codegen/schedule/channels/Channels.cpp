@@ -43,6 +43,7 @@ void ChannelFuser::mergeKernels(Steps &kernels) {
     step.forEachRef([&](Ref &ref) { ++inside[ref.buffer]; });
   mergeIntoPasses(plan, kernels, [&](Buffer *buffer) {
     return buffer->kind == Buffer::Kind::Workspace &&
+           !llvm::is_contained(plan.newStates, buffer) &&
            inside.lookup(buffer) == uses.lookup(buffer);
   });
 }

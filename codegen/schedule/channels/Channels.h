@@ -55,6 +55,11 @@ struct RowLoop : Schedule {
   bool transposes = false;
   /// Whether it updates a carry, whose products and sums are then fused.
   bool updatesCarry = false;
+  /// If not 0, it prefetches what it will touch when `position` is so much
+  /// greater. A tile takes a few lines from each step of a sequence, and the
+  /// processor does not foresee such strides.
+  int64_t prefetchDistance = 0;
+  Extent position = 0;
 
   void print(raw_ostream &os) const override;
 };
