@@ -1,11 +1,13 @@
 rnnc_library(RnncCodegen
   Compile.cpp
   Planning.cpp
+  Pruning.cpp
   cpu/CpuEmitter.cpp
   cpu/DepthLoop.cpp
   cpu/FixedKernel.cpp
   cpu/KernelEmitter.cpp
   cpu/QuantizeEmitter.cpp
+  cpu/SparseLoop.cpp
   cpu/SumEmitter.cpp
   cpu/TeamEmitter.cpp
   cpu/TileEmitter.cpp
@@ -73,6 +75,7 @@ rnnc_library(RnncCodegen
   schedule/Hoisting.cpp
   schedule/Narrowing.cpp
   schedule/Packing.cpp
+  schedule/Sparsity.cpp
   schedule/Strips.cpp
   schedule/Terms.cpp
   schedule/TileCost.cpp

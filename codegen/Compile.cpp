@@ -8,6 +8,7 @@
 #include "codegen/Compile.h"
 
 #include "codegen/Planning.h"
+#include "codegen/Pruning.h"
 #include "codegen/cpu/CpuEmitter.h"
 #include "codegen/emit/EntryPoints.h"
 #include "codegen/emit/Tables.h"
@@ -352,6 +353,14 @@ packWeights(ModuleOp module, const CompileOptions &options) {
   if (failed(vectors))
     return failure();
   return vectors->blob;
+}
+
+FailureOr<std::vector<PrunedProduct>>
+findPrunedProducts(ModuleOp module, const CompileOptions &options) {
+  Variant variant{options, module};
+  if (failed(planVariant(variant, "")))
+    return failure();
+  return listPrunedProducts(variant.plans[0]);
 }
 
 /// For a GPU, these levels show the kernels and not the host's code.

@@ -42,7 +42,9 @@ struct DepthPass {
            weights.layout.strides[tile.tiling.rowAxis] == 0;
   }
   /// Whether each lane has an accumulator of its own, in a general register.
-  bool splitsLanes() const { return group.dot && group.dot->scalarSums; }
+  bool splitsLanes() const {
+    return group.dot && group.dot->scalarSums && !group.blocks;
+  }
   /// Whether each even row shares its dot products with the next, if there is
   /// one. Their sums are then mixed; see `MicroKernel::emitRowPairDot`.
   bool pairsRows() const {
@@ -62,6 +64,11 @@ Value addProduct(Emitter &e, const TermGroup &group, Value sum, Value operand,
 void emitDepthLoop(const DepthPass &pass, ArrayRef<Ref> operands,
                    const Extent &begin, const Extent &end, int64_t lanes,
                    MutableArrayRef<Value> sums);
+
+/// Adds the products of the group's blocks to the totals, which are all those
+/// of one member.
+void emitSparseLoops(const DepthPass &pass, const Ref &operand,
+                    MutableArrayRef<Value> totals);
 
 } // namespace rnnc
 

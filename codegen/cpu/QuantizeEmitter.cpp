@@ -36,7 +36,8 @@ struct RowQuantizer {
   void pad(int64_t part);
   void store(int64_t part, const Extent &at, int64_t count, Value integers);
   void storeRow(function_ref<Integer(Real)> round);
-  void storeWithLowBytes(Real factor, Real scale);
+  void storeBothBytes(Real factor);
+  void storeBytesIfUneven(Real factor, Real scale);
   void copyBytes();
   void storePairs(function_ref<Integer(Real)> round);
   void scaleByFloat(Real largest);
@@ -118,10 +119,20 @@ void RowQuantizer::storeRow(function_ref<Integer(Real)> round) {
   });
 }
 
+void RowQuantizer::storeBothBytes(Real factor) {
+  const Real fine = factor * 256;
+  Value unused = words(0);
+  forEachVector(unused, [&](const Extent &at, int64_t count, Value &) {
+    const Integer both = e.toBits(load(at, count) * fine + kRounder);
+    // A signed low byte takes its half of a unit back.
+    store(0, at, count,
+          (both + (dot.hasUnsignedOperands ? 128 << 8 : 128)) >> 8);
+    store(1, at, count, both);
+  });
+}
+
 /// The products can start on the first guess, which is seldom taken back.
-void RowQuantizer::storeWithLowBytes(Real factor, Real scale) {
-  pad(0);
-  pad(1);
+void RowQuantizer::storeBytesIfUneven(Real factor, Real scale) {
   const int64_t zero = dot.hasUnsignedOperands ? 128 : 0;
   Value squares = factor.number(0);
   forEachVector(squares, [&](const Extent &at, int64_t count, Value &sum) {
@@ -142,14 +153,7 @@ void RowQuantizer::storeWithLowBytes(Real factor, Real scale) {
   const Integer isUneven(e, energy < row.count * least * least);
   e.branch(isUneven & (energy > 0), [&] {
     e.storeScalar(row.scale, -scale);
-    const Real fine = factor * -256;
-    Value unused = words(0);
-    forEachVector(unused, [&](const Extent &at, int64_t count, Value &) {
-      const Integer both = e.toBits(load(at, count) * fine + kRounder);
-      // A signed low byte takes its half of a unit back.
-      store(0, at, count, (both + (zero ? zero << 8 : 128)) >> 8);
-      store(1, at, count, both);
-    });
+    storeBothBytes(-factor);
   });
 }
 
@@ -187,9 +191,15 @@ void RowQuantizer::scaleByFloat(Real largest) {
   const Real scale =
       largest * ((dot.pairsWeights ? 1.0 / 256 : 1.0) / row.limit);
   const Real factor(e, splat(e, largest.number(row.limit) / largest, width));
-  if (row.hasLowBytes)
-    return storeWithLowBytes(factor, scale);
+  if (row.lowBytes != LowBytes::Never) {
+    pad(0);
+    pad(1);
+  }
+  if (row.lowBytes == LowBytes::IfUneven)
+    return storeBytesIfUneven(factor, scale);
   e.storeScalar(row.scale, scale);
+  if (row.lowBytes == LowBytes::Always)
+    return storeBothBytes(factor);
   auto round = [&](Real x) { return e.toBits(x * factor + kRounder); };
   dot.pairsWeights ? storePairs(round) : storeRow(round);
 }

@@ -20,6 +20,7 @@ struct SumEmitter : DepthPass {
   void addInPairs(MutableArrayRef<Value> totals);
   void addReusingWeights(SmallVectorImpl<Value> &totals);
   void addLowBytes(MutableArrayRef<Value> sums);
+  void addBothBytes(SmallVectorImpl<Value> &sums);
   SmallVector<Value> sumIntegers(const Extent &begin, const Extent &end);
   void addScaled(ArrayRef<Value> sums, MutableArrayRef<Value> totals);
   void addIntegers(MutableArrayRef<Value> totals);
@@ -94,6 +95,8 @@ void SumEmitter::addRange(ArrayRef<Ref> operands, const Extent &begin,
 }
 
 void SumEmitter::addAll(MutableArrayRef<Value> totals) {
+  if (group.blocks)
+    return emitSparseLoops(*this, group.lhs, totals);
   const Extent &last = group.depth.back();
   const int64_t lanes = tile.tiling.lanesAlongDepth ? e.target.lanes : 1;
   const int64_t run = kLongestRun * lanes;
@@ -203,11 +206,31 @@ void SumEmitter::addLowBytes(MutableArrayRef<Value> sums) {
   e.loop(0, isNeeded, 1, sums,
          [&](const Extent &, MutableArrayRef<Value> carried) {
            SmallVector<Value> parts(carried.size(), getNeutral(0, tile.width));
-           emitDepthLoop({e, tile, low, cells}, low.lhs, 0, low.depth.back(), 1,
-                         parts);
+           if (group.blocks)
+             emitSparseLoops(*this, low.lhs, parts);
+           else
+             emitDepthLoop({e, tile, low, cells}, low.lhs, 0, low.depth.back(),
+                           1, parts);
            for (auto [sum, part] : llvm::zip(carried, parts))
              sum = Integer(e, part).shiftSigned(8) + sum;
          });
+}
+
+/// Each weight is loaded once, for both.
+void SumEmitter::addBothBytes(SmallVectorImpl<Value> &sums) {
+  const size_t count = sums.size();
+  Ref low = group.lhs;
+  low.layout.offset += group.depth.back();
+  sums.append(count, getNeutral(0, tile.width));
+  if (group.blocks) {
+    emitSparseLoops(*this, group.lhs, MutableArrayRef(sums).take_front(count));
+    emitSparseLoops(*this, low, MutableArrayRef(sums).drop_front(count));
+  } else {
+    addRange({group.lhs, low}, 0, group.depth.back(), 1, false, sums);
+  }
+  for (size_t at = 0; at < count; ++at)
+    sums[at] = Integer(e, sums[count + at]).shiftSigned(8) + sums[at];
+  sums.truncate(count);
 }
 
 SmallVector<Value> SumEmitter::sumIntegers(const Extent &begin,
@@ -229,9 +252,14 @@ SmallVector<Value> SumEmitter::sumIntegers(const Extent &begin,
   if (group.members[0].offsets)
     for (auto [index, sum] : llvm::enumerate(sums))
       sum = tile.load(getMember(index).offsets, getSlot(index));
-  if (group.hasLowBytes)
+  if (group.lowBytes == LowBytes::IfUneven)
     addLowBytes(sums);
-  addRange(group.lhs, begin, end, 1, false, sums);
+  if (group.lowBytes == LowBytes::Always)
+    addBothBytes(sums);
+  else if (group.blocks)
+    emitSparseLoops(*this, group.lhs, sums);
+  else
+    addRange(group.lhs, begin, end, 1, false, sums);
   for (int64_t at = 0; pairsRows() && at < count; ++at) {
     if (getSlot(at).row % 2 == 0)
       continue;
@@ -278,7 +306,9 @@ void SumEmitter::addScaled(ArrayRef<Value> sums,
 void SumEmitter::addIntegers(MutableArrayRef<Value> totals) {
   const DotShape &dot = *group.dot;
   const int64_t depth = group.depth.back().getStatic();
-  const int64_t run = dot.pairsWeights ? kLongestIntegerRun / dot.depth : depth;
+  const int64_t run = dot.pairsWeights && !group.blocks
+                          ? kLongestIntegerRun / dot.depth
+                          : depth;
   const int64_t first = (depth - 1) % run + 1;
   addScaled(sumIntegers(0, first), totals);
   e.loop(first, depth, run, totals,
@@ -308,9 +338,17 @@ void SumEmitter::emit() {
   }
   for (auto [index, total] : llvm::enumerate(totals))
     getSlot(index).values[getSum(index).value] = total;
-  for (Value total : totals)
-    e.target.microKernel->finishSum(e, e.target, total,
-                                    /*isInt8=*/bool(group.dot));
+}
+
+/// Whether code with a loop or a branch comes after the group's.
+static bool precedesLoop(const Tile &tile, const TiledGroup &group) {
+  return std::any_of(&group + 1, tile.groups.end(), [&](const auto &later) {
+    const Extent terms = product(later.depth) * later.countBytes() * tile.rows *
+                         tile.getVectors() *
+                         static_cast<int64_t>(later.members.size());
+    return later.blocks || later.lowBytes == LowBytes::IfUneven ||
+           terms.staticOr(INT64_MAX) > later.writtenOut;
+  });
 }
 
 /// Parks the sums that the pass does not add to, if it needs their registers.
@@ -330,7 +368,8 @@ static void makeRoom(const DepthPass &pass, MutableArrayRef<TileSlot> slots) {
   }
   const Target &target = pass.e.target;
   const size_t busy = std::max<size_t>(
-      pass.cells.size() * (pass.reusesWeights() ? 2 : 1), target.chains);
+      pass.cells.size() * (pass.reusesWeights() ? 2 : pass.group.countBytes()),
+      target.chains);
   if (tile.parking && idle.size() + busy + kFactorRegisters > target.registers)
     for (auto [slot, sum] : idle)
       tile.park(*slot, sum);
@@ -338,9 +377,11 @@ static void makeRoom(const DepthPass &pass, MutableArrayRef<TileSlot> slots) {
 
 void emitSums(const Tile &tile, const TiledGroup &group,
               MutableArrayRef<TileSlot> slots) {
+  const Target &target = tile.e.target;
   const int64_t vectors = tile.getVectors();
   const int64_t columns = vectors * group.members.size();
-  const int64_t each = group.sweeps[tile.rows - 1].share(columns);
+  const int64_t each =
+      group.blocks ? vectors : group.sweeps[tile.rows - 1].share(columns);
   for (int64_t first = 0; first < columns; first += each) {
     SmallVector<DepthPass::Cell> cells;
     for (int64_t column = first; column < std::min(first + each, columns);
@@ -351,6 +392,13 @@ void emitSums(const Tile &tile, const TiledGroup &group,
     const DepthPass pass{tile.e, tile, group, cells};
     makeRoom(pass, slots);
     SumEmitter{pass}.emit();
+    if (target.isMicrocontroller || target.lanes == 1 ||
+        precedesLoop(tile, group) || (group.dot && first + each < columns))
+      for (size_t total = 0; total < cells.size(); ++total)
+        target.microKernel->finishSum(
+            tile.e, target,
+            pass.getSlot(total).values[pass.getSum(total).value],
+            /*isInt8=*/group.dot.has_value());
   }
 }
 

@@ -187,7 +187,9 @@ void PlanPrinter::printTitle(Step &step) {
             spell(s.source, Extent(s.count)), s.limit, spell(s.target),
             s.scale ? ", scale " + spell(s.scale) : "",
             s.shifts ? ", shifts " + spell(s.shifts) : "",
-            s.hasLowBytes ? ", with low bytes" : "");
+            s.lowBytes == LowBytes::Never    ? ""
+            : s.lowBytes == LowBytes::Always ? ", with low bytes"
+                                             : ", with low bytes if uneven");
       },
       [&](Team &s) {
         say("team of {0}, if {1} >= {2}", s.width, s.size, s.leastSize);

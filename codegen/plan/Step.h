@@ -36,7 +36,7 @@ struct Kernel {
     /// integer sum starts from, and whether `Quantize` has made low bytes.
     std::optional<DotShape> dot = {};
     Ref offsets = {};
-    bool hasLowBytes = false;
+    LowBytes lowBytes = LowBytes::Never;
   };
   struct Sum {
     unsigned value;
@@ -264,10 +264,8 @@ struct Quantize {
   /// If given, a byte for each float: how often it is halved first.
   Ref shifts = {};
   DotShape dot = {};
-  /// Whether a second row follows, for operands of 8 bits. It is zeros, unless
-  /// a few large floats would leave the others too few bits. Then it holds
-  /// 256ths of a unit, and the scale is negative to say so.
-  bool hasLowBytes = false;
+  /// They follow the row, in as many elements.
+  LowBytes lowBytes = LowBytes::Never;
 };
 
 /// Runs the body on up to `width` threads, each of which walks through all of

@@ -33,7 +33,11 @@ double StepCost::getCycles(Kernel kernel) const {
   fix(kernel.shape);
   std::deque<Buffer> copies;
   DenseMap<Buffer *, Buffer *> narrowed;
+  // Narrower elements still show about where the zeros are.
+  KernelPlace place;
   auto retype = [&](Ref &ref, unsigned bits) {
+    place.hasRealWeights &=
+        ref.buffer->data.empty() || bits <= 8 * ref.buffer->getElementBytes();
     Buffer *&copy = narrowed[ref.buffer];
     if (!copy) {
       copy = &copies.emplace_back(*ref.buffer);
@@ -48,9 +52,12 @@ double StepCost::getCycles(Kernel kernel) const {
       retype(term.rhs, 16);
     if (!(isTrained && isInt8) && !multipliesIntegers(term))
       continue;
-    term.dot = chooseDot(options.target, {term.depth.back().getStatic()});
-    if (!term.dot)
+    const std::optional<DotChoice> dot =
+        chooseDot(options.target, describeProduct(kernel, term, guess));
+    if (!dot)
       continue;
+    term.dot = dot->shape;
+    term.lowBytes = dot->lowBytes;
     retype(term.lhs, term.dot->operandBits * term.dot->depth);
     retype(term.rhs, 8 * term.dot->depth);
     term.depth.back() = term.depth.back().ceilDiv(term.dot->depth);
@@ -58,7 +65,7 @@ double StepCost::getCycles(Kernel kernel) const {
   if (llvm::is_contained(kernel.shape, 0))
     return 0;
   return kKernelLatency +
-         chooseTiles(kernel, nullptr, guess, options.target).slots /
+         chooseTiles(kernel, place, guess, options.target).slots /
              kSlotsPerCycle;
 }
 

@@ -1,7 +1,7 @@
 #include "codegen/schedule/Dots.h"
 
 #include "codegen/plan/Nest.h"
-#include "codegen/schedule/Terms.h"
+#include "codegen/schedule/Sparsity.h"
 #include "codegen/target/MicroKernel.h"
 #include "passes/Rounding.h"
 
@@ -12,8 +12,9 @@ namespace rnnc {
 /// So many products of an unsigned byte by a signed one fit a 32-bit sum.
 constexpr int64_t kLongestByteRun = 1 << 16;
 
-/// Fewer rows would too often leave one without a partner.
-constexpr int64_t kFewestPairedRows = 4;
+/// With fewer rows, or fewer terms, a product spends most of its time on other
+/// things than its arithmetic.
+constexpr int64_t kFewestBusyRows = 4, kShallowestBusy = 128;
 
 bool multipliesIntegers(const Kernel::Term &term) {
   return !term.dot && term.rhs && term.rhs.buffer->element.isInteger(8) &&
@@ -29,15 +30,44 @@ static int64_t getOperandLimit(const DotShape &dot, int64_t depth,
                   INT32_MAX / (largestWeight * std::max<int64_t>(depth, 1)));
 }
 
-std::optional<DotShape> chooseDot(const Target &target, const DotNeeds &needs) {
-  for (const DotShape &dot : target.microKernel->getDotShapes(target))
-    if (needs.depth >= dot.shallowest &&
-        (dot.takesLeastByte || !needs.hasLeastByte) &&
-        (needs.hasRows || !dot.takesRowPairs) &&
-        (!dot.hasUnsignedOperands || needs.depth <= kLongestByteRun) &&
-        getOperandLimit(dot, needs.depth, kInt8Limit) >= kInt8Limit)
-      return dot;
+std::optional<DotChoice> chooseDot(const Target &target,
+                                   const DotNeeds &needs) {
+  const auto shapes = target.microKernel->getDotShapes(target);
+  const bool wantsTwoBytes =
+      shapes.back().operandBits > 8 && !needs.isCoarse &&
+      !(needs.mayHaveRows && needs.depth >= kShallowestBusy);
+  for (const DotShape &dot : shapes) {
+    if (needs.depth < dot.shallowest ||
+        (needs.hasLeastByte && !dot.takesLeastByte) ||
+        (dot.takesRowPairs && !needs.hasRows) ||
+        (dot.hasUnsignedOperands && needs.depth > kLongestByteRun) ||
+        getOperandLimit(dot, needs.depth, kInt8Limit) < kInt8Limit)
+      continue;
+    // A microcontroller has neither the time nor the memory for low bytes.
+    const bool hasRoom = !dot.scalarSums && needs.depth <= kLongestByteRun;
+    if (dot.operandBits > 8 || !wantsTwoBytes)
+      return DotChoice{dot, dot.operandBits == 8 && hasRoom ? LowBytes::IfUneven
+                                                            : LowBytes::Never};
+    if (hasRoom && 2 * dot.slots <= shapes.back().slots)
+      return DotChoice{dot, LowBytes::Always};
+  }
   return std::nullopt;
+}
+
+DotNeeds describeProduct(const Kernel &kernel, const Kernel::Term &term,
+                         const Guess &guess) {
+  DotNeeds needs{guess(product(term.depth))};
+  Extent rows = 1;
+  for (auto [extent, own, weights] : llvm::zip(
+           kernel.shape, term.lhs.layout.strides, term.rhs.layout.strides))
+    if (own != 0 && weights == 0)
+      rows *= extent;
+  needs.mayHaveRows = guess(rows) >= kFewestBusyRows;
+  // A batch that only the call knows is too often 1.
+  needs.hasRows =
+      rows.isStatic() ? needs.mayHaveRows : guess(rows) >= kTypicalLength;
+  needs.isCoarse = multipliesIntegers(term) || isPruned(kernel, term);
+  return needs;
 }
 
 bool readsWindows(const Kernel &kernel, const Kernel::Term &term) {
@@ -70,18 +100,12 @@ std::optional<DotNeeds> DotRewriter::getNeeds(const Kernel &kernel,
     return std::nullopt;
   bool hasUnits =
       getOwnShape(kernel.shape, term.rhs) == Shape(kernel.shape.size(), 1);
-  bool hasRows = false;
   for (auto [extent, own, weights] : llvm::zip(
-           kernel.shape, term.lhs.layout.strides, term.rhs.layout.strides)) {
+           kernel.shape, term.lhs.layout.strides, term.rhs.layout.strides))
     hasUnits |= own == 0 && weights != 0;
-    // A batch that only the call knows is too often 1.
-    hasRows |= own != 0 && weights == 0 &&
-               guess.evaluate(extent) >=
-                   (extent.isStatic() ? kFewestPairedRows : kTypicalLength);
-  }
   if (!hasUnits)
     return std::nullopt;
-  return DotNeeds{depth, /*hasLeastByte=*/false, hasRows};
+  return describeProduct(kernel, term, guess);
 }
 
 static Derivation::Form arrangeBytes(MutableArrayRef<char> weights,
@@ -122,8 +146,9 @@ DotWeights DotRewriter::storeWeights(std::vector<char> rows, int64_t length,
 
 DotOperand DotRewriter::prepareOperand(const Kernel &kernel,
                                        const Kernel::Term &term,
-                                       const DotShape &dot, const Ref &shifts,
-                                       Steps &before) {
+                                       const DotChoice &choice,
+                                       const Ref &shifts, Steps &before) {
+  const DotShape &dot = choice.shape;
   Builder b(term.lhs.buffer->element.getContext());
   const int64_t depth = term.depth.back().getStatic();
   Shape room = *boundRows(kernel, term.lhs);
@@ -132,12 +157,10 @@ DotOperand DotRewriter::prepareOperand(const Kernel &kernel,
   if (term.lhs.buffer->element.isF32()) {
     result.scales = {plan.allocate(b.getF32Type(), room).buffer,
                      getBroadcastLayout(shape)};
-    // A microcontroller has neither the time nor the memory for them.
-    result.hasLowBytes =
-        dot.operandBits == 8 && !dot.scalarSums && depth <= kLongestByteRun;
+    result.lowBytes = choice.lowBytes;
   }
   room.push_back(term.depth.back().ceilDiv(dot.depth) *
-                 (result.hasLowBytes ? 2 : 1));
+                 (result.lowBytes == LowBytes::Never ? 1 : 2));
   shape.push_back(room.back());
   result.elements = {
       plan.allocate(b.getIntegerType(dot.operandBits * dot.depth), room).buffer,
@@ -147,7 +170,7 @@ DotOperand DotRewriter::prepareOperand(const Kernel &kernel,
   const int64_t limit =
       getOperandLimit(dot, depth, kInt8Limit + multipliesIntegers(term));
   Quantize row{depth,         limit,  term.lhs, result.elements,
-               result.scales, shifts, dot,      result.hasLowBytes};
+               result.scales, shifts, dot,      result.lowBytes};
   SmallVector<Ref *> arrays{&row.source, &row.target, &row.scale, &row.shifts};
   llvm::erase_if(arrays, [](const Ref *ref) { return !*ref; });
   Nest nest(plan, before, /*isIndependent=*/false);
@@ -167,7 +190,7 @@ void DotRewriter::useDots(const Kernel &kernel, Kernel::Term &term,
   term.rhs = {weights.elements, getBroadcastLayout(shape)};
   term.lhs = operand.elements;
   term.lhsScale = operand.scales;
-  term.hasLowBytes = operand.hasLowBytes;
+  term.lowBytes = operand.lowBytes;
 }
 
 static void prependInSteps(Steps &steps, bool inOneFunction,

@@ -23,15 +23,32 @@ struct DotNeeds {
   int64_t depth;
   /// Whether a factor may be -128.
   bool hasLeastByte = false;
-  /// Whether each weight meets several rows of operands.
-  bool hasRows = false;
+  /// Whether each weight meets several rows of operands, for sure or perhaps.
+  bool hasRows = false, mayHaveRows = false;
+  /// Whether its operand gets 8 bits wherever that is faster: the model asks
+  /// for no more, or the weights are pruned.
+  bool isCoarse = false;
+};
+struct DotChoice {
+  DotShape shape;
+  /// For an operand of floats.
+  LowBytes lowBytes;
 };
 /// The fastest that does; nothing if the sums could overflow.
-std::optional<DotShape> chooseDot(const Target &target, const DotNeeds &needs);
+///
+/// Rounding the operand to 8 bits adds about as much error as rounding the
+/// weights did. So a target that has 16-bit operands gives them up only for a
+/// product that its arithmetic bounds. A lone row waits for its weights, and
+/// has the time for a second byte.
+std::optional<DotChoice> chooseDot(const Target &target, const DotNeeds &needs);
 
 /// Whether rows of the operand share elements, as a convolution's windows do,
 /// or lie along several axes. The depths must have been simplified.
 bool readsWindows(const Kernel &kernel, const Kernel::Term &term);
+
+/// Its weights must be constants, and its depths have been simplified.
+DotNeeds describeProduct(const Kernel &kernel, const Kernel::Term &term,
+                         const Guess &guess);
 
 /// Weights as a dot product takes them.
 struct DotWeights {
@@ -43,7 +60,7 @@ struct DotWeights {
 /// A row of operands as a dot product takes it.
 struct DotOperand {
   Ref elements, scales;
-  bool hasLowBytes = false;
+  LowBytes lowBytes = LowBytes::Never;
 };
 
 class DotRewriter {
@@ -63,7 +80,7 @@ public:
                           const DotShape &dot, const Buffer &source);
   /// Adds the steps that prepare the term's operand to `before`.
   DotOperand prepareOperand(const Kernel &kernel, const Kernel::Term &term,
-                            const DotShape &dot, const Ref &shifts,
+                            const DotChoice &choice, const Ref &shifts,
                             Steps &before);
   static void useDots(const Kernel &kernel, Kernel::Term &term,
                       const DotOperand &operand, const DotWeights &weights);

@@ -117,7 +117,7 @@ static bool isBeyond(const Ref &ref, int64_t limitBits) {
 
 /// The code takes a scale apart, and expects a positive normal number.
 static bool hasPlainScales(const Kernel::Term &term) {
-  return term.lhsScale && !term.hasLowBytes &&
+  return term.lhsScale && term.lowBytes == LowBytes::Never &&
          term.rhsScale.buffer->kind == Buffer::Kind::Constant &&
          holdsOnly(term.rhsScale, [](float scale) {
            return scale > 0 && std::isnormal(scale);

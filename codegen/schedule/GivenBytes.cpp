@@ -80,14 +80,14 @@ void GivenBytes::rewrite(Kernel &kernel, Steps &before) {
       needs.hasLeastByte |= hasLeastByte(*term);
       llvm::erase(waiting, term);
     }
-    const std::optional<DotShape> dot = chooseDot(target, needs);
+    const std::optional<DotChoice> dot = chooseDot(target, needs);
     if (!dot)
       continue;
     const DotOperand operand =
         dots.prepareOperand(kernel, first, *dot, /*shifts=*/{}, before);
     for (Kernel::Term *term : readers)
       DotRewriter::useDots(kernel, *term, operand,
-                           getWeights(kernel, *term, *dot));
+                           getWeights(kernel, *term, dot->shape));
   }
 }
 

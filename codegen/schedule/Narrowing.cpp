@@ -27,6 +27,7 @@ struct Matrix {
   bool isCancelled = false;
   /// Its new form, or null if it stays as it is.
   Buffer *elements = nullptr, *scales = nullptr;
+  std::optional<DotChoice> dot = {};
   DotWeights dotWeights = {};
 };
 
@@ -50,8 +51,7 @@ private:
   void findFamilies(Step &step);
 
   LogicalResult roundFamily(ArrayRef<Matrix *> family);
-  LogicalResult round(Matrix &matrix, ArrayRef<char> shifts,
-                      const std::optional<DotShape> &dot);
+  LogicalResult round(Matrix &matrix, ArrayRef<char> shifts);
 
   Ref scaleOperand(const Kernel &kernel, const Kernel::Term &term,
                    const Ref &factors, Steps &before);
@@ -248,7 +248,10 @@ LogicalResult Narrower::roundFamily(ArrayRef<Matrix *> family) {
   }
 
   const bool isHalf = type == WeightType::F16;
-  const std::optional<DotNeeds> &needs = family[0]->needs;
+  std::optional<DotNeeds> needs = family[0]->needs;
+  for (const Matrix *matrix : family)
+    if (needs && matrix->needs)
+      needs->isCoarse &= matrix->needs->isCoarse;
   if (!isHalf && !needs && found.lostColumn)
     return keepWide(Loss::Column);
   if (!isHalf && !needs)
@@ -281,19 +284,19 @@ LogicalResult Narrower::roundFamily(ArrayRef<Matrix *> family) {
   }
   for (Matrix *matrix : family) {
     matrix->columns = columns;
-    if (failed(round(*matrix, found.shifts,
-                     needs ? chooseDot(target, *needs) : std::nullopt)))
+    matrix->dot = needs ? chooseDot(target, *needs) : std::nullopt;
+    if (failed(round(*matrix, found.shifts)))
       return keepWide(Loss::Weight);
   }
   return success();
 }
 
 /// Fails if the type cannot hold one of the weights.
-LogicalResult Narrower::round(Matrix &matrix, ArrayRef<char> shifts,
-                              const std::optional<DotShape> &dot) {
+LogicalResult Narrower::round(Matrix &matrix, ArrayRef<char> shifts) {
   Buffer &source = *matrix.source;
+  const DotShape dot = matrix.dot ? matrix.dot->shape : DotShape();
   Shape padded = toShape(matrix.rows.shape);
-  padded.back() = llvm::alignTo(matrix.rows.shape.back(), dot ? dot->depth : 1);
+  padded.back() = llvm::alignTo(matrix.rows.shape.back(), dot.depth);
   std::optional<RoundedRows> result =
       roundRows(matrix.rows, shifts, padded.back().getStatic(), type);
   if (!result)
@@ -308,9 +311,8 @@ LogicalResult Narrower::round(Matrix &matrix, ArrayRef<char> shifts,
     matrix.elements =
         plan.addConstant(std::move(result->elements), b.getF16Type(), source);
   } else {
-    matrix.dotWeights = dots.storeWeights(std::move(result->elements),
-                                          padded.back().getStatic(),
-                                          dot.value_or(DotShape()), source);
+    matrix.dotWeights = dots.storeWeights(
+        std::move(result->elements), padded.back().getStatic(), dot, source);
     matrix.elements = matrix.dotWeights.elements;
     rounding.form = matrix.dotWeights.form;
     matrix.scales =
@@ -359,8 +361,8 @@ void Narrower::narrow(const Kernel &kernel, const Readers &readers,
       continue;
     const Ref columns{matrix->columns, getColumnLayout(kernel, *term)};
     if (!operand.elements && matrix->needs)
-      operand = dots.prepareOperand(kernel, *term, matrix->dotWeights.dot,
-                                    columns, before);
+      operand =
+          dots.prepareOperand(kernel, *term, *matrix->dot, columns, before);
     if (!operand.elements)
       operand.elements =
           columns ? scaleOperand(kernel, *term, columns, before) : term->lhs;

@@ -1,6 +1,7 @@
 // Finishes the schedule of each kernel: cuts it into strips, and packs the
 // constants of each in the order in which its tiles read them.
 
+#include "codegen/plan/Limits.h"
 #include "codegen/schedule/Packing.h"
 #include "codegen/schedule/Tiling.h"
 
@@ -99,7 +100,7 @@ void StripPacker::packColumns(bool ofFloats) {
 
 /// Whole panels come first, and narrower ones take what is left.
 static void cutIntoStrips(const Kernel &kernel, Tiling &tiling,
-                          WeightPacker &packer) {
+                          WeightPacker &packer, BlockPacker &blockPacker) {
   auto add = [&](const Extent &begin, const Extent &end, int64_t positions,
                  int64_t width) {
     if (begin == end)
@@ -111,7 +112,11 @@ static void cutIntoStrips(const Kernel &kernel, Tiling &tiling,
         kernel, tiling.groups});
     StripPacker constants{packer, tiling, strip};
     for (TiledGroup &group : strip.groups)
-      constants.packWeights(group);
+      if (group.blocks)
+        blockPacker.pack(*group.blocks, kernel, group, begin.getStatic(),
+                         end.getStatic(), positions);
+      else
+        constants.packWeights(group);
     constants.packColumns(/*ofFloats=*/true);
     constants.packColumns(/*ofFloats=*/false);
   };
@@ -149,19 +154,22 @@ static unsigned chooseLanes(const Kernel &kernel, const Target &target) {
 
 void scheduleKernels(Plan &plan, const Guess &guess, const Target &target) {
   WeightPacker packer(plan);
+  BlockPacker blockPacker(plan);
   Target own = target;
+  const int64_t callBytes =
+      target.plansAsFirstRelease ? 0 : countConstantBytes(plan);
   plan.forEachKernel([&](Step &step, Scan *cellOf) {
     Kernel &kernel = std::get<Kernel>(step);
     if (llvm::is_contained(kernel.shape, 0))
       return;
     own.lanes = chooseLanes(kernel, target);
     simplifyAxes(kernel);
-    auto tiling =
-        std::make_shared<Tiling>(chooseTiles(kernel, cellOf, guess, own));
+    auto tiling = std::make_shared<Tiling>(
+        chooseTiles(kernel, {cellOf, cellOf ? 0 : callBytes}, guess, own));
     if (kernel.isWrittenOut)
       for (TiledGroup &group : tiling->groups)
         group.writtenOut = INT32_MAX;
-    cutIntoStrips(kernel, *tiling, packer);
+    cutIntoStrips(kernel, *tiling, packer, blockPacker);
     step.schedule = std::move(tiling);
   });
 }

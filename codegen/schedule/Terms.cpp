@@ -56,7 +56,7 @@ SmallVector<TermGroup, 2> groupTerms(const Kernel &kernel,
                                                  term.lhs,
                                                  term.lhsScale,
                                                  term.dot,
-                                                 term.hasLowBytes,
+                                                 term.lowBytes,
                                                  {}});
         group->members.push_back(
             {number, term.rhs, term.rhsScale, term.headStart, term.offsets});

@@ -17,8 +17,11 @@ struct TermGroup {
   Shape depth;
   Ref lhs, scale;
   std::optional<DotShape> dot;
-  bool hasLowBytes;
+  LowBytes lowBytes;
   SmallVector<Member, 4> members;
+
+  /// How many sums each column has while the loop runs.
+  int64_t countBytes() const { return lowBytes == LowBytes::Always ? 2 : 1; }
 };
 
 /// A group of int8 terms gets no more members than the target has sums for.

@@ -9,6 +9,10 @@ constexpr double kTileCost = 6, kLaneSumCost = 10;
 /// Cycles of latency that an epilogue leaves unfilled, for each function on it.
 constexpr double kFunctionStall = 8;
 constexpr int64_t kMostEpilogues = 4;
+/// Slots for each turn of a loop over blocks, and to start on a list of them.
+constexpr double kTurnCost = 3, kListCost = 10;
+/// The further slots of a dot product for two rows that has only one.
+constexpr double kUnpairedRowCost = 3;
 
 EpilogueCost::EpilogueCost(const Kernel &kernel) {
   for (Kernel::Map map : kernel.maps) {
@@ -81,7 +85,7 @@ bool TileCost::fits(size_t index, const TileSize &tile,
                     const Sweep &sweep) const {
   const Group &group = groups[index];
   const TiledGroup &terms = tiling.groups[index];
-  const int64_t steps = sweep.reusesWeights ? 2 : 1;
+  const int64_t steps = sweep.reusesWeights ? 2 : terms.countBytes();
   const double sums = steps * tile.rows * sweep.columns;
   if (tile.rows * tile.vectors * steps == 1 && !group.splits)
     return true;
@@ -131,9 +135,9 @@ double TileCost::pricePass(size_t index, const TileSize &tile,
         share * weights.count(tile) * (weights.alongLanes ? tile.width : 1);
   }
   double slots = terms.dot ? terms.dot->slots : 1;
-  // A row without a partner takes several instructions.
   if (terms.dot && terms.dot->takesRowPairs)
-    slots += 3.0 * (group.splits ? tile.rows % 2 : tile.rows) / tile.rows;
+    slots += kUnpairedRowCost * (group.splits ? tile.rows % 2 : tile.rows) /
+             tile.rows;
   const double arithmetic = slots * sums + (group.isWidened ? vectors : 0);
   const int64_t lanes = tiling.lanesAlongDepth ? target.lanes : 1;
   const double stream =
@@ -143,11 +147,14 @@ double TileCost::pricePass(size_t index, const TileSize &tile,
   const double latency =
       slots > 1 ? 0 : static_cast<double>(target.chains) / parts;
 
+  const bool splitsLanes =
+      terms.dot && terms.dot->scalarSums && !target.plansAsFirstRelease;
   // What does not bound a loop still gets in its way.
-  const double each = target.isMicrocontroller
-                          ? arithmetic + issued
-                          : std::max({arithmetic, issued, latency, stream}) +
-                                issued / 8 + stream / 4;
+  const double each =
+      target.isMicrocontroller
+          ? (arithmetic + issued) * (splitsLanes ? tile.width : 1)
+          : std::max({arithmetic, issued, latency, stream}) + issued / 8 +
+                stream / 4;
   return group.outerTerms * group.terms * each + (parts - 1) * sums +
          (tiling.lanesAlongDepth ? kLaneSumCost * sums : 0);
 }
@@ -164,7 +171,7 @@ double TileCost::priceSweep(size_t index, const TileSize &tile,
     const double parking = kTileCost + 2.0 * tile.rows * pass.columns;
     cost += done ? parking : 0;
     if (!sweep.reusesWeights) {
-      cost += pricePass(index, tile, pass, 1);
+      cost += pricePass(index, tile, pass, tiling.groups[index].countBytes());
       continue;
     }
     const double once =
@@ -175,10 +182,65 @@ double TileCost::priceSweep(size_t index, const TileSize &tile,
   return cost;
 }
 
+static bool fitsBlocks(const TiledGroup &group, const SparseBlocks &blocks,
+                       const TileSize &tile, const Target &target) {
+  const int64_t sums = tile.rows * blocks.countPieces();
+  if (group.dot && group.dot->scalarSums)
+    return sums <= group.dot->scalarSums &&
+           (!group.dot->hasOwnLoop || tile.rows == 1);
+  if (target.isMicrocontroller)
+    return sums <=
+           (target.hasFloatUnit ? std::min(8U, target.registers / 2) : 1);
+  const int64_t operands = tile.rows * (blocks.picks() ? 3 : 1);
+  return sums + tile.rows * tile.vectors + operands + 3 <= target.registers;
+}
+
+double priceBlocks(const TiledGroup &group, const SparseBlocks &blocks,
+                   const TileSize &tile, const Target &target) {
+  if (!fitsBlocks(group, blocks, tile, target))
+    return INFINITY;
+  const Buffer &weights = *group.members[0].rhs.buffer;
+  const double steps = blocks.countSteps();
+  const double vectors = steps * blocks.countPieces();
+  const double operands = steps * tile.rows;
+  double slots = group.dot ? group.dot->slots : 1;
+  if (group.dot && group.dot->takesRowPairs)
+    slots += kUnpairedRowCost;
+  const double arithmetic =
+      (slots * tile.rows + (weights.element != group.lhs.buffer->element)) *
+          vectors +
+      (blocks.picks() ? operands : 0);
+  const double issued =
+      vectors + (blocks.picks() ? steps : operands + blocks.together);
+  const double stream =
+      tile.distance * vectors * blocks.width * weights.getElementBytes() / 32;
+  const double latency =
+      slots > 1 ? 0
+                : target.chains / 2.0 * steps /
+                      group.countBlockSums(blocks, tile.rows, target);
+  // A dense loop has as many instructions for itself, but far more terms.
+  double turn = std::max({arithmetic, issued, latency, stream}) + issued / 8 +
+                stream / 4 + kTurnCost / 4;
+  if (target.isMicrocontroller)
+    turn = arithmetic + issued + kTurnCost +
+           (group.dot && group.dot->hasOwnLoop ? vectors / blocks.span * 4 : 0);
+  const double sums = tile.rows * blocks.countPieces();
+  return llvm::divideCeil(tile.vectors * tile.width, blocks.height) *
+         group.countBytes() *
+         (blocks.turns * turn + blocks.ranges * kListCost +
+          sums *
+              (group.countBlockSums(blocks, tile.rows, target) + blocks.fold));
+}
+
 TileCost::Choice TileCost::chooseSweep(size_t index,
                                        const TileSize &tile) const {
   const Group &group = groups[index];
-  const unsigned columns = tiling.groups[index].members.size() * tile.vectors;
+  const TiledGroup &terms = tiling.groups[index];
+  if (terms.blocks)
+    return {{static_cast<unsigned>(tile.vectors)},
+            terms.members.size() *
+                priceBlocks(terms, *terms.blocks, tile, target)};
+  const unsigned columns = terms.members.size() * tile.vectors;
   Choice best{{columns}, std::numeric_limits<double>::infinity()};
   for (bool reusesWeights : {false, true}) {
     if (reusesWeights && !group.canReuseWeights)

@@ -27,6 +27,11 @@ struct TileSize {
   double distance = 0;
 };
 
+/// What one member of a group costs in a tile, with these blocks. It is
+/// infinite if their sums do not fit the registers.
+double priceBlocks(const TiledGroup &group, const SparseBlocks &blocks,
+                   const TileSize &tile, const Target &target);
+
 /// Prices tiles for one choice of axes.
 class TileCost {
 public:

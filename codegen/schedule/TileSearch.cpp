@@ -4,7 +4,10 @@
 
 namespace rnnc {
 
-constexpr int64_t kMostRows = 6;
+constexpr int64_t kMostRows = 6, kMostRowsIn32Registers = 8;
+/// A lone row of dot products waits for its weights. With no more sums than
+/// this, each epilogue runs while the next panel is on its way.
+constexpr int64_t kMostStreamedSums = 64;
 /// Each vector of a tile has its own copy of the epilogue, so a long one limits
 /// their number.
 constexpr int64_t kMostLongEpilogues = 12, kMostShortEpilogues = 24;
@@ -20,25 +23,24 @@ constexpr int64_t kMostPrefetchers = 4;
 /// only the call knows.
 constexpr double kLoneRowWeight = 6;
 
+/// Blocks must save this much, since the branches of their loops are harder to
+/// predict.
+constexpr double kLeastBlockGain = 0.85;
+
 namespace {
 class TileSearch {
 public:
-  TileSearch(const Kernel &kernel, const Scan *cellOf, const Guess &guess,
+  TileSearch(const Kernel &kernel, const KernelPlace &place, const Guess &guess,
              const Target &target)
-      : kernel(kernel), guess(guess), target(target) {
+      : kernel(kernel), place(place), guess(guess), target(target) {
     tiling.lanes = target.lanes;
-    if (cellOf) {
+    if (const Scan *cellOf = place.cellOf) {
       tiling.parity = cellOf->parity;
       tiling.stepsDone = cellOf->stepsDone;
     }
     for (TermGroup &terms : groupTerms(kernel, target))
       tiling.groups.emplace_back(std::move(terms), guess, target);
-    for (const TiledGroup &group : tiling.groups)
-      for (const TermGroup::Member &member : group.members)
-        if (member.rhs)
-          weightBytes += guess(product(group.depth) *
-                               product(getOwnShape(kernel.shape, member.rhs))) *
-                         member.rhs.buffer->getElementBytes();
+    weightBytes = countWeightBytes();
   }
   Tiling choose();
 
@@ -52,11 +54,15 @@ private:
   bool isWorthTrying(const TileCost &cost) const;
   void chooseSweeps(const TileCost &cost);
   void tryTiles();
+  std::optional<SparseBlocks> chooseBlocks(const TiledGroup &group) const;
+  void tryBlocks();
+  int64_t countWeightBytes() const;
   bool canSumAcrossLanes() const;
   int64_t countPlaneBytes(bool weights) const;
   void chooseLoopOrder();
 
   const Kernel &kernel;
+  const KernelPlace &place;
   const Guess &guess;
   const Target &target;
   Tiling tiling, best;
@@ -66,6 +72,22 @@ private:
   int64_t weightBytes = 0;
 };
 } // namespace
+
+static int64_t countStored(const TiledGroup &group, int64_t bytes) {
+  return group.blocks ? std::llround(bytes * group.blocks->share) : bytes;
+}
+
+int64_t TileSearch::countWeightBytes() const {
+  int64_t bytes = 0;
+  for (const TiledGroup &group : tiling.groups)
+    for (const TermGroup::Member &member : group.members)
+      if (member.rhs)
+        bytes += countStored(
+            group, guess(product(group.depth) *
+                         product(getOwnShape(kernel.shape, member.rhs))) *
+                       member.rhs.buffer->getElementBytes());
+  return bytes;
+}
 
 /// The bytes of all weights, which vary across the lanes but not the rows; or
 /// of the other factors, for one row.
@@ -78,8 +100,11 @@ int64_t TileSearch::countPlaneBytes(bool weights) const {
     if (weights != (strides[tiling.rowAxis] == 0) ||
         weights != (strides[tiling.laneAxis] != 0))
       return;
-    bytes += guess(product(group.depth)) * ref.buffer->getElementBytes() *
-             (weights ? guess(kernel.shape[tiling.laneAxis]) : 1);
+    const int64_t row =
+        guess(product(group.depth)) * ref.buffer->getElementBytes();
+    bytes +=
+        weights ? countStored(group, row * guess(kernel.shape[tiling.laneAxis]))
+                : row;
   };
   for (const TiledGroup &group : tiling.groups) {
     add(group.lhs, group);
@@ -129,7 +154,11 @@ double TileSearch::priceCall(const TileCost &cost, int64_t rows) const {
     int64_t tiles = rows / height;
     rows %= height;
     if (tiles && total == 0) {
-      total = priceRows(cost, height, getDistance(weightBytes));
+      // A lone row reads each weight once, after all the other layers' weights.
+      const bool isAlone = down == 1 && planeBytes == weightBytes;
+      total = priceRows(
+          cost, height,
+          getDistance(std::max(weightBytes, isAlone ? place.callBytes : 0)));
       --tiles;
     }
     if (tiles)
@@ -157,6 +186,14 @@ bool TileSearch::isWorthTrying(const TileCost &cost) const {
   if (tiling.groups.empty())
     return target.hasFloatUnit && tiling.rows == 1 &&
            positions <= (cost.hasFunctions() ? 2 : 4);
+  if (down == 1 && tiling.vectors > 1 && getDistance(weightBytes) > 0 &&
+      !target.plansAsFirstRelease &&
+      llvm::any_of(tiling.groups, [&](const TiledGroup &group) {
+        return group.dot && tiling.vectors * getWidth() *
+                                    static_cast<int64_t>(group.members.size()) >
+                                kMostStreamedSums;
+      }))
+    return false;
   // A tile need be no wider than a single row can use at once.
   return positions <=
              (cost.hasFunctions() ? kMostLongEpilogues : kMostShortEpilogues) &&
@@ -192,9 +229,21 @@ void TileSearch::tryTiles() {
                           : kernel.isWrittenOut
                               ? std::max<int64_t>(across / target.lanes, 1)
                               : llvm::divideCeil(across, target.lanes);
-  for (tiling.rows = 1; tiling.rows <= std::min(kMostRows, down);
+  const int64_t mostRows =
+      target.registers >= 32 && target.lanes > 1 && !target.plansAsFirstRelease
+          ? kMostRowsIn32Registers
+          : kMostRows;
+  // A panel of blocks is as wide as the highest of them.
+  int64_t given = 0;
+  for (const TiledGroup &group : tiling.groups)
+    if (group.blocks)
+      given = std::max(
+          given, llvm::divideCeilSigned(group.blocks->height, getWidth()));
+  for (tiling.rows = 1; tiling.rows <= std::min(mostRows, down);
        ++tiling.rows) {
-    for (tiling.vectors = 1; tiling.vectors <= vectors && isWorthTrying(cost);
+    for (tiling.vectors = std::max<int64_t>(given, 1);
+         given ? tiling.vectors == given
+               : tiling.vectors <= vectors && isWorthTrying(cost);
          ++tiling.vectors) {
       const double total = price(cost);
       if (std::isinf(total))
@@ -207,6 +256,61 @@ void TileSearch::tryTiles() {
       }
     }
   }
+}
+
+/// The blocks that cost least for each unit, in a tile of a likely height.
+std::optional<SparseBlocks> TileSearch::chooseBlocks(const TiledGroup &group) const {
+  std::optional<SparseBlocks> cheapest;
+  double least = INFINITY;
+  for (const SparseBlocks &blocks : findBlocks(kernel, group, target)) {
+    const int64_t units = kernel.shape[blocks.unitAxis].getStatic();
+    const int64_t rows =
+        std::min<int64_t>(guess(product(getOwnShape(kernel.shape, group.lhs))),
+                          target.isMicrocontroller ? 1 : 3);
+    const int64_t vectors = llvm::divideCeilSigned(blocks.height, getWidth());
+    const double distance =
+        rows == 1 ? getDistance(weightBytes * blocks.share) : 0;
+    const double cost =
+        priceBlocks(group, blocks, {rows, vectors, getWidth(), distance},
+                    target) *
+        llvm::divideCeilSigned(units, vectors * getWidth());
+    if (cost < least) {
+      least = cost;
+      cheapest = blocks;
+    }
+  }
+  return cheapest;
+}
+
+/// First the groups with many zeros get blocks. Where the others' sums then
+/// outgrow the registers, they get blocks too, and keep them all.
+void TileSearch::tryBlocks() {
+  tiling.lanesAlongDepth = false;
+  const double dense = best.slots;
+  best.slots *= kLeastBlockGain;
+  std::optional<unsigned> unitAxis;
+  for (const bool needsZeros : {true, false}) {
+    for (TiledGroup &group : tiling.groups) {
+      if (group.blocks || (needsZeros && !hasManyZeros(kernel, group)))
+        continue;
+      group.blocks = chooseBlocks(group);
+      if (group.blocks &&
+          *(unitAxis = unitAxis.value_or(group.blocks->unitAxis)) !=
+              group.blocks->unitAxis)
+        group.blocks.reset();
+    }
+    if (!unitAxis)
+      break;
+    weightBytes = countWeightBytes();
+    tiling.laneAxis = *unitAxis;
+    for (tiling.rowAxis = kernel.shape.size(); tiling.rowAxis-- > 0;)
+      if (tiling.rowAxis != tiling.laneAxis)
+        tryTiles();
+    if (!target.isMicrocontroller)
+      break;
+  }
+  if (llvm::none_of(best.groups, [](auto &group) { return group.blocks; }))
+    best.slots = dense;
 }
 
 bool TileSearch::canSumAcrossLanes() const {
@@ -254,6 +358,8 @@ Tiling TileSearch::choose() {
         if (tiling.rowAxis != tiling.laneAxis)
           tryTiles();
   }
+  if (place.hasRealWeights && !kernel.isWrittenOut)
+    tryBlocks();
   tiling = best;
   chooseLoopOrder();
   // LLVM removes the room again if no tile uses it.
@@ -263,9 +369,9 @@ Tiling TileSearch::choose() {
   return tiling;
 }
 
-Tiling chooseTiles(const Kernel &kernel, const Scan *cellOf, const Guess &guess,
-                   const Target &target) {
-  return TileSearch(kernel, cellOf, guess, target).choose();
+Tiling chooseTiles(const Kernel &kernel, const KernelPlace &place,
+                   const Guess &guess, const Target &target) {
+  return TileSearch(kernel, place, guess, target).choose();
 }
 
 } // namespace rnnc

@@ -41,6 +41,15 @@ unsigned TiledGroup::countPartialSums(unsigned accumulators, int64_t depthLanes,
   return reusesWeights ? llvm::bit_floor<uint64_t>(parts) : parts;
 }
 
+int64_t TiledGroup::countBlockSums(const SparseBlocks &cut, int64_t rows,
+                                   const Target &target) const {
+  if (target.isMicrocontroller || (dot && !dot->hasLatency))
+    return 1;
+  // The processor overlaps one list with the next, which gives the other half.
+  return std::clamp<int64_t>(target.chains / 2 / (rows * cut.countPieces()), 1,
+                             cut.countSteps());
+}
+
 const SmallVector<Ref, 1> *Strip::findColumns(const Ref &ref) const {
   const auto *found = llvm::find_if(
       packed, [&](ArrayRef<Ref> columns) { return columns[0] == ref; });
@@ -54,6 +63,8 @@ SmallVector<int64_t, 3> Tiling::getHeights(const Extent &count) const {
       heights.push_back(rest);
     return heights;
   }
+  if (rows > 6)
+    heights.push_back(4);
   if (rows > 3)
     heights.push_back(2);
   if (rows > 1)
@@ -67,6 +78,14 @@ void Tiling::print(raw_ostream &os) const {
                       lanesAlongDepth ? "the depth"
                                       : "i" + std::to_string(laneAxis));
   for (const TiledGroup &group : groups) {
+    if (const std::optional<SparseBlocks> &blocks = group.blocks) {
+      os << llvm::formatv(
+          "sweep over {0}: {1:P0} of it, in blocks of {2} x {3}, {4} at a "
+          "time{5}\n",
+          formatShape(group.depth), blocks->share, blocks->height, blocks->span,
+          blocks->together, blocks->picks() ? ", picking operands" : "");
+      continue;
+    }
     const Sweep &sweep = group.sweeps.back();
     os << llvm::formatv("sweep over {0}: {1} of {2} columns in a pass{3}\n",
                         formatShape(group.depth),

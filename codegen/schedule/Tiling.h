@@ -15,8 +15,8 @@
 #ifndef RNNC_CODEGEN_SCHEDULE_TILING_H
 #define RNNC_CODEGEN_SCHEDULE_TILING_H
 
+#include "codegen/schedule/Sparsity.h"
 #include "codegen/schedule/Guess.h"
-#include "codegen/schedule/Terms.h"
 
 #include <cmath>
 
@@ -48,6 +48,9 @@ struct TiledGroup : TermGroup {
   /// that the latency of a multiply-add is covered.
   unsigned countPartialSums(unsigned accumulators, int64_t depthLanes,
                             bool reusesWeights, const Target &target) const;
+  /// The same for a loop over blocks.
+  int64_t countBlockSums(const SparseBlocks &cut, int64_t rows,
+                         const Target &target) const;
 
   /// The guess at the last axis of the depth.
   int64_t likelyDepth;
@@ -56,6 +59,9 @@ struct TiledGroup : TermGroup {
   int64_t writtenOut = 128, loopBody = 48;
   /// For tiles of 1, 2... rows. All of them read the same packed weights.
   SmallVector<Sweep> sweeps;
+  /// If given, only these blocks of the weights are stored, and each member
+  /// has a pass of its own.
+  std::optional<SparseBlocks> blocks;
 };
 
 /// The panels from `begin` to `end` of the lane axis.
@@ -121,10 +127,20 @@ inline bool fillsHalfAVector(int64_t positions, const Target &target) {
   return target.lanes >= 8 && positions > 1 && 2 * positions <= target.lanes;
 }
 
+/// What the search knows about a kernel's place in the plan.
+struct KernelPlace {
+  /// The scan that runs it at each step, if any.
+  const Scan *cellOf = nullptr;
+  /// If there is none, the weights that pass through the caches in a call.
+  int64_t callBytes = 0;
+  /// Whether its constants hold their real values, so that zeros can be found.
+  bool hasRealWeights = true;
+};
+
 /// Tries each tile that fits the registers, and takes the cheapest. The
 /// kernel's axes must have been simplified. It leaves `strips` empty.
-Tiling chooseTiles(const Kernel &kernel, const Scan *cellOf, const Guess &guess,
-                   const Target &target);
+Tiling chooseTiles(const Kernel &kernel, const KernelPlace &place,
+                   const Guess &guess, const Target &target);
 
 /// Gives each kernel that has any positions a tiling, and packs its weights.
 void scheduleKernels(Plan &plan, const Guess &guess, const Target &target);

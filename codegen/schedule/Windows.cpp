@@ -1,6 +1,7 @@
 #include "codegen/schedule/Windows.h"
 
 #include "codegen/schedule/Dots.h"
+#include "codegen/schedule/Packing.h"
 #include "codegen/schedule/Terms.h"
 
 namespace rnnc {
@@ -14,13 +15,15 @@ constexpr int64_t kShortestBankFilter = 16;
 namespace {
 struct WindowGatherer {
   bool isWorthGathering(const Kernel &kernel, const Kernel::Term &term) const;
-  std::optional<Kernel::Term> findWindows(Kernel &kernel) const;
+  void flattenWeights(const Kernel &kernel, Kernel::Term &term);
+  std::optional<Kernel::Term> findWindows(Kernel &kernel);
   void gather(Step &step, const Kernel::Term &windows);
   void rewrite(Steps &steps);
 
   Plan &plan;
   const CompileOptions &options;
   const Target &target = options.target;
+  WeightPacker packer{plan};
 };
 } // namespace
 
@@ -40,26 +43,41 @@ bool WindowGatherer::isWorthGathering(const Kernel &kernel,
          depth >= kShallowestInt8 && chooseDot(target, {depth});
 }
 
-/// The first term whose windows are worth gathering, with its depth simplified.
-std::optional<Kernel::Term> WindowGatherer::findWindows(Kernel &kernel) const {
-  Kernel simple = kernel;
-  simplifyDepths(simple);
+/// Stores the weights of each sum in one run, in the order of its terms.
+void WindowGatherer::flattenWeights(const Kernel &kernel, Kernel::Term &term) {
+  const bool isTrained = term.rhs.buffer->isTrained;
+  const int64_t count = getOwnShape(kernel.shape, term.rhs)[0].getStatic();
+  term.rhs =
+      packer.pack(term.rhs, kernel.shape, term.depth, {0, 0, count, 1})[0];
+  term.rhs.buffer->isTrained = isTrained;
+}
+
+/// The first term whose windows are worth gathering.
+std::optional<Kernel::Term> WindowGatherer::findWindows(Kernel &kernel) {
+  if (kernel.shape.empty() ||
+      (options.weights != WeightType::Int8 &&
+       llvm::none_of(getTerms(kernel), multipliesIntegers)))
+    return std::nullopt;
+  const Kernel given = kernel;
+  simplifyDepths(kernel);
   std::optional<Kernel::Term> found;
-  for (auto [given, simplified] :
-       llvm::zip(getTerms(kernel), getTerms(simple))) {
-    const Kernel::Term &term = simplified;
+  for (auto [before, simplified] :
+       llvm::zip(getTerms(given), getTerms(kernel))) {
+    Kernel::Term &term = simplified;
     if (!isPackable(term.rhs, kernel.shape, term.depth) ||
         !readsWindows(kernel, term))
       continue;
     // Rounding to 8 bits would drown the weak bands of a signal.
-    const bool isFilterBank = given.get().isFilterBank =
-        term.depth.size() == 1 &&
-        llvm::is_contained(given.get().depth, term.depth[0]) &&
-        term.depth[0].getStatic() >= kShortestBankFilter;
+    term.isFilterBank = term.depth.size() == 1 &&
+                        llvm::is_contained(before.get().depth, term.depth[0]) &&
+                        term.depth[0].getStatic() >= kShortestBankFilter;
     const bool isRounded = options.weights == WeightType::Int8 &&
-                           term.rhs.buffer->isTrained && !isFilterBank;
-    if (!found && (isRounded || multipliesIntegers(term)) &&
-        isWorthGathering(kernel, term))
+                           term.rhs.buffer->isTrained && !term.isFilterBank;
+    if (!isRounded && !multipliesIntegers(term))
+      continue;
+    if (term.depth.size() > 1)
+      flattenWeights(kernel, term);
+    if (!found && isWorthGathering(kernel, term))
       found = term;
   }
   return found;
@@ -67,7 +85,6 @@ std::optional<Kernel::Term> WindowGatherer::findWindows(Kernel &kernel) const {
 
 void WindowGatherer::gather(Step &step, const Kernel::Term &windows) {
   Kernel kernel = std::get<Kernel>(step);
-  simplifyDepths(kernel);
   auto terms = llvm::filter_to_vector(getTerms(kernel), [&](const auto &term) {
     return term.get().lhs == windows.lhs && term.get().depth == windows.depth;
   });

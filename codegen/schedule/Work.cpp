@@ -78,13 +78,16 @@ SmallVector<Ref> WorkCounter::countSums(const Kernel &kernel,
     for (auto [place, member] : llvm::enumerate(group.members)) {
       if (!member.rhs)
         continue;
-      products.count += resolve(product(extents));
-      for (const Strip &strip : tiling.strips)
-        if (Buffer *read = strip.groups[index].members[place].rhs.buffer;
+      products.count += resolve(product(extents)) * group.countBytes();
+      for (const Strip &strip : tiling.strips) {
+        const TiledGroup &own = strip.groups[index];
+        if (Buffer *read = own.blocks ? own.blocks->weights
+                                      : own.members[place].rhs.buffer;
             read != member.rhs.buffer) {
           packed.insert(read);
           replaced.push_back(member.rhs);
         }
+      }
       denseBytes += countBytes(member.rhs, extents).staticOr(0);
     }
     for (Buffer *weights : packed) {

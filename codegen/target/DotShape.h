@@ -40,6 +40,15 @@ struct DotShape {
   int64_t shallowest = 0;
 };
 
+/// An 8-bit operand can have a second byte, which holds 256ths of a unit.
+enum class LowBytes : uint8_t {
+  Never,
+  /// They are zeros, unless a few large values would leave the rest of their
+  /// row too few bits. The row's scale is then negative, to say so.
+  IfUneven,
+  Always,
+};
+
 /// So many products of 16 bits by 8 fit a 32-bit sum. Where the weights are
 /// paired, a longer sum is cut up; elsewhere its operands lose bits.
 constexpr int64_t kLongestIntegerRun = 512;

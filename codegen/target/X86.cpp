@@ -70,6 +70,8 @@ struct X86Architecture : Architecture {
     const bool wide = features.has("avx512f") && features.has("avx512vl");
     target.lanes = wide ? 16 : features.has("avx") ? 8 : 4;
     target.registers = wide ? 32 : 16;
+    if (wide)
+      target.l2Bytes = 1 << 20;
     target.fusesMultiplyAdd = features.has("fma");
     target.convertsHalves = features.has("f16c");
     target.microKernel = makeX86Kernel(features);

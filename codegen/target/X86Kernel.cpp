@@ -29,7 +29,8 @@ public:
         hasAvx512(widths == 3),
         hasVnni(features.has(hasAvx512 ? "avx512vnni" : "avxvnni")),
         // AVX-512 has no `psignb`.
-        hasSigns(!hasAvx512 && features.has("ssse3")) {}
+        hasSigns(!hasAvx512 && features.has("ssse3")),
+        registerBits(64 << widths) {}
 
   SmallVector<DotShape, 2> getDotShapes(const Target &target) const override {
     SmallVector<DotShape, 2> shapes = PairSumKernel::getDotShapes(target);
@@ -42,6 +43,15 @@ public:
     bytes.temporaries = hasVnni ? 0 : 3;
     bytes.shallowest = kShallowestByteDot;
     return {bytes, shapes[0]};
+  }
+
+  /// LLVM would otherwise put the arithmetic off until the next loop has ended,
+  /// and spill all that it had loaded for it.
+  void finishSum(Builder &b, const Target &, Value sum, bool) const override {
+    const auto type = cast<VectorType>(sum.getType());
+    if (const int64_t bits = countLanes(sum) * type.getElementTypeBitWidth();
+        bits >= 128 && bits <= registerBits)
+      runAssembly(b, "", "v", {}, sum);
   }
 
   bool canPick(const Target &target) const override {
@@ -77,6 +87,7 @@ protected:
 
 private:
   const bool hasAvx512, hasVnni, hasSigns;
+  const int64_t registerBits;
 };
 } // namespace
 

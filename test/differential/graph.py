@@ -12,6 +12,7 @@ from onnx import helper, numpy_helper
 
 from differential.choices import Choices
 from harness import Array
+from models import prune
 
 CALLS = 3
 # On both sides of every vector width and tile size.
@@ -149,6 +150,9 @@ class Graph:
         values = self.noise(*shape)
         if self.model.weight_type == "int8":
             values = np.round(values) * (1 + self.noise(*shape[:-1], 1) / 2)
+        if len(shape) > 1 and self.c.chance(0.2):
+            block = self.c.pick([(8, 4), (4, 4), (16, 1), (8, 1), (1, 1), (16, 16)])
+            values = prune(values, block, self.c.pick([0.3, 0.1, 0.03]), self.c.numbers)
         values = values / np.float32(shape[-1] ** 0.5)
         narrow = self.model.weight_type != "f32"
         return values.astype(np.float16 if narrow else np.float32).astype(np.float32)

@@ -17,7 +17,7 @@ import onnx
 from onnx import numpy_helper
 
 from differential.calls import call_library
-from differential.cases import HOSTS, Case
+from differential.cases import Case
 from differential.layers import remove_layouts
 from harness import RNNC, Array, Tensors, reference
 
@@ -64,7 +64,8 @@ def get_accuracy(case: Case) -> tuple[float, float]:
     """The weights are exact in every type, but int8 also rounds what they multiply."""
     if case.weight_type != "int8":
         return FLOAT
-    return SHORT_OPERANDS if case.target in (*HOSTS, "wasm32", "aarch64") else BYTE_OPERANDS
+    has_short_operands = case.target.split(",")[0] in ("x86-64", "wasm32", "aarch64")
+    return SHORT_OPERANDS if has_short_operands else BYTE_OPERANDS
 
 
 def is_unstable(case: Case) -> bool:

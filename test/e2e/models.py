@@ -42,6 +42,13 @@ def weights(*shape: int, seed: int = 0) -> Array:
     return noise(*shape, seed=seed) / np.float32(shape[-1] ** 0.5)
 
 
+def prune(matrix: Array, block: tuple[int, int], kept: float, rng: np.random.Generator) -> Array:
+    """Keep about that share of the blocks of the last two axes. Like a mask, it leaves -0s."""
+    *others, rows, columns = matrix.shape
+    mask = rng.random((*others, -(-rows // block[0]), -(-columns // block[1]))) < kept
+    return matrix * mask.repeat(block[0], -2).repeat(block[1], -1)[..., :rows, :columns]
+
+
 def from_text(path: Path, text: str, **initializers: Array) -> Path:
     model = parse_model(text)
     model.graph.initializer.extend(numpy_helper.from_array(v, n) for n, v in initializers.items())

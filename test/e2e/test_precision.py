@@ -8,9 +8,9 @@ import pytest
 from harness import FIXED_TARGET, Library, assert_close, reference, rnnc, run_on
 from models import Layer, draw_layer, from_text, make_tagger_inputs, noise, weights
 
-HOSTS = ["native", "x86-64", "native,lanes=16", "x86-64,lanes=1,index-bits=32"]
+HOSTS = ["native", "x86-64", "x86-64-v3", "native,lanes=16", "x86-64,lanes=1,index-bits=32"]
 EMULATED = ["aarch64", "cortex-a76", "wasm32", "cortex-m3", "cortex-m4", "cortex-m55"]
-TARGETS = [*HOSTS, *EMULATED, "cortex-m0plus"]
+TARGETS = [*HOSTS, *EMULATED, "cortex-m0plus", "neoverse-v2"]
 
 
 def save_dense(folder, rows, matrix):
@@ -191,7 +191,69 @@ def test_dsp_instructions_serve_a_core_with_caches(tmp_path):
     assert "smlad" in rnnc("compile", model, *flags).stdout
 
 
-def test_overlapping_windows_keep_their_floats(tmp_path):
+@pytest.mark.parametrize(
+    ("target", "instruction"),
+    [
+        ("cascadelake", "vpdpbusd"),
+        ("alderlake", "vpdpbusd"),
+        ("x86-64-v3", "vpmaddubsw"),
+        ("cortex-a76", "sdot"),
+        ("neoverse-v2", "smmla"),
+    ],
+)
+def test_operands_have_eight_bits(target, instruction, tmp_path):
+    model = save_dense(tmp_path, 8, weights(128, 32))
+    flags = ["--target", target, "--weights", "int8", "--emit", "asm"]
+    assert instruction in rnnc("compile", model, *flags).stdout
+
+
+@pytest.mark.parametrize("target", [*HOSTS, "x86-64-v2", "cortex-a76", "neoverse-v2"])
+def test_one_large_value_leaves_the_rest_of_its_row_their_bits(target, tmp_path):
+    matrix, x = np.sign(noise(129, 21)), noise(7, 129)
+    x[1, 5], x[4, 128], x[6, 0] = 300, -300, 300
+    model = save_dense(tmp_path, 7, matrix)
+    y = run_on(target, model, tmp_path, {"x": x}, "--weights", "int8")["y"]
+    np.testing.assert_allclose(y, x @ matrix, rtol=0, atol=0.15)
+
+
+@pytest.mark.parametrize("target", ["native", "x86-64-v3"])
+@pytest.mark.parametrize(("rows", "depth"), [(1, 301), (3, 128), (9, 127)])
+def test_x86_keeps_16_bits_where_fewer_gain_little(target, rows, depth, tmp_path):
+    matrix, x = np.sign(noise(depth, 40)), noise(rows, depth)
+    model = save_dense(tmp_path, rows, matrix)
+    y = run_on(target, model, tmp_path, {"x": x}, "--weights", "int8")["y"]
+    np.testing.assert_allclose(y, x @ matrix, rtol=0, atol=1e-3)
+
+
+def test_row_does_not_depend_on_the_others(tmp_path):
+    library = Library(save_dense(tmp_path, 4, weights(128, 32)), tmp_path, "--weights", "int8")
+    x = noise(4, 128)
+    alone = library({"x": x})["y"][0].copy()
+    x[1, 3] = 1000
+    np.testing.assert_array_equal(library({"x": x})["y"][0], alone)
+
+
+@pytest.mark.parametrize(
+    ("x", "w", "attributes"),
+    [
+        ("2, 6, n", (70, 6, 3), "pads = [2, 1]"),
+        ("n, 5, 9, 11", (66, 5, 3, 2), "strides = [2, 1]"),
+        ("1, 24, 30", (24, 1, 15), "group = 24"),
+        ("1, 16, 13", (6, 8, 5), "group = 2, dilations = [2]"),
+    ],
+    ids=["over time", "image", "depthwise", "groups"],
+)
+@pytest.mark.parametrize("target", ["native", "cortex-m4"])
+def test_convolution_is_narrowed(target, x, w, attributes, tmp_path):
+    text = f"m (float[{x}] x) => (float[] y) {{ y = Conv<{attributes}>(x, W) }}"
+    matrix = np.sign(noise(*w)) * (1 + abs(weights(*w, seed=1))) / np.float32(8)
+    model = from_text(tmp_path / "m.onnx", text, W=matrix)
+    flags = ["--target", target, "--weights", "int8"]
+    assert f"f32[{matrix.size}]" not in rnnc("compile", model, *flags, "--emit", "plan").stdout
+    rnnc("verify", model, *flags, "--tolerance", 2e-2)
+
+
+def test_filter_bank_keeps_its_floats(tmp_path):
     text = """
     filters (float[1, 1, 90] x) => (float[1, 8, 60] y) { y = Conv<dilations = [2]>(x, W) }"""
     model = from_text(tmp_path / "m.onnx", text, W=weights(8, 1, 16))

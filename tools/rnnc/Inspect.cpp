@@ -1,6 +1,8 @@
 // rnnc inspect
 
+#include "codegen/Pruning.h"
 #include "codegen/package/Text.h"
+#include "ir/dialect/Constant.h"
 #include "passes/Passes.h"
 #include "tools/rnnc/Loader.h"
 #include "tools/rnnc/Survey.h"
@@ -13,9 +15,10 @@ constexpr StringLiteral kInspectHelp = R"(
 Usage: rnnc inspect MODEL [FLAG...]
 
 Shows a model's inputs, outputs, recurrent layers and cost, the tensors that look
-like state, any operators that rnnc lacks, and a command line to try. Shapes are
-those that follow from the inputs and the flags. If the model cannot be imported,
-the reason comes first, and the shapes are those that the file declares.
+like state, any operators that rnnc lacks, what pruning gains, and a command line
+to try. Shapes are those that follow from the inputs and the flags. If the model
+cannot be imported, the reason comes first, and the shapes are those that the
+file declares.
 )";
 
 namespace {
@@ -28,6 +31,8 @@ struct Report {
   std::vector<Recurrence> recurrences;
   Extent multiplyAdds;
   std::vector<std::pair<Port, Port>> statePairs;
+  std::vector<PrunedProduct> pruned;
+  std::vector<PruningGain> pruningGains;
   std::string command;
 };
 using Tensor = ModelDescription::Tensor;
@@ -66,6 +71,33 @@ static std::string suggestCommand(const Loader &loader, const CommandLine &line,
   return llvm::join(llvm::map_range(words, spellArgument), " ");
 }
 
+static bool mayBePruned(func::FuncOp model) {
+  constexpr size_t kFewestBytes = 64;
+  bool hasZeros = false;
+  model.walk([&](ConstantOp constant) {
+    const ArrayRef<char> bytes = getRawData(constant.getValue());
+    hasZeros |= bytes.size() >= kFewestBytes &&
+                static_cast<size_t>(llvm::count(bytes, 0)) * 8 > bytes.size();
+  });
+  return hasZeros;
+}
+
+/// Whatever is wrong with the model is for a compile to say.
+static void surveyPruning(const Loader &loader, Report &report) {
+  const CompileOptions &options = loader.compileOptions;
+  func::FuncOp model = loader.getFunction();
+  if (options.target.gpu || options.externalWeights || report.multiplyAdds == 0)
+    return;
+  const ScopedDiagnosticHandler quiet(model.getContext(),
+                                      [](Diagnostic &) { return success(); });
+  report.pruningGains = estimatePruningGains(*model.getContext(), options);
+  if (!mayBePruned(model))
+    return;
+  const OwningOpRef<ModuleOp> copy = model->getParentOfType<ModuleOp>().clone();
+  report.pruned =
+      findPrunedProducts(*copy, options).value_or(std::vector<PrunedProduct>());
+}
+
 static void survey(const Loader &loader, const CommandLine &line,
                    Report &report) {
   const func::FuncOp model = loader.getFunction();
@@ -83,6 +115,7 @@ static void survey(const Loader &loader, const CommandLine &line,
       describePorts(getResultPorts(interface), interface.dims);
   report.recurrences = findRecurrences(model);
   report.multiplyAdds = countMultiplyAdds(model);
+  surveyPruning(loader, report);
   report.statePairs = guessStatePairs(model);
   report.command = suggestCommand(loader, line, interface, report.statePairs);
 }
@@ -106,6 +139,18 @@ static std::string format(const Recurrence &layer) {
     text += ", state " +
             llvm::join(llvm::map_range(layer.states, formatShape), " and ");
   return text;
+}
+
+static std::string format(const PrunedProduct &product) {
+  return llvm::formatv(
+      "{0}: {1:P0} of a matrix is stored, in blocks of {2} x {3}",
+      product.node.empty() ? "a product" : product.node, product.share,
+      product.block.units, product.block.inputs);
+}
+
+static std::string format(const PruningGain &gain) {
+  return llvm::formatv("{0} x {1}: {2:F1} times as fast", gain.block.units,
+                       gain.block.inputs, gain.speedUp);
 }
 
 static void printSection(StringRef title, ArrayRef<std::string> lines) {
@@ -175,6 +220,10 @@ static void printText(const Report &report, StringRef path) {
       report.multiplyAdds.isStatic()
           ? llvm::formatv("{0:N}", report.multiplyAdds.getStatic()).str()
           : report.multiplyAdds.str());
+  printSection("Pruned weights", formatAll(report.pruned));
+  printSection("Blocks of units x inputs that pay if a third are kept, "
+               "as estimated for this target",
+               formatAll(report.pruningGains));
   printSection("Try", report.command);
 }
 
@@ -204,6 +253,19 @@ static json::Value toJSON(const Recurrence &layer) {
       {"reverse", layer.reverse}, {"lengths", layer.hasLengths}};
 }
 
+static json::Value toJSON(const PrunedProduct &product) {
+  return json::Object{{"node", toJsonText(product.node)},
+                      {"units", product.block.units},
+                      {"inputs", product.block.inputs},
+                      {"stored", product.share}};
+}
+
+static json::Value toJSON(const PruningGain &gain) {
+  return json::Object{{"units", gain.block.units},
+                      {"inputs", gain.block.inputs},
+                      {"speed_up", gain.speedUp}};
+}
+
 static void printJson(const Report &report) {
   json::Array operators, unsupported, pairs;
   for (const ModelDescription::Operator &op : report.file.operators) {
@@ -229,6 +291,8 @@ static void printJson(const Report &report) {
     object["layers"] = report.recurrences;
     object["state_pairs"] = std::move(pairs);
     object["multiply_adds"] = report.multiplyAdds;
+    object["pruned"] = report.pruned;
+    object["pruning_gains"] = report.pruningGains;
     object["command"] = toJsonText(report.command);
   }
   llvm::outs() << llvm::formatv("{0:2}\n", json::Value(std::move(object)));
