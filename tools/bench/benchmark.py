@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 import re
 import sys
 import tempfile
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from racing import Declined, build_peers, race, run
 from report import Results, draw_chart, format_times, write_page
+from state_spaces import STATE_SPACES
 from workloads import LAYERS, Workload, find_models
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -50,9 +52,10 @@ def measure_machine(rnnc: Path, folder: Path) -> tuple[str, float]:
 
 def main() -> None:
     arguments = parse_arguments()
+    logging.disable()  # ONNX Runtime's quantiser gives advice for each model.
     threads, rnnc = arguments.threads, arguments.rnnc.resolve()
     saved = [model for folder in arguments.models for model in find_models(folder)]
-    workloads: list[Workload] = [*LAYERS, *saved]
+    workloads: list[Workload] = [*LAYERS, *STATE_SPACES, *saved]
     if arguments.only:
         workloads = [w for w in workloads if re.search(arguments.only, f"{w.group} {w.name}")]
     if not workloads:
@@ -61,7 +64,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="rnnc-bench-") as scratch:
         peers = build_peers(arguments.peers.resolve(), Path(scratch))
         results = Results([], peers, threads, *measure_machine(rnnc, Path(scratch)))
-        line = "{:13}{:36}" + "{:>13}" * (len(results.names) + 2)
+        line = "{:19}{:36}" + "{:>15}" * (len(results.names) + 2)
         print(line.format("microseconds", "", *results.names, "limit", "speed-up"))
         for work in workloads:
             with tempfile.TemporaryDirectory(dir=scratch) as folder:

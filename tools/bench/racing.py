@@ -10,18 +10,19 @@ import statistics
 import subprocess
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 from onnx import helper
 
-from workloads import FREE_SHAPES, Tensors, Workload, is_setting
+from workloads import FREE_SHAPES, QUANTISED, UNPRUNED, Form, Tensors, Workload, is_setting
 
 SOURCES = Path(__file__).resolve().parent / "contenders"
 ROUNDS, ROUND_SECONDS, PATIENCE_SECONDS = 7, 0.025, 20
-TOLERANCE = 1e-4
+TOLERANCE, INT8_TOLERANCE = 1e-4, 5e-2
+DENSE_RNNC = "rnnc, unpruned"
 ELEMENT_TYPES = {"float32", "uint8", "int32", "int64", "bool"}
 
 
@@ -143,14 +144,14 @@ class Runner:
         self.process.send_signal(signal.SIGCONT)
         self.process.communicate(timeout=PATIENCE_SECONDS)
 
-    def check(self, expected: Tensors) -> None:
+    def check(self, expected: Tensors, tolerance: float) -> None:
         for index, (name, want) in enumerate(expected.items()):
             path = self.folder / f"output{index}"
             if not path.exists():
                 raise Declined(f"wrong answer: no '{name}'")
             got, flat = np.fromfile(path, want.dtype).astype(float), want.ravel().astype(float)
             path.unlink()
-            bound = TOLERANCE * np.abs(flat).max(initial=1) if want.dtype.kind == "f" else 0
+            bound = tolerance * np.abs(flat).max(initial=1) if want.dtype.kind == "f" else 0
             if not np.allclose(got, flat, rtol=0, atol=bound):
                 raise Declined(f"wrong answer in '{name}'")
 
@@ -182,26 +183,50 @@ def compile_model(
     return Contender("rnnc", build("rnnc", folder / "rnnc", f"-I{folder}", folder / "libnet.a"), 0)
 
 
+def list_entries(
+    form: Form,
+    rnnc: Path,
+    peers: list[Contender],
+    folder: Path,
+    flags: list[str],
+    row: Row,
+    answers: Tensors,
+) -> list[tuple[Contender, Path]]:
+    """Return each contender with the folder of its model. A later entry is its second chance."""
+    own = folder / QUANTISED if form is Form.QUANTISED else folder
+    flags = flags + ["--weights=int8"] * (form in (Form.INT8, Form.PRUNED))
+    entries = [(compile_model(rnnc, own, flags, row, answers), own)]
+    if form is Form.FLOAT:
+        return entries + list(itertools.product(peers, [folder, *folder.glob(FREE_SHAPES)]))
+    row.multiply_adds = 0  # The limit is for floats.
+    if form is Form.PRUNED:
+        dense = compile_model(rnnc, folder / UNPRUNED, flags, Row("", ""), answers)
+        entries.append((replace(dense, name=DENSE_RNNC), folder / UNPRUNED))
+    return entries + [(peer, folder / QUANTISED) for peer in peers if peer.name == "ONNX Runtime"]
+
+
 def race(work: Workload, rnnc: Path, peers: list[Contender], folder: Path, threads: int) -> Row:
     row, inputs = Row(work.group, work.name), work.write(folder)
-    folders = [folder, *folder.glob(FREE_SHAPES)]
-    for place, (index, value) in itertools.product(folders, enumerate(inputs.values())):
-        value.tofile(place / f"input{index}")
     answers = compute_answers(folder / "model.onnx", inputs)
+    tolerance = TOLERANCE if work.form is Form.FLOAT else INT8_TOLERANCE
     header = [threads, *describe(inputs), *describe(answers)]
     flags = [f"--const={name}={int(value)}" for name, value in inputs.items() if is_setting(value)]
     flags += [f"--threads={threads}"] * (threads > 1)
-    contenders = [compile_model(rnnc, folder, flags, row, answers), *peers]
+    entries = list_entries(work.form, rnnc, peers, folder, flags, row, answers)
+    for place, (index, value) in itertools.product(
+        {place for _, place in entries}, enumerate(inputs.values())
+    ):
+        value.tofile(place / f"input{index}")
 
     with ExitStack() as stack:
         runners: dict[str, Runner] = {}
-        for contender, place in itertools.product(contenders, folders):
-            if contender.name in runners or (contender not in peers and place != folder):
+        for contender, place in entries:
+            if contender.name in runners:
                 continue
             try:
                 runner = Runner(contender, place, threads, stack)
                 row.first_seconds[contender.name] = runner.ask(*header) - runner.started
-                runner.check(answers)
+                runner.check(answers, tolerance)
                 runners[contender.name] = runner
                 row.declined.pop(contender.name, None)
             except Declined as reason:
@@ -215,7 +240,7 @@ def race(work: Workload, rnnc: Path, peers: list[Contender], folder: Path, threa
                         times[name].append(runner.ask(ROUND_SECONDS))
                         continue
                     runner.finish()
-                    runner.check(answers)
+                    runner.check(answers, tolerance)
                     row.nanoseconds[name] = statistics.median(times[name])
                 except Declined as reason:
                     row.declined[name] = str(reason)

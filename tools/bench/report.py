@@ -6,10 +6,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from xml.sax.saxutils import escape
 
-from racing import ROUND_SECONDS, ROUNDS, TOLERANCE, Contender, Row
+from racing import DENSE_RNNC, INT8_TOLERANCE, ROUND_SECONDS, ROUNDS, TOLERANCE, Contender, Row
 
 # Told apart with any colour vision, on a white page or a dark one.
-COLOURS = ["#d55e00", "#0072b2", "#56b4e9", "#009e73", "#999999"]
+COLOURS = ["#d55e00", "#0072b2", "#56b4e9", "#009e73", "#999999", "#e69f00"]
+FEWEST_FOR_MEDIAN = 5
 
 
 @dataclass
@@ -23,7 +24,7 @@ class Results:
 
     @property
     def names(self) -> list[str]:
-        return ["rnnc", *(peer.name for peer in self.peers)]
+        return ["rnnc", *(peer.name for peer in self.peers), DENSE_RNNC]
 
     @property
     def groups(self) -> dict[str, list[Row]]:
@@ -59,7 +60,7 @@ def format_times(results: Results, row: Row) -> list[str]:
         if name in row.nanoseconds:
             cells.append(round_off(row.nanoseconds[name] / 1e3))
         else:
-            cells.append("wrong" if row.declined[name].startswith("wrong") else "-")
+            cells.append("wrong" if row.declined.get(name, "").startswith("wrong") else "-")
     limit = round_off(results.get_limit(row) / 1e3) if row.multiply_adds else "-"
     return [*cells, limit, f"{round_off(row.speed_up)}x"]
 
@@ -70,6 +71,7 @@ def summarise(results: Results, group: str, rows: list[Row]) -> list[str]:
     return [
         group,
         f"{round_off(statistics.geometric_mean(speed_ups))}x",
+        f"{round_off(statistics.median(speed_ups))}x",
         f"{round_off(min(speed_ups))}x",
         f"{statistics.geometric_mean(shares):.0%}" if shares else "-",
     ]
@@ -78,7 +80,7 @@ def summarise(results: Results, group: str, rows: list[Row]) -> list[str]:
 def format_costs(results: Results, row: Row) -> list[str]:
     firsts = [
         round_off(row.first_seconds[name] * 1e3) if name in row.nanoseconds else "-"
-        for name in results.names
+        for name in results.names[:-1]
     ]
     sizes = [format_bytes(row.archive_bytes), format_bytes(row.code_bytes)]
     return [row.name, f"{row.compile_seconds:.2f} s", *sizes, *firsts]
@@ -102,12 +104,12 @@ def write_page(results: Results, chart: str, command: str) -> str:
 A speed-up is over the fastest peer on each model. Means are geometric. The limit is the time of a
 model's multiply-adds alone, at that peak rate on every thread.
 
-{table(["Class", "Mean speed-up", "Least speed-up", "Part of the limit reached"], summaries, 1)}
+{table(["Class", "Mean speed-up", "Median", "Least", "Part of the limit reached"], summaries, 1)}
 
 ## Microseconds a call
 
 A dash is a model that the peer does not run. oneDNN runs only single layers, and tract only on one
-thread.
+thread. In integers the peer is ONNX Runtime, and for pruned weights also rnnc itself.
 
 {table(["Class", "Model", *names, "Limit", "Speed-up"], times, 2)}
 
@@ -116,7 +118,7 @@ thread.
 The archive holds the weights, and is all that an application ships. The first result is timed
 once, from the start of a process, with the files in the page cache.
 
-{table(["Model", "Compile", "Archive", "Its code", *names], costs, 1)}
+{table(["Model", "Compile", "Archive", "Its code", *names[:-1]], costs, 1)}
 
 A peer needs the model's file and its own libraries, here without those that they depend on:
 
@@ -124,20 +126,31 @@ A peer needs the model's file and its own libraries, here without those that the
 
 ## Method
 
-Each contender is called from C, in a process of its own, in float32 and with every shape fixed.
+Each contender is called from C, in a process of its own, with every shape fixed.
 A peer that fails on a whole model with fixed shapes gets it as it was saved instead.
 rnnc compiles for `native`, with a scalar integer input, such as a sample rate, as a constant. The
 contenders take {ROUNDS} turns of at least {turn} each, and a time is the median.
 The first and the last answer of each must be within {TOLERANCE:g} of ONNX Runtime's with
 its optimisations off, times the larger of 1 and the output's largest value.
 Single layers have random weights, and start from a state that is not zero.
+
+Three classes are in integers, with a tolerance of {INT8_TOLERANCE:g}. ONNX Runtime runs the
+file that its `quantize_dynamic` makes, which leaves a GRU in floats.
+
+| Class | What rnnc gets |
+|---|---|
+| int8 | The float model, and `--weights int8` |
+| quantised files | ONNX Runtime's file, and no flag |
+| pruned | As for int8, with a third of the blocks of 8 units by 4 inputs kept |
+
+"Unpruned" is that model with the least int8 weight in place of each zero.
 """
 
 
 def draw_chart(results: Results) -> str:
     """For each class, each contender's mean speed beside ONNX Runtime's."""
     panel_width, bar, columns, margin = 290, 19, 3, 16
-    panel_height = bar * len(results.names) + 44
+    panel_height = bar * (len(results.names) - 1) + 44
     parts: list[str] = []
 
     def label(x: float, y: float, text: str, style: str = "") -> None:
@@ -160,12 +173,14 @@ def draw_chart(results: Results) -> str:
         }
         speeds = {name: statistics.geometric_mean(some) for name, some in ratios.items() if some}
         for place, (name, speed) in enumerate(speeds.items()):
-            y, length = top + 8 + place * bar, 115 * speed / max(speeds.values())
+            y, length = top + 8 + place * bar, 95 * speed / max(speeds.values())
             colour = COLOURS[results.names.index(name)]
             label(left + 88, y + 12, name, 'text-anchor="end"')
             size = f'width="{length:.1f}" height="{bar - 4}"'
             parts.append(f'<rect x="{left + 94}" y="{y}" {size} fill="{colour}"/>')
             ran = "" if len(ratios[name]) == len(rows) else f" ({len(ratios[name])} of {len(rows)})"
+            if name == "rnnc" and len(rows) >= FEWEST_FOR_MEDIAN:
+                ran = f" (median {statistics.median(ratios[name]):.1f})"
             label(left + 99 + length, y + 12, f"{speed:.{1 if speed >= 1 else 2}f}{ran}")
 
     width = 2 * margin + columns * panel_width

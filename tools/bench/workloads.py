@@ -1,6 +1,7 @@
 """The models that the benchmark races: layers that it makes, and models from a folder."""
 
 from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -8,6 +9,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
+from onnxruntime.quantization import quantize_dynamic
 
 Tensors = dict[str, NDArray[Any]]
 
@@ -15,7 +17,25 @@ Tensors = dict[str, NDArray[Any]]
 FREE_SHAPES = "free"
 
 
+# For int8: a folder with the model as ONNX Runtime quantises it.
+QUANTISED = "quantised"
+# For pruned weights: one with a model that has the least int8 weight in place of each zero.
+UNPRUNED = "unpruned"
+
+
+class Form(Enum):
+    """What the contenders are given."""
+
+    FLOAT = "float32 for all"
+    INT8 = "float32 and --weights int8 for rnnc; ONNX Runtime's own quantised file for itself"
+    QUANTISED = "that quantised file for both, and no flag"
+    PRUNED = "as INT8, with a third of the blocks of 8 units by 4 inputs kept"
+
+
 class Workload(Protocol):
+    @property
+    def form(self) -> Form: ...
+
     @property
     def group(self) -> str: ...
 
@@ -40,6 +60,7 @@ class Layer:
     units: int
     steps: int
     batch: int = 1
+    form: Form = Form.FLOAT
 
     @property
     def name(self) -> str:
@@ -54,6 +75,9 @@ class Layer:
             return (random.random(shape, np.float32) * 2 - 1) * np.float32(scale)
 
         w, r = (draw(len(places), self.units, n, scale=n**-0.5) for n in (self.width, self.units))
+        for matrix in (w, r) if self.form is Form.PRUNED else ():
+            blocks = matrix.reshape(-1, 8, matrix.shape[-1] // 4, 4)
+            blocks *= random.integers(3, size=(len(blocks), 1, blocks.shape[2], 1)) == 0
         biases = draw(2, len(places), self.units, scale=0.2)
         inputs = {"x": draw(self.steps, self.batch, self.width)}
         outputs = {"y": [self.steps, 1, self.batch, self.units]}
@@ -82,6 +106,17 @@ class Layer:
         )
         model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 14)])
         onnx.save(model, folder / "model.onnx")
+        if self.form is not Form.FLOAT:
+            (folder / QUANTISED).mkdir()
+            quantize_dynamic(
+                folder / "model.onnx", folder / QUANTISED / "model.onnx", per_channel=True
+            )
+        if self.form is Form.PRUNED:
+            for tensor, matrix in zip(model.graph.initializer, (w, r), strict=False):
+                least = abs(matrix).max() / 127 * np.sign(draw(*matrix.shape))
+                tensor.raw_data = np.where(matrix == 0, least, matrix).tobytes()
+            (folder / UNPRUNED).mkdir()
+            onnx.save(model, folder / UNPRUNED / "model.onnx")
 
         # What contenders/onednn.c reads.
         (folder / "gates").write_text(str(len(places)))
@@ -105,6 +140,7 @@ class SavedModel:
 
     path: Path
     group: str = "whole models"
+    form: Form = Form.FLOAT
 
     @property
     def name(self) -> str:
@@ -157,6 +193,17 @@ LAYERS = [
     Layer("batched", "LSTM", 64, 64, 50, 16),
     Layer("batched", "GRU", 128, 128, 40, 32),
     Layer("batched", "LSTM", 384, 384, 20, 64),
+    Layer("tiny", "LSTM", 1, 8, 480),
+    Layer("tiny", "GRU", 1, 12, 480),
+    Layer("tiny", "LSTM", 1, 32, 480),
+    Layer("int8", "LSTM", 160, 160, 1, form=Form.INT8),
+    Layer("int8", "LSTM", 256, 384, 40, form=Form.INT8),
+    Layer("int8", "LSTM", 384, 384, 20, 16, Form.INT8),
+    Layer("quantised files", "LSTM", 160, 160, 1, form=Form.QUANTISED),
+    Layer("quantised files", "LSTM", 256, 384, 40, form=Form.QUANTISED),
+    Layer("quantised files", "LSTM", 384, 384, 20, 16, Form.QUANTISED),
+    Layer("pruned", "GRU", 192, 192, 1, form=Form.PRUNED),
+    Layer("pruned", "GRU", 384, 384, 1, form=Form.PRUNED),
 ]
 
 
