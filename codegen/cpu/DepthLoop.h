@@ -68,7 +68,7 @@ void emitDepthLoop(const DepthPass &pass, ArrayRef<Ref> operands,
 /// Adds the products of the group's blocks to the totals, which are all those
 /// of one member.
 void emitSparseLoops(const DepthPass &pass, const Ref &operand,
-                    MutableArrayRef<Value> totals);
+                     MutableArrayRef<Value> totals);
 
 } // namespace rnnc
 

@@ -57,7 +57,7 @@ Value SparseLoop::loadFolded(const Ref &first) {
 }
 
 Value SparseLoop::loadOperand(int64_t row, int64_t step, const Extent &turn,
-                             ArrayRef<Extent> places) {
+                              ArrayRef<Extent> places) {
   const int64_t at = step * blocks.fold;
   if (!blocks.picks())
     return loadFolded(
@@ -71,7 +71,7 @@ Value SparseLoop::loadOperand(int64_t row, int64_t step, const Extent &turn,
 
 /// For a target that writes the loop of a dot product itself.
 void SparseLoop::addWholeBlock(const Ref &weights, const Extent &place,
-                              MutableArrayRef<Value> sums) {
+                               MutableArrayRef<Value> sums) {
   Value operands = e.getAddress(getRow(0).at(place));
   for (auto [sum, part] : llvm::zip(
            sums, e.target.microKernel->emitWholeSums(
@@ -119,7 +119,7 @@ void SparseLoop::emitTurn(const Extent &turn, MutableArrayRef<Value> sums) {
 }
 
 void SparseLoop::emitList(const Extent &list, const Extent &range,
-                         MutableArrayRef<Value> sums) {
+                          MutableArrayRef<Value> sums) {
   tables.clear();
   const int64_t depth = group.depth[0].getStatic();
   for (int64_t row = 0; blocks.picks() && row < tile.rows; ++row) {
@@ -196,7 +196,7 @@ void SparseLoop::emit(MutableArrayRef<Value> totals) {
 }
 
 void emitSparseLoops(const DepthPass &pass, const Ref &operand,
-                    MutableArrayRef<Value> totals) {
+                     MutableArrayRef<Value> totals) {
   SparseLoop{pass, operand, getElementTypeOrSelf(totals[0])}.emit(totals);
 }
 

@@ -112,9 +112,9 @@ static bool isExpOfNegative(Value value) {
 
 namespace {
 /// Emits the operations of one vector's maps, in their order.
-class MapEmitter {
+class FormulaEmitter {
 public:
-  MapEmitter(Emitter &e, int64_t width) : e(e), width(width) {}
+  FormulaEmitter(Emitter &e, int64_t width) : e(e), width(width) {}
   Value emit(Operation *op, ArrayRef<Value> operands);
 
 private:
@@ -133,7 +133,7 @@ private:
 } // namespace
 
 /// Gives null for a function that `expandMathFunctions` is left to expand.
-Value MapEmitter::emitFloatFunction(Operation *op, Real x) {
+Value FormulaEmitter::emitFloatFunction(Operation *op, Real x) {
   auto note = [&](Value result) { return *approximate.insert(result).first; };
   auto divide = [&](const Quotient &quotient, auto &known) {
     return note(known.try_emplace(quotient.divide(), quotient).first->first);
@@ -161,7 +161,7 @@ Value MapEmitter::emitFloatFunction(Operation *op, Real x) {
 
 /// A gate and a tanh share one division. LLVM drops their own two, unless
 /// something else uses them.
-Value MapEmitter::emitProduct(Real x, Real y) {
+Value FormulaEmitter::emitProduct(Real x, Real y) {
   for (auto [gate, tanh] : {std::pair(x, y), std::pair(y, x)})
     if (gates.contains(gate) && tanhs.contains(tanh))
       return multiplyQuotients(gates.at(gate), tanhs.at(tanh));
@@ -173,7 +173,7 @@ Value MapEmitter::emitProduct(Real x, Real y) {
 
 /// A model may depend on how a product is rounded, but not if a factor is
 /// approximate anyway, so only such a product is fused with its sum.
-Value MapEmitter::emitSum(Real x, Real y) {
+Value FormulaEmitter::emitSum(Real x, Real y) {
   for (auto [term, rest] : {std::pair<Value, Value>(y, x), {x, y}})
     if (scaled.contains(term)) {
       auto product = term.getDefiningOp<arith::MulFOp>();
@@ -182,7 +182,7 @@ Value MapEmitter::emitSum(Real x, Real y) {
   return x + y;
 }
 
-Value MapEmitter::emit(Operation *op, ArrayRef<Value> operands) {
+Value FormulaEmitter::emit(Operation *op, ArrayRef<Value> operands) {
   if (auto constant = dyn_cast<arith::ConstantOp>(op))
     return e.broadcast(constant.getValue(), width);
   const Real x(e, operands[0]);
@@ -216,7 +216,7 @@ Value MapEmitter::emit(Operation *op, ArrayRef<Value> operands) {
 
 void emitMaps(Emitter &e, const Kernel &kernel, MutableArrayRef<Value> values,
               int64_t width, function_ref<Value(Operation *, Value)> own) {
-  MapEmitter maps(e, width);
+  FormulaEmitter maps(e, width);
   kernel.evaluateMaps(values, [&](Operation *op, ArrayRef<Value> operands) {
     if (own && operands.size() == 1 && !keepsSubnormals(op->getParentOp()))
       if (Value result = own(op, operands[0]))

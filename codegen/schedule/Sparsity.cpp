@@ -71,8 +71,9 @@ std::vector<bool> GroupWeights::findUsed(size_t member, int64_t first,
 }
 
 /// Where each block of one list begins.
-static SmallVector<int64_t, 32>
-listBlocks(const std::vector<bool> &used, const SparseBlocks &blocks, int64_t range) {
+static SmallVector<int64_t, 32> listBlocks(const std::vector<bool> &used,
+                                           const SparseBlocks &blocks,
+                                           int64_t range) {
   const auto depth = static_cast<int64_t>(used.size());
   const int64_t size = blocks.picks() ? 2 * blocks.width : depth;
   const int64_t end = std::min(depth, (range + 1) * size);
@@ -106,8 +107,8 @@ static std::optional<unsigned> findUnitAxis(const Kernel &kernel,
 }
 
 /// The loops that the target has for blocks of this height.
-static SmallVector<SparseBlocks, 0> listLoops(const GroupWeights &weights,
-                                        int64_t height, const Target &target) {
+static SmallVector<SparseBlocks, 0>
+listLoops(const GroupWeights &weights, int64_t height, const Target &target) {
   const TermGroup &group = weights.group;
   const int64_t lanes = group.dot && group.dot->scalarSums ? 1 : target.lanes;
   const bool isDense = group.lhs.layout.strides.back() == 1;
@@ -141,8 +142,8 @@ static int64_t getLongestList(const TermGroup &group) {
                                  : INT64_MAX;
 }
 
-SmallVector<SparseBlocks, 0> findBlocks(const Kernel &kernel, const TermGroup &group,
-                                  const Target &target) {
+SmallVector<SparseBlocks, 0>
+findBlocks(const Kernel &kernel, const TermGroup &group, const Target &target) {
   const std::optional<unsigned> axis = findUnitAxis(kernel, group);
   if (!axis || target.plansAsFirstRelease)
     return {};

@@ -62,8 +62,8 @@ bool isPruned(const Kernel &kernel, const Kernel::Term &term);
 
 /// Each way to cut the group that the target can run. There are none unless the
 /// weights are a matrix that no other training replaces.
-SmallVector<SparseBlocks, 0> findBlocks(const Kernel &kernel, const TermGroup &group,
-                                  const Target &target);
+SmallVector<SparseBlocks, 0>
+findBlocks(const Kernel &kernel, const TermGroup &group, const Target &target);
 
 /// Adds the lists to a plan. Equal requests share their buffers.
 class BlockPacker {

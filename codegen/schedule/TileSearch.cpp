@@ -259,7 +259,8 @@ void TileSearch::tryTiles() {
 }
 
 /// The blocks that cost least for each unit, in a tile of a likely height.
-std::optional<SparseBlocks> TileSearch::chooseBlocks(const TiledGroup &group) const {
+std::optional<SparseBlocks>
+TileSearch::chooseBlocks(const TiledGroup &group) const {
   std::optional<SparseBlocks> cheapest;
   double least = INFINITY;
   for (const SparseBlocks &blocks : findBlocks(kernel, group, target)) {

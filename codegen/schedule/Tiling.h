@@ -15,8 +15,8 @@
 #ifndef RNNC_CODEGEN_SCHEDULE_TILING_H
 #define RNNC_CODEGEN_SCHEDULE_TILING_H
 
-#include "codegen/schedule/Sparsity.h"
 #include "codegen/schedule/Guess.h"
+#include "codegen/schedule/Sparsity.h"
 
 #include <cmath>
 
