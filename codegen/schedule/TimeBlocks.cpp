@@ -313,10 +313,17 @@ bool TimeBlocker::shrink(Buffer *buffer, const SequenceRows &rows) {
           return;
         touches = true;
         ref.buffer = to.buffer;
-        ref.layout.offset -= firstRow * rows.length;
-        for (Extent &stride : ref.layout.strides)
-          if (const std::optional<Extent> outerStride = stride.exactDiv(period))
-            stride = *outerStride * to.layout.strides[0];
+        auto rescale = [&](const Extent &stride) {
+          const std::optional<Extent> whole = stride.exactDiv(period);
+          return whole ? *whole * to.layout.strides[0] : stride;
+        };
+        Extent &offset = ref.layout.offset;
+        offset -= firstRow * rows.length;
+        for (StringRef counter : innerLoops.keys())
+          offset += (rescale(offset.slope(counter)) - offset.slope(counter)) *
+                    Extent::symbol(counter);
+        llvm::transform(ref.layout.strides, ref.layout.strides.begin(),
+                        rescale);
       });
     });
     return touches;

@@ -43,7 +43,7 @@ def draw_axis(
     """Return the time or the batch: fixed, or free, or free but then fixed or bounded by a flag."""
     c, sizes = g.c, [1, 1, 2, 3, 4, 5, 7, 13]
     if name == "time":
-        sizes = [1, 2, 3, 4, 5, 6, 9, 12, 20] + [33, 50, 70, 101] * 2 * g.model.large
+        sizes = [1, 2, 3, 4, 5, 6, 9, 12, 20] + [33, 50, 70, 101, 250] * 2 * g.model.large
     elif g.model.large:
         sizes = [1, 1, 1, *sizes, 17, 40]
     values = tuple(c.pick(sizes) + 3 * timed for _ in range(CALLS))

@@ -28,6 +28,9 @@ STACKS = {
     + "flat = Reshape(g, rows)  d = Gemm(flat, V)  shape = Shape(g)  f = Reshape(d, shape)"
     + lstm("f", "h"),
     "embedding": "i = ArgMax<axis = 2, keepdims = 0>(x)  f = Gather(V, i)" + lstm("f", "h"),
+    "embedding, batch first": "t = Transpose<perm = [1, 0, 2]>(x)  i = ArgMax<axis = 2>(t)"
+    + " j = Squeeze(i, last)  b = Gather(V, j)  f = Transpose<perm = [1, 0, 2]>(b)"
+    + lstm("f", "h"),
 }
 
 
