@@ -160,6 +160,13 @@ static bool haveSameElements(Value lhs, Value rhs) {
   return collect(*left) == collect(*right);
 }
 
+/// A quantiser stores an initial state as it does weights.
+static Value widenQuantized(ArrayBuilder &b, Value array) {
+  const Read read(array);
+  const auto integers = Quantized::match(read.source.getDefiningOp());
+  return integers ? read.applyTo(b, integers->widen(b)) : array;
+}
+
 /// Folds the cell from these states, as the importer would have, and compares
 /// the outcome with the constants that the first step holds.
 static bool foldsAlike(const Cell &cell, const Step &first,
@@ -173,7 +180,7 @@ static bool foldsAlike(const Cell &cell, const Step &first,
     if (input.kind == Input::Kind::Local)
       source = locals[input.index];
     else if (input.kind == Input::Kind::State)
-      source = starts[input.index].build(b);
+      source = widenQuantized(b, starts[input.index].build(b));
     else if (input.kind == Input::Kind::Invariant)
       source = input.read.source;
     else if (input.kind == Input::Kind::Listed)

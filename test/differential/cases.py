@@ -9,6 +9,7 @@ from onnx import helper
 from differential.choices import Choices, Record
 from differential.control import CONTROL, SIMPLE, grow
 from differential.graph import CALLS, Graph, Model, Size, Value, declare, fixed
+from differential.quantised import CONTRIB
 from harness import Tensors
 
 HOSTS = [
@@ -138,8 +139,11 @@ def draw_case(source: int | Record, targets: list[str] = TARGETS) -> Case:
     for (x, _), y in zip(states, graph.output[len(outputs) :], strict=True):
         flags += ["--state", f"{x.name}={y.name}"]
     flags += draw_flags(c, target, large=large, stateful=streams or bool(states), linked=linked)
+    # External weights are widened from a file's bytes, and a narrow type cannot hold those exactly.
+    if weight_type != "f32" and b"DequantizeLinear" in graph.SerializeToString():
+        flags = [flag for flag in flags if flag != "--external-weights"]
 
-    opsets = [helper.make_opsetid("", g.model.opset)]
+    opsets = [helper.make_opsetid("", g.model.opset), helper.make_opsetid(CONTRIB, 1)]
     return Case(
         c.made,
         helper.make_model(graph, ir_version=10, opset_imports=opsets),

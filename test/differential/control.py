@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import onnx
 
-from differential import arithmetic, movement, products
+from differential import arithmetic, movement, products, quantised
 from differential.graph import (
     ONE,
     Graph,
@@ -234,6 +234,11 @@ def rename(
 ) -> onnx.NodeProto:
     node = copy.deepcopy(node)
     names |= {name: g.model.name("t") for name in node.output if name}
+    if node.op_type == "QuantizeLinear":
+        # A quantiser gives each step its own range.
+        kind = g.model.constants[node.input[2]].dtype
+        for old, new in zip(node.input[1:], quantised.draw_range(g, kind), strict=True):
+            names[old] = new.name
     node.input[:] = [names.get(name, name) for name in node.input]
     node.output[:] = [names.get(name, name) for name in node.output]
     if differs:
@@ -264,6 +269,6 @@ def branch(g: Graph, x: Value) -> Value:
     return g.add("If", x.shape, holds, then_branch=make_branch(), else_branch=make_branch())
 
 
-SIMPLE: list[Operator] = [*arithmetic.OPERATORS, *products.OPERATORS, *movement.OPERATORS]
+SIMPLE: list[Operator] = [*arithmetic.OPERATORS, *products.OPERATORS, *movement.OPERATORS, *quantised.OPERATORS]
 CONTROL: list[Operator] = [*[recurrent] * 18, *[scan, loop, unrolled] * 4, *[branch] * 3]
 CONTROL += [matrix_state] * 4

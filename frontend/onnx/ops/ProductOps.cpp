@@ -3,6 +3,7 @@
 #include "frontend/onnx/Operators.h"
 #include "frontend/onnx/ops/Elementwise.h"
 #include "frontend/onnx/ops/Products.h"
+#include "ir/dialect/Quantized.h"
 
 namespace rnnc {
 
@@ -110,8 +111,15 @@ static LogicalResult importGemm(Node &node, ArrayBuilder &b) {
                             ArrayRef(*space).drop_back(),
                             "the bias " + node.inputName(2));
   lhs = spreadLeft(node, b, lhs, *space);
-  rhs = spreadRight(node, b, scale(b, rhs, alpha), *space);
-  const Value y = b.contract(lhs, rhs, 1, bias);
+  Value y;
+  if (alpha != 1 && isQuantizedConstant(rhs)) {
+    // Scaling the weights would widen them.
+    y = scale(b, b.contract(lhs, spreadRight(node, b, rhs, *space), 1), alpha);
+    y = bias ? b.apply<arith::AddFOp>({y, bias}) : y;
+  } else {
+    y = b.contract(lhs, spreadRight(node, b, scale(b, rhs, alpha), *space), 1,
+                   bias);
+  }
   return node.resultLikeInput(rank == 1 ? b.take(y, 0, 0) : y);
 }
 
