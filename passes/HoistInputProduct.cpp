@@ -29,6 +29,10 @@ public:
           !llvm::all_of(op.getOperands(),
                         [&](Value v) { return isStateless(v); }))
         continue;
+      // A quantised cell reads a bias for each step, which would make room in
+      // the budget for all steps' gates.
+      if (isa<ContractOp>(op) && elementTypeOf(op.getOperand(0)).isInteger(8))
+        continue;
       const Extent size = typeOf(op.getResult(0)).getNumElements();
       if (isLookup)
         budget += size;

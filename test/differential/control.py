@@ -269,6 +269,11 @@ def branch(g: Graph, x: Value) -> Value:
     return g.add("If", x.shape, holds, then_branch=make_branch(), else_branch=make_branch())
 
 
-SIMPLE: list[Operator] = [*arithmetic.OPERATORS, *products.OPERATORS, *movement.OPERATORS, *quantised.OPERATORS]
+SIMPLE: list[Operator] = [
+    *arithmetic.OPERATORS,
+    *products.OPERATORS,
+    *movement.OPERATORS,
+    *quantised.OPERATORS,
+]
 CONTROL: list[Operator] = [*[recurrent] * 18, *[scan, loop, unrolled] * 4, *[branch] * 3]
 CONTROL += [matrix_state] * 4

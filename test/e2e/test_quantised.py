@@ -74,7 +74,11 @@ def save_unrolled_stack(path):
         low, high = f"l{t}", f"h_{t}"
     text = f"m (float[{STEPS}, {WIDTH}] x) => (float[1, 8] y) {{ {' '.join(lines)}"
     arrays = {name: weights(UNITS, UNITS, seed=ord(name)) for name in "RUS"}
-    arrays |= {"W": weights(WIDTH, UNITS), "V": noise(UNITS, 8), "h0": np.zeros((1, UNITS), np.float32)}
+    arrays |= {
+        "W": weights(WIDTH, UNITS),
+        "V": noise(UNITS, 8),
+        "h0": np.zeros((1, UNITS), np.float32),
+    }
     return from_text(path, f"{text} y = MatMul({high}, V) }}", **arrays)
 
 
@@ -227,6 +231,19 @@ def test_integer_products_are_exact(target, runnable, tmp_path):
     np.testing.assert_array_equal(outputs["z"], a.astype(int) @ (b.astype(int) - 1))
 
 
+@pytest.mark.parametrize("target", ["native", "cortex-m0plus", "cortex-m55", "aarch64", "wasm32"])
+@pytest.mark.parametrize("zero", [np.int8(-3), np.uint8(200), np.int16(1001), np.uint16(7)])
+def test_rounding_to_even_and_saturating(zero, target, tmp_path):
+    text = f"{CONTRIB} m (float[n] x) => ({zero.dtype}[n] y) {{ y = QuantizeLinear(x, s, z) }}"
+    model = from_text(tmp_path / "m.onnx", text, s=np.float32(0.5), z=zero)
+    large = np.array([2.0**power for power in range(8, 40)] + [1e38, np.inf])
+    x = np.concatenate([np.arange(-999, 999) / 8, large, -large, [np.nan, -np.nan]], dtype="f4")
+    limits = np.iinfo(zero.dtype)
+    expected = np.clip(np.rint(x.astype(float) * 2) + zero, limits.min, limits.max)
+    y = run_on(target, model, tmp_path, {"x": x})["y"]
+    np.testing.assert_array_equal(y, np.nan_to_num(expected, nan=limits.min))
+
+
 def test_einsum_of_bytes_wraps_around(tmp_path):
     text = 'm (int8[3, 9] a) => (int8[3, 3] y) { y = Einsum<equation = "ik,jk->ij">(a, a) }'
     a = draw_bytes(np.int8, 3, 9)
@@ -321,7 +338,9 @@ CONTRIB_OPERATORS = {
 @pytest.mark.parametrize("call", CONTRIB_OPERATORS)
 def test_operators_of_onnx_runtime(call, tmp_path):
     ports = "uint8[6, 6] a, uint8[1, 6, 6] image, float[6, 6] floats"
-    text = f"{CONTRIB} m ({ports}) => ({CONTRIB_OPERATORS[call]}[] y) {{ y = com.microsoft.{call} }}"
+    text = (
+        f"{CONTRIB} m ({ports}) => ({CONTRIB_OPERATORS[call]}[] y) {{ y = com.microsoft.{call} }}"
+    )
     constants = {"s": np.float32(0.013), "wide": np.float32(0.031), "z": np.uint8(121)}
     constants |= {"scales": (2 + noise(6)) / 100, "zeros": draw_bytes(np.uint8, 6)}
     constants |= {"bias": np.arange(6, dtype=np.int32) * 500, "mask": noise(6, 6) > 0}

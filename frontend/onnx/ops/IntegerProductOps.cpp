@@ -152,7 +152,7 @@ static LogicalResult requantize(Node &node, ArrayBuilder &b, Value sums,
     steps = rescale(b, sums, {lhsScale, rhsScale, resultScale});
   }
   const DType dtype = node.input(7).dtype;
-  return node.result(quantize(b, steps, zero, dtype), dtype);
+  return node.result(quantize(node, b, steps, zero, dtype), dtype);
 }
 
 static LogicalResult importQLinearMatMul(Node &node, ArrayBuilder &b) {
@@ -195,8 +195,8 @@ static LogicalResult importQGemm(Node &node, ArrayBuilder &b) {
   scales.push_back(spreadOverSums(node, b, 7, sums, 0));
   const Value zero = spreadOverSums(node, b, 8, sums, 0);
   const DType dtype = node.input(8).dtype;
-  return node.result(quantize(b, rescale(b, sums, scales, alpha), zero, dtype),
-                     dtype);
+  return node.result(
+      quantize(node, b, rescale(b, sums, scales, alpha), zero, dtype), dtype);
 }
 
 /// Its inputs are the two factors, their scales, their zero points and a bias.
@@ -218,7 +218,7 @@ static LogicalResult importDynamicQuantizeMatMul(Node &node, ArrayBuilder &b) {
   if (failed(node.expectType(0, node.input(0).dtype == DType::Float32,
                              "be float32")))
     return failure();
-  const auto [bytes, scale, zero] = quantizeByRange(b, node.input(0));
+  const auto [bytes, scale, zero] = quantizeByRange(node, b);
   node.passOnAs("MatMulIntegerToFloat", {0, 1, 0, 2, 0, 3, 4});
   node.setInput(0, bytes);
   node.setInput(2, scale);

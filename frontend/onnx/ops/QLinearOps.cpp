@@ -37,6 +37,8 @@ static LogicalResult runInFloats(Node &node, ArrayBuilder &b,
   }
   if (!node.input(resultScale))
     return node.error("input {0} is missing", resultScale + 1);
+  if (node.input(resultScale + 1))
+    checkBytes(node, resultScale + 1);
   auto read = [&](unsigned index) {
     return node.input(index)
                ? spreadSingle(node, b, readFloats(node, b, index), index, {})
@@ -53,8 +55,8 @@ static LogicalResult runInFloats(Node &node, ArrayBuilder &b,
     return success();
   const Value steps =
       b.apply<arith::DivFOp>({y.value, b.broadcast(scale, y.shape())});
-  return node.result(quantize(b, steps, b.broadcast(zero, y.shape()), dtype),
-                     dtype);
+  return node.result(
+      quantize(node, b, steps, b.broadcast(zero, y.shape()), dtype), dtype);
 }
 
 static LogicalResult importQLinearUnary(Node &node, ArrayBuilder &b) {

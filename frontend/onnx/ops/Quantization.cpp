@@ -62,18 +62,43 @@ Value dequantize(Node &node, ArrayBuilder &b, Tensor x, unsigned scale,
   });
 }
 
+/// The lowest and the highest integer of a type of up to 16 bits.
+static std::pair<int, int> getQuantizedLimits(DType dtype) {
+  const int count = getBytes(dtype) == 1 ? 1 << 8 : 1 << 16;
+  const int low = isSignedInteger(dtype) ? -count / 2 : 0;
+  return {low, low + count - 1};
+}
+
 /// Rounds to the nearest integer of `dtype`, or its limit. NaN gives the
 /// lowest.
 static Real saturate(Real x, DType dtype) {
-  const double count = std::ldexp(1.0, static_cast<int>(getBytes(dtype)) * 8);
-  const double low = isSignedInteger(dtype) ? -count / 2 : 0;
-  const double high = low + count - 1;
+  const auto [low, high] = getQuantizedLimits(dtype);
   const Real raised = x.when(x > low, x.number(low));
   return raised.when(raised < high, x.number(high)).apply<math::RoundEvenOp>();
 }
 
-Value quantize(ArrayBuilder &b, Value steps, Value zero, DType dtype) {
+/// `saturate(round(steps) + zero)` as an `i32`, in a quarter of the
+/// instructions. Around 1.5 * 2^23 floats are one apart. So adding that number
+/// rounds, and leaves the integer in the low bits.
+static Value saturateInIntegers(Real steps, Real zero, DType dtype) {
+  constexpr double kRounder = 0x1.8p23, kFarBelow = -0x1p22;
+  constexpr int64_t kRounderBits = 0x4B400000;
+  Scalars &s = steps.getBuilder();
+  const Real raised = steps.when(steps > kFarBelow, steps.number(kFarBelow));
+  const Integer whole =
+      Integer(s, (raised + kRounder).getBits()) - kRounderBits;
+  const Value offset = arith::FPToSIOp::create(s, s.getI32Type(), Value(zero));
+  const auto [low, high] = getQuantizedLimits(dtype);
+  return (whole + offset).max(low).min(high);
+}
+
+Value quantize(Node &node, ArrayBuilder &b, Value steps, Value zero,
+               DType dtype) {
   return b.map({steps, zero}, [&](Scalars &s, ValueRange in) {
+    if (!widensBytes(node))
+      return buildCast(s, saturateInIntegers({s, in[0]}, {s, in[1]}, dtype),
+                       DType::Int32, dtype);
+    // The cost of this formula has a say in how external weights are laid out.
     const Real rounded = Real(s, in[0]).apply<math::RoundEvenOp>();
     const Value whole = arith::FPToSIOp::create(
         s, s.getI32Type(), Value(saturate(rounded + Real(s, in[1]), dtype)));
@@ -81,7 +106,8 @@ Value quantize(ArrayBuilder &b, Value steps, Value zero, DType dtype) {
   });
 }
 
-std::array<Tensor, 3> quantizeByRange(ArrayBuilder &b, Tensor x) {
+std::array<Tensor, 3> quantizeByRange(Node &node, ArrayBuilder &b) {
+  const Tensor x = node.input(0);
   // A smaller range counts as none. In any other, subnormal numbers round to
   // the zero point, so the cell that made `x` need not keep them.
   constexpr double kLeastRange = 0x1p-100;
@@ -106,8 +132,9 @@ std::array<Tensor, 3> quantizeByRange(ArrayBuilder &b, Tensor x) {
   for (const Value array : {scale, zero, steps})
     if (auto map = array.getDefiningOp<MapOp>())
       map->setDiscardableAttr(kIgnoresSubnormalsMark, b.getUnitAttr());
-  return {point.with(quantize(b, steps, reducer.spread(zero), DType::UInt8)),
-          Tensor{scale, DType::Float32}, point};
+  return {
+      point.with(quantize(node, b, steps, reducer.spread(zero), DType::UInt8)),
+      Tensor{scale, DType::Float32}, point};
 }
 
 } // namespace rnnc

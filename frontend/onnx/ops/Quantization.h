@@ -41,10 +41,12 @@ Value dequantize(Node &node, ArrayBuilder &b, Tensor x, unsigned scale,
                  unsigned zero, Spread spread, bool roundsOperand = false);
 
 /// Rounds a number of steps from the zero point to an integer of `dtype`.
-Value quantize(ArrayBuilder &b, Value steps, Value zero, DType dtype);
+Value quantize(Node &node, ArrayBuilder &b, Value steps, Value zero,
+               DType dtype);
 
-/// The outputs of DynamicQuantizeLinear: the bytes, a scale and a zero point.
-std::array<Tensor, 3> quantizeByRange(ArrayBuilder &b, Tensor x);
+/// The outputs of DynamicQuantizeLinear for the first input: the bytes, a scale
+/// and a zero point.
+std::array<Tensor, 3> quantizeByRange(Node &node, ArrayBuilder &b);
 
 } // namespace rnnc
 

@@ -64,7 +64,7 @@ static LogicalResult importQuantizeLinear(Node &node, ArrayBuilder &b) {
                          ? spreadParameter(node, b, readFloats(node, b, 2), 2)
                          : b.zeros(typeOf(scale));
   const Value steps = b.apply<arith::DivFOp>({readFloats(node, b, 0), scale});
-  return node.result(quantize(b, steps, zero, dtype), dtype);
+  return node.result(quantize(node, b, steps, zero, dtype), dtype);
 }
 
 /// The shape in which to dequantise the input. Weights that are made of whole
@@ -102,8 +102,7 @@ static LogicalResult importDequantizeLinear(Node &node, ArrayBuilder &b) {
 }
 
 static LogicalResult importDynamicQuantizeLinear(Node &node, ArrayBuilder &b) {
-  for (auto [index, output] :
-       llvm::enumerate(quantizeByRange(b, node.input(0))))
+  for (auto [index, output] : llvm::enumerate(quantizeByRange(node, b)))
     node.setOutput(index, output);
   return success();
 }
