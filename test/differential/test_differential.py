@@ -23,7 +23,7 @@ def test_ten_graphs(first, tmp_path):
 
 
 def find_case(operator):
-    cases = (draw_case(seed, ["native"]) for seed in range(200))
+    cases = (draw_case(seed, ["native"]) for seed in range(1000))
     return next(
         case
         for case in cases
