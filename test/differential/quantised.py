@@ -73,6 +73,8 @@ def dense(g: Graph, x: Value) -> Value:
     require(min(product(x.shape).values) > 0)
     if form == 2:
         require(g.model.weight_type != "int8" and not any(size.timed for size in x.shape))
+        # Values that were quantised before would often lie on a tie of the new scale.
+        x = g.map("Add", x, g.noise(depth) / 8)
         values, scale, zero = g.node("DynamicQuantizeLinear", [x.shape, (), ()], x)
         sums = g.add("MatMulInteger", shape, values, w.values, zero, w.zero)
         return g.map("Mul", g.map("Mul", g.cast(sums, np.float32), scale), w.scale)
