@@ -201,8 +201,10 @@ def test_with_flags(name, recipe, target, flags, quantised, tmp_path):
 
 
 def test_quantised_lstm_has_the_plan_of_int8_weights(quantised):
+    """On a core with one width of operand. Elsewhere `--weights int8` may choose a wider one."""
+
     def plan(model, *flags):
-        text = rnnc("compile", model, *FIXED_TARGET, "--emit", "plan", *flags).stdout
+        text = rnnc("compile", model, "--target", "cortex-m4", "--emit", "plan", *flags).stdout
         return re.findall(r"kernel \[.*\]|tile:.*|sweep.*|hoisted.*", text)
 
     model = quantised("lstm", "dynamic")
@@ -330,8 +332,8 @@ CONTRIB_OPERATORS = {
     "QLinearSigmoid(a, s, z, s, z)": "uint8",
     "QLinearWhere(mask, a, s, z, W, wide, z, wide, z)": "uint8",
     "QLinearMul(a, s, z, zeros, s, z, s, z)": "uint8",
-    "QLinearGlobalAveragePool<channels_last = 1>(image, s, z, s, z)": "uint8",
-    "QLinearAveragePool<channels_last = 1, kernel_shape = [3]>(image, s, z, s, z)": "uint8",
+    "QLinearGlobalAveragePool<channels_last = 1>(image, s, z, wide, z)": "uint8",
+    "QLinearAveragePool<channels_last = 1, kernel_shape = [3]>(image, s, z, wide, z)": "uint8",
 }
 
 
