@@ -15,8 +15,9 @@ static LogicalResult expandOuterProduct(ContractOp op,
   if (product(op.getDepth()) != 1 || !elementTypeOf(op.getLhs()).isF32() ||
       !elementTypeOf(op.getRhs()).isF32() || keepsSubnormals(op))
     return rewriter.notifyMatchFailure(op, "it is no single, plain product");
-  if (ConstantView::match(op.getLhs()) || ConstantView::match(op.getRhs()))
-    return rewriter.notifyMatchFailure(op, "weights stay in a product");
+  if (!op.getDepth().empty() &&
+      (ConstantView::match(op.getLhs()) || ConstantView::match(op.getRhs())))
+    return rewriter.notifyMatchFailure(op, "it is a layer with one input");
 
   ArrayBuilder b(op.getLoc(), rewriter);
   const Access first = Access::fromAxes(

@@ -19,8 +19,8 @@ struct SequenceRows {
   Extent length;
   int64_t lead;
 
-  friend bool operator==(const SequenceRows &a, const SequenceRows &b) {
-    return a.length == b.length && a.lead == b.lead;
+  bool operator==(const SequenceRows &other) const {
+    return length == other.length && lead == other.lead;
   }
 };
 
@@ -368,7 +368,7 @@ bool TimeBlocker::finish() {
 /// Whether the sequence can be longer than two blocks.
 static bool mayBeLong(const Plan &plan, const Extent &time, int64_t steps) {
   const Extent longest = time.substitute([&](StringRef name) {
-    const auto dim = llvm::find_if(
+    const Dim *dim = llvm::find_if(
         plan.interface.dims, [&](const Dim &own) { return own.name == name; });
     return Extent(dim == plan.interface.dims.end() ? kMaxExtent : dim->max);
   });

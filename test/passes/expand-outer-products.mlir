@@ -15,6 +15,15 @@ func.func @column_times_row_is_a_map(%v: !v, %k: !v, %s: !m) -> !m {
   return %next : !m
 }
 
+// CHECK-LABEL: func @einsum_that_sums_nothing_is_a_map
+// CHECK-NOT:     rnn.contract
+// CHECK:         arith.mulf
+func.func @einsum_that_sums_nothing_is_a_map(%x: !m) -> !m {
+  %a = rnn.constant dense<[[1.0, 2.0], [3.0, 4.0]]> : tensor<2x2xf32>
+  %y = rnn.contract %x, %a : !m -> !m
+  return %y : !m
+}
+
 // CHECK-LABEL: func @keeps_weights
 // CHECK:         rnn.contract
 func.func @keeps_weights(%x: !v) -> !m {

@@ -93,8 +93,7 @@ std::optional<Step> ChannelFuser::fuseScan(Step &step) {
       const bool isFixedRow =
           !touched.written.contains(ref.buffer) && !ref.buffer->isLocal() &&
           !ref.layout.offset.mentions(*scan.position.trySymbol()) &&
-          strides.back() != 0 &&
-          llvm::count(strides, 0) + 1 < static_cast<int64_t>(strides.size());
+          !llvm::is_contained(ArrayRef(strides).take_back(2), 0);
       auto *copy = llvm::find_if(
           copied, [&](const auto &pair) { return pair.first == ref; });
       if (copy == copied.end()) {
