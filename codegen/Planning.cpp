@@ -41,6 +41,8 @@ constexpr PlanRewrite kPlanRewrites[] = {
          options.storedWeights->restore(plan);
        for (Buffer &buffer : plan.buffers)
          buffer.isTrained |= options.asFirstRelease && buffer.element.isF32();
+       if (options.weights == WeightType::Int8)
+         allowRoundedOperands(plan);
        return success();
      }},
     {"channels",

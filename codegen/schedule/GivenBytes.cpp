@@ -91,6 +91,13 @@ void GivenBytes::rewrite(Kernel &kernel, Steps &before) {
   }
 }
 
+void allowRoundedOperands(Plan &plan) {
+  plan.forEachKernel([](Step &step, Scan *) {
+    for (Kernel::Term &term : getTerms(std::get<Kernel>(step)))
+      term.roundsOperand |= bool(term.rhsScale);
+  });
+}
+
 void multiplyGivenBytes(Plan &plan, const Target &target) {
   if (target.gpu)
     return;

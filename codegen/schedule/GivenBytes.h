@@ -7,6 +7,9 @@
 
 namespace rnnc {
 
+/// For `--weights int8`: lets every product of floats by bytes be in integers.
+void allowRoundedOperands(Plan &plan);
+
 /// A term that no dot product suits stays as it is, and widens its bytes.
 void multiplyGivenBytes(Plan &plan, const Target &target);
 

@@ -14,6 +14,9 @@ constexpr int64_t kMostLongEpilogues = 12, kMostShortEpilogues = 24;
 
 /// `TileSize::distance` from the second cache, and from beyond it.
 constexpr double kSecondCacheDistance = 2, kFarDistance = 2.7;
+/// A core with vectors of 64 bytes reads its second cache faster, or else takes
+/// longer over their arithmetic.
+constexpr double kWideSecondCacheDistance = 1.3;
 
 /// Sharing a panel among more tiles would leave some of it to tiles that a
 /// shorter call does not have.
@@ -118,7 +121,11 @@ int64_t TileSearch::countPlaneBytes(bool weights) const {
 double TileSearch::getDistance(double bytes) const {
   if (target.isMicrocontroller || bytes <= 0.75 * target.l1Bytes)
     return 0;
-  return bytes <= 0.75 * target.l2Bytes ? kSecondCacheDistance : kFarDistance;
+  if (bytes > 0.75 * target.l2Bytes)
+    return kFarDistance;
+  return target.lanes == 16 && !target.plansAsFirstRelease
+             ? kWideSecondCacheDistance
+             : kSecondCacheDistance;
 }
 
 /// The first tile of rows fetches a panel, and the others find it nearer.

@@ -65,6 +65,7 @@ def get_accuracy(case: Case) -> tuple[float, float]:
     if case.weight_type != "int8":
         return FLOAT
     has_short_operands = case.target.split(",")[0] in ("x86-64", "wasm32", "aarch64")
+    has_short_operands &= "--dispatch" not in case.flags
     return SHORT_OPERANDS if has_short_operands else BYTE_OPERANDS
 
 

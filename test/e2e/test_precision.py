@@ -183,6 +183,7 @@ def test_dequantised_weights_are_narrowed(tmp_path):
     }"""
     model = from_text(tmp_path / "m.onnx", text, W=whole_numbers(64, 64), scale=np.float32(0.01))
     assert Library(model, tmp_path, "--weights", "int8").manifest["bytes"]["constants"] < 5000
+    assert "quantize " in rnnc("compile", model, "--weights", "int8", "--emit", "plan").stdout
 
 
 def test_dsp_instructions_serve_a_core_with_caches(tmp_path):
