@@ -7,6 +7,7 @@ rnnc_library(RnncCodegen
   cpu/FixedKernel.cpp
   cpu/KernelEmitter.cpp
   cpu/QuantizeEmitter.cpp
+  cpu/SkippedZeros.cpp
   cpu/SparseLoop.cpp
   cpu/SumEmitter.cpp
   cpu/TeamEmitter.cpp

@@ -21,6 +21,8 @@ struct DepthPass {
   ArrayRef<Cell> cells;
   /// 2 if each total also holds that of the next member, in its upper lanes.
   int64_t fold = 1;
+  /// See `SkippedZeros.h`.
+  ArrayRef<Value> rowStarts = {};
 
   bool reusesWeights() const {
     return group.sweeps[tile.rows - 1].reusesWeights && tile.wholePanels;

@@ -1,6 +1,6 @@
 // The loops around the tiles of a kernel.
 
-#include "codegen/cpu/Tile.h"
+#include "codegen/cpu/SkippedZeros.h"
 
 namespace rnnc {
 
@@ -10,6 +10,7 @@ public:
   KernelEmitter(Emitter &e, const Kernel &kernel, const Tiling &tiling)
       : e(e), kernel(kernel), tiling(tiling), tile{{}, e, tiling} {
     tile.origin.resize(kernel.shape.size());
+    tile.hasNonFiniteRows = findNonFiniteRows(e, kernel, tiling);
     if (tiling.parkedSums && !kernel.isWrittenOut)
       tile.parking =
           e.allocate(e.getF32Type(), tiling.parkedSums * tiling.lanes,

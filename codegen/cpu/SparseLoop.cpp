@@ -180,6 +180,8 @@ void SparseLoop::emit(MutableArrayRef<Value> totals) {
   SmallVector<SmallVector<Value>> rows(tile.rows);
   for (int64_t blockRow = 0; blockRow < blockRows; ++blockRow) {
     SmallVector<Value> sums(count * parts, getZeros(blocks.width));
+    for (int64_t at = 0; !rowStarts.empty() && at < count; ++at)
+      sums[at] = splat(e, rowStarts[at / pieces], blocks.width);
     e.loop(0, blocks.ranges, 1, sums,
            [&](const Extent &range, MutableArrayRef<Value> carried) {
              emitList((firstRow + blockRow) * blocks.ranges, range, carried);

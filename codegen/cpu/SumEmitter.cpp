@@ -1,6 +1,7 @@
 // One tile's sums: their passes, ranges of the depth, partial sums and scales.
 
 #include "codegen/cpu/DepthLoop.h"
+#include "codegen/cpu/SkippedZeros.h"
 #include "ir/dialect/Scalar.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -382,6 +383,7 @@ void emitSums(const Tile &tile, const TiledGroup &group,
   const int64_t columns = vectors * group.members.size();
   const int64_t each =
       group.blocks ? vectors : group.sweeps[tile.rows - 1].share(columns);
+  const SmallVector<Value> rowStarts = getRowStarts(tile, group);
   for (int64_t first = 0; first < columns; first += each) {
     SmallVector<DepthPass::Cell> cells;
     for (int64_t column = first; column < std::min(first + each, columns);
@@ -389,7 +391,7 @@ void emitSums(const Tile &tile, const TiledGroup &group,
       for (TileSlot &slot : slots)
         if (slot.vector == column % vectors)
           cells.push_back({&group.members[column / vectors], &slot});
-    const DepthPass pass{tile.e, tile, group, cells};
+    const DepthPass pass{tile.e, tile, group, cells, /*fold=*/1, rowStarts};
     makeRoom(pass, slots);
     SumEmitter{pass}.emit();
     if (target.isMicrocontroller || target.lanes == 1 ||

@@ -20,6 +20,8 @@ struct Tile : Strip {
   const Tiling &tiling;
   /// Room on the stack for every sum of a tile, if some may have to wait there.
   Value parking = {};
+  /// See `SkippedZeros.h`.
+  Value hasNonFiniteRows = {};
 
   /// Where it starts, along each axis of the kernel.
   Shape origin = {};

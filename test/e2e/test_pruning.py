@@ -63,6 +63,20 @@ def test_one_large_input_leaves_the_others_their_bits(tmp_path):
     np.testing.assert_allclose(y, x @ matrix.T, rtol=0, atol=0.1)
 
 
+@pytest.mark.parametrize("kind", TOLERANCES)
+@pytest.mark.parametrize("target", ["native", "cortex-m4"])
+def test_skipped_zeros_do_not_lose_a_nan(target, kind, tmp_path):
+    matrix = prune(weights(64, 131), (8, 4), 0.1, np.random.default_rng(0))
+    matrix[:, [0, 130]] = 0
+    text = "m (float[5, 131] x) => (float[5, 64] y) { y = Gemm<transB = 1>(x, W) }"
+    model, x = from_text(tmp_path / "m.onnx", text, W=matrix), noise(5, 131)
+    x[1, 130], x[4, 0] = np.nan, -np.inf
+    assert skips_blocks(model, "--target", target, "--weights", kind)
+    y = run_on(target, model, tmp_path, {"x": x}, "--weights", kind)["y"]
+    assert np.isnan(y[[1, 4]]).all()
+    assert_close({"y": y[[0, 2, 3]]}, {"y": x[[0, 2, 3]] @ matrix.T}, TOLERANCES[kind])
+
+
 @pytest.mark.parametrize("kind", ["f32", "int8"])
 def test_zeros_take_no_room(kind, tmp_path):
     def count_constants(kept):
