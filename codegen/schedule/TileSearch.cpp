@@ -89,7 +89,12 @@ int64_t TileSearch::countWeightBytes() const {
             group, guess(product(group.depth) *
                          product(getOwnShape(kernel.shape, member.rhs))) *
                        member.rhs.buffer->getElementBytes());
-  return bytes;
+  // A lone row reads each weight once, after those of all the other layers.
+  const bool isAlone =
+      llvm::all_of(tiling.groups, [&](const TiledGroup &group) {
+        return product(getOwnShape(kernel.shape, group.lhs)) == 1;
+      });
+  return isAlone ? std::max(bytes, place.callBytes) : bytes;
 }
 
 /// The bytes of all weights, which vary across the lanes but not the rows; or
@@ -132,6 +137,15 @@ double TileSearch::getDistance(double bytes) const {
 double TileSearch::getPanelDistance() const {
   if (!planeBytes)
     return getDistance(weightBytes);
+  // Where the weights change along the rows, each tile of rows fetches its own,
+  // and it is the panels that share them.
+  for (const TiledGroup &group : tiling.groups)
+    if (const Ref &weights = group.members[0].rhs;
+        weights && weights.layout.strides[tiling.rowAxis] != 0 &&
+        weights.layout.strides[tiling.laneAxis] == 0 &&
+        !target.plansAsFirstRelease)
+      return getDistance(weightBytes) /
+             llvm::divideCeil(across, getWidth() * tiling.vectors);
   return getDistance(1.0 * planeBytes *
                      std::min(across, getWidth() * tiling.vectors) / across);
 }
@@ -161,11 +175,7 @@ double TileSearch::priceCall(const TileCost &cost, int64_t rows) const {
     int64_t tiles = rows / height;
     rows %= height;
     if (tiles && total == 0) {
-      // A lone row reads each weight once, after all the other layers' weights.
-      const bool isAlone = down == 1 && planeBytes == weightBytes;
-      total = priceRows(
-          cost, height,
-          getDistance(std::max(weightBytes, isAlone ? place.callBytes : 0)));
+      total = priceRows(cost, height, getDistance(weightBytes));
       --tiles;
     }
     if (tiles)
@@ -201,12 +211,14 @@ bool TileSearch::isWorthTrying(const TileCost &cost) const {
                                 kMostStreamedSums;
       }))
     return false;
-  // A tile need be no wider than a single row can use at once.
+  // A tile need be no wider than a single row can use at once, and the highest
+  // ones gain nothing if they take passes.
+  const int64_t rows = tiling.rows > kMostRows ? tiling.rows : 1;
   return positions <=
              (cost.hasFunctions() ? kMostLongEpilogues : kMostShortEpilogues) &&
          llvm::all_of(llvm::seq(tiling.groups.size()), [&](size_t index) {
-           return tiling.vectors == 1 ||
-                  cost.chooseSweep(index, {1, tiling.vectors, getWidth()})
+           return tiling.vectors * rows == 1 ||
+                  cost.chooseSweep(index, {rows, tiling.vectors, getWidth()})
                           .sweep.columns ==
                       tiling.groups[index].members.size() * tiling.vectors;
          });
