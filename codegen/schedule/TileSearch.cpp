@@ -29,6 +29,8 @@ constexpr double kLoneRowWeight = 6;
 /// Blocks must save this much, since the branches of their loops are harder to
 /// predict.
 constexpr double kLeastBlockGain = 0.85;
+/// Each vector has loops of its own. Two are enough to overlap their epilogues.
+constexpr int64_t kMostSparseVectors = 2;
 
 namespace {
 class TileSearch {
@@ -252,18 +254,22 @@ void TileSearch::tryTiles() {
       target.registers >= 32 && target.lanes > 1 && !target.plansAsFirstRelease
           ? kMostRowsIn32Registers
           : kMostRows;
-  // A panel of blocks is as wide as the highest of them.
+  // A panel of blocks is a multiple of the highest of them.
   int64_t given = 0;
   for (const TiledGroup &group : tiling.groups)
     if (group.blocks)
       given = std::max(
           given, llvm::divideCeilSigned(group.blocks->height, getWidth()));
+  const int64_t most =
+      target.isMicrocontroller
+          ? given
+          : std::max(given, std::min(vectors, kMostSparseVectors));
   for (tiling.rows = 1; tiling.rows <= std::min(mostRows, down);
        ++tiling.rows) {
     for (tiling.vectors = std::max<int64_t>(given, 1);
-         given ? tiling.vectors == given
+         given ? tiling.vectors <= most
                : tiling.vectors <= vectors && isWorthTrying(cost);
-         ++tiling.vectors) {
+         tiling.vectors += std::max<int64_t>(given, 1)) {
       const double total = price(cost);
       if (std::isinf(total))
         break;
