@@ -10,7 +10,9 @@ constexpr double kTileCost = 6, kLaneSumCost = 10;
 constexpr double kFunctionStall = 8;
 constexpr int64_t kMostEpilogues = 4;
 /// Slots for each turn of a loop over blocks, and to start on a list of them.
-constexpr double kTurnCost = 3, kListCost = 10;
+constexpr double kTurnCost = 3, kListCost = 6;
+/// How many lists the processor works on at once, which hides their latency.
+constexpr double kOverlappingLists = 4;
 /// The further slots of a dot product for two rows that has only one.
 constexpr double kUnpairedRowCost = 3;
 
@@ -216,7 +218,7 @@ double priceBlocks(const TiledGroup &group, const SparseBlocks &blocks,
       tile.distance * vectors * blocks.width * weights.getElementBytes() / 32;
   const double latency =
       slots > 1 ? 0
-                : target.chains / 2.0 * steps /
+                : target.chains / kOverlappingLists * steps /
                       group.countBlockSums(blocks, tile.rows, target);
   // A dense loop has as many instructions for itself, but far more terms.
   double turn = std::max({arithmetic, issued, latency, stream}) + issued / 8 +

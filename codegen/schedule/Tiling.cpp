@@ -45,7 +45,7 @@ int64_t TiledGroup::countBlockSums(const SparseBlocks &cut, int64_t rows,
                                    const Target &target) const {
   if (target.isMicrocontroller || (dot && !dot->hasLatency))
     return 1;
-  // The processor overlaps one list with the next, which gives the other half.
+  // The processor overlaps one list with the next, so fewer are needed.
   return std::clamp<int64_t>(target.chains / 2 / (rows * cut.countPieces()), 1,
                              cut.countSteps());
 }

@@ -8,6 +8,9 @@ namespace rnnc {
 /// A scan does half a step's products in vain, which a short one cannot repay.
 constexpr int64_t kFewestStepsAhead = 4;
 
+/// So many sequences use each weight often enough within one step.
+constexpr int64_t kBatchWithoutReuse = 8;
+
 bool readsOwnOutput(const Kernel &kernel, const Kernel::Term &term) {
   if (term.lhs.buffer->parity == 0 || kernel.shape.empty() ||
       term.depth.size() != 1 || term.depth[0] != kernel.shape.back() ||
@@ -32,6 +35,10 @@ bool readsOwnOutput(const Kernel &kernel, const Kernel::Term &term) {
 SmallVector<Kernel::Term *> findReusableTerms(Kernel &kernel,
                                               const Target &target) {
   SmallVector<Kernel::Term *> terms;
+  if (!kernel.shape.empty() && !target.plansAsFirstRelease &&
+      product(ArrayRef(kernel.shape).drop_back()).staticOr(1) >=
+          kBatchWithoutReuse)
+    return terms;
   int64_t bytes = 0;
   for (Kernel::Term &term : getTerms(kernel)) {
     if (!readsOwnOutput(kernel, term))
