@@ -37,9 +37,12 @@ std::optional<DotChoice> chooseDot(const Target &target,
       shapes.back().operandBits > 8 && !needs.isCoarse &&
       !(needs.mayHaveRows && needs.depth >= kShallowestBusy);
   for (const DotShape &dot : shapes) {
+    // One that takes more slots than the last only spares the widening of the
+    // weights, which several rows would share anyway.
     if (needs.depth < dot.shallowest ||
         (needs.hasLeastByte && !dot.takesLeastByte) ||
         (dot.takesRowPairs && !needs.hasRows) ||
+        (dot.slots > shapes.back().slots && needs.mayHaveRows) ||
         (dot.hasUnsignedOperands && needs.depth > kLongestByteRun) ||
         getOperandLimit(dot, needs.depth, kInt8Limit) < kInt8Limit)
       continue;

@@ -16,6 +16,10 @@ TiledGroup::TiledGroup(TermGroup terms, const Guess &guess,
     // load reaches only 32 vectors.
     writtenOut = target.lanes == 1 || dot ? 128 : 32;
     loopBody = 32;
+  } else if (dot && dot->slots > 1) {
+    // LLVM regroups the additions of an unrolled loop, and runs out of
+    // registers.
+    loopBody = 16;
   }
 }
 

@@ -197,7 +197,6 @@ def test_dsp_instructions_serve_a_core_with_caches(tmp_path):
     [
         ("cascadelake", "vpdpbusd"),
         ("alderlake", "vpdpbusd"),
-        ("x86-64-v3", "vpmaddubsw"),
         ("cortex-a76", "sdot"),
         ("neoverse-v2", "smmla"),
     ],

@@ -53,14 +53,25 @@ def test_any_pattern_and_size_is_right(seed, tmp_path):
     rnnc("verify", model, *flags, "--tolerance", TOLERANCES[kind])
 
 
-def test_one_large_input_leaves_the_others_their_bits(tmp_path):
+@pytest.mark.parametrize("target", ["native", "x86-64-v2", "x86-64-v3", "x86-64-v3,lanes=16"])
+def test_one_large_input_leaves_the_others_their_bits(target, tmp_path):
     matrix = prune(np.sign(noise(64, 256)), (8, 4), 0.15, np.random.default_rng(0))
     text = "m (float[1, 256] x) => (float[1, 64] y) { y = Gemm<transB = 1>(x, W) }"
     model, x = from_text(tmp_path / "m.onnx", text, W=matrix), noise(1, 256)
     x[0, np.flatnonzero(matrix[0])[0]] = 200
-    assert skips_blocks(model, "--weights", "int8")
-    y = run_on("native", model, tmp_path, {"x": x}, "--weights", "int8")["y"]
+    assert skips_blocks(model, "--weights", "int8", "--target", target)
+    y = run_on(target, model, tmp_path, {"x": x}, "--weights", "int8")["y"]
     np.testing.assert_allclose(y, x @ matrix.T, rtol=0, atol=0.1)
+
+
+def test_products_of_bytes_do_not_saturate_with_avx2(tmp_path):
+    matrix = prune(np.full((64, 256), -127, np.float32), (8, 4), 0.3, np.random.default_rng(0))
+    text = "m (float[1, 256] x) => (float[1, 64] y) { y = Gemm<transB = 1>(x, W) }"
+    model, x = from_text(tmp_path / "m.onnx", text, W=matrix), np.full((1, 256), -127, np.float32)
+    assembly = rnnc("compile", model, *FIXED_TARGET, "--weights", "int8", "--emit", "asm").stdout
+    assert "vpmaddubsw" in assembly
+    y = run_on("x86-64-v3", model, tmp_path, {"x": x}, "--weights", "int8")["y"]
+    np.testing.assert_allclose(y, x @ matrix.T, rtol=1e-6)
 
 
 @pytest.mark.parametrize("kind", TOLERANCES)
