@@ -94,13 +94,16 @@ std::optional<Step> ChannelFuser::fuseScan(Step &step) {
           !touched.written.contains(ref.buffer) && !ref.buffer->isLocal() &&
           !ref.layout.offset.mentions(*scan.position.trySymbol()) &&
           !llvm::is_contained(ArrayRef(strides).take_back(2), 0);
-      auto *copy = llvm::find_if(
-          copied, [&](const auto &pair) { return pair.first == ref; });
+      Shape shape = kernel.shape;
+      shape.back() = strides.back() == 0 ? 1 : shape.back();
+      // Rows that start at the same place may differ in length.
+      auto *copy = llvm::find_if(copied, [&](const auto &pair) {
+        return pair.first == ref &&
+               pair.second.buffer->shape[0] == shape.back();
+      });
       if (copy == copied.end()) {
         if (carry == scan.carries.end() && !isFixedRow)
           return;
-        Shape shape = kernel.shape;
-        shape.back() = strides.back() == 0 ? 1 : shape.back();
         const Ref local = makeLocal(plan, ref.buffer->element, shape);
         copy = &copied.emplace_back(ref, local);
         found->body.emplace_back(Kernel::copy(shape, ref, local));
