@@ -4,6 +4,7 @@
 #include "codegen/emit/Captures.h"
 #include "codegen/emit/ChannelEmitter.h"
 #include "codegen/emit/FloatMode.h"
+#include "codegen/schedule/channels/Channels.h"
 
 namespace rnnc {
 
@@ -42,10 +43,13 @@ static unsigned getLanes(const Step &step, const Target &target) {
   return getTiling(step) ? getTiling(step)->lanes : target.lanes;
 }
 
-/// A function has one floating-point mode and one width of vector.
+/// A function has one floating-point mode and one width of vector. Its frame
+/// holds all of its local buffers at once, so rows that are on the stack get a
+/// function too.
 static bool needsOwnFunction(Step &step, const Target &target) {
   return (keepsSubnormals(step) && target.flushesSubnormals()) ||
-         getLanes(step, target) != target.lanes;
+         getLanes(step, target) != target.lanes ||
+         (step.getIf<Channels>() && !ChannelTiling::of(step).isWrittenOut);
 }
 
 static void emitStep(Emitter &e, Step &step,

@@ -105,3 +105,40 @@ def test_array_of_all_steps_and_rows_is_never_stored(tmp_path):
     library = Library(model, tmp_path)
     assert_close(library(inputs), reference(model, inputs))
     assert library.prepare(inputs).workspace_size < 100 * 32 * 16
+
+
+def test_rows_of_one_array_may_differ_in_length(tmp_path):
+    text = """
+    pair (float[64, 8] s0, float[64, 24] t0, float[64, 24] a, float[time, 64, 1] v)
+        => (float[time, 64, 1] y) {
+      head = Slice(a, zero, eight, one)
+      s1, t1, y = Scan<num_scan_inputs = 1, body = cell (s, t, vt) => (next_s, next_t, out) {
+        of_t = ReduceMean<axes = [1]>(t)  kept_s = Mul(s, head)  sum = Add(kept_s, of_t)
+        next_s = Tanh(sum)  of_s = ReduceMean<axes = [1]>(next_s)  fresh = Add(of_s, vt)
+        kept_t = Mul(t, a)  next_t = Add(kept_t, fresh)  out = ReduceSum(next_t, one)
+      }>(s0, t0, v)
+    }"""
+    bounds = {"zero": np.array([0]), "one": np.array([1]), "eight": np.array([8])}
+    model = from_text(tmp_path / "pair.onnx", text, **bounds)
+    assert rnnc("compile", model, "--emit", "plan").stdout.count("channels [") == 1
+    inputs = {"s0": noise(64, 8), "t0": noise(64, 24), "v": noise(5, 64, 1)}
+    inputs["a"] = noise(64, 24, seed=1)
+    assert_close(Library(model, tmp_path)(inputs), reference(model, inputs))
+
+
+def test_normalisations_of_a_cell_take_turns_on_the_stack(tmp_path):
+    def measure_stack(layers):
+        cell = " ".join(
+            f"a{i} = Add(h{i}, xt)  n{i} = LayerNormalization(a{i}, S)  p{i} = Softmax(n{i})"
+            f" d{i} = MatMul(p{i}, DOWN)  h{i + 1} = MatMul(d{i}, UP)"
+            for i in range(layers)
+        )
+        text = f"""
+        deep (float[16, 1024] s0, float[time, 16, 1024] x) => (float[16, 1024] last) {{
+          last = Scan<num_scan_inputs = 1, body = cell (h0, xt) => (h{layers}) {{ {cell} }}>(s0, x)
+        }}"""
+        arrays = {"S": noise(1024), "DOWN": noise(1024, 8), "UP": noise(8, 1024)}
+        model = from_text(tmp_path / "deep.onnx", text, **arrays)
+        return Library(model, tmp_path, *FIXED_TARGET).manifest["bytes"]["stack"]
+
+    assert 4096 < measure_stack(3) < 1.5 * measure_stack(1)
