@@ -109,7 +109,7 @@ static bool canBeTwins(Buffer *input, Buffer *output, Loop &loop) {
 
 /// An input that has the size of an output may well be the same buffer: a state
 /// that is fed back, or audio processed in place. That has to work. So does a
-/// stream of any size, if only its blocks of time make the two meet.
+/// stream of any size, if its blocks of time may be what makes the two meet.
 static void findHazards(Plan &plan, const Timeline &timeline) {
   plan.outputsByFirstWrite = plan.outputs;
   llvm::sort(plan.outputsByFirstWrite, isOlder);
@@ -122,15 +122,20 @@ static void findHazards(Plan &plan, const Timeline &timeline) {
         break;
       ++hazard.outputs;
       Loop *shared = nullptr;
-      for (const auto &[loop, first, last] : timeline.stacks)
+      bool meetAtStack = false;
+      for (const auto &[loop, first, last] : timeline.stacks) {
         shared = input->last == last && output->first == first ? loop : shared;
+        // Blocks also move steps to before and after their loop.
+        meetAtStack |= input->last >= first && output->first <= last;
+      }
       if (shared && !hazard.twin && canBeTwins(input, output, *shared)) {
         hazard.twin = output;
         continue;
       }
       const bool isAlike = output->element == input->element &&
                            output->getBytes() == input->getBytes();
-      if (hazard.staging || !(isAlike || (shared && !plan.oldStates.empty())))
+      if (hazard.staging ||
+          !(isAlike || (meetAtStack && !plan.oldStates.empty())))
         continue;
       hazard.staging = plan.allocate(input->element, input->shape).buffer;
       hazard.staging->first = 0;

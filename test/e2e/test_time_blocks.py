@@ -98,6 +98,25 @@ def test_stream_runs_in_place(outputs, tmp_path):
     assert_close({"y": np.concatenate(chunks)}, reference(model, {"x": x}))
 
 
+def test_stream_runs_in_place_when_its_input_is_read_after_the_blocks(tmp_path):
+    text = f"""
+    late (float[time, 1, 4] x, float[1, 1, 4] total)
+        => (float[1, 1, 4] next, float[time, 1, 2] y) {{
+      {FIRST}  {lstm("e", "g")}  p = MatMul(g, BACK)
+      last_p = Gather(p, end)  last_x = Gather(x, end)  both = Mul(last_p, last_x)
+      next = Add(total, both)  {lstm("g", "h")}  y = MatMul(h, OUT)
+    }}"""
+    shapes = {"IN": (4, 48), "BACK": (48, 4), "OUT": (48, 2), "W": (1, 192, 48), "R": (1, 192, 48)}
+    arrays = {name: weights(*shape) for name, shape in shapes.items()}
+    model = from_text(tmp_path / "late.onnx", text, **arrays, one=np.array([1]), end=np.array([-1]))
+    library, x = Library(model, tmp_path, "--state", "total=next"), noise(500, 1, 4)
+    call, shared = library.prepare({"x": x}, library.new_state()), x.flatten()
+    call.inputs["x"] = call.outputs["y"] = shared
+    assert call.invoke() == Status.OK
+    expected = reference(model, {"x": x, "total": np.zeros((1, 1, 4), np.float32)})
+    assert_close({"y": shared[:1000].reshape(500, 1, 2)}, {"y": expected["y"]})
+
+
 def test_output_ahead_of_the_input_is_refused(tmp_path):
     call = Library(save(tmp_path, STACKS["two layers"]), tmp_path).prepare({"x": noise(500, 1, 4)})
     shared = np.zeros(4 * 501, np.float32)
