@@ -7,6 +7,10 @@
 
 namespace rnnc {
 
+/// Marks a map that rounds its first operand to quantised integers, or to their
+/// zero point. A tiny change in that operand can change the result by one.
+constexpr llvm::StringLiteral kQuantizesMark = "rnn.quantizes";
+
 /// The array `(values - zero) * scale`. All three have its shape.
 struct Quantized {
   /// Signed integers of one type.

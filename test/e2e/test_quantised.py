@@ -352,6 +352,48 @@ def test_operators_of_onnx_runtime(call, tmp_path):
     assert_close(run_on("native", model, tmp_path, inputs), reference(model, inputs))
 
 
+# What `verify` allows.
+
+
+@pytest.mark.parametrize("output", ["float[40] y", "int8[40] q"])
+@pytest.mark.parametrize(
+    ("tie", "changed", "steps", "passes"),
+    [
+        (2.5, [0], 1, True),
+        (2.4, [0], 1, False),
+        (2.5, [0], 3, False),
+        (2.5, range(5), 1, False),
+    ],
+)
+def test_verify_allows_for_ties_alone(tie, changed, steps, passes, output, tmp_path):
+    text = f"""m (float[40] x) => ({output}) {{
+      q = QuantizeLinear(x, s, z)  y = DequantizeLinear(q, s, z)
+    }}"""
+    model = from_text(tmp_path / "m.onnx", text, s=np.float32(0.25), z=np.int8(0))
+    x = np.array([tie, *range(39)], np.float32) / 4
+    q = np.rint(x * 4).astype(np.int8)
+    q[list(changed)] += steps
+    recorded = {"q": q} if output.endswith("q") else {"y": q.astype(np.float32) / 4}
+    np.savez(tmp_path / "data.npz", x=x, **recorded)
+    command = ["verify", model, "--data", tmp_path / "data.npz"]
+    said = rnnc(*command, status=0 if passes else 1).stdout
+    assert ("rounding ties moved 1 element" in said) == passes
+    rnnc(*command, "--tolerance", "1e-5", status=1)
+
+
+def test_a_tie_hides_no_error_in_another_output(tmp_path):
+    text = "m (float[2] x) => (int8[2] q, float[2] y) { q = QuantizeLinear(x, s, z)  y = Neg(x) }"
+    model = from_text(tmp_path / "m.onnx", text, s=np.float32(1), z=np.int8(0))
+    x = np.array([2.5, 1], np.float32)
+    np.savez(tmp_path / "data.npz", x=x, q=np.array([3, 1], np.int8), y=0.001 - x)
+    assert "'y'[" in rnnc("verify", model, "--data", tmp_path / "data.npz", status=1).stderr
+
+
+@pytest.mark.parametrize("name", ["gru", "conv"])
+def test_verify_passes_on_random_inputs(name, quantised):
+    rnnc("verify", quantised(name, "qdq"), "--trials", 24)
+
+
 # Streams.
 
 

@@ -29,6 +29,7 @@ rnnc_library(RnncTool
   Run.cpp
   Survey.cpp
   Targets.cpp
+  Ties.cpp
   Verify.cpp
   VerifySets.cpp
   Weights.cpp

@@ -17,6 +17,14 @@ double getDistance(const HostTensor &actual, const HostTensor &expected,
   return std::isfinite(a - b) ? std::abs(a - b) : INFINITY;
 }
 
+double getErrorScale(const HostTensor &expected) {
+  double scale = 1;
+  for (int64_t i = 0; i < expected.getNumElements(); ++i)
+    if (const double value = expected.getDouble(i); std::isfinite(value))
+      scale = std::max(scale, std::abs(value));
+  return scale;
+}
+
 Comparison compare(const HostTensor &actual, const HostTensor &expected,
                    double tolerance) {
   const int64_t count = expected.getNumElements();
@@ -24,11 +32,7 @@ Comparison compare(const HostTensor &actual, const HostTensor &expected,
   if (count == 0)
     return result;
 
-  double scale = 1;
-  for (int64_t i = 0; i < count; ++i)
-    if (const double value = expected.getDouble(i); std::isfinite(value))
-      scale = std::max(scale, std::abs(value));
-
+  const double scale = getErrorScale(expected);
   int64_t worst = 0;
   for (int64_t i = 0; i < count; ++i) {
     const double error = getDistance(actual, expected, i) / scale;

@@ -10,8 +10,8 @@
 namespace rnnc {
 
 struct Comparison {
-  /// The worst element's error, over the larger of 1 and the largest finite
-  /// magnitude expected. It is infinite for a wrong integer, NaN or infinity.
+  /// The worst element's error, over `getErrorScale`. It is infinite for a
+  /// wrong integer, NaN or infinity.
   double error = 0;
   /// The worst element, and its two values.
   SmallVector<int64_t> position;
@@ -19,6 +19,9 @@ struct Comparison {
   /// How many elements are outside the tolerance.
   int64_t wrong = 0;
 };
+
+/// The larger of 1 and the largest finite magnitude.
+double getErrorScale(const HostTensor &expected);
 
 /// The two tensors have one shape.
 Comparison compare(const HostTensor &actual, const HostTensor &expected,

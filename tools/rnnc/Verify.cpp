@@ -5,6 +5,7 @@
 #include "tools/rnnc/Comparison.h"
 #include "tools/rnnc/Loader.h"
 #include "tools/rnnc/Precision.h"
+#include "tools/rnnc/Ties.h"
 #include "tools/rnnc/VerifySets.h"
 
 #include <cmath>
@@ -40,6 +41,9 @@ struct Outcome {
   /// The output with the largest error, and that output's worst element.
   std::string output = {};
   Comparison worst = {};
+  /// How many elements rounding ties have put outside the tolerance. The
+  /// outputs that hold them are left out of `worst`.
+  int64_t tied = 0;
 };
 } // namespace
 
@@ -65,13 +69,13 @@ static void padToBound(HostTensor &expected, const Port &port,
 
 static Outcome check(const Executable &executable, DataSet set, bool inChunks,
                      double tolerance, uint64_t seed,
-                     PrecisionReport *precision) {
+                     PrecisionReport *precision,
+                     const std::optional<Ties> &ties) {
+  const Tensors arguments =
+      completeArguments(std::move(set.arguments), executable);
   Tensors results;
   if (Error error =
-          callInTurns(executable,
-                      completeArguments(std::move(set.arguments), executable),
-                      seed, inChunks)
-              .moveInto(results))
+          callInTurns(executable, arguments, seed, inChunks).moveInto(results))
     return {set.name, toString(std::move(error))};
 
   Outcome outcome{set.name};
@@ -103,6 +107,11 @@ static Outcome check(const Executable &executable, DataSet set, bool inChunks,
           worst.wrong = 0;
       }
     }
+    if (worst.wrong && ties &&
+        ties->explain(arguments, port.index, actual, *expected, tolerance)) {
+      outcome.tied += worst.wrong;
+      continue;
+    }
     if (!outcome.output.empty() && worst.error <= outcome.worst.error)
       continue;
     outcome.output = port.name;
@@ -127,6 +136,8 @@ static void printJson(ArrayRef<Outcome> outcomes, double tolerance, bool passed,
                      {"passed", outcome.problem.empty()}};
     if (!outcome.problem.empty())
       set["problem"] = toJsonText(outcome.problem);
+    if (outcome.tied)
+      set["tied"] = outcome.tied;
     if (!outcome.output.empty())
       set["worst"] =
           json::Object{{"output", toJsonText(outcome.output)},
@@ -153,6 +164,10 @@ static void printText(ArrayRef<Outcome> outcomes) {
       llvm::outs() << llvm::format(": largest error %.1e", outcome.worst.error)
                    << ", at "
                    << toPrintable(formatElement(outcome.output, outcome.worst));
+    if (outcome.tied)
+      llvm::outs() << (outcome.output.empty() ? ": " : "; ")
+                   << "rounding ties moved " << outcome.tied
+                   << (outcome.tied == 1 ? " element" : " elements");
     llvm::outs() << '\n';
   }
 }
@@ -188,7 +203,8 @@ Error verifyCommand(CommandLine &line) {
                 "The error allowed, times the larger of 1 and an output's\n"
                 "largest magnitude; by default 1e-5, or 2e-3 for float16,\n"
                 "5e-3 for --weights f16, and 5e-2 for int8 or a\n"
-                "DynamicQuantizeLSTM"));
+                "DynamicQuantizeLSTM. The default also allows for\n"
+                "the rounding ties of a quantised model"));
   cl::opt<unsigned> trials(
       line.flag("trials N", "How many random sets; by default 4"), cl::init(4));
   cl::opt<unsigned> frames(
@@ -236,6 +252,9 @@ Error verifyCommand(CommandLine &line) {
       return error;
   const WeightType coarsest =
       roundsOperands(loader.getFunction()) ? WeightType::Int8 : weights;
+  const std::optional<Ties> ties =
+      tolerance.getNumOccurrences() ? std::nullopt
+                                    : Ties::find(loader.getReference(), seed);
   Expected<Executable> executable = loader.compileAndLoad();
   if (!executable)
     return executable.takeError();
@@ -245,7 +264,7 @@ Error verifyCommand(CommandLine &line) {
   std::vector<Outcome> outcomes;
   for (const DataSet &set : *sets)
     outcomes.push_back(check(*executable, set, loader.takesChunks(), tolerance,
-                             seed, precision));
+                             seed, precision, ties));
   if (wide)
     outcomes.push_back(
         {"a long stream", toString(report.runStream(*executable, *wide, source,
@@ -275,7 +294,10 @@ Error verifyCommand(CommandLine &line) {
                      : evaluates
                          ? "the float64 evaluator and any recorded outputs"
                          : "the recorded data")
-                 << llvm::format(" to within %g.\n", tolerance.getValue());
+                 << llvm::format(" to within %g", tolerance.getValue())
+                 << (llvm::any_of(outcomes, std::mem_fn(&Outcome::tied))
+                         ? ", apart from rounding ties.\n"
+                         : ".\n");
   return Error::success();
 }
 

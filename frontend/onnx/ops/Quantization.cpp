@@ -92,9 +92,15 @@ static Value saturateInIntegers(Real steps, Real zero, DType dtype) {
   return (whole + offset).max(low).min(high);
 }
 
+/// Marks the map that makes `array`, unless that was folded.
+static void markMap(Value array, StringRef mark) {
+  if (auto map = array.getDefiningOp<MapOp>())
+    map->setDiscardableAttr(mark, UnitAttr::get(map.getContext()));
+}
+
 Value quantize(Node &node, ArrayBuilder &b, Value steps, Value zero,
                DType dtype) {
-  return b.map({steps, zero}, [&](Scalars &s, ValueRange in) {
+  const Value integers = b.map({steps, zero}, [&](Scalars &s, ValueRange in) {
     if (!widensBytes(node))
       return buildCast(s, saturateInIntegers({s, in[0]}, {s, in[1]}, dtype),
                        DType::Int32, dtype);
@@ -104,6 +110,8 @@ Value quantize(Node &node, ArrayBuilder &b, Value steps, Value zero,
         s, s.getI32Type(), Value(saturate(rounded + Real(s, in[1]), dtype)));
     return buildCast(s, whole, DType::Int32, dtype);
   });
+  markMap(integers, kQuantizesMark);
+  return integers;
 }
 
 std::array<Tensor, 3> quantizeByRange(Node &node, ArrayBuilder &b) {
@@ -130,8 +138,8 @@ std::array<Tensor, 3> quantizeByRange(Node &node, ArrayBuilder &b) {
   const Tensor point = castTensor(b, {zero, DType::Float32}, DType::UInt8);
   const Value steps = b.apply<arith::DivFOp>({x.value, reducer.spread(scale)});
   for (const Value array : {scale, zero, steps})
-    if (auto map = array.getDefiningOp<MapOp>())
-      map->setDiscardableAttr(kIgnoresSubnormalsMark, b.getUnitAttr());
+    markMap(array, kIgnoresSubnormalsMark);
+  markMap(zero, kQuantizesMark);
   return {
       point.with(quantize(node, b, steps, reducer.spread(zero), DType::UInt8)),
       Tensor{scale, DType::Float32}, point};
