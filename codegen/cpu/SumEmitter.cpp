@@ -281,12 +281,16 @@ SmallVector<Value> SumEmitter::sumIntegers(const Extent &begin,
 void SumEmitter::addScaled(ArrayRef<Value> sums,
                            MutableArrayRef<Value> totals) {
   for (auto [index, sum, total] : llvm::enumerate(sums, totals)) {
+    // A blob holds its arrays in the order of their first loads, and stored
+    // blobs have the scales before the bias.
+    const Ref &scales = getMember(index).scale;
+    const Value loaded = scales ? tile.load(scales, getSlot(index)) : Value();
     total = total ? total : getStart(index);
-    if (!getMember(index).scale) {
+    if (!scales) {
       total = total ? Integer(e, total) + sum : sum;
       continue;
     }
-    const Real unitScale(e, tile.load(getMember(index).scale, getSlot(index)));
+    const Real unitScale(e, loaded);
     if (!group.scale) {
       total = total ? e.multiplyAdd(sum, unitScale, total)
                     : Real(e, sum) * unitScale;

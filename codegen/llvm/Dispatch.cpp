@@ -53,8 +53,10 @@ static bool multipliesIntegerVectors(const llvm::Function &function) {
 /// Gives the extensions that the model's code may then use.
 static ExtensionSet confineModule(llvm::Module &module, const Target &target,
                                   const Extensions &extensions) {
-  const ExtensionSet used = extensions.getUsable(
-      target, llvm::any_of(module, multipliesIntegerVectors));
+  const ExtensionSet used =
+      extensions.getUsable(target,
+                           llvm::any_of(module, multipliesIntegerVectors)) &
+      ~extensions.findUnneeded(module);
   SmallVector<llvm::Function *> portable;
   for (llvm::Function &function : module.getFunctionDefs()) {
     extensions.confine(function, target, used);

@@ -199,7 +199,8 @@ static void keepInRegisters(Plan &plan, Step &step,
 
 void keepStateInRegisters(Plan &plan, const Target &target) {
   // The others either hide no latency, or choose their registers themselves.
-  if (target.gpu || target.isMicrocontroller || target.isRecompiled)
+  if (target.gpu || target.isMicrocontroller || target.isRecompiled ||
+      target.plansAsFirstRelease)
     return;
   const DenseMap<Buffer *, unsigned> uses = plan.countUses();
   std::function<void(Step &)> visit = [&](Step &step) {

@@ -18,6 +18,8 @@ constexpr Architecture::Name kAArch64Names[] = {
 constexpr FloatControl kFpcr{"llvm.aarch64.get.fpcr", "llvm.aarch64.set.fpcr",
                              /*bits=*/64, /*kept=*/0, /*plain=*/0};
 
+constexpr StringLiteral kNeonMatrixDot = "llvm.aarch64.neon.smmla";
+
 namespace {
 /// `sdot` adds four products of bytes to each lane. `smmla` multiplies two rows
 /// of eight bytes by two columns, which is twice the work in the same time.
@@ -64,7 +66,7 @@ struct NeonDotKernel : MicroKernel {
         regroup(b, joinLanes(b, first, takeLanes(b, secondRow, 0, 1)), 8);
     auto add = [&](Value &sums, int64_t lane) {
       Value columns = regroup(b, takeLanes(b, weights, lane, 2), 8);
-      sums = callIntrinsic(b, "llvm.aarch64.neon.smmla", sums.getType(),
+      sums = callIntrinsic(b, kNeonMatrixDot, sums.getType(),
                            {sums, rows, columns});
     };
     add(firstSums, 0);
@@ -94,6 +96,17 @@ struct AArch64Extensions : Extensions {
       if (multipliesIntegers && features.has(extension.name))
         set |= ExtensionSet{1} << index;
     return set;
+  }
+
+  /// Only a product of several rows gains from `i8mm`.
+  ExtensionSet findUnneeded(const llvm::Module &module) const override {
+    constexpr ExtensionSet kMatrices = 2;
+    return llvm::any_of(module,
+                        [](const llvm::Function &function) {
+                          return function.getName().starts_with(kNeonMatrixDot);
+                        })
+               ? 0
+               : kMatrices;
   }
 
   void confine(llvm::Function &function, const Target &target,

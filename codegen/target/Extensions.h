@@ -8,6 +8,7 @@
 namespace llvm {
 class Function;
 class IRBuilderBase;
+class Module;
 class Value;
 } // namespace llvm
 
@@ -28,6 +29,8 @@ public:
   /// left out unless the code multiplies vectors of integers.
   virtual ExtensionSet getUsable(const Target &target,
                                  bool multipliesIntegers) const = 0;
+  /// Those of them that this code is sure to do without.
+  virtual ExtensionSet findUnneeded(const llvm::Module &) const { return 0; }
   /// Has the function tuned for the target, but with no other extensions than
   /// `allowed`.
   virtual void confine(llvm::Function &function, const Target &target,

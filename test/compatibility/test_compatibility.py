@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from models import from_text
 from released import BLOBS, FIRST_BLOBS, PICKLED, STORED, Case, list_names, pattern, save_head
 
 from harness import CC, ROOT, STRICT, Library, assert_close, reference, rnnc, run
@@ -80,6 +81,28 @@ def test_stored_manifest_still_gets_its_blob(case, tmp_path):
     model, blob = case.save(tmp_path / "m.onnx"), tmp_path / "m.weights"
     rnnc("weights", model, "--for", STORED / f"{case}.json", "-o", blob)
     assert blob.read_bytes() == (STORED / f"{case}.weights").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("name", "body", "shapes"),
+    [
+        # With the rows in its tiles, the scales and the bias are arrays of their own.
+        ("dense-int8-cortex-m0plus", "p = MatMul(x, W)  y = Add(p, B)", {"W": (9, 5), "B": (5,)}),
+        # A tiny cell, which now gets other tiles.
+        (
+            "rnn20-f32-x86-64-v4",
+            "shape = Constant<value_ints = [-1, 1, 9]>()  s = Reshape(x, shape)"
+            "  y = RNN<hidden_size = 20>(s, W, R)",
+            {"W": (1, 20, 9), "R": (1, 20, 20)},
+        ),
+    ],
+)
+def test_first_release_laid_these_out_in_its_own_way(name, body, shapes, tmp_path):
+    text = f"m (float[n, 9] x) => (float[] y) {{ {body} }}"
+    tensors = {key: pattern(*shape) for key, shape in shapes.items()}
+    model, blob = from_text(tmp_path / "m.onnx", text, **tensors), tmp_path / "m.weights"
+    rnnc("weights", model, "--for", STORED / f"{name}.json", "-o", blob)
+    assert blob.read_bytes() == (STORED / f"{name}.weights").read_bytes()
 
 
 def test_stored_manifest_gets_no_blob_that_would_lose_a_column(tmp_path):

@@ -65,7 +65,7 @@ def test_one_large_input_leaves_the_others_their_bits(target, tmp_path):
 
 
 def test_products_of_bytes_do_not_saturate_with_avx2(tmp_path):
-    matrix = prune(np.full((64, 256), -127, np.float32), (8, 4), 0.3, np.random.default_rng(0))
+    matrix = prune(np.full((64, 256), -0.25, np.float32), (8, 4), 0.3, np.random.default_rng(0))
     text = "m (float[1, 256] x) => (float[1, 64] y) { y = Gemm<transB = 1>(x, W) }"
     model, x = from_text(tmp_path / "m.onnx", text, W=matrix), np.full((1, 256), -127, np.float32)
     assembly = rnnc("compile", model, *FIXED_TARGET, "--weights", "int8", "--emit", "asm").stdout
