@@ -66,9 +66,7 @@ DotNeeds describeProduct(const Kernel &kernel, const Kernel::Term &term,
     if (own != 0 && weights == 0)
       rows *= extent;
   needs.mayHaveRows = guess(rows) >= kFewestBusyRows;
-  // A batch that only the call knows is too often 1.
-  needs.hasRows =
-      rows.isStatic() ? needs.mayHaveRows : guess(rows) >= kTypicalLength;
+  needs.hasRows = needs.mayHaveRows;
   needs.isCoarse = multipliesIntegers(term) || isPruned(kernel, term);
   return needs;
 }
@@ -108,7 +106,10 @@ std::optional<DotNeeds> DotRewriter::getNeeds(const Kernel &kernel,
     hasUnits |= own == 0 && weights != 0;
   if (!hasUnits)
     return std::nullopt;
-  return describeProduct(kernel, term, guess);
+  DotNeeds needs = describeProduct(kernel, term, guess);
+  // A batch that only the call knows is too often 1.
+  needs.hasRows &= tryStatic(*boundRows(kernel, term.lhs)).has_value();
+  return needs;
 }
 
 static Derivation::Form arrangeBytes(MutableArrayRef<char> weights,

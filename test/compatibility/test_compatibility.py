@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from models import from_text
 from released import BLOBS, FIRST_BLOBS, PICKLED, STORED, Case, list_names, pattern, save_head
 
 from harness import CC, ROOT, STRICT, Library, assert_close, reference, rnnc, run
+from models import from_text
 
 HERE = Path(__file__).parent
 BOARD = ROOT / "examples/firmware"
