@@ -28,7 +28,9 @@ def save_gru(path, width, hidden, block=(8, 4), kept=(0.2, 0.2), steps=1, batch=
 
 
 def skips_blocks(model, *flags):
-    return "of it, in blocks of" in rnnc("compile", model, *flags, "--emit", "plan").stdout
+    done = rnnc("compile", model, *flags, "--emit", "plan")
+    assert "stay in float32" not in done.stderr
+    return "of it, in blocks of" in done.stdout
 
 
 @pytest.mark.parametrize("kind", ["f32", "int8"])

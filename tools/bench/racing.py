@@ -217,6 +217,9 @@ def race(work: Workload, rnnc: Path, peers: list[Contender], folder: Path, threa
         {place for _, place in entries}, enumerate(inputs.values())
     ):
         value.tofile(place / f"input{index}")
+    expected = {contender.name: answers for contender, _ in entries}
+    if DENSE_RNNC in expected:
+        expected[DENSE_RNNC] = compute_answers(folder / UNPRUNED / "model.onnx", inputs)
 
     with ExitStack() as stack:
         runners: dict[str, Runner] = {}
@@ -226,7 +229,7 @@ def race(work: Workload, rnnc: Path, peers: list[Contender], folder: Path, threa
             try:
                 runner = Runner(contender, place, threads, stack)
                 row.first_seconds[contender.name] = runner.ask(*header) - runner.started
-                runner.check(answers, tolerance)
+                runner.check(expected[contender.name], tolerance)
                 runners[contender.name] = runner
                 row.declined.pop(contender.name, None)
             except Declined as reason:
@@ -240,7 +243,7 @@ def race(work: Workload, rnnc: Path, peers: list[Contender], folder: Path, threa
                         times[name].append(runner.ask(ROUND_SECONDS))
                         continue
                     runner.finish()
-                    runner.check(answers, tolerance)
+                    runner.check(expected[name], tolerance)
                     row.nanoseconds[name] = statistics.median(times[name])
                 except Declined as reason:
                     row.declined[name] = str(reason)

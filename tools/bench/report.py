@@ -109,7 +109,7 @@ model's multiply-adds alone, at that peak rate on every thread.
 ## Microseconds a call
 
 A dash is a model that the peer does not run. oneDNN runs only single layers, and tract only on one
-thread. In integers the peer is ONNX Runtime, and for pruned weights also rnnc itself.
+thread. In integers the peer is ONNX Runtime, and for pruned weights also rnnc on the whole layer.
 
 {table(["Class", "Model", *names, "Limit", "Speed-up"], times, 2)}
 
@@ -142,8 +142,6 @@ file that its `quantize_dynamic` makes, which leaves a GRU in floats.
 | int8 | The float model, and `--weights int8` |
 | quantised files | ONNX Runtime's file, and no flag |
 | pruned | As for int8, with a third of the blocks of 8 units by 4 inputs kept |
-
-"Unpruned" is that model with the least int8 weight in place of each zero.
 """
 
 

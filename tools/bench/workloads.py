@@ -1,6 +1,6 @@
 """The models that the benchmark races: layers that it makes, and models from a folder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import Path
 from typing import Any, Protocol
@@ -19,7 +19,7 @@ FREE_SHAPES = "free"
 
 # For int8: a folder with the model as ONNX Runtime quantises it.
 QUANTISED = "quantised"
-# For pruned weights: one with a model that has the least int8 weight in place of each zero.
+# For pruned weights: one with the same layer, unpruned.
 UNPRUNED = "unpruned"
 
 
@@ -112,11 +112,8 @@ class Layer:
                 folder / "model.onnx", folder / QUANTISED / "model.onnx", per_channel=True
             )
         if self.form is Form.PRUNED:
-            for tensor, matrix in zip(model.graph.initializer, (w, r), strict=False):
-                least = abs(matrix).max() / 127 * np.sign(draw(*matrix.shape))
-                tensor.raw_data = np.where(matrix == 0, least, matrix).tobytes()
             (folder / UNPRUNED).mkdir()
-            onnx.save(model, folder / UNPRUNED / "model.onnx")
+            replace(self, form=Form.FLOAT).write(folder / UNPRUNED)
 
         # What contenders/onednn.c reads.
         (folder / "gates").write_text(str(len(places)))
