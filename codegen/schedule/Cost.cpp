@@ -10,8 +10,10 @@
 
 namespace rnnc {
 
-/// Bytes a cycle that one core can read of what another has just written.
-constexpr double kHandoverRate = 8;
+/// Bytes a cycle that one core can read of what another has just written. Cores
+/// that share their last cache are several times faster, but a thread may land
+/// on any core.
+constexpr double kHandoverRate = 1.5;
 /// Cycles from the last term of a kernel's sums to its results.
 constexpr double kKernelLatency = 60;
 
