@@ -2,6 +2,7 @@ rnnc_library(RnncCodegen
   Compile.cpp
   Planning.cpp
   Pruning.cpp
+  cpu/ByteSums.cpp
   cpu/CpuEmitter.cpp
   cpu/DepthLoop.cpp
   cpu/FixedKernel.cpp

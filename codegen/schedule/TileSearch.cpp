@@ -205,13 +205,13 @@ bool TileSearch::isWorthTrying(const TileCost &cost) const {
   if (tiling.groups.empty())
     return target.hasFloatUnit && tiling.rows == 1 &&
            positions <= (cost.hasFunctions() ? 2 : 4);
-  if (down == 1 && tiling.vectors > 1 && getDistance(weightBytes) > 0 &&
-      !target.plansAsFirstRelease &&
-      llvm::any_of(tiling.groups, [&](const TiledGroup &group) {
-        return group.dot && tiling.vectors * getWidth() *
-                                    static_cast<int64_t>(group.members.size()) >
-                                kMostStreamedSums;
-      }))
+  auto isTooWide = [&](const TiledGroup &group) {
+    const auto members = static_cast<int64_t>(group.members.size());
+    return group.dot &&
+           members * tiling.vectors * getWidth() > kMostStreamedSums;
+  };
+  if (down == 1 && getDistance(weightBytes) > 0 &&
+      !target.plansAsFirstRelease && llvm::any_of(tiling.groups, isTooWide))
     return false;
   // A tile need be no wider than a single row can use at once, and the highest
   // ones gain nothing if they take passes.
