@@ -11,7 +11,7 @@ public:
       : e(e), kernel(kernel), tiling(tiling), tile{{}, e, tiling} {
     tile.origin.resize(kernel.shape.size());
     tile.hasNonFiniteRows = findNonFiniteRows(e, kernel, tiling);
-    if (tiling.parkedSums && !kernel.isWrittenOut)
+    if (tiling.parkedSums)
       tile.parking =
           e.allocate(e.getF32Type(), tiling.parkedSums * tiling.lanes,
                      /*alignment=*/4 * tiling.lanes);

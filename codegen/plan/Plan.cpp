@@ -34,11 +34,20 @@ void Plan::forEachList(function_ref<void(Steps &)> visit) {
     visitLists(*list, visit);
 }
 
+DenseMap<Buffer *, unsigned> countBufferUses(MutableArrayRef<Step> steps) {
+  DenseMap<Buffer *, unsigned> uses;
+  for (Step &step : steps)
+    step.walk([&](Step &inner) {
+      inner.forEachRef([&](Ref &ref) { ++uses[ref.buffer]; });
+    });
+  return uses;
+}
+
 DenseMap<Buffer *, unsigned> Plan::countUses() {
   DenseMap<Buffer *, unsigned> uses;
-  walk([&](Step &step) {
-    step.forEachRef([&](Ref &ref) { ++uses[ref.buffer]; });
-  });
+  for (auto [name, list] : getLists())
+    for (auto [buffer, count] : countBufferUses(*list))
+      uses[buffer] += count;
   for (Buffer *state : newStates)
     ++uses[state];
   return uses;

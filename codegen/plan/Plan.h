@@ -108,6 +108,10 @@ private:
   unsigned symbols = 0;
 };
 
+/// How many arrays of these steps, and of those within them, lie in each
+/// buffer.
+DenseMap<Buffer *, unsigned> countBufferUses(MutableArrayRef<Step> steps);
+
 /// Plans a model whose layers have been expanded and whose arithmetic is all in
 /// stages. Its steps may be rewritten until the buffers are allocated.
 /// `emptyChunk` takes the same arguments, and gives some of the same outputs.

@@ -3,11 +3,14 @@
 // A dot product needs the terms of each sum side by side. So the windows are
 // copied into rows, a block of positions at a time:
 //
-//   kernel [units, n] {                 loop %start to n by 48 {
-//     over [channels, taps]: x * W  =>    kernel [%size, channels, taps] { copy
-//     }
-//   }                                     kernel [units, %size] { rows * W }
-//                                       }
+//   kernel [units, n] { over [channels, taps]: x * W }
+//
+// becomes
+//
+//   loop %start to n by 48 {
+//     kernel [%size, channels, taps] { copy x to rows }
+//     kernel [units, %size] { rows * W }
+//   }
 
 #ifndef RNNC_CODEGEN_SCHEDULE_WINDOWS_H
 #define RNNC_CODEGEN_SCHEDULE_WINDOWS_H

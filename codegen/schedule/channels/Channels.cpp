@@ -38,9 +38,7 @@ private:
 } // namespace
 
 void ChannelFuser::mergeKernels(Steps &kernels) {
-  DenseMap<Buffer *, unsigned> inside;
-  for (Step &step : kernels)
-    step.forEachRef([&](Ref &ref) { ++inside[ref.buffer]; });
+  const DenseMap<Buffer *, unsigned> inside = countBufferUses(kernels);
   mergeIntoPasses(plan, kernels, [&](Buffer *buffer) {
     return buffer->kind == Buffer::Kind::Workspace &&
            !llvm::is_contained(plan.newStates, buffer) &&

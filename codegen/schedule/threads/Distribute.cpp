@@ -71,12 +71,6 @@ private:
 };
 } // namespace
 
-static void countBufferUses(Step &step, DenseMap<Buffer *, unsigned> &uses) {
-  step.walk([&](Step &inner) {
-    inner.forEachRef([&](Ref &ref) { ++uses[ref.buffer]; });
-  });
-}
-
 Distributor::Distributor(Plan &plan, StepCost cost, Ref pool)
     : plan(plan), cost(std::move(cost)), threads(this->cost.options.threads),
       pool(std::move(pool)), uses(plan.countUses()) {
@@ -249,8 +243,7 @@ void Distributor::considerTeam(Sharing &best, Steps body,
 
 /// `phase` holds copies of `whole` that each keep to their own rows.
 void Distributor::privatize(Phase &phase, Step &whole) {
-  DenseMap<Buffer *, unsigned> inside;
-  countBufferUses(whole, inside);
+  const DenseMap<Buffer *, unsigned> inside = countBufferUses(whole);
   for (Step &part : llvm::drop_begin(phase.body)) {
     DenseMap<Buffer *, Buffer *> copies;
     auto redirect = [&](Ref &ref) {
