@@ -142,7 +142,7 @@ SmallVector<Value> StreamBatcher::batchOperation(Operation *op,
   if (auto gather = dyn_cast<GatherOp>(op);
       gather && common.contains(gather.getTable()))
     return {b.gather(common.lookup(gather.getTable()),
-                     getBatched(gather.getIndices()))};
+                     getBatched(gather.getIndices()), gather.getInRange())};
   if (!isa<ViewOp, ReshapeOp, ConcatOp, SortOp, MapOp, ContractOp, ReduceOp>(
           op))
     return loopOverStreams(op, varying);

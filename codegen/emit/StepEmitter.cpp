@@ -47,8 +47,10 @@ static void emitRead(Emitter &e, Read &read,
     emitBody(read.body);
   };
   const Integer aboveLow = holds(Cmp::sge, read.low);
-  e.branch(aboveLow & holds(Cmp::sle, read.high), proceed,
-           [&] { e.fail(read.status); });
+  e.branch(aboveLow & holds(Cmp::sle, read.high), proceed, [&] {
+    if (read.status)
+      e.fail(read.status);
+  });
 }
 
 static void emitWrite(Emitter &e, const Write &write) {

@@ -49,7 +49,8 @@ void forEachUse(Step &step, function_ref<void(const ArrayUse &)> visit) {
 bool canFail(Step &step) {
   auto *compare = step.getIf<Compare>();
   auto *kernel = step.getIf<Kernel>();
-  return step.getIf<Read>() || (compare && compare->status) ||
+  auto *read = step.getIf<Read>();
+  return (read && read->status) || (compare && compare->status) ||
          (kernel && kernel->inFixedPoint);
 }
 
@@ -59,7 +60,7 @@ void Effects::add(Step &step) {
       (array.isWritten ? written : read).insert(array.ref.buffer);
     });
     if (auto *index = inner.getIf<Read>())
-      isIndexed |= index->status == RNNC_ERROR_INDEX;
+      isIndexed |= index->status != RNNC_ERROR_LENGTH;
     mayFail |= canFail(inner);
     readsStatus |= inner.stopsByItself();
   });

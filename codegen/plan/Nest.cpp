@@ -14,10 +14,13 @@ void Nest::loopOver(ArrayRef<Extent> shape, ArrayRef<Ref *> arrays) {
   }
 }
 
-Ref Nest::select(Ref table, ArrayRef<Extent> shape, ArrayRef<Ref> indices) {
+Ref Nest::select(Ref table, ArrayRef<Extent> shape, ArrayRef<Ref> indices,
+                 bool inRange) {
   for (auto [index, extent] : llvm::zip(indices, shape)) {
     const Extent position = plan.newSymbol();
-    enter(Read{position, index, -extent, extent - 1, extent, RNNC_ERROR_INDEX});
+    enter(inRange ? Read{position, index, 0, extent - 1, 0, RNNC_OK}
+                  : Read{position, index, -extent, extent - 1, extent,
+                         RNNC_ERROR_INDEX});
     table = table.at(position);
   }
   return table;

@@ -16,7 +16,8 @@ public:
   /// Loops over `shape`, and moves each array to its slice at that position.
   void loopOver(ArrayRef<Extent> shape, ArrayRef<Ref *> arrays);
   /// Reads the indices, and gives the slice of the table that they select.
-  Ref select(Ref table, ArrayRef<Extent> shape, ArrayRef<Ref> indices);
+  Ref select(Ref table, ArrayRef<Extent> shape, ArrayRef<Ref> indices,
+             bool inRange = false);
   void add(Step step) { innermost->push_back(std::move(step)); }
 
 private:

@@ -16,7 +16,7 @@ static Ref enterSlices(Nest &nest, Op op, const DenseMap<Value, Ref> &refs,
   SmallVector<Ref *> arrays(llvm::make_pointer_range(indices));
   arrays.push_back(&slices);
   nest.loopOver(shapeOf(op.getIndices()[0]), arrays);
-  return nest.select(table, shapeOf(op.getTable()), indices);
+  return nest.select(table, shapeOf(op.getTable()), indices, op.getInRange());
 }
 
 Step Planner::planGather(GatherOp op) {

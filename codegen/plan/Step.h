@@ -219,7 +219,8 @@ struct Let {
 
 /// Defines `symbol` as the integer at `source`, for the body. Unless it lies in
 /// `low..high`, the call fails with `status` instead. Where it is negative,
-/// `wrap` is added.
+/// `wrap` is added. With the status 0 the call cannot fail here: only a state
+/// that was never reset holds such an integer, and the body is then skipped.
 struct Read {
   Extent symbol;
   Ref source;

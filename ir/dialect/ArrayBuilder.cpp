@@ -222,18 +222,19 @@ Value ArrayBuilder::concat(ValueRange inputs, unsigned axis) {
       ConcatOp::create(*this, typeOf(parts[0]).withShape(shape), parts, axis));
 }
 
-Value ArrayBuilder::gather(Value table, ValueRange indices) {
+Value ArrayBuilder::gather(Value table, ValueRange indices, bool inRange) {
   Shape shape(shapeOf(indices[0]));
   llvm::append_range(shape, shapeOf(table).drop_front(indices.size()));
-  return finish(
-      GatherOp::create(*this, typeOf(table).withShape(shape), table, indices));
+  return finish(GatherOp::create(*this, typeOf(table).withShape(shape), table,
+                                 indices, inRange));
 }
 
 Value ArrayBuilder::scatter(Value table, Value updates, ValueRange indices,
-                            std::optional<Combiner> combiner) {
+                            std::optional<Combiner> combiner, bool inRange) {
   return finish(ScatterOp::create(
       *this, table.getType(), table, updates, indices,
-      combiner ? CombinerAttr::get(getContext(), *combiner) : CombinerAttr()));
+      combiner ? CombinerAttr::get(getContext(), *combiner) : CombinerAttr(),
+      inRange));
 }
 
 Value ArrayBuilder::sort(Value keys, bool descending) {

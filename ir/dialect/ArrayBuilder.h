@@ -55,9 +55,10 @@ public:
   Value reverse(Value source);
   Value reshape(Value source, ArrayRef<Extent> shape);
   Value concat(ValueRange inputs, unsigned axis);
-  Value gather(Value table, ValueRange indices);
+  Value gather(Value table, ValueRange indices, bool inRange = false);
   Value scatter(Value table, Value updates, ValueRange indices,
-                std::optional<Combiner> combiner = std::nullopt);
+                std::optional<Combiner> combiner = std::nullopt,
+                bool inRange = false);
   /// The positions that sort the last axis.
   Value sort(Value keys, bool descending);
 

@@ -111,14 +111,16 @@ def Rnn_GatherOp : Rnn_ArrayOp<"gather", [Rnn_MayFail]> {
   let description = [{
     `result[p..., s...] = table[indices[0][p...], indices[1][p...], ..., s...]`.
     A negative index counts from the end. One outside the table ends the call
-    with `RNNC_ERROR_INDEX`.
+    with `RNNC_ERROR_INDEX`. `in_range` promises that none is negative or
+    outside, so that the operation cannot fail.
 
     ```mlir
     %words = rnn.gather %table[%tokens]
         : (!rnn.array<f32[60, 24]>, !rnn.array<i64[9]>) -> !rnn.array<f32[9, 24]>
     ```
   }];
-  let arguments = (ins Rnn_Array:$table, Variadic<Rnn_Array>:$indices);
+  let arguments = (ins Rnn_Array:$table, Variadic<Rnn_Array>:$indices,
+                       UnitAttr:$in_range);
   let assemblyFormat = [{
     $table `[` $indices `]` attr-dict `:` functional-type(operands, results)
   }];
@@ -139,7 +141,8 @@ def Rnn_ScatterOp : Rnn_ArrayOp<"scatter", [Rnn_MayFail,
   }];
   let arguments = (ins Rnn_Array:$table, Rnn_Array:$updates,
                        Variadic<Rnn_Array>:$indices,
-                       OptionalAttr<Rnn_Combiner>:$combiner);
+                       OptionalAttr<Rnn_Combiner>:$combiner,
+                       UnitAttr:$in_range);
   let assemblyFormat = [{
     ($combiner^)? $updates `into` $table `[` $indices `]` attr-dict
     `:` functional-type(operands, results)

@@ -29,6 +29,7 @@ constexpr std::array<DTypeInfo, 12> kDTypes = {{{"float32", 4},
 constexpr StringLiteral kName = "rnn.name", kCName = "rnn.c_name",
                         kDType = "rnn.dtype", kState = "rnn.state",
                         kInitial = "rnn.initial", kDims = "rnn.dims",
+                        kLag = "rnn.lag", kSampleRate = "rnn.sample_rate",
                         kLengthOf = "rnn.length_of";
 
 StringRef getName(DType dtype) {
@@ -129,6 +130,11 @@ Interface Interface::read(func::FuncOp model) {
       return port.index == state.output.index;
     });
   interface.dims = readDims(model);
+  if (auto lag = model->getAttrOfType<ExtentsAttr>(kLag))
+    interface.lag = {lag.getValue()[0].getStatic(),
+                     lag.getValue()[1].getStatic(), lag.getValue()[2]};
+  if (auto rate = model->getAttrOfType<IntegerAttr>(kSampleRate))
+    interface.sampleRate = rate.getInt();
   return interface;
 }
 
@@ -180,6 +186,12 @@ void Interface::write(func::FuncOp model) const {
     model->removeAttr(kDims);
   else
     model->setAttr(kDims, b.getArrayAttr(list));
+  if (lag)
+    model->setAttr(kLag,
+                   ExtentsAttr::get(b.getContext(),
+                                    {lag->latency, lag->drain, lag->steps}));
+  if (sampleRate)
+    model->setAttr(kSampleRate, b.getI64IntegerAttr(sampleRate));
 }
 
 const Port &Interface::addLength(Port of, unsigned index) {

@@ -68,6 +68,25 @@ struct State {
   ElementsAttr initial;
 };
 
+/// In a stream that has `NAME_flush`, the symbol for the steps that a call runs
+/// over. No dim can have this name.
+constexpr StringLiteral kSpanSymbol = "span$";
+
+/// How the frames of a stream that looks ahead lag behind its input.
+struct Lag {
+  /// `NAME_LATENCY`: the most input steps for which a frame waits.
+  int64_t latency = 0;
+  /// `NAME_flush` runs the model on for so many steps after its chunk. It is 0
+  /// in the form with a fixed delay, which has no such function.
+  int64_t drain = 0;
+  /// The steps of a chunk: a dim, or a number.
+  Extent steps = 0;
+
+  bool flushes() const { return drain != 0; }
+  /// The value of `kSpanSymbol` in a call.
+  Extent getSpan(bool isFlush) const { return isFlush ? steps + drain : steps; }
+};
+
 /// A module holds one model, the function `@model`. Its attributes say what its
 /// arguments and results mean:
 ///
@@ -82,6 +101,11 @@ struct Interface {
   SmallVector<Port, 2> inputs, outputs;
   SmallVector<State, 0> states;
   SmallVector<Dim, 2> dims;
+  std::optional<Lag> lag = std::nullopt;
+  /// The samples a second that the model's file states, or 0.
+  int64_t sampleRate = 0;
+
+  bool flushes() const { return lag && lag->flushes(); }
 
   static Interface read(func::FuncOp model);
   void write(func::FuncOp model) const;
