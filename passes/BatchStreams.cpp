@@ -174,6 +174,8 @@ static Interface getBatchedInterface(func::FuncOp model) {
     interface.inputs.push_back(state.input);
     interface.outputs.push_back(state.output);
   }
+  for (Port &port : llvm::concat<Port>(interface.inputs, interface.outputs))
+    port.timeAxis.reset();
   std::string name = "streams";
   while (llvm::any_of(interface.dims, [&](const Dim &dim) {
     return dim.name == name || dim.cName == name;

@@ -34,6 +34,8 @@ static void writeInterface(json::OStream &out, const Interface &interface) {
         out.object([&] {
           out.attribute("name", toJsonText(port.name));
           writePort(out, port, interface.dims);
+          if (port.timeAxis)
+            out.attribute("time_axis", *port.timeAxis);
           for (const Port &other : interface.outputs)
             if (port.lengthOf == other.index)
               out.attribute("length_of", toJsonText(other.name));

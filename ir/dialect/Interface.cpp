@@ -29,7 +29,8 @@ constexpr std::array<DTypeInfo, 12> kDTypes = {{{"float32", 4},
 constexpr StringLiteral kName = "rnn.name", kCName = "rnn.c_name",
                         kDType = "rnn.dtype", kState = "rnn.state",
                         kInitial = "rnn.initial", kDims = "rnn.dims",
-                        kLag = "rnn.lag", kSampleRate = "rnn.sample_rate",
+                        kTimeAxis = "rnn.time_axis", kLag = "rnn.lag",
+                        kSampleRate = "rnn.sample_rate",
                         kLengthOf = "rnn.length_of";
 
 StringRef getName(DType dtype) {
@@ -80,6 +81,8 @@ static Port readPort(DictionaryAttr attrs, Type type, StringRef prefix,
             parseDType(lookupText(attrs, kDType, ""))
                 .value_or(getHostType(array.getElementType())),
             Shape(array.getShape()), index};
+  if (auto axis = lookup<IntegerAttr>(attrs, kTimeAxis))
+    port.timeAxis = axis.getInt();
   if (auto result = lookup<IntegerAttr>(attrs, kLengthOf))
     port.lengthOf = result.getInt();
   return port;
@@ -147,6 +150,8 @@ static NamedAttrList writePort(Builder &b, const Port &port) {
     attrs.set(kDType, b.getStringAttr(getName(port.dtype)));
   if (port.lengthOf)
     attrs.set(kLengthOf, b.getI64IntegerAttr(*port.lengthOf));
+  if (port.timeAxis)
+    attrs.set(kTimeAxis, b.getI64IntegerAttr(*port.timeAxis));
   return attrs;
 }
 
@@ -249,6 +254,10 @@ static LogicalResult verifyPortAttribute(Operation *op, NamedAttribute attr,
                                          Type type) {
   auto text = dyn_cast<StringAttr>(attr.getValue());
   auto array = dyn_cast<ArrayType>(type);
+  if (auto axis = dyn_cast<IntegerAttr>(attr.getValue());
+      array && axis && attr.getName() == kTimeAxis &&
+      axis.getValue().ult(array.getRank()))
+    return success();
   if (!array || !text ||
       !llvm::is_contained({kName, kCName, kDType}, attr.getName().getValue()))
     return op->emitOpError("has the unknown or misplaced attribute ")

@@ -46,6 +46,8 @@ struct Port {
   /// Set on an output that rnnc added to count the rows or frames in use of
   /// another, whose shape is only an upper bound. It is that output's `index`.
   std::optional<unsigned> lengthOf = std::nullopt;
+  /// In a stream, the axis along which its chunks join, if it has one.
+  std::optional<unsigned> timeAxis = std::nullopt;
 
   Extent getBytes() const { return product(shape) * rnnc::getBytes(dtype); }
 };

@@ -21,6 +21,8 @@ struct StreamRequest {
   /// The most frames in a chunk; with `isFixed`, the only number allowed.
   int64_t maxSteps = kMaxExtent;
   bool isFixed = false;
+  /// Whether each call is to give its share of frames, late by a fixed delay.
+  bool hasFixedDelay = false;
 };
 
 /// Reports a request that names an input or an axis that the model lacks.

@@ -105,6 +105,7 @@ LogicalResult Streamer::openInputs(const StreamRequest &request) {
     const unsigned axis =
         llvm::mod(input.axis, static_cast<int64_t>(port->shape.size()));
     streamed.emplace_back(port, axis);
+    port->timeAxis = axis;
     const Extent &extent = shapeOf(model.getArgument(port->index))[axis];
     if (std::optional<StringRef> symbol = extent.trySymbol()) {
       symbols.insert(*symbol);
@@ -278,6 +279,9 @@ LogicalResult Streamer::closeOutputs(SmallVectorImpl<Value> &results) {
       return refuse(model) << "'" << port.name << "' holds several sequences "
                            << "end to end, so its chunks could not be joined";
     results[port.index] = zeroJunk(*track);
+    llvm::find_if(interface.outputs, [&](const Port &own) {
+      return own.index == port.index;
+    })->timeAxis = track->axis;
     if (!track->clock.count)
       continue;
     emitWarning(model.getLoc())
