@@ -40,6 +40,7 @@ rnnc_library(RnncFrontend
   onnx/ops/ActivationOps.cpp
   onnx/ops/ArithmeticOps.cpp
   onnx/ops/Axes.cpp
+  onnx/ops/Col2Im.cpp
   onnx/ops/ConvolutionOps.cpp
   onnx/ops/EinsumOps.cpp
   onnx/ops/Elementwise.cpp

@@ -22,6 +22,7 @@ rnnc_library(RnncIR
   dialect/External.cpp
   dialect/Interface.cpp
   dialect/Ops.cpp
+  dialect/OverlapAdd.cpp
   dialect/Quantized.cpp
   dialect/Real.cpp
   dialect/Scalar.cpp

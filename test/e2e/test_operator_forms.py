@@ -97,6 +97,28 @@ CASES = {
         17, "n,t", {},
         'h = Constant<value_int=2>() l = Constant<value_int=5>() y = STFT<onesided=0>(x, h, "", l)',
     ),
+    "overlapped_frames": (
+        18, "n,16,t", {},
+        "t = Shape<start=2>(x) h = Constant<value_int=3>() e = Constant<value_int=7>() "
+        "m = Mul(t, h) i = Add(m, e) k = Constant<value_ints=[8]>() "
+        "y = Col2Im<strides=[3]>(x, i, k)",
+    ),
+    "overlapped_blocks": (
+        18, "n,12,20", {},
+        "i = Constant<value_ints=[9, 6]>() k = Constant<value_ints=[3, 2]>() "
+        "y = Col2Im<strides=[2, 1], dilations=[2, 3], pads=[1, 0, 2, 2]>(x, i, k)",
+    ),
+    "frames_with_gaps": (
+        18, "n,2,3", {},
+        "i = Constant<value_ints=[16]>() k = Constant<value_ints=[2]>() "
+        "y = Col2Im<strides=[5]>(x, i, k)",
+    ),
+    "mel_bands": (
+        17, "t,129", {},
+        "m = Constant<value_int=20>() l = Constant<value_int=256>() r = Constant<value_int=16000>() "
+        "a = Constant<value_float=60.0>() z = Constant<value_float=7600.0>() "
+        "w = MelWeightMatrix(m, l, r, a, z) y = MatMul(x, w)",
+    ),
     "padded_inverse_transform": (
         17, "n,t,3,2", {}, "l = Constant<value_int=7>() y = DFT<inverse=1>(x, l)",
     ),

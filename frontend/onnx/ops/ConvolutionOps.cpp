@@ -303,6 +303,7 @@ static LogicalResult importConvTranspose(Node &node, ArrayBuilder &b) {
 
 Operators getConvolutionOperators() {
   return {
+      {"Col2Im", 3, 3, importCol2Im},
       {"Conv", 2, 3, importConv, Takes::Floats},
       {"ConvTranspose", 2, 3, importConvTranspose, Takes::Floats},
   };

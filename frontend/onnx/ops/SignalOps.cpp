@@ -16,6 +16,8 @@ namespace rnnc {
 constexpr int64_t kMaxTransformLength = 4096;
 /// The longest window.
 constexpr int64_t kMaxWindowLength = 1 << 20;
+/// The most elements of a mel filter bank.
+constexpr int64_t kMaxMelWeights = 1 << 24;
 
 namespace {
 struct Transform {
@@ -216,12 +218,67 @@ static LogicalResult importHannWindow(Node &node, ArrayBuilder &b) {
   return importCosineWindow(node, b, {0.5, -0.5});
 }
 
+/// The bins at which the triangles of a mel filter bank start, peak and end.
+static FailureOr<SmallVector<int64_t>> findMelEdges(Node &node, int64_t bands,
+                                                    int64_t length) {
+  const int64_t rate = getConstantScalar(node, 2);
+  const SmallVector<double> lowest = node.getConstantFloats(3);
+  const SmallVector<double> highest = node.getConstantFloats(4);
+  if (lowest.size() != 1 || highest.size() != 1)
+    return node.error("each edge must be one number");
+  if (rate < 1)
+    return node.error("the sample rate is {0}, but must be positive", rate);
+  auto toMel = [](double hertz) { return 2595 * std::log10(1 + hertz / 700); };
+  const double first = toMel(lowest[0]);
+  const double step = (toMel(highest[0]) - first) / double(bands + 2);
+
+  SmallVector<int64_t> edges;
+  const int64_t lastBin = length / 2;
+  for (int64_t edge = 0; edge < bands + 2; ++edge) {
+    const double mel = first + step * double(edge);
+    const double hertz = 700 * (std::pow(10, mel / 2595) - 1);
+    const double bin = std::floor(double(length + 1) * hertz / double(rate));
+    if (!(step >= 0 && bin >= 0 && bin <= double(lastBin)))
+      return node.error("the edges are {0} and {1} Hz, but must rise from 0 or "
+                        "more to at most half the sample rate of {2}",
+                        lowest[0], highest[0], rate);
+    edges.push_back(static_cast<int64_t>(bin));
+  }
+  return edges;
+}
+
+static LogicalResult importMelWeightMatrix(Node &node, ArrayBuilder &b) {
+  const int64_t length = getSignalLength(node, 1, 0, kMaxWindowLength);
+  const int64_t bins = length / 2 + 1;
+  const int64_t bands = getSignalLength(node, 0, 0, kMaxMelWeights / bins);
+  const FailureOr<SmallVector<int64_t>> edges =
+      findMelEdges(node, bands, length);
+  if (failed(edges))
+    return failure();
+
+  HostTensor matrix = HostTensor::zeros(DType::Float64, {bins, bands});
+  for (int64_t band = 0; band < bands; ++band) {
+    const int64_t start = (*edges)[band], peak = (*edges)[band + 1];
+    const int64_t end = (*edges)[band + 2];
+    for (int64_t bin = start; bin < end; ++bin)
+      matrix.setDouble(bin * bands + band,
+                       bin < peak ? double(bin - start) / double(peak - start)
+                                  : double(end - bin) / double(end - peak));
+    matrix.setDouble(peak * bands + band, 1);
+  }
+  return node.result(castTensor(
+      b,
+      {b.constant(matrix.shape, b.getF64Type(), matrix.bytes), DType::Float64},
+      node.findDType("output_datatype").value_or(DType::Float32)));
+}
+
 Operators getSignalOperators() {
   return {
       {"BlackmanWindow", 1, 1, importBlackmanWindow},
       {"DFT", 1, 3, importDFT},
       {"HammingWindow", 1, 1, importHammingWindow},
       {"HannWindow", 1, 1, importHannWindow},
+      {"MelWeightMatrix", 5, 5, importMelWeightMatrix},
       {"STFT", 2, 4, importSTFT},
   };
 }

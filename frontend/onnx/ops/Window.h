@@ -49,6 +49,8 @@ SmallVector<int64_t> getWindowList(Node &node, StringRef name, size_t size,
 FailureOr<Value> buildConvolution(Node &node, ArrayBuilder &b, Value x,
                                   Value weights, Value bias);
 
+LogicalResult importCol2Im(Node &node, ArrayBuilder &b);
+
 } // namespace rnnc
 
 #endif // RNNC_FRONTEND_ONNX_OPS_WINDOW_H
