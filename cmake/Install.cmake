@@ -8,8 +8,25 @@ set(linked libonnx-dev libprotobuf-dev liblld-22-dev)
 if(RNNC_STATIC)
   list(APPEND linked libarchive-dev libbz2-dev libcsv-dev liblzma-dev
        libzstd-dev llvm-22-dev nettle-dev zlib1g-dev)
-  # The terms of libcsv and Nettle ask for texts that their files only point to.
-  foreach(text LGPL-2.1 LGPL-3 GPL-3)
+  # libsndfile has no static build, so it goes along, with its codecs.
+  list(APPEND linked libflac-dev libmp3lame0 libmpg123-dev libogg-dev
+       libopus-dev libsndfile1-dev libvorbis-dev)
+  find_library(RNNC_SNDFILE libsndfile.so.1 REQUIRED)
+  file(REAL_PATH ${RNNC_SNDFILE} sndfile)
+  install(FILES ${sndfile} DESTINATION lib/rnnc RENAME libsndfile.so.1)
+  install(CODE "set(sndfile \"${sndfile}\")")
+  install(CODE [[
+    file(GET_RUNTIME_DEPENDENCIES LIBRARIES ${sndfile}
+         RESOLVED_DEPENDENCIES_VAR codecs
+         PRE_EXCLUDE_REGEXES "^(ld-linux|libc\\.|libm\\.|libmvec\\.|libgcc_s)")
+    foreach(codec ${codecs})
+      cmake_path(GET codec FILENAME name)
+      file(REAL_PATH ${codec} codec)
+      file(INSTALL ${codec} DESTINATION ${CMAKE_INSTALL_PREFIX}/lib/rnnc
+           RENAME ${name})
+    endforeach()]])
+  # Some of these terms ask for texts that their files only point to.
+  foreach(text LGPL-2 LGPL-2.1 LGPL-3 GPL-3)
     install(FILES /usr/share/common-licenses/${text} OPTIONAL
             DESTINATION ${documents}/third-party RENAME ${text}.txt)
   endforeach()

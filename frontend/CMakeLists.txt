@@ -31,6 +31,7 @@ rnnc_library(RnncFrontend
   onnx/NodeChecks.cpp
   onnx/Operators.cpp
   onnx/OptionalInputs.cpp
+  onnx/SampleRate.cpp
   onnx/Tidy.cpp
   onnx/control/ControlOps.cpp
   onnx/control/Loop.cpp

@@ -65,7 +65,7 @@ static std::optional<ForeignFile> recogniseBinary(StringRef bytes) {
   if (bytes.starts_with("PK\x03\x04"))
     return recogniseZip(bytes);
   if (bytes.starts_with("RIFF") && bytes.substr(8).starts_with("WAVE"))
-    return {{"a WAV file", "save its samples with numpy.save", true}};
+    return {{"a WAV file", "give it as data, after --input"}};
   for (const Magic &magic : kMagics)
     if (bytes.substr(magic.offset).starts_with(magic.bytes))
       return magic.file;

@@ -154,6 +154,9 @@ static json::Value gatherHeaderData(const CompiledModel &model) {
       {"asksProcessor", mayAskProcessor(model)},
       {"guards", listGuards(model.target)}};
   data["sizes"] = std::move(sizes);
+  if (interface.sampleRate)
+    data["audio"] =
+        json::Object{{"rate", std::to_string(interface.sampleRate)}};
   if (model.hasPool)
     data["pool"] = json::Object{{"threads", std::to_string(model.threads)}};
   if (!model.levels.empty())

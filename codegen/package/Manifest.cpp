@@ -118,6 +118,8 @@ void writeManifest(const CompiledModel &model, raw_ostream &os) {
     writeInterface(out, model.interface);
     out.attribute("requirements",
                   json::Array(llvm::map_range(model.requirements, toJsonText)));
+    if (model.interface.sampleRate)
+      out.attribute("sample_rate", model.interface.sampleRate);
     out.attribute("uses_seed", model.usesSeed);
     if (model.target.gpu)
       out.attribute("gpu", describeGpu(model));

@@ -4,6 +4,7 @@
 #include "frontend/onnx/LostConstants.h"
 #include "frontend/onnx/Operators.h"
 #include "frontend/onnx/OptionalInputs.h"
+#include "frontend/onnx/SampleRate.h"
 #include "frontend/onnx/Tidy.h"
 
 #include "mlir/IR/Verifier.h"
@@ -174,6 +175,7 @@ static LogicalResult buildModel(Importer &importer, Signature &signature,
   const auto results = llvm::map_to_vector(*outputs, [](const Edge &edge) {
     return Signature::Output{edge.tensor, edge.trueLength};
   });
+  importer.interface.sampleRate = findSampleRate(file);
   if (failed(signature.defineOutputs(results, [&](const Port &state) {
         return readResetValue(file, state, importer.builder.getContext());
       })))

@@ -1,5 +1,6 @@
 #include "test/fuzz/Targets.h"
 
+#include "tools/rnnc/data/Sound.h"
 #include "tools/rnnc/data/TensorFile.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -26,6 +27,7 @@ Error fuzzTensorFile(StringRef bytes) {
   // The first byte of each seed tells which reader it is meant for.
   const char *name = contents.starts_with("\x93")   ? "tensor.npy"
                      : contents.starts_with("P")    ? "tensor.npz"
+                     : contents.starts_with("RIF")  ? "tensor.wav"
                      : contents.starts_with("\x08") ? "tensor.pb"
                                                     : "tensor.csv";
   Expected<TensorFile> file =
@@ -42,6 +44,10 @@ Error fuzzTensorFile(StringRef bytes) {
                          {"x", "x", DType::Float64, {1, 3, time}, 0},
                          {"x", "x", DType::Int32, {0, time}, 0},
                          {"x", "x", DType::Bool, {}, 0}};
+  if (const Wav *wav = file->getWav())
+    for (const Port &port : others)
+      llvm::consumeError(
+          layOutSound(*wav, port, Interface(), LastBlock::Pad).takeError());
   Error errors = Error::success();
   for (const size_t index : llvm::seq(file->getNames().size())) {
     for (const Port &port : others)

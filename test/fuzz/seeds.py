@@ -11,6 +11,7 @@ import json
 import re
 import sys
 import warnings
+import wave
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
@@ -76,6 +77,11 @@ def make_tensor_files(sample: Path) -> Iterator[bytes]:
     yield onnx.helper.make_tensor("x", onnx.TensorProto.INT8, [2], [1, -1]).SerializeToString()
     yield save(np.savez, x=table, h=np.float32(1))
     yield save(np.savez_compressed, table, np.zeros(500))
+    for channels, width in ((1, 2), (2, 3)):
+        with wave.open(sound := io.BytesIO(), "wb") as file:
+            file.setparams((channels, width, 8000, 0, "NONE", ""))
+            file.writeframes(bytes(range(24)))
+        yield sound.getvalue()
     yield b"0.5,1,2\n-1e3,nan,inf\n"
     yield b'\xef\xbb\xbftime;"a b";c\r\n0;1,5;2\r\n1;2,5;3\r\n'
     yield b"# comment\nx\ty\tz\n1\t2\t3\n"

@@ -1,8 +1,10 @@
 """The ways to install rnnc, tried outside the checkout. `tools/dev wheel` runs these."""
 
 import os
+import re
 import shutil
 import sys
+import wave
 from pathlib import Path
 
 import pytest
@@ -53,6 +55,18 @@ def test_the_command_needs_nothing_else(prefix, tmp_path):
     run(command, "verify", MODEL, *STATE, **bare)
     for target in ("native", "aarch64", "cortex-m4"):
         run(command, "compile", MODEL, "--target", target, "-o", target, **bare)
+
+
+def test_wav_files_need_no_library_of_the_system(prefix, tmp_path):
+    with wave.open(str(tmp_path / "x.wav"), "wb") as file:
+        file.setparams((1, 2, 8000, 0, "NONE", ""))
+        file.writeframes(bytes(range(64)))
+    command = [prefix / "bin/rnnc", "run", MODEL, *STATE, "--input", "x.wav", "-o", "out"]
+    log = run(*command, cwd=tmp_path, env={"LD_DEBUG": "libs"}).stderr
+    loaded = [Path(path).resolve() for path in re.findall("calling init: (.*)", log)]
+    foreign = {path.name.split(".so")[0] for path in loaded if not path.is_relative_to(prefix)}
+    assert {x for x in foreign if x.startswith("lib")} <= {"libc", "libgcc_s", "libm", "libmvec"}
+    assert (tmp_path / "out/clean.wav").exists()
 
 
 def test_the_cmake_package_builds_a_program(prefix, tmp_path):

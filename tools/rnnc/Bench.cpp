@@ -119,6 +119,18 @@ static Expected<BenchReport> bench(const Executable &executable,
                    {"calls", timing->calls}}};
 }
 
+/// Says how a call compares with the time that its samples take to play.
+static void compareWithRealTime(BenchReport &report, const Sound &sound) {
+  const double seconds =
+      static_cast<double>(sound.steps.staticOr(sound.length)) /
+      static_cast<double>(sound.format.rate);
+  if (const auto nanoseconds = report.fields.getNumber("nanoseconds")) {
+    const double speed = seconds * 1e9 / *nanoseconds;
+    report.fields["times_real_time"] = speed;
+    report.detail += llvm::formatv("; {0:F1} times real time", speed);
+  }
+}
+
 static void print(const Executable &executable, ArrayRef<int64_t> extents,
                   BenchReport report, bool asJson) {
   const CompiledModel &model = executable.getModel();
@@ -212,6 +224,8 @@ Error benchCommand(CommandLine &line) {
     if (executable->getModel().threads == 1)
       report->layers->nanoseconds = *report->fields.getNumber("nanoseconds");
   }
+  if (data.sound)
+    compareWithRealTime(*report, *data.sound);
   print(*executable,
         cantFail(findExtents(executable->getModel().interface, arguments)),
         std::move(*report), asJson);

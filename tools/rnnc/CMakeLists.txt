@@ -38,8 +38,10 @@ rnnc_library(RnncTool
   data/Npy.cpp
   data/Npz.cpp
   data/Series.cpp
+  data/Sound.cpp
   data/TensorFile.cpp
   data/UserData.cpp
+  data/Wav.cpp
   run/Gpu.cpp
   run/InProcess.cpp
   run/Node.cpp
@@ -58,5 +60,14 @@ foreach(name ${libraries})
   target_link_libraries(RnncTool PRIVATE ${path_of_${name}})
 endforeach()
 
+target_link_libraries(RnncTool PRIVATE ${CMAKE_DL_LIBS})
+
 rnnc_executable(rnnc Main.cpp LINK RnncTool)
+if(RNNC_STATIC)
+  # Where cmake/Install.cmake puts libsndfile. Only the old kind of path, which
+  # the flag chooses, also serves the libraries that it needs in turn.
+  set_target_properties(rnnc PROPERTIES
+    INSTALL_RPATH $ORIGIN/../lib/rnnc BUILD_WITH_INSTALL_RPATH ON)
+  target_link_options(rnnc PRIVATE LINKER:--disable-new-dtags)
+endif()
 install(TARGETS rnnc)

@@ -30,6 +30,7 @@ struct Report {
   /// The rest is known only if the model was imported.
   std::vector<Recurrence> recurrences;
   Extent multiplyAdds;
+  int64_t sampleRate = 0;
   std::vector<std::pair<Port, Port>> statePairs;
   std::vector<PrunedProduct> pruned;
   std::vector<PruningGain> pruningGains;
@@ -109,6 +110,7 @@ static void survey(const Loader &loader, const CommandLine &line,
 
   const Interface interface = Interface::read(model);
   report.imported = true;
+  report.sampleRate = interface.sampleRate;
   report.file.inputs =
       describePorts(getArgumentPorts(interface), interface.dims);
   report.file.outputs =
@@ -202,6 +204,8 @@ static void printText(const Report &report, StringRef path) {
       "Inputs with a default, which are constants until a flag names them",
       listOptionalInputs(report));
   printSection("Outputs", formatAll(file.outputs));
+  if (report.sampleRate)
+    printSection("Sample rate", std::to_string(report.sampleRate) + " Hz");
   printSection("Recurrent layers and scans", formatAll(report.recurrences));
 
   SmallVector<std::string> pairs, unsupported;
@@ -287,6 +291,8 @@ static void printJson(const Report &report) {
                       {"outputs", report.file.outputs},
                       {"operators", std::move(operators)},
                       {"unsupported", std::move(unsupported)}};
+  if (report.sampleRate)
+    object["sample_rate"] = report.sampleRate;
   if (report.imported) {
     object["layers"] = report.recurrences;
     object["state_pairs"] = std::move(pairs);

@@ -13,6 +13,8 @@ Usage: rnnc run MODEL --input IN=FILE... -o DIR [FLAG...]
 
 Compiles the model as 'rnnc compile' would, calls it, and writes each output to
 DIR/C_NAME.npy. A state that is not given starts as NAME_reset leaves it.
+After a WAV file, an output with a sample for each of that file's is also written
+to DIR/C_NAME.wav, with the same rate, format and length.
 
 Examples:
   rnnc run tagger.onnx --input tokens=tokens.npy --input h0=h0.pb -o results
@@ -20,7 +22,31 @@ Examples:
       Each array goes to the input of its name.
   rnnc run motion.onnx --state h=hn --input log.csv --columns ax,ay,az -o results
       Rows are steps. A model of one step is called for each.
+  rnnc run denoise.onnx --stream x=1 --input noisy.wav -o results
 )";
+
+namespace {
+struct SoundOutput {
+  std::string cName;
+  Wav wav;
+  /// Known once the file is written.
+  int64_t clipped = 0;
+};
+} // namespace
+
+static void reportSound(const SoundOutput &sound, StringRef folder) {
+  const auto &[format, samples] = sound.wav;
+  const std::string stem = toPrintable(folder.rtrim('/')) + "/" + sound.cName;
+  llvm::errs() << llvm::formatv(
+      "Wrote {0}.wav: {1} x {2} samples of {3} at {4} Hz\n", stem,
+      samples.shape[1], samples.shape[0], format.describeSamples(),
+      format.rate);
+  if (sound.clipped)
+    warn(stem + ".wav",
+         llvm::formatv("{0} of {1} samples are clipped; {2}.npy has their "
+                       "true values",
+                       sound.clipped, samples.getNumElements(), sound.cName));
+}
 
 Error runCommand(CommandLine &line) {
   Loader loader(line);
@@ -62,12 +88,23 @@ Error runCommand(CommandLine &line) {
            writeNpy(*tensor, os);
            return Error::success();
          }});
+  std::vector<SoundOutput> sounds;
+  if (data.sound)
+    for (const Port &port : interface.outputs)
+      if (auto wav = gatherSound(*data.sound, port, interface, results))
+        sounds.push_back({port.cName, std::move(*wav)});
+  for (SoundOutput &sound : sounds)
+    files.push_back({sound.cName + ".wav", [&sound](raw_ostream &os) {
+                       return writeWav(sound.wav, os).moveInto(sound.clipped);
+                     }});
   if (Error error = loader.writeOutputs(folder, files, data.paths))
     return error;
-  for (auto [file, tensor] : llvm::zip_equal(files, results))
+  for (auto [file, tensor] : llvm::zip(files, results))
     llvm::errs() << llvm::formatv(
         "Wrote {0}/{1}: {2} {3}\n", toPrintable(StringRef(folder).rtrim('/')),
         file.name, getName(tensor.dtype), formatShape(toShape(tensor.shape)));
+  for (const SoundOutput &sound : sounds)
+    reportSound(sound, folder);
   return Error::success();
 }
 

@@ -30,6 +30,7 @@ Examples:
       recorded/test_data_set_0 holds input_0.npy... and output_0.npy...
   rnnc verify vad.onnx --data recorded.npz
       The arrays have the names of the model's inputs and outputs.
+  rnnc verify denoise.onnx --stream x=1 --data noisy.wav --evaluate
 )";
 
 namespace {
@@ -79,6 +80,7 @@ static Outcome check(const Executable &executable, DataSet set, bool inChunks,
     return {set.name, toString(std::move(error))};
 
   Outcome outcome{set.name};
+  tolerance += set.soundStep.value_or(0);
   const Interface &interface = executable.getModel().interface;
   // A stream has more results than its reference.
   set.results.resize(results.size());
@@ -89,6 +91,8 @@ static Outcome check(const Executable &executable, DataSet set, bool inChunks,
       continue;
     if (!inChunks)
       padToBound(*expected, port, interface, results);
+    if (set.soundStep)
+      dropSilentEnd(*expected, actual.shape);
     if (actual.shape != expected->shape) {
       outcome.problem =
           llvm::formatv("'{0}' is {1}, but should be {2}", port.name,

@@ -97,6 +97,7 @@ static Expected<DataSet> evaluateSet(const Loader &loader, DataSet set,
   if (!results)
     return refusal(set.name, results.takeError());
   set.name += " (evaluated)";
+  set.soundStep.reset();
   set.results = toSome(std::move(*results));
   return set;
 }
@@ -110,7 +111,8 @@ Expected<std::vector<DataSet>> readRecordedSets(Loader &loader, UserData &files,
   auto order = findRecordedInputs(*model, folder, loader.importOptions);
   if (Error error = order ? loader.import() : order.takeError())
     return error;
-  auto recorded = files.readSets(folder, loader.getReference(), *order);
+  auto recorded = files.readSets(folder, loader.getReference(),
+                                 loader.getFunction(), *order);
   if (!recorded)
     return recorded;
 

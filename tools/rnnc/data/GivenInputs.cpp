@@ -12,7 +12,7 @@ namespace rnnc {
 
 Expected<NumberedPaths> listNumbered(StringRef folder, StringRef prefix) {
   constexpr StringLiteral kExtensions[] = {"",     ".pb",  ".npy", ".npz",
-                                           ".csv", ".tsv", ".txt"};
+                                           ".csv", ".tsv", ".txt", ".wav"};
   NumberedPaths paths;
   std::error_code error;
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
@@ -43,7 +43,7 @@ Expected<NumberedPaths> listDataSets(StringRef path) {
 /// A bad file is reported when it is read.
 static void addTensorNames(StringRef path, std::vector<std::string> &names) {
   if (!fs::is_regular_file(path) ||
-      llvm::Regex("\\.(npy|csv|tsv|txt)$").match(path.lower()))
+      llvm::Regex("\\.(npy|csv|tsv|txt|wav)$").match(path.lower()))
     return;
   if (const auto file = llvm::expectedToOptional(TensorFile::open(path)))
     llvm::append_range(names, file->getNames());

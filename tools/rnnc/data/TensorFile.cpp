@@ -16,8 +16,10 @@ namespace rnnc {
 /// The file's extension, or for a name such as a pipe's, the one that it lacks.
 static std::string findExtension(StringRef path, StringRef bytes) {
   std::string extension = llvm::sys::path::extension(path).lower();
-  if (llvm::is_contained({".npy", ".npz", ".pb", ".csv"}, extension))
+  if (llvm::is_contained({".npy", ".npz", ".pb", ".csv", ".wav"}, extension))
     return extension;
+  if (isWav(bytes))
+    return ".wav";
   // An ONNX tensor starts with the tag of its shape, or of its type.
   return llvm::StringSwitch<const char *>(bytes)
       .StartsWith("\x93NUMPY", ".npy")
@@ -34,6 +36,8 @@ Error TensorFile::parse(StringRef extension, StringRef bytes) {
     contents = Archive();
     return listNpzArrays(bytes).moveInto(names);
   }
+  if (extension == ".wav")
+    return parseWav(bytes).moveInto(contents);
   if (extension != ".pb")
     return parseCsv(bytes).moveInto(contents);
   Expected<TensorData> data = readTensorProto(path);
@@ -61,14 +65,17 @@ Expected<TensorFile> TensorFile::open(StringRef path) {
   // Text that stands in for a file, as Git LFS leaves, may pass for a table.
   const std::optional<ForeignFile> foreign =
       error || file.isTable() ? recogniseForeignFile(bytes) : std::nullopt;
-  if (foreign && foreign->kind != "NumPy's " + extension) {
+  if (foreign &&
+      foreign->kind !=
+          (extension == ".wav" ? "a WAV file" : "NumPy's " + extension)) {
     consumeError(std::move(error));
-    return refusal(path, foreign->isStandIn
-                             ? foreign->explain()
-                             : ("this is " + foreign->kind +
-                                "; save the data as .npy, .npz, .csv or .pb, "
-                                "under a name that ends so")
-                                   .str());
+    return refusal(path,
+                   foreign->isStandIn
+                       ? foreign->explain()
+                       : ("this is " + foreign->kind +
+                          "; save the data as .npy, .npz, .csv, .wav or .pb, "
+                          "under a name that ends so")
+                             .str());
   }
   if (error)
     return refusal(path, std::move(error));
@@ -80,6 +87,8 @@ Expected<HostTensor> TensorFile::read(size_t index, const Port &port,
                                       bool allowsCalls) const {
   if (const auto *tensor = std::get_if<HostTensor>(&contents))
     return *tensor;
+  if (const Wav *wav = getWav())
+    return wav->samples;
   if (isArchive()) {
     Expected<HostTensor> tensor =
         readNpzArray(buffer->getBuffer(), names[index]);

@@ -6,6 +6,8 @@
 
 #include "llvm/Support/FileSystem.h"
 
+#include <cmath>
+
 namespace fs = llvm::sys::fs;
 
 namespace rnnc {
@@ -38,8 +40,12 @@ public:
   const Interface interface;
   const SmallVector<Port, 0> ports;
   SomeTensors tensors;
+  /// Set for the sets that `verify` reads; see `readSets`.
+  func::FuncOp compiled;
+  std::optional<double> soundStep;
 
 private:
+  Expected<HostTensor> readSound(const TensorFile &file, Port port);
   Error takeUnnamed(StringRef path);
   std::vector<std::string> findColumns(const Port &port);
 
@@ -95,6 +101,52 @@ std::vector<std::string> UserData::Collector::findColumns(const Port &port) {
   return names;
 }
 
+Expected<HostTensor> UserData::Collector::readSound(const TensorFile &file,
+                                                    Port port) {
+  const Wav &wav = *file.getWav();
+  const int64_t rate = wav.format.rate;
+  if (interface.sampleRate && rate != interface.sampleRate)
+    return refusal(file.path,
+                   llvm::formatv("the sample rate is {0} Hz, but the model is "
+                                 "for {1} Hz",
+                                 rate, interface.sampleRate),
+                   llvm::formatv("resample it, as with sox IN.wav -r {0} "
+                                 "OUT.wav",
+                                 interface.sampleRate));
+  if (kind == "input" && data.sound && !compiled &&
+      rate != data.sound->format.rate)
+    return refusal(
+        file.path,
+        llvm::formatv("the sample rate is {0} Hz, but that of {1} is {2} Hz",
+                      rate, data.soundPath, data.sound->format.rate));
+
+  // A stream knows its time axis, and takes more than the model was made for.
+  const Interface taker = compiled ? Interface::read(compiled) : interface;
+  for (const Port &own : kind == "input" ? taker.inputs : taker.outputs)
+    if (own.name == port.name)
+      port = own;
+  // What follows a recording's end is unknown, so there is no padding for it.
+  auto result = layOutSound(wav, port, taker,
+                            compiled ? LastBlock::Drop : LastBlock::Pad);
+  if (!result)
+    return refusal(file.path, result.takeError());
+  auto &[sound, tensor] = *result;
+  std::string summary =
+      llvm::formatv("Read {0} as '{1}' {2}: {3} samples of {4} at {5} Hz",
+                    file.path, port.name, formatShape(toShape(tensor.shape)),
+                    sound.length, wav.format.describeSamples(), rate);
+  if (sound.isInBlocks && sound.length % sound.steps.getStatic())
+    summary += compiled ? ", less the last block, which is not full"
+                        : ", and zeros to fill the last block";
+  llvm::errs() << toPrintable(summary) << '\n';
+
+  const int bits = wav.format.getIntegerBits();
+  soundStep = std::max(soundStep.value_or(0), bits ? std::ldexp(2, -bits) : 0);
+  if (!data.sound)
+    std::tie(data.sound, data.soundPath) = std::pair(sound, file.path);
+  return std::move(tensor);
+}
+
 Error UserData::Collector::take(const TensorFile &file, size_t index,
                                 const Port &port) {
   if (tensors[port.index])
@@ -108,10 +160,11 @@ Error UserData::Collector::take(const TensorFile &file, size_t index,
       for (Extent &extent : usual.shape)
         extent = extent.substitute(op.getRhs().str(), value.getInt());
   Expected<HostTensor> tensor =
-      file.read(index, usual,
-                file.isTable() ? findColumns(ports[port.index])
-                               : std::vector<std::string>(),
-                /*allowsCalls=*/!interface.states.empty());
+      file.getWav() ? readSound(file, port)
+                    : file.read(index, usual,
+                                file.isTable() ? findColumns(ports[port.index])
+                                               : std::vector<std::string>(),
+                                /*allowsCalls=*/!interface.states.empty());
   if (!tensor)
     return tensor.takeError();
   if (kind == "input")
@@ -283,7 +336,7 @@ Error UserData::Collector::takeNumbered(StringRef folder,
 }
 
 Expected<std::vector<DataSet>>
-UserData::readSets(StringRef path, func::FuncOp model,
+UserData::readSets(StringRef path, func::FuncOp model, func::FuncOp compiled,
                    ArrayRef<std::string> inputOrder) {
   Expected<NumberedPaths> places = listDataSets(path);
   if (!places)
@@ -291,12 +344,15 @@ UserData::readSets(StringRef path, func::FuncOp model,
 
   const char *layout =
       "a data set is a folder of input_0.npy, input_1.npy... and "
-      "output_0.npy... (or .pb or .csv), or an .npz with the model's names";
+      "output_0.npy... (or .pb, .csv or .wav), or an .npz with the model's "
+      "names";
   auto readArchive = [&](StringRef place, Collector &inputs,
                          Collector &outputs) -> Error {
     Expected<TensorFile> file = TensorFile::open(place);
     if (!file)
       return file.takeError();
+    if (file->getWav() && inputs.interface.inputs.size() == 1)
+      return inputs.take(*file, 0, inputs.interface.inputs[0]);
     if (!file->isArchive())
       return refusal(place, "this is one tensor, not a data set", layout);
     SmallVector<StringRef> unused(file->getNames());
@@ -317,6 +373,7 @@ UserData::readSets(StringRef path, func::FuncOp model,
   for (const std::string &place : llvm::make_second_range(*places)) {
     Collector inputs(*this, model, /*isInput=*/true);
     Collector outputs(*this, model, /*isInput=*/false);
+    inputs.compiled = outputs.compiled = compiled;
     const auto outputOrder = llvm::map_to_vector(
         outputs.ports, [](const Port &port) { return port.name; });
     if (fs::is_regular_file(place)) {
@@ -330,8 +387,8 @@ UserData::readSets(StringRef path, func::FuncOp model,
     }
     if (const Port *port = inputs.findMissingInput())
       return refusal(place, "no file holds input '" + port->name + "'", layout);
-    sets.push_back(
-        {place, std::move(inputs.tensors), std::move(outputs.tensors)});
+    sets.push_back({place, std::move(inputs.tensors),
+                    std::move(outputs.tensors), outputs.soundStep});
   }
   if (Error error = checkColumnsWereUsed())
     return error;

@@ -5,6 +5,7 @@
 
 #include "tools/rnnc/CommandLine.h"
 #include "tools/rnnc/Executable.h"
+#include "tools/rnnc/data/Sound.h"
 
 #include "llvm/ADT/StringSet.h"
 
@@ -16,12 +17,14 @@ using SomeTensors = std::vector<std::optional<HostTensor>>;
 SomeTensors toSome(Tensors tensors);
 
 constexpr StringLiteral kInputHelp =
-    "An input, in a .npy, .npz, .csv or .pb file";
+    "An input, in a .npy, .npz, .csv, .wav or .pb file";
 
 /// Inputs, and the outputs that they should give.
 struct DataSet {
   std::string name;
   SomeTensors arguments, results;
+  /// If a result is from a WAV file, the step between that file's values.
+  std::optional<double> soundStep = std::nullopt;
 };
 
 /// Constructing this adds `--columns` to a command. Inputs are converted to the
@@ -37,8 +40,10 @@ public:
   /// Reads `path/test_data_set_N`, or `path` as one set. A set is an .npz, or a
   /// folder of `input_N` and `output_N`. A tensor without a name goes by its
   /// place in `inputOrder`, or among the results. Inputs that are only in
-  /// `inputOrder` have been made constant.
+  /// `inputOrder` have been made constant. A WAV file alone is a set of the one
+  /// input. `compiled` is the model as the flags have made it, as for a stream.
   Expected<std::vector<DataSet>> readSets(StringRef path, func::FuncOp model,
+                                          func::FuncOp compiled,
                                           ArrayRef<std::string> inputOrder);
 
   /// Fails if `--columns` was given for anything but a table that was read.
@@ -46,12 +51,15 @@ public:
 
   /// The files that have been read.
   std::vector<std::string> paths;
+  /// The first WAV file among them.
+  std::optional<Sound> sound;
 
 private:
   class Collector;
 
   cl::list<std::string> columns;
   llvm::StringSet<> usedColumns;
+  std::string soundPath;
 };
 
 /// Fills in the states that are missing, as `NAME_reset` would. `given` may end

@@ -1,0 +1,43 @@
+// Lays the samples of a WAV file out as a model's tensor, and back again.
+
+#ifndef RNNC_TOOLS_RNNC_DATA_SOUND_H
+#define RNNC_TOOLS_RNNC_DATA_SOUND_H
+
+#include "tools/rnnc/data/Wav.h"
+
+namespace rnnc {
+
+/// A WAV file, as one of a model's ports takes it.
+struct Sound {
+  WavFormat format;
+  /// `length` counts the file's samples in one channel.
+  int64_t length = 0, channels = 1;
+  /// The port's extent along time. It is 1 if the port has no such axis.
+  Extent steps = 1;
+  /// Whether the file makes a series of calls, each of `steps` samples.
+  bool isInBlocks = false;
+};
+
+/// What becomes of a last block that the file does not fill.
+enum class LastBlock : uint8_t { Pad, Drop };
+
+/// Finds the port's axes for time and for the channels. With `isInBlocks`, the
+/// tensor has one more axis in front. It holds floats, or int16 for such a
+/// port.
+llvm::Expected<std::pair<Sound, HostTensor>>
+layOutSound(const Wav &wav, const Port &port, const Interface &interface,
+            LastBlock lastBlock);
+
+/// The output as a file with the format and the length of `input`, if it has a
+/// sample for each of the input's. `results` are those of `callInTurns`.
+std::optional<Wav> gatherSound(const Sound &input, const Port &output,
+                               const Interface &interface,
+                               ArrayRef<HostTensor> results);
+
+/// Undoes the padding of `gatherSound`: cuts `recorded` down to `shape`, if
+/// that loses only zeros.
+void dropSilentEnd(HostTensor &recorded, ArrayRef<int64_t> shape);
+
+} // namespace rnnc
+
+#endif // RNNC_TOOLS_RNNC_DATA_SOUND_H
