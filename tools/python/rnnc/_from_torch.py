@@ -20,6 +20,22 @@ if TYPE_CHECKING:
 _CHECKED_OPTIONS = ("shape", "dim", "const", "state", "name", "unroll", "no_fuse", "threads")
 
 
+def _state_sample_rate(module: "torch.nn.Module", rate: Any) -> bytes:
+    """Bytes that state the rate when they are added to an ONNX file, as protobuf merges them."""
+    import onnx
+
+    if rate is None:
+        parts = [x for x in module.modules() if type(x).__module__.startswith("torchaudio.")]
+        # A resampler has two rates, so the transforms after it say nothing about the input.
+        keys = ("sample_rate", "orig_freq", "new_freq")
+        rates = {getattr(part, key) for part in parts for key in keys if hasattr(part, key)}
+        rate = round(rates.pop()) if len(rates) == 1 else 0
+    if isinstance(rate, str) or not 0 <= rate <= 10**9 or rate % 1:
+        raise ExportError(f"sample_rate must be a whole number of samples a second, not {rate!r}")
+    entry = onnx.StringStringEntryProto(key="sample_rate", value=str(int(rate)))
+    return bytes(onnx.ModelProto(metadata_props=[entry] if rate else []).SerializeToString())
+
+
 def from_torch(
     module: "torch.nn.Module",
     example: Any,
@@ -29,6 +45,7 @@ def from_torch(
     output_names: Sequence[str] | None = None,
     check_inputs: Sequence[Any] | None = None,
     tolerance: float | None = None,
+    sample_rate: int | None = None,
     onnx_path: str | os.PathLike[str] | None = None,
     **options: Unpack[Options],
 ) -> Model:
@@ -48,6 +65,8 @@ def from_torch(
             other extents and with nonzero states. Long extents are checked either way.
         tolerance: The largest error, over the larger of 1 and an output's largest magnitude.
             By default 1e-4, or 5e-3 for float16.
+        sample_rate: The samples a second that the model is for. By default that of torchaudio's
+            transforms in it, if they agree. 0 states none.
         onnx_path: Where to keep the export, for the rnnc command.
         options: As for `compile`.
 
@@ -57,6 +76,7 @@ def from_torch(
         if not importlib.util.find_spec(package):
             raise ImportError(f"from_torch needs {package}: pip install {package}", name=package)
     from rnnc._torch_check import Mismatch, compare
+    from rnnc._torch_complex import Unsupported
     from rnnc._torch_export import EXPORTERS, FlatModule, evaluating
     from rnnc._torch_trials import Trials
 
@@ -68,6 +88,7 @@ def from_torch(
         checked_flags.pop("state", None)
 
     with evaluating(module):
+        metadata = _state_sample_rate(module, sample_rate)
         flat = FlatModule(module, example, input_names, output_names, free_axes or {}, options)
         trials = Trials(flat, options, check_inputs)
         problems: dict[str, list[str]] = {}
@@ -75,11 +96,13 @@ def from_torch(
             try:
                 # A module that draws random numbers is compared with its draws held fixed.
                 with trials.holding_draws():
-                    source = Source({"model.onnx": export(flat)})
+                    source = Source({"model.onnx": export(flat) + metadata})
                 remarks = compare(Model(source, checked_flags), flat, trials, tolerance)
                 if trials.is_random:
-                    source = Source({"model.onnx": export(flat)})
+                    source = Source({"model.onnx": export(flat) + metadata})
                 break
+            except Unsupported as error:
+                raise ExportError(f"in {type(module).__name__}, {error}") from error
             except (CompileError, ExportError, Mismatch, RunError) as error:
                 problems.setdefault(str(error), []).append(method)
         else:

@@ -14,6 +14,8 @@ from torch.utils import _pytree as pytree
 
 from rnnc._errors import ExportError
 from rnnc._options import Options, spell
+from rnnc._torch_complex import Unsupported
+from rnnc._torch_fourier import FindingSpectra, SpectralStandIns
 from rnnc._torch_layers import StandInFunctions, for_scripting, for_tracing, standing_in
 from rnnc._torch_reads import RefusingReads
 
@@ -76,6 +78,10 @@ def _name(
     return dict(zip(names or defaults, (tensor for _, tensor in found), strict=True))
 
 
+def _as_real(tensor: torch.Tensor) -> torch.Tensor:
+    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+
+
 def _split_arguments(example: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
     if isinstance(example, Mapping):
         return (), dict(example)
@@ -90,7 +96,10 @@ def _get_parameter_names(module: torch.nn.Module) -> list[str]:
 
 
 class FlatModule(torch.nn.Module):
-    """Takes and returns only tensors. Whatever else the example holds stays constant."""
+    """Takes and returns only real tensors. Whatever else the example holds stays constant.
+
+    A complex tensor gets a last axis for its two parts.
+    """
 
     def __init__(
         self,
@@ -110,7 +119,10 @@ class FlatModule(torch.nn.Module):
         parameters += (f"input_{i}" for i in range(len(parameters), len(positional)))
         named = [*zip(parameters, positional, strict=False), *keywords.items()]
         found = [pair for name, value in named for pair in _find_tensors(value, name)]
-        self.example = _name(found, input_names, "input_names")
+        given = _name(found, input_names, "input_names")
+        self._ranks = {name: x.dim() for name, x in given.items()}
+        self._are_complex = [x.is_complex() for x in given.values()]
+        self.example = {name: _as_real(x) for name, x in given.items()}
         if not self.example:
             raise ExportError("the example holds no torch.Tensor")
         tensors = (*self.example.values(), *module.parameters())
@@ -119,7 +131,9 @@ class FlatModule(torch.nn.Module):
         if any(x.dtype == torch.bfloat16 for x in tensors):
             raise ExportError("rnnc has no bfloat16; convert the module and example with .float()")
 
-        results = _find_tensors(self._call(*(x.clone() for x in self.example.values())), "output")
+        with FindingSpectra() as spectra:
+            results = _find_tensors(self._call(*self.copy_example()), "output")
+        self.is_spectral = spectra.found
         if not results:
             raise ExportError("the module returns no tensor, nor a tuple, list or dict of them")
         self.output_names = list(_name(results, output_names, "output_names"))
@@ -128,6 +142,14 @@ class FlatModule(torch.nn.Module):
         self.free_axes = {name: self._read_axes(name, axes) for name, axes in free_axes.items()}
         for name, shape in (options.get("shape") or {}).items():
             self._free_as_in_shape(name, spell(shape))
+        # A fixed length would be spelled out all over an istft, where no stream could follow it.
+        for name, axis in (options.get("stream") or {}).items():
+            if (
+                self.is_spectral
+                and name in given
+                and -given[name].dim() <= axis < given[name].dim()
+            ):
+                self.free_axes.setdefault(name, {}).setdefault(axis % given[name].dim(), "time")
 
     def _free_as_in_shape(self, name: str, shape: str) -> None:
         """An axis that the option `shape` frees must be exported and checked as a free one."""
@@ -143,7 +165,7 @@ class FlatModule(torch.nn.Module):
     def _read_axes(self, name: str, axes: Mapping[int, str]) -> dict[int, str]:
         if name not in self.example:
             raise ExportError(f"free_axes names {name!r}, but the inputs are {list(self.example)}")
-        rank = self.example[name].dim()
+        rank = self._ranks[name]
         if not isinstance(axes, Mapping) or not all(x in range(-rank, rank) for x in axes):
             raise ExportError(
                 f"free_axes[{name!r}] must map axes below {rank} to names, as in {{0: 'time'}}"
@@ -156,10 +178,14 @@ class FlatModule(torch.nn.Module):
         found = _find_tensors((positional, [keywords.get(key) for key in self.arguments[1]]), "")
         if len(found) != len(self.example):
             raise ExportError(f"each of check_inputs must hold {list(self.example)}")
-        return _name(found, list(self.example), "check_inputs")
+        given = _name(found, list(self.example), "check_inputs")
+        return {name: _as_real(x) for name, x in given.items()}
 
     def _call(self, *tensors: torch.Tensor) -> Any:
-        remaining = iter(tensors)
+        remaining = (
+            torch.view_as_complex(x.contiguous()) if is_complex else x
+            for x, is_complex in zip(tensors, self._are_complex, strict=True)
+        )
         positional, keywords = pytree.tree_map_only(
             torch.Tensor, lambda _: next(remaining), self.arguments
         )
@@ -167,7 +193,7 @@ class FlatModule(torch.nn.Module):
 
     def forward(self, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
         leaves = pytree.tree_leaves(self._call(*tensors))
-        return tuple(leaf for leaf in leaves if isinstance(leaf, torch.Tensor))
+        return tuple(_as_real(leaf) for leaf in leaves if isinstance(leaf, torch.Tensor))
 
     def copy_example(self) -> tuple[torch.Tensor, ...]:
         """Exporters take a tensor that is passed twice, as in (zeros, zeros), for one input."""
@@ -185,6 +211,8 @@ def _exporting() -> Iterator[None]:
         silence = mock.patch.object(torch._C, "_jit_onnx_log", create=True)
         with warnings.catch_warnings(action="ignore"), silence:
             yield
+    except Unsupported:
+        raise
     except Exception as error:
         cause: BaseException = error
         while cause.__cause__:
@@ -203,7 +231,7 @@ def _export_torchscript(flat: FlatModule, module: torch.nn.Module) -> bytes:
         flat.copy_example(),
         file,
         dynamo=False,
-        opset_version=17,
+        opset_version=18 if flat.is_spectral else 17,  # Col2Im is new in 18.
         input_names=list(flat.example),
         output_names=flat.output_names,
         dynamic_axes=flat.free_axes,
@@ -213,7 +241,8 @@ def _export_torchscript(flat: FlatModule, module: torch.nn.Module) -> bytes:
 
 def _trace(flat: FlatModule) -> bytes:
     reads = RefusingReads(list(flat.example), flat.constants)
-    with StandInFunctions(), reads, _exporting(), standing_in(flat, for_tracing):
+    spectra = SpectralStandIns() if flat.is_spectral else contextlib.nullcontext()
+    with spectra, StandInFunctions(), reads, _exporting(), standing_in(flat, for_tracing):
         return _export_torchscript(flat, flat)
 
 
