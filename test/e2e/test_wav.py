@@ -174,12 +174,22 @@ def test_damaged_files_are_refused(tmp_path):
         (whole[:144], "promises 100 samples, but it holds 50"),
         (whole[:30], "damaged, or cut short"),
         (whole[:22] + bytes(2) + whole[24:], "damaged"),
-        (save_wav(wav, make_samples(0)).read_bytes(), "holds no samples"),
-        (b"ID3\x04" + bytes(100), "this is not a WAV file"),
+        (save_wav(wav, make_samples(0)).read_bytes(), "gives it no samples"),
+        (save_wav(wav, make_samples(5)).read_bytes() + whole[44:], "goes on after the 5 samples"),
+        (b"ID3\x04" + bytes(100), "this is an MP3 file; convert it to WAV"),
+        (bytes(range(100)), "this is not a WAV file"),
     ]:
         wav.write_bytes(contents)
         assert message in run(model, wav, status=1)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_tag_or_padding_may_follow_the_file(tmp_path):
+    model, wav = negation(tmp_path, "time"), save_wav(tmp_path / "x.wav", make_samples(100))
+    whole = wav.read_bytes()
+    for rest in (b"TAG" + b"x" * 125, bytes(300)):
+        wav.write_bytes(whole + rest)
+        assert "100 samples" in run(model, wav)
 
 
 def test_two_inputs_need_one_rate(tmp_path):

@@ -2,6 +2,8 @@
 
 #include "ir/Spelling.h"
 
+#include "llvm/Support/Endian.h"
+
 #include <cmath>
 #include <dlfcn.h>
 #include <sndfile.h>
@@ -140,6 +142,17 @@ static int64_t countPromisedSamples(const Sndfile &library, SNDFILE *file,
   return chunk.datalen / bytes;
 }
 
+/// Whether samples seem to follow the end that the header gives, as they do if
+/// the recorder was stopped before it could correct that. Padding, a tag or a
+/// further chunk may follow too.
+static bool hasUnfinishedHeader(StringRef bytes) {
+  constexpr size_t kLeastBytes = 64;
+  const StringRef rest = bytes.substr(
+      size_t{8} + llvm::support::endian::read32le(bytes.data() + 4));
+  return bytes.starts_with("RIFF") && rest.trim('\0').size() >= kLeastBytes &&
+         !llvm::all_of(rest.ltrim('\0').take_front(3), llvm::isAlnum);
+}
+
 Expected<Wav> parseWav(StringRef bytes) {
   if (!isWav(bytes))
     return makeError("this is not a WAV file, whatever its name says; convert "
@@ -158,8 +171,12 @@ Expected<Wav> parseWav(StringRef bytes) {
     return makeError("the WAV file is cut short: its header promises {0} "
                      "samples, but it holds {1}",
                      promised, info.frames);
+  if (promised == info.frames && hasUnfinishedHeader(bytes))
+    return makeError("the WAV file goes on after the {0} samples that its "
+                     "header gives; repair it, as with sox --ignore-length",
+                     promised);
   if (info.frames <= 0)
-    return makeError("the WAV file holds no samples");
+    return makeError("the WAV file's header gives it no samples");
   // No codec packs a sample into less than half a bit.
   if (info.frames > 16 * SoundBytes::getSize(&source) / info.channels)
     return makeError("the WAV file is damaged: it is too small for {0} samples",
