@@ -88,6 +88,14 @@ def test_transforms():
     export(results, (2, 6, 5), {"x": {0: "batch"}})
 
 
+def test_frames_that_are_cut_by_unfold():
+    def results(_, x):
+        sizes = fft.rfft(x.unfold(1, 16, 5) * HANN).abs()
+        return nn.functional.instance_norm(sizes.mT), stft(x).unfold(1, 3, 2)
+
+    export(results)
+
+
 def test_arithmetic():
     def results(net, x):
         z, real = fft.fft(x), x[0] + 5

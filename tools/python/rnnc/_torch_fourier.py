@@ -41,7 +41,15 @@ class _Dft(torch.autograd.Function):
         shape = _get_shape(x)
         inputs = [x] if n is None else [x, n]
         y = g.op("DFT", *inputs, axis_i=len(shape) - 2, inverse_i=inverse, onesided_i=onesided)
-        return y.setType(x.type().with_sizes([*shape[:-2], None, 1 if inverse and onesided else 2]))
+        # Some layers, such as an instance norm, are exported only if their input's size is known.
+        count = shape[-2]
+        if n is not None:
+            count = int(n.node().t("value")) if n.node().kind() == "onnx::Constant" else None
+        if count and onesided and not inverse:
+            count = count // 2 + 1
+        return y.setType(
+            x.type().with_sizes([*shape[:-2], count, 1 if inverse and onesided else 2])
+        )
 
 
 class _Stft(torch.autograd.Function):
@@ -133,6 +141,14 @@ def _transform_plane(
     input: Tensor, s: Any = None, dim: Any = (-2, -1), norm: str | None = None, **kind: bool
 ) -> Tensor:
     return _transform_axes(input, s, dim, norm, **kind)
+
+
+def _unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
+    """Cuts frames by their indices, since PyTorch's own export needs a fixed length."""
+    axis = dimension % input.dim()
+    starts = torch.arange((input.size(axis) - size) // step + 1) * step
+    frames = input.transpose(axis, -1)[..., starts[:, None] + torch.arange(size)]
+    return frames.transpose(axis, -2)
 
 
 def _read_frames(
@@ -263,6 +279,8 @@ class SpectralStandIns(torch.overrides.TorchFunctionMode):
             if kwargs.pop("out", None) is not None:
                 raise Unsupported(f"the argument 'out' of '{name}'")
             return _ALWAYS[name](*args, **kwargs)
+        if func is Tensor.unfold:
+            return _unfold(*args, **kwargs)
         leaves = pytree.tree_leaves((args, kwargs))
         if name in _TABLES and not any(isinstance(x, Tensor) for x in leaves):
             with untraced():
