@@ -15,11 +15,14 @@ rnnc_library(RnncCodegen
   cpu/TileEmitter.cpp
   emit/BatchEntryPoints.cpp
   emit/BlobContents.cpp
+  emit/Butterfly.cpp
   emit/ChannelEmitter.cpp
+  emit/ComplexRow.cpp
   emit/Emitter.cpp
   emit/EntryPoints.cpp
   emit/FastMath.cpp
   emit/FloatMode.cpp
+  emit/FourierEmitter.cpp
   emit/Gates.cpp
   emit/ModuleEmitter.cpp
   emit/Overlaps.cpp
@@ -72,6 +75,8 @@ rnnc_library(RnncCodegen
   schedule/Dots.cpp
   schedule/FirstRelease.cpp
   schedule/FixedPoint.cpp
+  schedule/Fourier.cpp
+  schedule/FourierTables.cpp
   schedule/GivenBytes.cpp
   schedule/Guess.cpp
   schedule/Hoisting.cpp

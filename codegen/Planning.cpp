@@ -6,6 +6,7 @@
 #include "codegen/schedule/Carries.h"
 #include "codegen/schedule/FirstRelease.h"
 #include "codegen/schedule/FixedPoint.h"
+#include "codegen/schedule/Fourier.h"
 #include "codegen/schedule/GivenBytes.h"
 #include "codegen/schedule/Hoisting.h"
 #include "codegen/schedule/Narrowing.h"
@@ -83,6 +84,8 @@ constexpr PlanRewrite kPlanRewrites[] = {
     // After the threads, since each reuses the weights of its own units.
     {"reuse", forTarget<offerWeightReuse>},
     {"registers", forTarget<keepStateInRegisters>},
+    // After the threads, so that each has scratch of its own.
+    {"transforms", forTarget<scheduleTransforms>},
     // The steps of a launch run at once, so their buffers must not share
     // memory.
     {"launches",

@@ -45,6 +45,7 @@ rnnc_library(RnncFrontend
   onnx/ops/ConvolutionOps.cpp
   onnx/ops/EinsumOps.cpp
   onnx/ops/Elementwise.cpp
+  onnx/ops/FourierTable.cpp
   onnx/ops/IndexingOps.cpp
   onnx/ops/IntegerProductOps.cpp
   onnx/ops/LogicOps.cpp

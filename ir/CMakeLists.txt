@@ -20,6 +20,7 @@ rnnc_library(RnncIR
   dialect/Constant.cpp
   dialect/Draws.cpp
   dialect/External.cpp
+  dialect/Fourier.cpp
   dialect/Interface.cpp
   dialect/Ops.cpp
   dialect/OverlapAdd.cpp
@@ -35,7 +36,9 @@ rnnc_library(RnncIR
   eval/Evaluator.cpp
   eval/Fold.cpp
   eval/FoldExtents.cpp
+  eval/FourierBasis.cpp
   eval/HostArray.cpp
+  eval/HostFourier.cpp
   eval/HostKernels.cpp
   eval/HostLayers.cpp
   eval/HostMemory.cpp

@@ -143,8 +143,8 @@ SmallVector<Value> StreamBatcher::batchOperation(Operation *op,
       gather && common.contains(gather.getTable()))
     return {b.gather(common.lookup(gather.getTable()),
                      getBatched(gather.getIndices()), gather.getInRange())};
-  if (!isa<ViewOp, ReshapeOp, ConcatOp, SortOp, MapOp, ContractOp, ReduceOp>(
-          op))
+  if (!isa<ViewOp, ReshapeOp, ConcatOp, SortOp, MapOp, ContractOp, ReduceOp,
+           DftOp>(op))
     return loopOverStreams(op, varying);
 
   return {rebuildStacked(b, op, getBatched(op->getOperands()))};

@@ -12,6 +12,7 @@ rnnc_library(RnncPasses
   FoldZeroState.cpp
   FuseCell.cpp
   FuseDequantize.cpp
+  FuseTransforms.cpp
   HoistInputProduct.cpp
   MarkSubnormals.cpp
   MergeEqual.cpp
@@ -21,6 +22,7 @@ rnnc_library(RnncPasses
   NarrowTables.cpp
   Pipelines.cpp
   QuantizedProducts.cpp
+  RecognizeTransforms.cpp
   RerollChains.cpp
   Rewriting.cpp
   Rounding.cpp

@@ -162,7 +162,8 @@ bool SubnormalMarker::isComputedSafely(Operation *op, unsigned depth) {
              .Case<arith::SIToFPOp, arith::UIToFPOp, math::FloorOp,
                    math::CeilOp, math::RoundEvenOp, math::LogOp, math::CosOp>(
                  [](Operation *) { return true; })
-             .Case<LstmOp, GruOp, SimpleOp>([](Operation *) { return true; })
+             .Case<LstmOp, GruOp, SimpleOp, DftOp>(
+                 [](Operation *) { return true; })
              .Case(mayFlush)
              .Case<arith::AddFOp, arith::SubFOp>([&](Operation *) {
                return llvm::any_of(op->getOperands(), isOrdinary) || areSafe();

@@ -42,6 +42,19 @@ def RerollChains : Rnn_Pass<"reroll-chains"> {
   }];
 }
 
+def RecognizeTransforms : Rnn_Pass<"recognize-transforms"> {
+  let summary = "Turn a product with a windowed Fourier basis into a transform";
+  let description = [{
+    The weights must be such a basis, or its transpose, to within their
+    rounding, and so many that the transform is cheaper. External weights are
+    left alone, since another training may replace them.
+  }];
+}
+
+def FuseTransforms : Rnn_Pass<"fuse-transforms"> {
+  let summary = "Move windows and squared magnitudes into Fourier transforms";
+}
+
 def MarkSubnormals : Rnn_Pass<"mark-subnormals"> {
   let summary = "Mark the operations that must not flush subnormal numbers to 0";
   let description = [{

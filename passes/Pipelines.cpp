@@ -19,6 +19,10 @@ void buildScanPipeline(OpPassManager &passes, std::optional<int64_t> unroll,
   // First, while the steps still look as alike as the exporter left them.
   passes.addPass(createRerollChains());
 
+  // While a product still is one operation on the whole matrix.
+  if (!asFirstRelease)
+    passes.addPass(createRecognizeTransforms());
+
   // These two stop at a layer, so they come while there still are layers. The
   // first makes operations that may need the second's marks.
   if (!asFirstRelease) {
@@ -72,6 +76,8 @@ void buildStagePipeline(OpPassManager &passes, bool fuse, WeightType weights) {
     passes.addPass(createNarrowDoubles());
     passes.addPass(createNarrowTables({/*halves=*/weights == WeightType::F16}));
   }
+  if (fuse)
+    passes.addPass(createFuseTransforms());
   passes.addPass(createFuseCell({/*separate=*/!fuse}));
 }
 

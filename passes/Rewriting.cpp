@@ -86,6 +86,9 @@ Value rebuildStacked(ArrayBuilder &b, Operation *op, ValueRange operands) {
     return b.concat(operands, concat.getAxis() + 1);
   if (auto sort = dyn_cast<SortOp>(op))
     return inheritMark(op, b.sort(operands[0], sort.getDescending()));
+  if (auto dft = dyn_cast<DftOp>(op))
+    return b.dft(operands[0], dft.getInverse(), dft.isReal(),
+                 dft.getWindow() ? operands[1] : Value(), dft.getPower());
   return rebuild(b, op, operands);
 }
 
@@ -123,7 +126,7 @@ SetVector<Value> getReadValues(Operation *op) {
 
 bool isSafeAnywhere(Operation *op) {
   return isa<ConstantOp, ExtentsOp, IotaOp, SeedOp, ViewOp, ReshapeOp, ConcatOp,
-             MapOp, ContractOp, ReduceOp>(op);
+             MapOp, ContractOp, ReduceOp, DftOp>(op);
 }
 
 void hoistInvariants(ScanOp scan) {

@@ -4,6 +4,7 @@
 #include "codegen/emit/Captures.h"
 #include "codegen/emit/ChannelEmitter.h"
 #include "codegen/emit/FloatMode.h"
+#include "codegen/emit/FourierEmitter.h"
 #include "codegen/schedule/channels/Channels.h"
 
 namespace rnnc {
@@ -45,10 +46,10 @@ static unsigned getLanes(const Step &step, const Target &target) {
 
 /// A function has one floating-point mode and one width of vector. Its frame
 /// holds all of its local buffers at once, so rows that are on the stack get a
-/// function too.
+/// function too. So does a transform, which is long and often the same.
 static bool needsOwnFunction(Step &step, const Target &target) {
   return (keepsSubnormals(step) && target.flushesSubnormals()) ||
-         getLanes(step, target) != target.lanes ||
+         getLanes(step, target) != target.lanes || step.getIf<Transform>() ||
          (step.getIf<Channels>() && !ChannelTiling::of(step).isWrittenOut);
 }
 
@@ -58,6 +59,8 @@ static void emitStep(Emitter &e, Step &step,
     emitKernel(e, std::get<Kernel>(step), *tiling);
   else if (step.getIf<Channels>())
     emitChannels(e, step);
+  else if (step.getIf<Transform>())
+    emitTransform(e, step);
   else if (auto *row = step.getIf<Quantize>())
     emitQuantize(e, *row);
   else if (!step.getIf<Kernel>())

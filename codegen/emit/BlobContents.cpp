@@ -42,13 +42,29 @@ static std::string digestProbe(const Buffer &constant) {
                            : 0));
 }
 
+/// Room for the longest window of an STFT that the first release took.
+constexpr size_t kHeadBytes = 4096 * sizeof(double);
+
+/// The stored values of a constant; empty if there are none. The first release
+/// kept the window of an STFT only as the first row of its table.
+static ArrayRef<char> findStored(const StoredWeights &weights,
+                                 const Buffer &constant) {
+  if (const auto found = weights.arrays.find(digestProbe(constant));
+      found != weights.arrays.end())
+    return found->second;
+  const size_t size = constant.data.size();
+  for (const auto &[digest, head] : weights.heads)
+    if (size > constant.getElementBytes() &&
+        ArrayRef(head).take_front(size) == constant.data)
+      return ArrayRef(weights.arrays.at(digest)).take_front(size);
+  return {};
+}
+
 void StoredWeights::restore(Plan &plan) const {
   for (Buffer &buffer : plan.buffers) {
     if (!buffer.externalOrigin)
       continue;
-    const auto found = arrays.find(digestProbe(buffer));
-    const ArrayRef<char> stored =
-        found == arrays.end() ? ArrayRef<char>() : ArrayRef(found->second);
+    const ArrayRef<char> stored = findStored(*this, buffer);
     if (stored.size() == buffer.data.size())
       buffer.data = stored;
     else if (buffer.element.isF64() && 2 * stored.size() == buffer.data.size())
@@ -73,7 +89,8 @@ BlobContents::describe(const llvm::MapVector<Buffer *, int64_t> &offsets,
       entry->second = byDigest.try_emplace(digest, entry->second).first->second;
     if (entry->second == static_cast<int64_t>(contents.arrays.size()))
       contents.arrays.push_back(
-          {static_cast<int64_t>(buffer->data.size()), digest});
+          {static_cast<int64_t>(buffer->data.size()), digest,
+           buffer->data.take_front(digest.empty() ? 0 : kHeadBytes).vec()});
     return entry->second;
   };
   auto locate = [&](const Ref &ref, int64_t unit) {
@@ -209,8 +226,10 @@ std::optional<StoredWeights> BlobContents::unpack(ArrayRef<char> blob,
   StoredWeights weights{{}, filler};
   for (auto [array, bytes] : llvm::zip(arrays, memory)) {
     bytes.resize(array.bytes);
-    if (!array.digest.empty())
-      weights.arrays[array.digest] = std::move(bytes);
+    if (array.digest.empty())
+      continue;
+    weights.arrays[array.digest] = std::move(bytes);
+    weights.heads[array.digest] = array.head;
   }
   return weights;
 }

@@ -19,6 +19,8 @@ struct StoredWeights {
   std::map<std::string, std::vector<char>> arrays;
   /// The byte that stands for all that the blob did not hold.
   char filler;
+  /// The first probe values of each, if they are known.
+  std::map<std::string, std::vector<char>> heads = {};
 
   /// Puts them into a new plan, in place of its probe values.
   void restore(Plan &plan) const;
@@ -30,6 +32,8 @@ struct BlobContents {
     /// Names a constant of the model. It is empty for the blob itself, which
     /// comes first, and for weights that are rounded but not yet packed.
     std::string digest = {};
+    /// Its first probe values, which a manifest leaves out.
+    std::vector<char> head = {};
   };
   /// The number of an array, an offset, and a stride for each axis, in bytes.
   using Place = std::vector<int64_t>;

@@ -107,6 +107,8 @@ void LaunchPlanner::add(Step &step) {
     std::shared_ptr<Task> product = makeProductTask(*kernel, guess, target);
     addTask(product ? product : makeSpreadTask(step, guess, gpu), step,
             /*writesOnce=*/true);
+  } else if (auto *transform = step.getIf<Transform>()) {
+    addTask(makeTransformTask(*transform), step, /*writesOnce=*/true);
   } else if (auto *branch = step.getIf<Branch>()) {
     const Ref &condition = branch->condition;
     addGuarded([&](Step task) { return Branch{condition, {std::move(task)}}; },

@@ -3,6 +3,7 @@
 #include "codegen/gpu/Task.h"
 
 #include "codegen/emit/ChannelEmitter.h"
+#include "codegen/emit/FourierEmitter.h"
 #include "codegen/emit/ModuleEmitter.h"
 #include "codegen/schedule/Terms.h"
 #include "ir/dialect/Scalar.h"
@@ -23,7 +24,7 @@ bool needsNoBarrier(Step &step) {
     return loop->isIndependent;
   if (step.getIf<Channels>())
     return true;
-  if (step.getIf<Scan>() || step.exportsSymbol())
+  if (step.getIf<Scan>() || step.getIf<Transform>() || step.exportsSymbol())
     return false;
   bool result = true;
   step.forEachBody([&](Steps &body) {
@@ -280,6 +281,8 @@ void Crew::spread(Step &step) {
 }
 
 void Crew::runInOrder(Step &step) {
+  if (step.getIf<Transform>())
+    return emitTransform(d, step, {0, 1, member, size, [&] { d.barrier(); }});
   if (needsNoBarrier(step)) {
     spread(step);
     return d.barrier();
@@ -317,7 +320,24 @@ struct BlockTask : Task {
     Crew{d, d.getThread(), kBlockThreads}.runInOrder(step);
   }
 };
+
+struct TransformTask : Task {
+  void print(raw_ostream &os) const override {
+    os << "task: a frame to a block; blocks " << blocks.str() << "\n";
+  }
+  void emit(Device &d, Step &step, const Extent &block) const override {
+    emitTransform(d, step, {block, blocks, d.getThread(), kBlockThreads, [&] {
+                              d.barrier();
+                            }});
+  }
+};
 } // namespace
+
+std::shared_ptr<Task> makeTransformTask(const Transform &transform) {
+  auto task = std::make_shared<TransformTask>();
+  task->blocks = Extent::max(transform.scratch.buffer->shape[0], 1);
+  return task;
+}
 
 std::shared_ptr<Task> makeSpreadTask(Step &step, const Guess &guess,
                                      const Gpu &gpu) {

@@ -54,6 +54,9 @@ std::shared_ptr<Task> makeSpreadTask(Step &step, const Guess &guess,
 /// Runs any step in one block, with a barrier after each of its parts.
 std::shared_ptr<Task> makeBlockTask(Step &step, const Guess &guess);
 
+/// Shares the frames of a transform among as many blocks as have scratch.
+std::shared_ptr<Task> makeTransformTask(const Transform &transform);
+
 /// Runs a kernel as a matrix product in tiles; null unless it is one of a
 /// useful size.
 std::shared_ptr<Task> makeProductTask(Kernel &kernel, const Guess &guess,

@@ -22,9 +22,27 @@ static void forEachUse(Kernel &kernel,
   });
 }
 
+static void forEachUse(Transform &transform,
+                       function_ref<void(const ArrayUse &)> visit) {
+  const bool isInverse = transform.isInverse, isReal = transform.isReal;
+  Shape signal = transform.frames, spectrum = transform.frames;
+  signal.append({transform.length, isReal ? 1 : 2});
+  spectrum.append({isReal ? transform.length.floorDiv(2) + 1 : transform.length,
+                   transform.givesPower ? 1 : 2});
+  visit({transform.input, isInverse ? spectrum : signal, false});
+  visit({transform.output, isInverse ? signal : spectrum, true});
+  if (transform.window)
+    visit({transform.window, signal, false});
+  if (transform.scratch)
+    visit({transform.scratch, transform.scratch.buffer->shape, true});
+  if (transform.table)
+    visit({transform.table, transform.table.buffer->shape, false});
+}
+
 void forEachUse(Step &step, function_ref<void(const ArrayUse &)> visit) {
   step.visit(llvm::makeVisitor(
       [&](Kernel &kernel) { forEachUse(kernel, visit); },
+      [&](Transform &transform) { forEachUse(transform, visit); },
       [&](Write &write) { visit({write.target, {}, true}); },
       [&](Sort &sort) {
         visit({sort.keys, {sort.count}, false});

@@ -152,6 +152,12 @@ void Planner::planOperation(Operation *op, Steps &steps) {
       .Case([&](GatherOp gather) { steps.push_back(planGather(gather)); })
       .Case([&](ScatterOp scatter) { steps.push_back(planScatter(scatter)); })
       .Case([&](SortOp sort) { steps.push_back(planSort(sort)); })
+      .Case([&](DftOp dft) {
+        steps.emplace_back(Transform{
+            Shape(shapeOf(dft).drop_back(2)), dft.getLength(), dft.getInverse(),
+            dft.isReal(), dft.getPower(), refs.at(dft.getSource()),
+            getHome(dft), refs.lookup(dft.getWindow())});
+      })
       .Case([&](ScanOp scan) { steps.push_back(planScan(scan)); })
       .Case([&](IfOp branch) {
         const SmallVector<Ref> results = llvm::map_to_vector(

@@ -52,6 +52,7 @@ private:
   void printTitle(Step &step);
   void printKernel(const Kernel &kernel);
   void printScan(Scan &scan);
+  void printTransform(const Transform &transform);
 
   raw_indented_ostream os;
 };
@@ -182,6 +183,10 @@ void PlanPrinter::printTitle(Step &step) {
         say("sort {0} {1} into {2}", spell(s.keys, s.count),
             s.descending ? "down" : "up", spell(s.order, s.count));
       },
+      [&](Transform &s) {
+        say("{0}{1} transform {2} of {3} points", s.isInverse ? "inverse " : "",
+            s.isReal ? "real" : "complex", formatShape(s.frames), s.length);
+      },
       [&](Quantize &s) {
         say("quantize {0} to within {1} into {2}{3}{4}{5}",
             spell(s.source, Extent(s.count)), s.limit, spell(s.target),
@@ -201,9 +206,20 @@ void PlanPrinter::printTitle(Step &step) {
       }));
 }
 
+/// `k0` runs along the points, and `k1` along their parts.
+void PlanPrinter::printTransform(const Transform &transform) {
+  auto at = [&](const Ref &ref) {
+    return spell(ref, transform.frames, {transform.length, 2});
+  };
+  say("{0} = {1}{2}\n", at(transform.output),
+      transform.givesPower ? "power of " : "", at(transform.input));
+  if (transform.window)
+    say("window {0}\n", at(transform.window));
+}
+
 void PlanPrinter::printStep(Step &step) {
   printTitle(step);
-  bool hasBody = step.getIf<Kernel>();
+  bool hasBody = step.getIf<Kernel>() || step.getIf<Transform>();
   step.forEachBody([&](Steps &body) { hasBody |= !body.empty(); });
   os << (hasBody ? " {" : "") << spellOrigin(step.origin) << "\n";
   if (!hasBody)
@@ -213,6 +229,7 @@ void PlanPrinter::printStep(Step &step) {
     step.schedule->print(os);
   step.visit(llvm::makeVisitor([&](Kernel &kernel) { printKernel(kernel); },
                                [&](Scan &scan) { printScan(scan); },
+                               [&](Transform &own) { printTransform(own); },
                                [&](Branch &branch) {
                                  printList("then", branch.then);
                                  printList("else", branch.otherwise);

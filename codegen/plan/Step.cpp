@@ -36,7 +36,7 @@ void Step::forEachBody(function_ref<void(Steps &)> visit) {
         visit(scan.hoisted), visit(scan.body), visit(scan.hold);
       },
       [](Kernel &) {}, [](Let &) {}, [](Write &) {}, [](Sort &) {},
-      [](Quantize &) {}, [](Upload &) {},
+      [](Transform &) {}, [](Quantize &) {}, [](Upload &) {},
       [&](auto &step) { visit(step.body); }));
 }
 
@@ -53,6 +53,9 @@ void Step::forEachRef(function_ref<void(Ref &)> visit) {
       [&](Team &team) { each(team.pool); },
       [&](Branch &branch) { each(branch.condition); },
       [&](Sort &sort) { each(sort.keys, sort.order); },
+      [&](Transform &own) {
+        each(own.input, own.output, own.window, own.scratch, own.table);
+      },
       [&](Quantize &row) {
         each(row.source, row.target, row.scale, row.shifts);
       },

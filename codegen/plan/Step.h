@@ -256,6 +256,17 @@ struct Sort {
   bool descending, keepsSubnormals;
 };
 
+/// An `rnn.dft`. Its arrays have the axes of `frames`, and then those of the
+/// points and their parts.
+struct Transform {
+  Shape frames;
+  Extent length;
+  bool isInverse, isReal, givesPower;
+  Ref input, output, window;
+  /// Given with its schedule. A GPU has a row of scratch for each block.
+  Ref scratch = {}, table = {};
+};
+
 /// Rounds one row of floats to integers of at most `limit`, pads it with zeros
 /// to whole elements of `target`, and stores what one unit is worth. A row of
 /// bytes only changes its form, and has no scale.
@@ -307,8 +318,8 @@ struct Schedule {
 };
 
 struct Step : std::variant<Kernel, Group, Scan, Loop, Channels, While, Let,
-                           Read, Write, Branch, Compare, Sort, Quantize, Team,
-                           Phase, Launch, Upload> {
+                           Read, Write, Branch, Compare, Sort, Transform,
+                           Quantize, Team, Phase, Launch, Upload> {
   using variant::variant;
 
   /// The node of the model that it computes, where that is known.

@@ -2,6 +2,7 @@
 
 #include "codegen/schedule/Dots.h"
 #include "codegen/schedule/FirstRelease.h"
+#include "codegen/schedule/Fourier.h"
 #include "codegen/schedule/TileCost.h"
 #include "codegen/schedule/WeightReuse.h"
 #include "codegen/schedule/channels/Channels.h"
@@ -77,6 +78,10 @@ double StepCost::countWrittenBytes(Step &step) const {
   if (auto *kernel = step.getIf<Kernel>())
     bytes = static_cast<double>(guess.evaluate(product(kernel->shape))) *
             kernel->outputs.front().ref.buffer->getElementBytes();
+  else if (auto *transform = step.getIf<Transform>())
+    bytes = static_cast<double>(guess.evaluate(product(transform->frames) *
+                                               transform->length)) *
+            transform->output.buffer->getElementBytes();
   else if (auto *group = step.getIf<Group>())
     for (Step &inner : group->body)
       bytes += countWrittenBytes(inner);
@@ -121,6 +126,9 @@ double StepCost::getCycles(Step &step) {
   double cycles = 0;
   step.visit(llvm::makeVisitor(
       [&](Kernel &kernel) { cycles = getCycles(kernel); },
+      [&](Transform &transform) {
+        cycles = estimateTransformCycles(transform, guess, options.target);
+      },
       [&](Phase &phase) { cycles = getCycles(phase); },
       [&](Scan &scan) { cycles = getCycles(scan); },
       [&](Channels &) {

@@ -259,6 +259,7 @@ void TimeBlocker::add(Step &step) {
         hasJoined = isNest ? joinLoops(step) : joinScan(group);
       },
       [&](Kernel &kernel) { hasJoined = joinAlongAxis(step, kernel.shape); },
+      [&](Transform &own) { hasJoined = joinAlongAxis(step, own.frames); },
       [&](Channels &own) { hasJoined = joinAlongAxis(step, own.shape); },
       [](auto &) {}));
   if (hasJoined)

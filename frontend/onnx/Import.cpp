@@ -196,6 +196,7 @@ ImportResult importModel(SourceModel model, const ImportOptions &options,
     return {};
   }
   file->widensBytes = options.widensBytes;
+  file->asFirstRelease = options.asFirstRelease;
   exposeNamedInputs(*file, options);
   if (failed(checkOperators(*file, loc)) ||
       failed(checkLostConstants(file->proto->graph(), options, loc)) ||

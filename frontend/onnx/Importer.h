@@ -43,8 +43,8 @@ struct ModelFile : SourceModel {
   /// The initializers of `--state` inputs, by name. `NAME_reset` stores them.
   std::map<std::string, std::shared_ptr<onnx::TensorProto>> resetValues;
 
-  /// See `ImportOptions::widensBytes`.
-  bool widensBytes = false;
+  /// See `ImportOptions`.
+  bool widensBytes = false, asFirstRelease = false;
 
   /// The axes, by name, that the model allows only one value for.
   llvm::StringMap<int64_t> pinnedAxes;

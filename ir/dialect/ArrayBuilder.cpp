@@ -290,6 +290,16 @@ Value ArrayBuilder::reduce(Combiner combiner, Value source, unsigned depth) {
                                  combiner, source));
 }
 
+Value ArrayBuilder::dft(Value source, bool inverse, bool isReal, Value window,
+                        bool power) {
+  Shape shape(shapeOf(source));
+  if (Extent &points = shape[shape.size() - 2]; isReal)
+    points = inverse ? (points - 1) * 2 : points.floorDiv(2) + 1;
+  shape.back() = power || (inverse && isReal) ? 1 : 2;
+  return finish(DftOp::create(*this, typeOf(source).withShape(shape), source,
+                              window, inverse, power));
+}
+
 ScanOp ArrayBuilder::scan(const Extent &steps, ValueRange inits,
                           ValueRange sliced, CellBody body) {
   // The body is built in a scan with no results, so that it has its parents

@@ -80,6 +80,10 @@ public:
   /// Combines the last `depth` axes.
   Value reduce(Combiner combiner, Value source, unsigned depth);
 
+  /// One `rnn.dft`; `ir/dialect/Fourier.h` has the other kinds of transform.
+  Value dft(Value source, bool inverse, bool isReal, Value window = {},
+            bool power = false);
+
   /// A forward scan over all steps; set its other attributes afterwards.
   ScanOp scan(const Extent &steps, ValueRange inits, ValueRange sliced,
               CellBody body);

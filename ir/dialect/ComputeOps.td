@@ -130,6 +130,39 @@ def Rnn_ReduceOp : Rnn_ArrayOp<"reduce"> {
   }];
 }
 
+def Rnn_DftOp : Rnn_ArrayOp<"dft"> {
+  let summary = "the discrete Fourier transform of each frame";
+  let description = [{
+    The last two axes of the source and the result are the points of a frame,
+    and the real and imaginary parts of each. The `inverse` divides by the
+    length.
+
+    A signal with only one part is real. Its length is then fixed and even, and
+    its spectrum holds the bins up to half of that. The inverse ignores the
+    imaginary parts of the first and the last of them. A real signal may be
+    multiplied by a `window` of its own type: before the transform, or after the
+    inverse. With `power`, the one part of each bin is its squared magnitude.
+
+    ```mlir
+    %bins = rnn.dft %frames window %hann
+        : (!rnn.array<f32[time, 400, 1]>, !rnn.array<f32[time, 400, 1]>)
+        -> !rnn.array<f32[time, 201, 2]>
+    ```
+  }];
+  let arguments = (ins Rnn_Array:$source, Optional<Rnn_Array>:$window,
+                       UnitAttr:$inverse, UnitAttr:$power);
+  let assemblyFormat = [{
+    (`inverse` $inverse^)? (`power` $power^)? $source (`window` $window^)?
+    attr-dict `:` functional-type(operands, results)
+  }];
+  let extraClassDeclaration = [{
+    /// The source, or for the inverse, the result.
+    ::mlir::Value getSignal();
+    bool isReal();
+    Extent getLength();
+  }];
+}
+
 def Rnn_StageOp : Rnn_RegionOp<"stage", [NoRegionArguments]> {
   let summary = "sums and their elementwise epilogue, run as one kernel";
   let description = [{

@@ -75,6 +75,14 @@ ArrayRef<Extent> ContractOp::getDepth() {
   return shapeOf(getLhs()).drop_front(getType().getRank());
 }
 
+Value DftOp::getSignal() {
+  return getInverse() ? Value(getResult()) : Value(getSource());
+}
+
+bool DftOp::isReal() { return shapeOf(getSignal()).back() == 1; }
+
+Extent DftOp::getLength() { return shapeOf(getSignal()).drop_back().back(); }
+
 ArrayRef<Extent> ReduceOp::getDepth() {
   return shapeOf(getSource()).drop_front(getType().getRank());
 }

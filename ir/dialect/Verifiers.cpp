@@ -166,6 +166,37 @@ LogicalResult SortOp::verify() {
 // Computation
 //===----------------------------------------------------------------------===//
 
+LogicalResult DftOp::verify() {
+  const Type element = elementTypeOf(getSource());
+  if (rankOf(getSource()) < 2 || rankOf(getResult()) < 2 ||
+      !isa<Float32Type, Float64Type>(element))
+    return emitOpError("needs floats, with axes of points and of parts");
+  if (isReal() && getLength().staticOr(1) % 2)
+    return emitOpError("needs a fixed, even length for a real signal");
+  if (getLength() == 0)
+    return emitOpError("needs at least one point");
+  if (getPower() && getInverse())
+    return emitOpError("cannot give the power of an inverse");
+  if (getWindow() && !isReal())
+    return emitOpError("takes a window only for a real signal");
+
+  auto getFrames = [&](const Extent &points, int64_t parts) {
+    Shape shape(shapeOf(getSource()).drop_back(2));
+    shape.append({points, parts});
+    return ArrayType::get(shape, element);
+  };
+  const Type signal = getFrames(getLength(), isReal() ? 1 : 2);
+  const Type spectrum = getFrames(
+      isReal() ? getLength().floorDiv(2) + 1 : getLength(), getPower() ? 1 : 2);
+  return success(
+      succeeded(expectType(*this, "the source", getSource().getType(),
+                           getInverse() ? spectrum : signal)) &&
+      succeeded(expectType(*this, "the result", getType(),
+                           getInverse() ? signal : spectrum)) &&
+      (!getWindow() || succeeded(expectType(*this, "the window",
+                                            getWindow().getType(), signal))));
+}
+
 LogicalResult MapOp::verifyRegions() {
   if (getInputs().empty() || getBody()->getNumArguments() != getNumOperands())
     return emitOpError("needs operands, and one argument for each");

@@ -94,7 +94,7 @@ static bool isWithinLimits(Operation *op, ArrayRef<HostArray> operands,
 static std::optional<SmallVector<int64_t>>
 matchFoldable(Operation *op, SmallVectorImpl<HostArray> &operands) {
   if (!isa<MapOp, ContractOp, ReduceOp, ConcatOp, GatherOp, ScatterOp, SortOp,
-           ReshapeOp>(op) ||
+           DftOp, ReshapeOp>(op) ||
       (isa<ReshapeOp>(op) && ConstantView::match(op->getResult(0))))
     return std::nullopt;
   for (Value operand : op->getOperands()) {
@@ -114,6 +114,9 @@ int64_t countFoldingSteps(Operation *op) {
   const std::optional<SmallVector<int64_t>> shape = matchFoldable(op, operands);
   if (!shape)
     return 0;
+  if (auto dft = dyn_cast<DftOp>(op))
+    return llvm::product_of(*shape) *
+           llvm::Log2_64_Ceil(2 * dft.getLength().getStatic());
   // A gather reads only a part of its table.
   const HostArray &largest = isa<GatherOp>(op) ? operands.back() : operands[0];
   return std::max(llvm::product_of(*shape), largest.getNumElements());

@@ -1,6 +1,7 @@
 #include "ir/eval/HostKernels.h"
 
 #include "ir/dialect/Scalar.h"
+#include "ir/eval/HostFourier.h"
 #include "ir/eval/HostScalar.h"
 
 #include <cmath>
@@ -223,6 +224,8 @@ llvm::Expected<HostTensor> runKernel(Operation *op, Operands operands,
     return runGather(operands[0], operands.drop_front(), dtype);
   if (auto scatter = dyn_cast<ScatterOp>(op))
     return runScatter(scatter, operands, dtype);
+  if (auto dft = dyn_cast<DftOp>(op))
+    return runDft(dft, operands, dtype);
   if (auto sort = dyn_cast<SortOp>(op))
     return runSort(operands[0], sort.getDescending());
   return llvm::createStringError("cannot evaluate " +

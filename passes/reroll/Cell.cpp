@@ -54,8 +54,8 @@ bool Cell::anyInput(function_ref<bool(const Input &)> test) const {
 
 bool isRepeatable(Operation *op) {
   return isa_and_nonnull<MapOp, ContractOp, ReduceOp, ReshapeOp, ConcatOp,
-                         GatherOp, ScatterOp, SortOp, LstmOp, GruOp, SimpleOp>(
-      op);
+                         GatherOp, ScatterOp, SortOp, DftOp, LstmOp, GruOp,
+                         SimpleOp>(op);
 }
 
 bool isWeightsOperand(OpOperand &operand) {

@@ -8,7 +8,7 @@ namespace rnnc {
 
 /// How many leading axes the operands and the result have in common.
 static unsigned countLeadingAxes(Operation *op) {
-  return rankOf(op->getResult(0)) - isa<SortOp>(op);
+  return rankOf(op->getResult(0)) - isa<SortOp>(op) - 2 * isa<DftOp>(op);
 }
 
 /// A copy of the operation whose results have `extent` along the given axes.
@@ -201,7 +201,10 @@ LogicalResult Streamer::visitLeadingAxes(Operation *op) {
       continue;
     axis = track->axis;
     if (axis >= countLeadingAxes(op))
-      return refuse(op) << "it " << (isa<SortOp>(op) ? "sorts" : "reduces")
+      return refuse(op) << "it "
+                        << (isa<SortOp>(op)  ? "sorts"
+                            : isa<DftOp>(op) ? "transforms"
+                                             : "reduces")
                         << " over the time axis, so it needs the future";
   }
   SmallVector<Use> uses;

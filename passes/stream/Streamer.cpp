@@ -228,7 +228,7 @@ LogicalResult Streamer::visit(Operation *op) {
   replaced.push_back(op);
   settleByWeights(op);
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
-      .Case<MapOp, ContractOp, ReduceOp, SortOp>(
+      .Case<MapOp, ContractOp, ReduceOp, SortOp, DftOp>(
           [&](auto) { return visitLeadingAxes(op); })
       .Case([&](ConcatOp concat) {
         const bool isAlongTime = llvm::any_of(op->getOperands(), [&](Value v) {

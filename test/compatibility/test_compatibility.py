@@ -105,6 +105,21 @@ def test_first_release_laid_these_out_in_its_own_way(name, body, shapes, tmp_pat
     assert blob.read_bytes() == (STORED / f"{name}.weights").read_bytes()
 
 
+def test_window_is_found_in_the_table_that_the_first_release_stored(tmp_path):
+    def save(path, gain):
+        text = "m (float[1, 40, 1] x) => (float[] y) { y = STFT(x, hop, window) }"
+        return from_text(path, text, hop=np.int64(4), window=pattern(16) * np.float32(gain))
+
+    library = Library(save(tmp_path / "a.onnx", 1), tmp_path, "--external-weights")
+    stored, blob = STORED / "stft-f32-x86-64", tmp_path / "upgraded.weights"
+    old = ["--upgrade", stored.with_suffix(".weights"), "--from", stored.with_suffix(".json")]
+    untrained = save(tmp_path / "b.onnx", 0.5)
+    rnnc("weights", untrained, *old, "--for", tmp_path / "net.json", "-o", blob)
+    assert blob.read_bytes() == (tmp_path / "net.weights").read_bytes()
+    rnnc("weights", library.model, "--for", stored.with_suffix(".json"), "-o", blob)
+    assert blob.read_bytes() == stored.with_suffix(".weights").read_bytes()
+
+
 def test_stored_manifest_gets_no_blob_that_would_lose_a_column(tmp_path):
     case, blob = Case("GRU", "int8", "x86-64"), tmp_path / "m.weights"
     model = dataclasses.replace(case, unit=1e5).save(tmp_path / "m.onnx")

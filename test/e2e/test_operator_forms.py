@@ -115,8 +115,8 @@ CASES = {
     ),
     "mel_bands": (
         17, "t,129", {},
-        "m = Constant<value_int=20>() l = Constant<value_int=256>() r = Constant<value_int=16000>() "
-        "a = Constant<value_float=60.0>() z = Constant<value_float=7600.0>() "
+        "m = Constant<value_int=20>() l = Constant<value_int=256>() r = Constant<value_int=8000>() "
+        "a = Constant<value_float=60.0>() z = Constant<value_float=3800.0>() "
         "w = MelWeightMatrix(m, l, r, a, z) y = MatMul(x, w)",
     ),
     "padded_inverse_transform": (

@@ -199,3 +199,51 @@ func.func @stage_passes_through(%x: !rnn.array<f32[4]>) {
   }
   return
 }
+
+// -----
+
+func.func @dft_of_integers(%x: !rnn.array<i32[4, 2]>) {
+  // expected-error @below {{needs floats, with axes of points and of parts}}
+  %0 = rnn.dft %x : (!rnn.array<i32[4, 2]>) -> !rnn.array<i32[4, 2]>
+  return
+}
+
+// -----
+
+func.func @dft_of_odd_real_signal(%x: !rnn.array<f32[5, 1]>) {
+  // expected-error @below {{needs a fixed, even length for a real signal}}
+  %0 = rnn.dft %x : (!rnn.array<f32[5, 1]>) -> !rnn.array<f32[3, 2]>
+  return
+}
+
+// -----
+
+func.func @dft_of_no_points(%x: !rnn.array<f32[0, 2]>) {
+  // expected-error @below {{needs at least one point}}
+  %0 = rnn.dft %x : (!rnn.array<f32[0, 2]>) -> !rnn.array<f32[0, 2]>
+  return
+}
+
+// -----
+
+func.func @dft_inverse_power(%x: !rnn.array<f32[4, 2]>) {
+  // expected-error @below {{cannot give the power of an inverse}}
+  %0 = rnn.dft inverse power %x : (!rnn.array<f32[4, 2]>) -> !rnn.array<f32[4, 1]>
+  return
+}
+
+// -----
+
+func.func @dft_complex_window(%x: !rnn.array<f32[4, 2]>) {
+  // expected-error @below {{takes a window only for a real signal}}
+  %0 = rnn.dft %x window %x : (!rnn.array<f32[4, 2]>, !rnn.array<f32[4, 2]>) -> !rnn.array<f32[4, 2]>
+  return
+}
+
+// -----
+
+func.func @dft_bins(%x: !rnn.array<f32[time, 4, 1]>) {
+  // expected-error @below {{but should be '!rnn.array<f32[time, 3, 2]>'}}
+  %0 = rnn.dft %x : (!rnn.array<f32[time, 4, 1]>) -> !rnn.array<f32[time, 4, 2]>
+  return
+}

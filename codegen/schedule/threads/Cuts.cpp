@@ -109,21 +109,35 @@ void narrowStep(Step &step, unsigned axis, const Extent &start,
       channels->shape[axis] = size;
     else if (auto *kernel = inner.getIf<Kernel>())
       narrowKernel(*kernel, axis, {start, size});
+    if (auto *transform = inner.getIf<Transform>()) {
+      transform->frames[axis] = size;
+      inner.forEachRef([&](Ref &ref) { ref = ref.advance(axis, start); });
+    }
   });
+}
+
+static Steps cutStep(Plan &plan, const Step &step, unsigned axis,
+                     const Extent &extent, unsigned parts, int64_t grain) {
+  Steps steps;
+  Phase phase;
+  for (const Cut &cut : cutExtent(plan, extent, parts, grain, steps))
+    narrowStep(phase.body.emplace_back(Group{{step}}), axis, cut.start,
+               cut.size);
+  steps.emplace_back(std::move(phase));
+  return steps;
 }
 
 Steps cutChannels(Plan &plan, const Step &channels, unsigned axis,
                   unsigned parts) {
   const ChannelTiling &tiling = ChannelTiling::of(channels);
-  const Extent &extent = std::get<Channels>(channels).shape[axis];
-  const int64_t grain = axis == tiling.axis ? tiling.getTileChannels() : 1;
-  Steps steps;
-  Phase phase;
-  for (const Cut &cut : cutExtent(plan, extent, parts, grain, steps))
-    narrowStep(phase.body.emplace_back(Group{{channels}}), axis, cut.start,
-               cut.size);
-  steps.emplace_back(std::move(phase));
-  return steps;
+  return cutStep(plan, channels, axis, std::get<Channels>(channels).shape[axis],
+                 parts, axis == tiling.axis ? tiling.getTileChannels() : 1);
+}
+
+Steps cutTransform(Plan &plan, const Step &transform, unsigned axis,
+                   unsigned parts) {
+  return cutStep(plan, transform, axis,
+                 std::get<Transform>(transform).frames[axis], parts, 1);
 }
 
 /// Whether each position along the axis keeps to its own row of every buffer in

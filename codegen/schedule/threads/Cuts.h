@@ -8,7 +8,8 @@
 
 namespace rnnc {
 
-/// Leaves a kernel, or `Channels`, only `size` positions along one axis.
+/// Leaves a kernel, a transform or `Channels` only `size` positions along one
+/// axis.
 void narrowStep(Step &step, unsigned axis, const Extent &start,
                 const Extent &size);
 
@@ -20,6 +21,10 @@ Steps cutKernel(Plan &plan, Kernel &kernel, unsigned axis, unsigned parts,
 /// The same for `Channels`, whose slices need not wait between their steps.
 Steps cutChannels(Plan &plan, const Step &channels, unsigned axis,
                   unsigned parts);
+
+/// The same for the frames of a transform.
+Steps cutTransform(Plan &plan, const Step &transform, unsigned axis,
+                   unsigned parts);
 
 /// An axis of each kernel in a step, along which no position ever reads what
 /// another writes: the sequences of a batch.

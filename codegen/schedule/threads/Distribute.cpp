@@ -119,6 +119,13 @@ Sharing Distributor::sliceStep(Step &step) {
           consider(best, cutChannels(plan, step, axis, width));
     return best;
   }
+  if (auto *transform = step.getIf<Transform>()) {
+    for (auto [axis, extent] : llvm::enumerate(transform->frames))
+      if (extent.staticOr(2) > 1)
+        for (unsigned width : widths)
+          consider(best, cutTransform(plan, step, axis, width));
+    return best;
+  }
   if (auto *scan = step.getIf<Scan>()) {
     consider(best, {sliceScan(*scan)});
     return best;
@@ -210,6 +217,7 @@ static Extent getWorkSize(MutableArrayRef<Step> steps) {
                 note(extent, true);
             });
           },
+          [&](Transform &own) { note(product(own.frames) * own.length, true); },
           [&](Loop &loop) { note(loop.count, true); },
           [&](Scan &scan) { note(scan.count, true); }, [](auto &) {}));
     });

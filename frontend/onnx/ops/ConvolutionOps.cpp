@@ -1,9 +1,13 @@
 // Convolutions, as contractions of sliding windows. Their results are computed
 // with the channel last, the axis that vectorises, and transposed by a view.
 
+#include "frontend/onnx/Importer.h"
 #include "frontend/onnx/Operators.h"
 #include "frontend/onnx/ops/Axes.h"
 #include "frontend/onnx/ops/Window.h"
+#include "ir/dialect/External.h"
+#include "ir/dialect/OverlapAdd.h"
+#include "ir/eval/FourierBasis.h"
 
 #include <map>
 #include <numeric>
@@ -260,6 +264,30 @@ static Value buildPhases(ArrayBuilder &b, const Convolution &conv,
                          rank);
 }
 
+/// If the weights are an inverse Fourier basis, makes each frame by a product
+/// of its own, which `recognize-transforms` can replace, and overlaps them.
+/// Gives `[batch, sample]`, or null for other weights.
+static Value overlapInverseTransforms(ArrayBuilder &b,
+                                      const Convolution &conv) {
+  const WindowAxis &axis = conv.window.axes[0];
+  const Extent reach = shapeOf(conv.x)[1] * axis.stride + axis.taps - 1;
+  if (conv.window.axes.size() != 1 || axis.dilation != 1 ||
+      axis.stride > axis.taps ||
+      product(shapeOf(conv.weights).take_front(2)) != 1 ||
+      !provablyAtMost(axis.before + axis.count, reach) ||
+      isExternal(conv.weights))
+    return {};
+  const Value weights = b.take(b.take(conv.weights, 0, 0), 0, 0);
+  const auto basis = HostArray::matchConstant(b.moveAxis(weights, 0, 1));
+  if (!basis || !FourierBasis::match(*basis))
+    return {};
+  const Value y = overlapAndAdd(b, b.linear(conv.x, weights), axis.stride,
+                                axis.before, axis.count);
+  if (!conv.bias)
+    return y;
+  return b.apply<arith::AddFOp>({y, b.broadcast(conv.bias, shapeOf(y))});
+}
+
 /// Each phase of the output is an ordinary convolution with some of the taps,
 /// so no zeros are inserted between the inputs.
 static LogicalResult importConvTranspose(Node &node, ArrayBuilder &b) {
@@ -270,6 +298,9 @@ static LogicalResult importConvTranspose(Node &node, ArrayBuilder &b) {
                         node.input(2).value, /*isTransposed=*/true);
   if (failed(conv) || failed(fitTransposed(node, conv->window)))
     return failure();
+  if (!node.getImporter().file.asFirstRelease)
+    if (const Value signal = overlapInverseTransforms(b, *conv))
+      return node.resultLikeInput(b.insertAxis(signal, 1));
 
   SmallVector<PhasedAxis, 2> axes;
   Shape shape = {shapeOf(conv->x)[0]};

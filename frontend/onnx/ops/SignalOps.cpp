@@ -1,10 +1,10 @@
-// Fourier transforms and their windows. A transform of a fixed length is a
-// product with a table, so it is scheduled and streamed like a dense layer.
+// Fourier transforms, their windows, and mel filter banks.
 
+#include "frontend/onnx/Importer.h"
 #include "frontend/onnx/Operators.h"
-#include "frontend/onnx/ops/Axes.h"
 #include "frontend/onnx/ops/Elementwise.h"
-#include "ir/dialect/Constant.h"
+#include "frontend/onnx/ops/FourierTable.h"
+#include "ir/dialect/External.h"
 #include "ir/eval/Element.h"
 #include "ir/eval/HostTensor.h"
 
@@ -12,25 +12,10 @@
 
 namespace rnnc {
 
-/// The longest transform. Its table grows with the square of this.
-constexpr int64_t kMaxTransformLength = 4096;
 /// The longest window.
 constexpr int64_t kMaxWindowLength = 1 << 20;
 /// The most elements of a mel filter bank.
 constexpr int64_t kMaxMelWeights = 1 << 24;
-
-namespace {
-struct Transform {
-  int64_t length;
-  bool isInverse, isOneSided;
-
-  int64_t getNumBins() const { return isOneSided ? length / 2 + 1 : length; }
-  int64_t getNumInputs() const { return isInverse ? getNumBins() : length; }
-  int64_t getNumOutputs() const { return isInverse ? length : getNumBins(); }
-  /// The inverse of a one-sided spectrum is real: it has no imaginary part.
-  int64_t getNumOutputParts() const { return isInverse && isOneSided ? 1 : 2; }
-};
-} // namespace
 
 static int64_t getConstantScalar(Node &node, unsigned index) {
   const SmallVector<int64_t> numbers = node.getConstantInts(index);
@@ -39,88 +24,59 @@ static int64_t getConstantScalar(Node &node, unsigned index) {
   return numbers.empty() ? 0 : numbers.front();
 }
 
-/// The input that gives a length, or `otherwise` if the node lacks it. After an
-/// error it is 1.
-static int64_t getSignalLength(Node &node, unsigned index,
-                               const Extent &otherwise, int64_t most) {
-  if (!node.input(index) && failed(node.expectStatic(otherwise, "the length")))
-    return 1;
-  const int64_t length = node.input(index) ? getConstantScalar(node, index)
-                                           : otherwise.getStatic();
+/// A constant input that gives a length. After an error it is 1.
+static int64_t getSignalLength(Node &node, unsigned index, int64_t most) {
+  const int64_t length = getConstantScalar(node, index);
   if (length < 1 || length > most)
     node.error("the length is {0}, but must lie between 1 and {1}", length,
                most);
   return node.hasFailed() ? 1 : length;
 }
 
-/// `[output, its part, input, its part]`, where the parts of a number are the
-/// real and the imaginary one. Inputs from `count` on are taken as zeros.
-static Value buildTable(ArrayBuilder &b, const Transform &transform,
-                        int64_t count, int64_t parts, Type element) {
-  const int64_t length = transform.length;
-  const double step = (transform.isInverse ? 2 : -2) * llvm::numbers::pi /
-                      static_cast<double>(length);
-  // Quarter turns are exact, so that a real bin has no imaginary noise.
-  SmallVector<std::array<double, 2>> roots;
-  for (int64_t turn = 0; turn < length; ++turn) {
-    const double angle = step * static_cast<double>(turn);
-    roots.push_back({std::cos(angle), std::sin(angle)});
-    if (4 * turn % length == 0)
-      roots.back() = {std::round(roots.back()[0]), std::round(roots.back()[1])};
-  }
-  auto weigh = [&](int64_t input) {
-    if (!transform.isInverse)
-      return 1.0;
-    const bool hasMirror = transform.isOneSided && 2 * input % length != 0;
-    return (hasMirror ? 2 : 1) / static_cast<double>(length);
-  };
+/// The length that an input gives, which may be chosen at run time, or
+/// `otherwise` if the node lacks it.
+static FailureOr<Extent> getTransformLength(Node &node, unsigned index,
+                                            const Extent &otherwise) {
+  const Shape given =
+      node.input(index) ? node.getExtents(index) : Shape{otherwise};
+  if (given.size() != 1)
+    return node.error("{0} must be one number", node.inputName(index));
+  if (failed(node.requireAtLeast(given[0], 1, "the length")) ||
+      failed(node.checkShape(given)))
+    return failure();
+  return given[0];
+}
 
-  const std::array shape = {transform.getNumOutputs(),
-                            transform.getNumOutputParts(), count, parts};
-  HostTensor table = HostTensor::zeros(getHostType(element), shape);
-  int64_t next = 0;
-  for (int64_t output = 0; output < shape[0]; ++output)
-    for (int64_t to = 0; to < shape[1]; ++to)
-      for (int64_t input = 0; input < count; ++input)
-        for (int64_t from = 0; from < parts; ++from)
-          table.setDouble(next++, roots[output * input % length][to != from] *
-                                      (from > to ? -1 : 1) * weigh(input));
-  return b.constant(shape, element, table.bytes);
+/// Whether to multiply by a table, as the first release did: to replay its
+/// compile, or so that external weights fold to what its blobs hold. The window
+/// of a real signal needs neither, since it is the first row of such a table.
+static bool usesFourierTable(Node &node, const FourierKind &kind, Value x,
+                             Value window) {
+  return kind.length.staticOr(INT64_MAX) <= kLongestTableTransform &&
+         (node.getImporter().file.asFirstRelease || isExternal(x) ||
+          (window && isExternal(window) && shapeOf(x).back() == 2));
 }
 
 /// Transforms `x[..., input, part]`, weighted by `window` unless that is null.
 static FailureOr<Value> buildTransform(Node &node, ArrayBuilder &b,
-                                       const Transform &transform, Value x,
+                                       const FourierKind &kind, Value x,
                                        Value window = {}) {
-  const unsigned axis = rankOf(x) - 2;
-  const Extent parts = shapeOf(x).back();
-  if (parts != 1 && parts != 2)
+  if (shapeOf(x).back() != 1 && shapeOf(x).back() != 2)
     return node.error("{0} has the shape {1}, but its last axis must be 1 for "
                       "real numbers or 2 for complex ones",
                       node.inputName(0), formatShape(node.input(0).shape()));
-  const Extent count = transform.getNumInputs();
-  const Extent given = Extent::min(shapeOf(x)[axis], count);
-  x = b.slice(x, axis, 0, given);
-  if (!given.isStatic())
-    x = padWith(b, x, axis, 0, count - given, b.zeros(typeOf(x).withShape({})));
-
-  Shape shape(shapeOf(x));
-  Value table = buildTable(b, transform, shape[axis].getStatic(),
-                           parts.getStatic(), elementTypeOf(x));
-  if (window) {
+  Shape widest(shapeOf(x).drop_back(2));
+  widest.append({kind.length, 2});
+  if (failed(node.checkShape(widest)))
+    return failure();
+  if (window)
     window = b.convertFloats(window, elementTypeOf(x));
-    Value &scaled = ConstantView::match(window) ? table : x;
-    scaled = b.apply<arith::MulFOp>(
-        {scaled, b.spreadAlong(window, rankOf(scaled) - 2, shapeOf(scaled))});
-  }
-  const ArrayRef<Extent> outputs = shapeOf(table).take_front(2);
-  shape.pop_back();
-  shape[axis] *= parts;
-  const Value sums = b.linear(
-      b.reshape(x, shape), b.reshape(table, {product(outputs), shape[axis]}));
-  shape.pop_back();
-  llvm::append_range(shape, outputs);
-  return b.reshape(sums, shape);
+  if (usesFourierTable(node, kind, x, window))
+    return multiplyByFourierTable(b, x, kind, window);
+  if (window)
+    x = b.apply<arith::MulFOp>(
+        {x, b.spreadAlong(window, rankOf(x) - 2, shapeOf(x))});
+  return buildFourier(b, x, kind);
 }
 
 static LogicalResult importDFT(Node &node, ArrayBuilder &b) {
@@ -140,12 +96,13 @@ static LogicalResult importDFT(Node &node, ArrayBuilder &b) {
   const bool isInverse = node.getFlag("inverse");
   const bool isOneSided = node.getFlag("onesided");
   const Extent extent = x.shape()[*axis];
-  const int64_t length = getSignalLength(
-      node, 1, isInverse && isOneSided ? (extent - 1) * 2 : extent,
-      kMaxTransformLength);
+  const FailureOr<Extent> length = getTransformLength(
+      node, 1, isInverse && isOneSided ? (extent - 1) * 2 : extent);
+  if (failed(length))
+    return failure();
   const unsigned last = x.rank() - 2;
   const FailureOr<Value> y =
-      buildTransform(node, b, {length, isInverse, isOneSided},
+      buildTransform(node, b, {*length, isInverse, isOneSided},
                      b.moveAxis(x.value, *axis, last));
   if (failed(y))
     return failure();
@@ -162,12 +119,14 @@ static LogicalResult importSTFT(Node &node, ArrayBuilder &b) {
     return failure();
   const Value signal = x.rank() == 2 ? b.insertAxis(x.value, 2) : x.value;
   const Extent samples = x.shape()[1];
-  const int64_t hop = getSignalLength(node, 1, 0, kMaxExtent);
-  const int64_t length = getSignalLength(
-      node, 3, window ? window.shape()[0] : samples, kMaxTransformLength);
+  const int64_t hop = getSignalLength(node, 1, kMaxExtent);
+  const FailureOr<Extent> given =
+      getTransformLength(node, 3, window ? window.shape()[0] : samples);
+  if (failed(given))
+    return failure();
+  const Extent &length = *given;
   const Value weights =
-      window ? node.conform(window.value, Extent(length), "the window")
-             : Value();
+      window ? node.conform(window.value, length, "the window") : Value();
   if (failed(node.requireAtLeast(samples, length, "the length of the signal")))
     return failure();
 
@@ -186,7 +145,7 @@ static LogicalResult importSTFT(Node &node, ArrayBuilder &b) {
 /// A window that is the sum of `terms[k] * cos(k * angle)`.
 static LogicalResult importCosineWindow(Node &node, ArrayBuilder &b,
                                         ArrayRef<double> terms) {
-  const int64_t size = getSignalLength(node, 0, 0, kMaxWindowLength);
+  const int64_t size = getSignalLength(node, 0, kMaxWindowLength);
   const auto period =
       static_cast<double>(size - !node.getFlag("periodic", true));
   HostTensor window = HostTensor::zeros(DType::Float64, size);
@@ -248,9 +207,9 @@ static FailureOr<SmallVector<int64_t>> findMelEdges(Node &node, int64_t bands,
 }
 
 static LogicalResult importMelWeightMatrix(Node &node, ArrayBuilder &b) {
-  const int64_t length = getSignalLength(node, 1, 0, kMaxWindowLength);
+  const int64_t length = getSignalLength(node, 1, kMaxWindowLength);
   const int64_t bins = length / 2 + 1;
-  const int64_t bands = getSignalLength(node, 0, 0, kMaxMelWeights / bins);
+  const int64_t bands = getSignalLength(node, 0, kMaxMelWeights / bins);
   const FailureOr<SmallVector<int64_t>> edges =
       findMelEdges(node, bands, length);
   if (failed(edges))
