@@ -298,8 +298,8 @@ static void describePlans(Variants &variants, CompiledModel &model) {
     for (Plan &own : variant.plans) {
       std::optional<Extent> &bytes =
           own.batch ? model.batchWorkspaceBytes : workspaceBytes;
-      bytes = bytes ? Extent::max(*bytes, own.getWorkspaceBytes())
-                    : own.getWorkspaceBytes();
+      const Extent needed = own.atLongestCall(own.getWorkspaceBytes());
+      bytes = bytes ? Extent::max(*bytes, needed) : needed;
       own.walk([&](Step &step) {
         if (auto *team = step.getIf<Team>())
           model.threads = std::max(model.threads, team->width);

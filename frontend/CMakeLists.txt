@@ -54,6 +54,7 @@ rnnc_library(RnncFrontend
   onnx/ops/PaddingOps.cpp
   onnx/ops/PoolingOps.cpp
   onnx/ops/ProductOps.cpp
+  onnx/ops/Progressions.cpp
   onnx/ops/QLinearOps.cpp
   onnx/ops/Quantization.cpp
   onnx/ops/QuantizationOps.cpp

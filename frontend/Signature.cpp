@@ -260,6 +260,25 @@ Signature::defineInputs(ArrayRef<ModelDescription::Tensor> declared,
 // Outputs
 //===----------------------------------------------------------------------===//
 
+/// `frames[-2:]` has two frames only if there are that many. As the next value
+/// of a cache it must, so this requires that, and gives it the cache's shape.
+static Value fitCache(ArrayBuilder &b, Value array, const Port &cache) {
+  const Shape ofLongInputs(
+      llvm::map_range(shapeOf(array), [](const Extent &extent) {
+        return extent.substitute([](StringRef symbol) {
+          return Extent::symbol(symbol) + kMaxExtent;
+        });
+      }));
+  if (!tryStatic(cache.shape) || ofLongInputs != cache.shape)
+    return array;
+  for (auto [extent, wanted] : llvm::zip_equal(shapeOf(array), cache.shape))
+    if (extent != wanted)
+      RequireOp::create(
+          b, extent, wanted,
+          "the next value of " + quote(cache.name) + " has its shape", false);
+  return b.view(array, Access::identity(cache.shape.size()), cache.shape);
+}
+
 LogicalResult Signature::pairState(const ImportOptions::StateFlag &flag,
                                    GetInitial getInitial) {
   auto find = [](SmallVectorImpl<Port> &ports, StringRef name) {
@@ -308,9 +327,14 @@ LogicalResult Signature::defineOutputs(ArrayRef<Output> outputs,
       return error("the output {0} has {1} axes, but at most {2} are supported",
                    quote(port.name), output.tensor.rank(), kMaxInterfaceRank);
     port.dtype = output.tensor.dtype;
-    port.shape = Shape(output.tensor.shape());
-    results.push_back(b.convertFloats(
-        output.tensor.value, getStorageType(port.dtype, b.getContext())));
+    Value array = output.tensor.value;
+    for (const auto &flag : options.states)
+      for (const Port &input : interface.inputs)
+        if (flag.output == port.name && flag.input == input.name)
+          array = fitCache(b, array, input);
+    port.shape = Shape(shapeOf(array));
+    results.push_back(
+        b.convertFloats(array, getStorageType(port.dtype, b.getContext())));
   }
   for (auto [index, output] : llvm::enumerate(outputs)) {
     if (!output.trueLength)

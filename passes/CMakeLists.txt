@@ -39,10 +39,16 @@ rnnc_library(RnncPasses
   reroll/Step.cpp
   stream/BatchedScans.cpp
   stream/Clocks.cpp
+  stream/Delays.cpp
   stream/Doubts.cpp
   stream/Draws.cpp
   stream/EmptyChunks.cpp
   stream/Frames.cpp
+  stream/Histories.cpp
+  stream/Outputs.cpp
+  stream/Padding.cpp
+  stream/Positions.cpp
+  stream/Rates.cpp
   stream/Recurrences.cpp
   stream/States.cpp
   stream/Stream.cpp

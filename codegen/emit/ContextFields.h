@@ -22,13 +22,15 @@ constexpr int64_t kWeightsField =
     offsetof(rnnc_context, weights) / sizeof(void *);
 constexpr int64_t kSeedField = offsetof(rnnc_context, seed) / sizeof(void *);
 
-/// These three hold for pointers of 64 bits. `rnnc bench` keeps the clocks of a
-/// profile in the last reserved field.
+/// These hold for pointers of 64 bits. `rnnc bench` keeps the clocks of a
+/// profile in the last reserved field. For a GPU, the one before it marks a
+/// flush.
 constexpr int64_t kCpuLevelField =
     offsetof(rnnc_context, cpu_level) / sizeof(void *);
 constexpr int64_t kCpuFeaturesField =
     offsetof(rnnc_context, cpu_features) / sizeof(void *);
 constexpr int64_t kClocksField = sizeof(rnnc_context) / sizeof(void *) - 1;
+constexpr int64_t kFlushField = kClocksField - 1;
 
 } // namespace rnnc
 

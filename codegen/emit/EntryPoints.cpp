@@ -6,15 +6,23 @@
 namespace rnnc {
 
 SmallVector<Value> EntryPoint::begin(const Twine &name, unsigned pointers,
-                                     TypeRange results) {
+                                     TypeRange results, bool takesKind) {
   SmallVector<Type> types(pointers, e.getPointerType());
   if (plan.batch)
     types.insert(types.begin() + 1, e.getSizeType());
-  Block &entry = module.addFunction(name.str(), types, results).front();
+  if (takesKind)
+    types.insert(types.begin(), e.getI1Type());
+  func::FuncOp function = module.addFunction(name.str(), types, results);
+  Block &entry = function.front();
   e.setInsertionPointToStart(&entry);
   status = e.allocate(e.getI32Type());
   e.storeTo(status, e.integer(RNNC_OK, e.getI32Type()));
   SmallVector<Value> arguments(entry.getArguments());
+  if (takesKind) {
+    isFlush = arguments.front();
+    llvm::erase(arguments, isFlush);
+    function.setPrivate();
+  }
   streams = plan.batch ? arguments[1] : Value();
   llvm::erase(arguments, streams);
   return arguments;
@@ -29,7 +37,7 @@ void EntryPoint::failIf(Value condition, int error, function_ref<void()> rest) {
 void EntryPoint::checkExtents(Value missing, Value inputs,
                               function_ref<void()> rest) {
   failIf(missing, RNNC_ERROR_NULL, [&] {
-    prologue.emplace(e, plan, inputs, streams);
+    prologue.emplace(e, plan, inputs, streams, isFlush);
     e.branch(prologue->isValid, rest, [&] { e.fail(RNNC_ERROR_EXTENT); });
   });
 }
@@ -127,7 +135,10 @@ Value EntryPoint::loadPorts(Value inputs, Value outputs) {
 Value EntryPoint::hasFrames() {
   for (const Dim &dim : plan.interface.dims)
     if (dim.min == 0)
-      return e.emit(Extent::symbol(dim.cName)).is(Cmp::ne, 0);
+      return e
+          .emit(Extent::symbol(plan.interface.flushes() ? kSpanSymbol.str()
+                                                        : dim.cName))
+          .is(Cmp::ne, 0);
   return {};
 }
 
@@ -180,7 +191,8 @@ void EntryPoint::emitCheckedRun(Value inputs, Value outputs) {
 
 void EntryPoint::emitRun(const Twine &name) {
   const bool stateful = !plan.interface.states.empty();
-  SmallVector<Value> arguments = begin(name, 3 + stateful, e.getI32Type());
+  SmallVector<Value> arguments = begin(name, 3 + stateful, e.getI32Type(),
+                                       plan.interface.flushes() && !plan.batch);
   Integer missing = never();
   for (Value argument : arguments)
     missing = missing | e.isNull(argument);
@@ -201,6 +213,14 @@ void EntryPoint::emitRun(const Twine &name) {
   func::ReturnOp::create(e, e.loadFrom(status, e.getI32Type()));
 }
 
+void EntryPoint::emitCaller(const Twine &name, StringRef callee, bool flushes) {
+  SmallVector<Value> arguments = begin(name, 4, e.getI32Type());
+  arguments.insert(arguments.begin(), e.integer(flushes, e.getI1Type()));
+  func::ReturnOp::create(
+      e,
+      func::CallOp::create(e, callee, e.getI32Type(), arguments).getResults());
+}
+
 void emitEntryPoints(ModuleEmitter &module, Plan &plan, StringRef name) {
   if (plan.batch) {
     EntryPoint(module, plan).emitWorkspaceSize(name + "_batch_workspace_size");
@@ -212,7 +232,16 @@ void emitEntryPoints(ModuleEmitter &module, Plan &plan, StringRef name) {
   EntryPoint(module, plan).emitOutputShapes(name + "_output_shapes");
   if (stateful)
     EntryPoint(module, plan).emitReset(name + "_reset");
-  EntryPoint(module, plan).emitRun(name + (stateful ? "_step" : "_run"));
+  if (plan.interface.flushes()) {
+    constexpr StringLiteral kShared = "advance";
+    EntryPoint(module, plan).emitRun(kShared);
+    EntryPoint(module, plan)
+        .emitCaller(name + "_step", kShared, /*flushes=*/false);
+    EntryPoint(module, plan)
+        .emitCaller(name + "_flush", kShared, /*flushes=*/true);
+  } else {
+    EntryPoint(module, plan).emitRun(name + (stateful ? "_step" : "_run"));
+  }
   if (module.weights)
     module.weights->emitLoad(name + "_load_weights");
 }

@@ -23,7 +23,10 @@ public:
   void emitWorkspaceSize(const Twine &name);
   void emitOutputShapes(const Twine &name);
   void emitReset(const Twine &name);
+  /// In a stream that has `NAME_flush`, the function serves both kinds of call.
+  /// It then takes a boolean first, and is for `emitCaller` to export.
   void emitRun(const Twine &name);
+  void emitCaller(const Twine &name, StringRef callee, bool flushes);
 
   Value getSymbol(StringRef) override {
     llvm_unreachable("the prologue defines every symbol of the model");
@@ -42,7 +45,7 @@ private:
   /// Starts the function. Its arguments are so many pointers, and for a batch
   /// the number of streams after the first. Gives the pointers.
   SmallVector<Value> begin(const Twine &name, unsigned pointers,
-                           TypeRange results);
+                           TypeRange results, bool takesKind = false);
   Value locate(Buffer *buffer);
 
   /// Fails with `error` if `condition` holds, and otherwise goes on to `rest`.
@@ -75,6 +78,7 @@ private:
   Value status, state, context, workspace;
   /// Of a batch: the array of pointers to states, and its length.
   Value states, streams;
+  Value isFlush;
   std::optional<Prologue> prologue;
   DenseMap<Buffer *, Value> ports;
   /// What the call writes, in the order in which it starts to; also in memory.

@@ -99,7 +99,7 @@ static double boundMagnitude(const Extent &extent, ArrayRef<Dim> dims) {
   for (const Extent::Term &term : extent.getTerms()) {
     double value = std::abs(static_cast<double>(term.coefficient));
     for (const auto &factor : term.factors) {
-      double most = kMaxExtent;
+      double most = factor->text == kSpanSymbol ? 2 * kMaxExtent : kMaxExtent;
       if (factor->kind != Extent::Atom::Kind::Symbol)
         most = std::max({1.0, boundMagnitude(factor->lhs, dims),
                          boundMagnitude(factor->rhs, dims)});
@@ -137,7 +137,8 @@ static Integer applyDefault(const Plan &plan, const Dim &dim, Integer field) {
   return field;
 }
 
-Prologue::Prologue(Emitter &e, Plan &plan, Value inputs, Value streams) {
+Prologue::Prologue(Emitter &e, Plan &plan, Value inputs, Value streams,
+                   Value isFlush) {
   Checker checker(e);
   const ArrayRef<Dim> dims = plan.interface.dims;
   if (streams)
@@ -145,6 +146,13 @@ Prologue::Prologue(Emitter &e, Plan &plan, Value inputs, Value streams) {
   for (auto [index, dim] : llvm::enumerate(dims.drop_back(streams ? 1 : 0))) {
     const Integer field = e.loadSize(inputs, plan.inputs.size() + index);
     checker.define(dim.cName, applyDefault(plan, dim, field), dim.min, dim.max);
+  }
+  if (plan.interface.flushes()) {
+    const Lag &lag = *plan.interface.lag;
+    Integer span = checker.evaluate(lag.getSpan(/*isFlush=*/!plan.batch));
+    if (isFlush)
+      span = Integer(e, isFlush).select(span, e.emit(lag.steps));
+    e.define(Extent::symbol(kSpanSymbol), span);
   }
   for (const Plan::Binding &binding : plan.bindings)
     checker.define(binding.symbol, readBinding(e, binding.source, inputs), 1,

@@ -12,8 +12,10 @@ namespace rnnc {
 /// lies inside a buffer whose size was checked here, and so were their counts.
 struct Prologue {
   /// Defines the model's symbols in `e`, from the `NAME_inputs` at `inputs`.
-  /// In the plan of a batch, the last dim is `streams` instead.
-  Prologue(Emitter &e, Plan &plan, Value inputs, Value streams = {});
+  /// In the plan of a batch, the last dim is `streams` instead. `isFlush`
+  /// tells the calls of a stream apart; without it, the sizes suit them all.
+  Prologue(Emitter &e, Plan &plan, Value inputs, Value streams = {},
+           Value isFlush = {});
 
   /// Whether the extents are in range and meet the model's conditions. If not,
   /// the values below mean nothing.

@@ -1,5 +1,6 @@
 #include "codegen/gpu/HostInterface.h"
 
+#include "codegen/emit/ContextFields.h"
 #include "codegen/emit/Prologue.h"
 #include "ir/dialect/Constant.h"
 #include "runtime/rnnc_runtime.h"
@@ -67,6 +68,61 @@ static void addForwarder(llvm::Module &module, const Twine &name,
   givesStatus ? b.CreateRet(result) : b.CreateRetVoid();
 }
 
+/// Starts a function of the same type as `like`.
+static llvm::Function *beginFunction(llvm::IRBuilder<> &b, llvm::Function *like,
+                                     const Twine &name) {
+  auto *function = llvm::Function::Create(like->getFunctionType(),
+                                          llvm::GlobalValue::ExternalLinkage,
+                                          name, like->getParent());
+  b.SetInsertPoint(llvm::BasicBlock::Create(b.getContext(), "", function));
+  return function;
+}
+
+/// The launcher knows one function that queues a model's work. So this gives
+/// one that serves both kinds of call, as the context says.
+static llvm::Function *joinStepAndFlush(llvm::Function *step,
+                                        llvm::Function *flush) {
+  llvm::IRBuilder<> b(step->getContext());
+  llvm::Function *both = beginFunction(b, step, "");
+  const SmallVector<llvm::Value *> arguments(
+      llvm::make_pointer_range(both->args()));
+  llvm::Value *mark = b.CreateLoad(
+      b.getInt64Ty(),
+      b.CreateConstGEP1_64(b.getInt64Ty(), arguments.back(), kFlushField));
+  auto *ends = llvm::BasicBlock::Create(b.getContext(), "", both);
+  auto *goesOn = llvm::BasicBlock::Create(b.getContext(), "", both);
+  b.CreateCondBr(b.CreateIsNotNull(mark), ends, goesOn);
+  for (auto [block, callee] :
+       {std::pair(ends, flush), std::pair(goesOn, step)}) {
+    b.SetInsertPoint(block);
+    b.CreateRet(b.CreateCall(callee, arguments));
+    callee->setName(callee == flush ? "queue_flush" : "queue_step");
+    callee->setLinkage(llvm::GlobalValue::InternalLinkage);
+  }
+  return both;
+}
+
+/// Defines `name` as a call of `step` with a copy of the context that is
+/// marked.
+static void addFlush(const Twine &name, llvm::Function *step) {
+  llvm::IRBuilder<> b(step->getContext());
+  llvm::Function *flush = beginFunction(b, step, name);
+  SmallVector<llvm::Value *> arguments(llvm::make_pointer_range(flush->args()));
+  llvm::Value *copy = b.CreateAlloca(
+      b.getInt64Ty(), b.getInt64(sizeof(rnnc_context) / sizeof(uint64_t)));
+  auto *missing = llvm::BasicBlock::Create(b.getContext(), "", flush);
+  auto *given = llvm::BasicBlock::Create(b.getContext(), "", flush);
+  b.CreateCondBr(b.CreateIsNull(arguments.back()), missing, given);
+  b.SetInsertPoint(missing);
+  b.CreateRet(b.getInt32(RNNC_ERROR_NULL));
+  b.SetInsertPoint(given);
+  b.CreateMemCpyInline(copy, {}, std::exchange(arguments.back(), copy), {},
+                       b.getInt64(sizeof(rnnc_context)));
+  b.CreateStore(b.getInt64(1),
+                b.CreateConstGEP1_64(b.getInt64Ty(), copy, kFlushField));
+  b.CreateRet(b.CreateCall(step, arguments));
+}
+
 static std::string getInitialStateBytes(const Interface &interface) {
   const SmallVector<int64_t> offsets = interface.getStateOffsets();
   std::string bytes(offsets.back(), '\0');
@@ -99,6 +155,9 @@ void addGpuInterface(llvm::Module &module, StringRef name,
   const bool stateful = !interface.states.empty();
   const std::string call = (name + (stateful ? "_step" : "_run")).str();
   llvm::Function *queue = module.getFunction(call);
+  const std::string flush = (name + "_flush").str();
+  if (interface.flushes())
+    queue = joinStepAndFlush(queue, module.getFunction(flush));
   llvm::Function *measure = module.getFunction(kMeasureFunction);
   queue->setName("queue");
   for (llvm::Function *function : {queue, measure})
@@ -157,6 +216,9 @@ void addGpuInterface(llvm::Module &module, StringRef name,
   }
   addForwarder(module, call, 3 + stateful, "call", leading);
   addForwarder(module, call + "_host", 3 + stateful, "call_host", leading);
+  if (interface.flushes())
+    for (const char *suffix : {"", "_host"})
+      addFlush(flush + suffix, module.getFunction(call + suffix));
 }
 
 } // namespace rnnc

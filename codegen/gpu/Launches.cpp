@@ -287,8 +287,6 @@ void scheduleLaunches(Plan &plan, const Target &target) {
   for (Steps *steps : {&plan.steps, &plan.emptyChunk})
     if (plan.status && !steps->empty())
       steps->emplace(steps->begin(), Upload{{plan.status, {}}});
-  // The launcher resets a state with an upload of its own.
-  plan.reset.clear();
 }
 
 void scheduleLastLaunches(Plan &plan, const Target &target) {
@@ -308,6 +306,8 @@ void scheduleLastLaunches(Plan &plan, const Target &target) {
                          planner.schedule({Branch{status, failure}}));
   }
   plan.commit = planner.schedule(std::move(plan.commit));
+  // The launcher resets a state with an upload of its own.
+  plan.reset.clear();
 }
 
 } // namespace rnnc

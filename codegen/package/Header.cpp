@@ -115,6 +115,10 @@ static json::Value gatherHeaderData(const CompiledModel &model) {
   if (stateful)
     functions.emplace_back("reset");
   functions.push_back(run);
+  if (interface.flushes())
+    functions.emplace_back("flush");
+  if (interface.flushes() && model.target.gpu)
+    functions.emplace_back("flush_host");
   if (model.blob)
     functions.emplace_back("load_weights");
   if (model.batchWorkspaceBytes)
@@ -157,6 +161,10 @@ static json::Value gatherHeaderData(const CompiledModel &model) {
   if (interface.sampleRate)
     data["audio"] =
         json::Object{{"rate", std::to_string(interface.sampleRate)}};
+  if (interface.lag)
+    data["lag"] =
+        json::Object{{"latency", std::to_string(interface.lag->latency)}};
+  data["flushes"] = interface.flushes();
   if (model.hasPool)
     data["pool"] = json::Object{{"threads", std::to_string(model.threads)}};
   if (!model.levels.empty())

@@ -120,6 +120,9 @@ void writeManifest(const CompiledModel &model, raw_ostream &os) {
                   json::Array(llvm::map_range(model.requirements, toJsonText)));
     if (model.interface.sampleRate)
       out.attribute("sample_rate", model.interface.sampleRate);
+    if (model.interface.lag)
+      out.attribute("latency", model.interface.lag->latency);
+    out.attribute("flush", model.interface.flushes());
     out.attribute("uses_seed", model.usesSeed);
     if (model.target.gpu)
       out.attribute("gpu", describeGpu(model));

@@ -67,9 +67,40 @@ static bool isOlder(const Buffer *a, const Buffer *b) {
   return std::tie(a->first, a->number) < std::tie(b->first, b->number);
 }
 
+/// Takes the step out of the list that updates a ring: it copies the old state
+/// to the new, overwrites a little, and is all that touches the new state.
+static std::optional<Step> takeUpdate(Steps &steps, Buffer *before,
+                                      Buffer *after) {
+  for (Step &step : steps) {
+    auto *group = step.getIf<Group>();
+    auto *copy = group && group->body.size() > 1
+                     ? group->body[0].getIf<Kernel>()
+                     : nullptr;
+    if (!copy || copy->numValues != 1 || copy->inputs.size() != 1 ||
+        copy->inputs[0].ref.buffer != before ||
+        copy->outputs[0].ref.buffer != after)
+      continue;
+    const Effects effects(step);
+    if (after->first != after->last || effects.mayFail ||
+        effects.written.size() != 1 ||
+        llvm::any_of(effects.read,
+                     [&](const Buffer *other) {
+                       return other != before &&
+                              other->kind == Buffer::Kind::State;
+                     }) ||
+        !canOverwrite(group->body, before, after))
+      return std::nullopt;
+    Step update = std::move(step);
+    steps.erase(steps.begin() + (&step - steps.data()));
+    return update;
+  }
+  return std::nullopt;
+}
+
 /// The next state is computed in the caller's struct where no part of the old
 /// one is read after it is replaced and no check can fail, since the steps
-/// after a failed check still run. Otherwise it is copied last.
+/// after a failed check still run. Otherwise it is copied last, or if it is a
+/// ring, updated last.
 static void commitStates(Plan &plan, Timeline &timeline) {
   Group commit;
   for (auto [before, after] : llvm::zip(plan.oldStates, plan.newStates)) {
@@ -78,16 +109,25 @@ static void commitStates(Plan &plan, Timeline &timeline) {
                             canOverwrite(plan.steps, before, after));
     if (isInPlace && !timeline.mayFail) {
       after->kind = Buffer::Kind::State;
-      continue;
+    } else if (std::optional<Step> update =
+                   takeUpdate(plan.steps, before, after)) {
+      after->kind = Buffer::Kind::State;
+      commit.body.push_back(std::move(*update));
+    } else {
+      commit.body.emplace_back(Kernel::copy(
+          product(after->shape), {after, {0, {1}}}, {before, {0, {1}}}));
     }
-    commit.body.emplace_back(Kernel::copy(
-        product(after->shape), {after, {0, {1}}}, {before, {0, {1}}}));
   }
-  if (commit.body.empty())
-    return;
-  timeline.now += 1;
-  timeline.record(commit.body, /*advance=*/false);
-  plan.commit.emplace_back(std::move(commit));
+  if (!commit.body.empty()) {
+    timeline.now += 1;
+    timeline.record(commit.body, /*advance=*/false);
+    plan.commit.emplace_back(std::move(commit));
+  }
+  if (plan.interface.flushes() && !plan.batch)
+    plan.commit.emplace_back(Compare{plan.interface.lag->steps + 1,
+                                     Extent::symbol(kSpanSymbol),
+                                     0,
+                                     {Group{plan.reset}}});
 }
 
 /// A scan that runs in the caller's state need not copy it in.
@@ -241,6 +281,7 @@ void allocateBuffers(Plan &plan) {
   timeline.record(plan.emptyChunk);
   findHazards(plan, timeline);
   dropIdleCopies(plan.steps);
+  dropIdleCopies(plan.commit);
   // The last launch of a call reports it.
   if (plan.status)
     plan.status->last = timeline.now;

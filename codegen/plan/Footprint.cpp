@@ -4,16 +4,17 @@
 
 namespace rnnc {
 
-static int64_t getLargestBytes(const Buffer &buffer, ArrayRef<Dim> dims) {
+static int64_t getLargestBytes(const Buffer &buffer, const Plan &plan) {
   if (buffer.kind == Buffer::Kind::Constant)
     return static_cast<int64_t>(buffer.data.size());
-  const Extent bytes = buffer.getBytes().substitute(
-      [&](StringRef symbol) -> std::optional<Extent> {
-        for (const Dim &dim : dims)
-          if (dim.cName == symbol && dim.isBounded())
-            return dim.max;
-        return std::nullopt;
-      });
+  const Extent bytes =
+      plan.atLongestCall(buffer.getBytes())
+          .substitute([&](StringRef symbol) -> std::optional<Extent> {
+            for (const Dim &dim : plan.interface.dims)
+              if (dim.cName == symbol && dim.isBounded())
+                return dim.max;
+            return std::nullopt;
+          });
   // No machine has more, and sums of such numbers cannot overflow.
   return std::clamp<int64_t>(bytes.staticOr(0), 0, int64_t(1) << 42);
 }
@@ -31,7 +32,7 @@ std::vector<MemoryShare> getShares(ArrayRef<const Buffer *> buffers,
   std::map<std::string, int64_t> bytes;
   for (const Buffer *buffer : buffers)
     bytes[owners.lookup_or(buffer, getNodeName(buffer->origin))] +=
-        getLargestBytes(*buffer, plan.interface.dims);
+        getLargestBytes(*buffer, plan);
   std::vector<MemoryShare> shares;
   for (const auto &[owner, sum] : bytes)
     shares.push_back({owner, sum});
@@ -43,7 +44,7 @@ SmallVector<const Buffer *> getFullestWorkspace(const Plan &plan) {
   std::map<int64_t, int64_t> changes;
   for (ArrayRef<Buffer *> slot : plan.slots) {
     for (const Buffer *buffer : slot) {
-      const int64_t bytes = getLargestBytes(*buffer, plan.interface.dims);
+      const int64_t bytes = getLargestBytes(*buffer, plan);
       changes[buffer->first] += bytes;
       changes[buffer->last + 1] -= bytes;
     }

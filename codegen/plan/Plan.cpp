@@ -100,6 +100,13 @@ SmallVector<unsigned> Plan::getBoundInputs() const {
   return bound;
 }
 
+Extent Plan::atLongestCall(const Extent &extent) const {
+  return interface.flushes()
+             ? extent.substitute(kSpanSymbol,
+                                 interface.lag->getSpan(/*isFlush=*/!batch))
+             : extent;
+}
+
 Extent Plan::getWorkspaceBytes() const {
   Extent total;
   for (ArrayRef<Buffer *> slot : slots) {

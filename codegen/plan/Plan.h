@@ -89,6 +89,9 @@ struct Plan {
   Buffer *addConstant(std::vector<char> bytes, Type element, const Buffer &of);
   Extent newSymbol() { return Extent::symbol("%" + std::to_string(symbols++)); }
   Extent getWorkspaceBytes() const;
+  /// The extent by the dims alone. In a stream with `NAME_flush`, it is then
+  /// what that call needs.
+  Extent atLongestCall(const Extent &extent) const;
   /// The numbers of the inputs that decide extents, which a GPU's host reads.
   SmallVector<unsigned> getBoundInputs() const;
 

@@ -1,6 +1,7 @@
 #include "ir/dialect/AxisMark.h"
 
 #include "ir/dialect/Constant.h"
+#include "ir/dialect/Scalar.h"
 
 namespace rnnc {
 
@@ -17,7 +18,8 @@ Value AxisMark::addTo(ArrayBuilder &b, Value array) const {
   const OpBuilder::InsertionGuard guard(b);
   Block *body =
       b.createBlock(&map.getRegion(), {}, elementTypeOf(array), b.getLoc());
-  YieldOp::create(b, Value(body->getArgument(0)));
+  const Value element = body->getArgument(0);
+  YieldOp::create(b, kind == Kind::Ones ? buildFloat(b, element, 1) : element);
   return map;
 }
 
@@ -32,7 +34,12 @@ std::optional<AxisMark> AxisMark::find(Operation *op) {
 }
 
 void AxisMark::remove(Operation *op) {
-  op->getResult(0).replaceAllUsesWith(op->getOperand(0));
+  Value array = op->getOperand(0);
+  if (find(op)->kind == Kind::Ones) {
+    ArrayBuilder b(op->getLoc(), op);
+    array = b.splat(b.getFloatAttr(elementTypeOf(array), 1), shapeOf(array));
+  }
+  op->getResult(0).replaceAllUsesWith(array);
   op->erase();
 }
 

@@ -109,6 +109,10 @@ Error Evaluator::bindArguments(func::FuncOp model,
         (found->second < dim.min || found->second > dim.max))
       return makeError("extent '{0}' is {1}, outside {2}..{3}", dim.name,
                        found->second, dim.min, dim.max);
+  // A call is a step, and never a flush.
+  if (interface.flushes())
+    symbols[kSpanSymbol] = interface.lag->steps.staticOr(
+        symbols.lookup(interface.lag->steps.str()));
 
   for (const Port &port : getArgumentPorts(interface)) {
     const HostTensor &tensor = arguments[port.index];

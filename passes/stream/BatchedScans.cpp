@@ -24,9 +24,23 @@ LogicalResult Streamer::checkBatchedBody(ScanOp op, ArrayRef<Value> inits,
   return success();
 }
 
-LogicalResult Streamer::visitBatchedScan(ScanOp op, const Track &sample) {
+LogicalResult Streamer::visitBatchedScan(ScanOp op, Track sample) {
   if (op.getLengths())
     return refuse(op) << "it has both lengths and the time axis in its batch";
+
+  // The body can keep no history, so its frames must arrive together.
+  auto isLikeSample = [&](Value whole) {
+    return find(whole) && find(whole)->outer == sample.outer &&
+           find(whole)->getWholePeriod() == sample.getWholePeriod();
+  };
+  SmallVector<Track, 0> paths;
+  for (const Value whole :
+       llvm::make_filter_range(op->getOperands(), isLikeSample))
+    paths.push_back(*find(whole));
+  if (failed(lineUp(op, paths, /*keepsLead=*/true)))
+    return failure();
+  sample = paths.front();
+  const Track *path = paths.begin();
 
   // A state that starts as a constant has no track, so guess its time axis from
   // its extents. checkBatchedBody confirms the guess.
@@ -35,7 +49,7 @@ LogicalResult Streamer::visitBatchedScan(ScanOp op, const Track &sample) {
   for (auto [index, whole] : llvm::enumerate(op->getOperands())) {
     std::optional<Track> &track = operands.emplace_back();
     if (find(whole))
-      track = *find(whole);
+      track = isLikeSample(whole) ? *path++ : *find(whole);
     else if (failed(expectTimeless(op, whole)))
       return failure();
     for (auto [axis, extent] : llvm::enumerate(shapeOf(whole))) {

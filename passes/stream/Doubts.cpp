@@ -58,6 +58,8 @@ LogicalResult Streamer::visitMark(Operation *op, const AxisMark &mark) {
       answers.contains(op->getOperand(0)))
     return refuse(op) << "it repeats the last frame for each of the others, "
                          "so it needs the future";
+  if (mark.kind == AxisMark::Kind::Ones)
+    return visitOnes(op, mark.axis);
   if (!find(op->getOperand(0))) {
     AxisMark::remove(op);
     return success();
@@ -80,6 +82,14 @@ void Streamer::settleByLastFrames(ViewOp view) {
       llvm::all_of(mark->getUsers(),
                    [](Operation *user) { return user->use_empty(); }))
     doubts.remove(mark);
+}
+
+/// So does one that is padding, made of the frames at one end.
+void Streamer::settleByPadding(Value part) {
+  for (Operation *op = part.getDefiningOp();
+       (isa_and_present<ViewOp>(op) || AxisMark::find(op)) && op->hasOneUse();
+       op = op->getOperand(0).getDefiningOp())
+    doubts.remove(op);
 }
 
 /// If frames in doubt are combined with frames that are in no doubt, both must

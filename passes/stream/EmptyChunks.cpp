@@ -17,7 +17,7 @@ func::FuncOp getEmptyChunk(ModuleOp module) {
 
 static bool hasFrames(Value array) {
   return llvm::any_of(shapeOf(array), [](const Extent &extent) {
-    return extent.mentions(kStepsDim);
+    return extent.mentions(kStepsDim) || extent.mentions(kSpanSymbol);
   });
 }
 
@@ -90,12 +90,14 @@ void Streamer::keepAnswers(ValueRange results) {
 }
 
 /// The function has the model's arguments, the state among them as plain
-/// inputs. Its results are the outputs without frames, under the same names.
+/// inputs. Its results are the outputs that have elements, under the same
+/// names. Beside heads, those are the zeros in outputs that have room for a
+/// flush.
 void Streamer::buildEmptyChunk() {
   const ValueRange results = model.front().getTerminator()->getOperands();
   Interface own = interface;
   llvm::erase_if(own.outputs, [&](const Port &port) {
-    return hasFrames(results[port.index]);
+    return hasFrames(results[port.index]) && !flushes;
   });
   if (!takesEmptyChunks() || own.outputs.empty())
     return;
@@ -120,8 +122,13 @@ void Streamer::buildEmptyChunk() {
   SmallVector<Value> heads;
   for (Port &port : own.outputs) {
     const Value result = results[port.index];
-    heads.push_back(countsFrames(port, results) ? b.zeros(typeOf(result))
-                                                : copies.lookup(result));
+    const Shape empty(
+        llvm::map_range(shapeOf(result), [](const Extent &extent) {
+          return extent.substitute(kStepsDim, 0);
+        }));
+    heads.push_back(countsFrames(port, results) || hasFrames(result)
+                        ? b.zeros(typeOf(result).withShape(empty))
+                        : copies.lookup(result));
     port.index = heads.size() - 1;
     port.lengthOf.reset();
   }

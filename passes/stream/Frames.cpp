@@ -117,43 +117,56 @@ LogicalResult Streamer::expectTimeless(Operation *op, Value array) {
 /// Puts the chunk of each of the uses into `operands`, and gives the track that
 /// they share.
 FailureOr<Track> Streamer::align(Operation *op, ArrayRef<Use> uses,
-                                 SmallVectorImpl<Value> &operands) {
-  Track shared = *find(llvm::find_if(uses, [&](const Use &use) {
-                         return find(use.operand->get());
-                       })->operand->get());
+                                 SmallVectorImpl<Value> &operands,
+                                 bool keepsLead) {
+  const Track sample = *find(llvm::find_if(uses, [&](const Use &use) {
+                               return find(use.operand->get());
+                             })->operand->get());
+  SmallVector<Track, 0> paths;
+  SmallPtrSet<const Use *, 4> uniform;
   for (const Use &use : uses) {
     const Value whole = use.operand->get();
-    Value &chunk = operands[use.operand->getOperandNumber()];
-    if (const Track *track = find(whole)) {
-      if (track->axis != use.axis)
-        return refuse(op) << "it pairs each frame with all others, so it needs "
-                             "the future";
-      if (track->tail != shared.tail)
-        return refuseFuturePadding(
-            provablyAtMost(track->tail, shared.tail) ? shared : *track);
-      if (!track->isInStepWith(shared))
-        return refuse(op) << "it combines frames that arrive at different "
-                             "times";
-      chunk = track->chunk;
-      continue;
+    if (!find(whole)) {
+      if (failed(expectTimeless(op, whole)))
+        return failure();
+      if (stretch(whole, use.axis, 1)) {
+        uniform.insert(&use);
+        continue;
+      }
+      DenseSet<Value> visited;
+      Track like = sample;
+      like.axis = use.axis;
+      if (failed(followDraws(whole, like, visited)) ||
+          failed(followPositions(whole)))
+        return failure();
     }
-    if (failed(expectTimeless(op, whole)))
-      return failure();
-    chunk = stretch(whole, use.axis, shared.getChunkExtent());
-    if (chunk)
-      continue;
-    DenseSet<Value> seen;
-    shared.axis = use.axis;
-    if (failed(followDraws(whole, shared, seen)))
-      return failure();
     if (!find(whole)) {
       InFlightDiagnostic error = refuse(op);
       error << "an operand varies along the time axis, but does not come from "
                "a streamed input";
       error.attachNote() << "give --stream for each input that has a time axis";
+      if (inputLength.isStatic())
+        error.attachNote()
+            << "if the model works it out from its input's shape, "
+               "free the time axis with --shape";
       return error;
     }
-    chunk = find(whole)->chunk;
+    if (find(whole)->axis != use.axis)
+      return refuse(op) << "it pairs each frame with all others, so it needs "
+                           "the future";
+    paths.push_back(*find(whole));
+  }
+  if (failed(lineUp(op, paths, keepsLead)))
+    return failure();
+
+  Track shared = paths.front();
+  const Track *path = paths.begin();
+  for (const Use &use : uses) {
+    const Value whole = use.operand->get();
+    operands[use.operand->getOperandNumber()] =
+        uniform.contains(&use)
+            ? stretch(whole, use.axis, shared.getChunkExtent())
+            : path++->chunk;
   }
   settleByLiningUp(uses, shared);
   return shared;
@@ -179,7 +192,7 @@ LogicalResult Streamer::retype(Operation *op, ArrayRef<Use> uses,
       continue;
     track->chunk = operand;
     track->axis = use.axis;
-    operand = zeroJunk(*track);
+    operand = zeroJunk(*track, countReal(*track));
   }
 
   Operation *copy =

@@ -16,23 +16,26 @@ static bool areAllFull(Value lengths, const Extent &steps) {
 }
 
 LogicalResult Streamer::checkRecurrence(Operation *op, const Track &track,
-                                        bool reverse, Value lengths,
-                                        ValueRange finals) {
+                                        bool reverse, Value lengths) {
   if (reverse)
     return refuse(op) << "it runs over time in reverse, as half of a "
                          "bidirectional layer does, so it needs the future";
   if (track.outer != 1)
     return refuse(op) << "it runs over several sequences end to end, so it "
                          "needs the future";
-  if (track.lead != 0)
-    return refuse(op) << "it runs over padding before the first frame";
   if (lengths && !areAllFull(lengths, track.getWholePeriod()))
     return refuse(op) << "it takes the length of each whole sequence, which "
                          "lies in the future";
-  if (track.tail != 0 &&
-      !llvm::all_of(finals, [](Value final) { return final.use_empty(); }))
-    return refuseFuturePadding(track);
   return success();
+}
+
+/// How many steps of the chunk a recurrence is to take; null for all. Steps
+/// past the end of the sequence do no harm, unless a final state is read.
+Value Streamer::countSteps(const Track &track, ValueRange finals) {
+  if (llvm::all_of(finals, [](Value final) { return final.use_empty(); }))
+    return track.clock.count ? countReal(track) : Value();
+  await(track);
+  return countReal(track);
 }
 
 template <typename Layer> LogicalResult Streamer::visitLayer(Layer op) {
@@ -58,8 +61,8 @@ template <typename Layer> LogicalResult Streamer::visitLayer(Layer op) {
   }
 
   Track track = *input;
-  if (failed(
-          checkRecurrence(op, track, op.getReverse(), op.getLengths(), finals)))
+  if (failed(checkRecurrence(op, track, op.getReverse(), op.getLengths())) ||
+      failed(delay(op, track, track.clock, /*lead=*/0)))
     return failure();
   for (OpOperand &weights : op->getOpOperands().drop_front())
     if (!llvm::is_contained(initials, &weights) &&
@@ -73,7 +76,7 @@ template <typename Layer> LogicalResult Streamer::visitLayer(Layer op) {
     states.push_back(*state);
   }
 
-  const Value count = track.clock.count;
+  const Value count = countSteps(track, finals);
   const Value lengths =
       count ? b.broadcast(count, shapeOf(op.getH())[0]) : Value();
   auto copy = cast<Layer>(b.clone(*op));
@@ -100,10 +103,9 @@ template LogicalResult Streamer::visitLayer(GruOp);
 template LogicalResult Streamer::visitLayer(SimpleOp);
 
 /// Makes a scan keep its state at the steps whose slices are junk.
-void Streamer::holdOnJunk(ScanOp scan, const Clock &clock) {
+void Streamer::holdOnJunk(ScanOp scan, Value areReal) {
   const OpBuilder::InsertionGuard guard(b);
-  b.setInsertionPoint(scan);
-  scan.getSlicedMutable().append(getIsReal(clock));
+  scan.getSlicedMutable().append(areReal);
   const Value isReal = scan.getBody()->addArgument(
       ArrayType::get({}, b.getI64Type()), scan.getLoc());
   Operation *yield = scan.getBody()->getTerminator();
@@ -134,7 +136,7 @@ LogicalResult Streamer::visitScan(ScanOp op) {
   if (!isOverTime) {
     for (const Value value : op->getOperands())
       if (const Track *sample = find(value))
-        return visitBatchedScan(op, Track(*sample));
+        return visitBatchedScan(op, *sample);
     return refuse(op) << "it is a loop that reads the sequence other than "
                          "frame by frame";
   }
@@ -143,19 +145,21 @@ LogicalResult Streamer::visitScan(ScanOp op) {
       return failure();
 
   SmallVector<Value> operands(op->getOperands());
-  FailureOr<Track> track = align(op, uses, operands);
-  if (failed(track) || failed(checkRecurrence(op, *track, op.getReverse(),
-                                              op.getLengths(), op.getFinals())))
+  FailureOr<Track> track = align(op, uses, operands, /*keepsLead=*/false);
+  if (failed(track) ||
+      failed(checkRecurrence(op, *track, op.getReverse(), op.getLengths())))
     return failure();
   auto resize = [&](Value whole) {
     return getResizedType(whole, 0, track->clock.capacity);
   };
   track->axis = 0;
+  const Value count = countSteps(*track, op.getFinals());
   for (auto [whole, slice] :
        llvm::zip_equal(op.getSlicedMutable(), op.getSlices())) {
     track->chunk = operands[whole.getOperandNumber()];
     operands[whole.getOperandNumber()] =
-        slice.use_empty() ? b.zeros(resize(whole.get())) : zeroJunk(*track);
+        slice.use_empty() ? b.zeros(resize(whole.get()))
+                          : zeroJunk(*track, countReal(*track));
   }
   for (auto [operand, final] : llvm::zip(operands, op.getFinals())) {
     const FailureOr<Value> state = openState(op, operand, final);
@@ -164,12 +168,14 @@ LogicalResult Streamer::visitScan(ScanOp op) {
     operand = *state;
   }
 
+  const Value areReal =
+      count ? getIsReal(count, track->clock.capacity) : Value();
   auto copy = cast<ScanOp>(b.clone(*op));
   copy->setOperands(operands);
   copy.getLengthsMutable().clear();
   copy.setSteps(track->clock.capacity);
-  if (track->clock.count)
-    holdOnJunk(copy, track->clock);
+  if (areReal)
+    holdOnJunk(copy, areReal);
   for (auto [whole, chunk] :
        llvm::zip_equal(op.getStacked(), copy.getStacked())) {
     chunk.setType(resize(whole));

@@ -165,30 +165,11 @@ FailureOr<Value> Streamer::openState(Operation *op, Value initial,
   return refuseInitial(op, initial, final);
 }
 
-void Streamer::closeState(Value current, Value next, StringRef stem) {
+void Streamer::closeState(Value current, Value next, const Twine &stem) {
   // See how openState starts from external weights.
   if (auto choice = current.getDefiningOp<MapOp>())
     current = choice.getInputs().front();
-  feedback.push_back({current, next, b.getLoc(), stem});
-}
-
-/// The chunk, with the last `count` frames of earlier chunks in front. A new
-/// state holds those, and starts as `initial` or as zeros.
-FailureOr<Value> Streamer::prependHistory(Operation *op, const Track &track,
-                                          int64_t count, Value initial) {
-  if (count == 0)
-    return track.chunk;
-  const FailureOr<Value> history = openState(
-      op, initial ? initial
-                  : b.zeros(getResizedType(track.chunk, track.axis, count)));
-  if (failed(history))
-    return failure();
-  const Value recent = b.concat({*history, track.chunk}, track.axis);
-  const Clock &clock = track.clock;
-  closeState(*history,
-             clock.count ? readFrames(recent, track.axis, clock.count, 0, count)
-                         : b.slice(recent, track.axis, clock.capacity, count));
-  return recent;
+  feedback.push_back({current, next, b.getLoc(), stem.str()});
 }
 
 /// Each element that a layer takes from a --state input must come back to the

@@ -38,18 +38,23 @@ LogicalResult checkRequest(func::FuncOp model, const StreamRequest &request) {
   return success();
 }
 
-static bool streamsAsItIs(func::FuncOp model, const StreamRequest &request) {
+/// Streams a copy of the model, and gives whether it needs `NAME_flush`.
+static FailureOr<bool> tryStreaming(func::FuncOp model,
+                                    const StreamRequest &request) {
   const ScopedDiagnosticHandler silence(model.getContext(),
                                         [](Diagnostic &) {});
   const OwningOpRef<func::FuncOp> copy = model.clone();
-  return succeeded(Streamer(*copy).run(request));
+  Streamer streamer(*copy, request, /*flushes=*/false);
+  if (failed(streamer.run()))
+    return failure();
+  return streamer.needsFlush();
 }
 
 LogicalResult rollForStreaming(func::FuncOp model,
                                const StreamRequest &request) {
   // Roll only if need be: it could turn a stack of equal convolutions into a
   // loop, whose steps cannot each keep their own history.
-  if (streamsAsItIs(model, request))
+  if (succeeded(tryStreaming(model, request)))
     return success();
   constexpr StringLiteral kImportedAttr = "rnn.imported";
   for (const ScanOp scan : model.getOps<ScanOp>())
@@ -67,8 +72,9 @@ LogicalResult rollForStreaming(func::FuncOp model,
 LogicalResult streamModel(func::FuncOp model, const StreamRequest &request) {
   if (failed(checkRequest(model, request)))
     return failure();
-  Streamer streamer(model);
-  if (failed(streamer.run(request)))
+  Streamer streamer(model, request,
+                    tryStreaming(model, request).value_or(false));
+  if (failed(streamer.run()))
     return failure();
   if (streamer.emptyChunk)
     model->getBlock()->push_back(streamer.emptyChunk.release());

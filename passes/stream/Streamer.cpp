@@ -11,13 +11,6 @@
 
 namespace rnnc {
 
-Extent settle(const Extent &extent) {
-  constexpr int64_t kLong = 1 << 24;
-  const Extent length = Extent::symbol(kLength);
-  return extent.substitute(kLength, length + kLong)
-      .substitute(kLength, length - kLong);
-}
-
 /// Changes each extent in the types and attributes of the function.
 static void replaceExtents(func::FuncOp model,
                            function_ref<Extent(const Extent &)> change) {
@@ -39,9 +32,11 @@ static void replaceExtents(func::FuncOp model,
                                         /*replaceTypes=*/true);
 }
 
-Streamer::Streamer(func::FuncOp model)
-    : model(model), interface(Interface::read(model)),
-      b(model.getLoc(), model.getContext()) {}
+Streamer::Streamer(func::FuncOp model, const StreamRequest &request,
+                   bool flushes)
+    : model(model), request(request), flushes(flushes),
+      interface(Interface::read(model)), b(model.getLoc(), model.getContext()) {
+}
 
 const Track *Streamer::find(Value whole) const {
   auto entry = tracks.find(whole);
@@ -69,14 +64,6 @@ InFlightDiagnostic Streamer::refuse(Operation *op) {
   return emitError(op->getLoc(), "cannot be streamed: ");
 }
 
-LogicalResult Streamer::refuseFuturePadding(const Track &track) {
-  InFlightDiagnostic error = refuse(track.padder);
-  error << "it pads the end of the time axis, so its frames need the future";
-  error.attachNote() << "a causal layer pads only the start, or cuts off the "
-                        "frames that the padding at the end adds";
-  return error;
-}
-
 LogicalResult Streamer::refuseFreeAxes(Operation *op,
                                        ArrayRef<Extent> extents) {
   std::string flags;
@@ -95,7 +82,7 @@ LogicalResult Streamer::refuseFreeAxes(Operation *op,
 // Inputs
 //===----------------------------------------------------------------------===//
 
-LogicalResult Streamer::openInputs(const StreamRequest &request) {
+LogicalResult Streamer::openInputs() {
   SmallVector<std::pair<Port *, unsigned>> streamed;
   Extent length = Extent::symbol(kLength);
   llvm::SmallSetVector<StringRef, 2> symbols;
@@ -132,10 +119,10 @@ LogicalResult Streamer::openInputs(const StreamRequest &request) {
       return symbols.contains(symbol) ? std::optional(length) : std::nullopt;
     });
   });
-  Dim steps{kStepsDim.str(), kStepsDim.str(), 0, request.maxSteps};
+  Dim chunkDim{kStepsDim.str(), kStepsDim.str(), 0, request.maxSteps};
   for (const Dim &dim : interface.dims) {
     if (symbols.contains(dim.cName))
-      steps.max = std::min(steps.max, dim.max);
+      chunkDim.max = std::min(chunkDim.max, dim.max);
     else if (dim.cName == kStepsDim)
       return refuse(model) << "another axis is named '" << kStepsDim
                            << "'; rename it with --shape";
@@ -143,17 +130,24 @@ LogicalResult Streamer::openInputs(const StreamRequest &request) {
   llvm::erase_if(interface.dims,
                  [&](const Dim &dim) { return symbols.contains(dim.cName); });
   if (!request.isFixed)
-    interface.dims.insert(interface.dims.begin(), steps);
+    interface.dims.insert(interface.dims.begin(), chunkDim);
 
+  inputLength = length;
+  steps =
+      request.isFixed ? Extent(request.maxSteps) : Extent::symbol(kStepsDim);
   inputClock = {Extent::symbol(kLength),
-                request.isFixed ? Extent(request.maxSteps)
-                                : Extent::symbol(kStepsDim),
-                Value()};
+                flushes ? Extent::symbol(kSpanSymbol) : steps, Value()};
   for (auto [port, axis] : streamed) {
     BlockArgument chunk = model.getArgument(port->index);
     b.setInsertionPointToStart(&model.front());
-    standIn(chunk, {chunk, axis, inputClock, length});
-    chunk.setType(getResizedType(chunk, axis, inputClock.capacity));
+    const Value whole =
+        standIn(chunk, {chunk, axis, inputClock, length, inputClock.total});
+    chunk.setType(getResizedType(chunk, axis, steps));
+    if (flushes)
+      tracks[whole].chunk = b.concat(
+          {chunk,
+           b.zeros(getResizedType(chunk, axis, inputClock.capacity - steps))},
+          axis);
   }
   for (const Port &port : interface.inputs)
     for (auto [axis, extent] :
@@ -186,6 +180,8 @@ LogicalResult Streamer::visitRequire(RequireOp op) {
       return refuse(op) << "it ties the length of the whole sequence to "
                            "another extent";
     RequireOp::create(b, *each, Extent(0), op.getReason(), op.getAtMost());
+  } else if (op.getAtMost()) {
+    margins.push_back(op.getRhs() - op.getLhs());
   }
   op.erase();
   return success();
@@ -227,6 +223,10 @@ LogicalResult Streamer::visit(Operation *op) {
     return visitTimeless(op);
   replaced.push_back(op);
   settleByWeights(op);
+  return visitTimed(op);
+}
+
+LogicalResult Streamer::visitTimed(Operation *op) {
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
       .Case<MapOp, ContractOp, ReduceOp, SortOp, DftOp>(
           [&](auto) { return visitLeadingAxes(op); })
@@ -249,49 +249,6 @@ LogicalResult Streamer::visit(Operation *op) {
         return refuse(op) << "the time axis cannot be followed through "
                           << op->getName();
       });
-}
-
-//===----------------------------------------------------------------------===//
-// Outputs
-//===----------------------------------------------------------------------===//
-
-LogicalResult Streamer::closeOutputs(SmallVectorImpl<Value> &results) {
-  for (const State &state : interface.states)
-    if (find(results[state.output.index]))
-      return refuse(model) << "'" << state.output.name
-                           << "' grows with the sequence, so --state cannot "
-                              "feed it back";
-  if (failed(checkStatePairs(results)))
-    return failure();
-
-  for (const Port &port : llvm::to_vector(interface.outputs)) {
-    if (carried.contains(results[port.index]))
-      return expectTimeless(model, results[port.index]);
-    const Track *track = find(results[port.index]);
-    if (!track)
-      continue;
-    if (track->tail != 0)
-      return refuseFuturePadding(*track);
-    if (track->lead != 0)
-      return refuse(track->padder) << "its padding would add frames to the "
-                                   << "start of '" << port.name << "'";
-    if (track->outer != 1)
-      return refuse(model) << "'" << port.name << "' holds several sequences "
-                           << "end to end, so its chunks could not be joined";
-    results[port.index] = zeroJunk(*track);
-    llvm::find_if(interface.outputs, [&](const Port &own) {
-      return own.index == port.index;
-    })->timeAxis = track->axis;
-    if (!track->clock.count)
-      continue;
-    emitWarning(model.getLoc())
-        << "how many frames '" << port.name << "' gets depends on earlier "
-        << "chunks, so its shape is a bound and the added output '"
-        << interface.addLength(port, results.size()).name
-        << "' counts the frames in use";
-    results.push_back(track->clock.count);
-  }
-  return success();
 }
 
 LogicalResult Streamer::checkLengthIsGone() {
@@ -325,9 +282,9 @@ static void removeMarks(func::FuncOp function) {
   });
 }
 
-LogicalResult Streamer::run(const StreamRequest &request) {
+LogicalResult Streamer::run() {
   eraseDeadOperations(model);
-  if (failed(openInputs(request)) || failed(visitAll(model.front())))
+  if (failed(openInputs()) || failed(visitAll(model.front())))
     return failure();
 
   Operation *end = model.front().getTerminator();
@@ -336,6 +293,9 @@ LogicalResult Streamer::run(const StreamRequest &request) {
   SmallVector<Value> results(end->getOperands());
   if (failed(checkNoDoubtIsLeft()) || failed(closeOutputs(results)))
     return failure();
+  if (seen)
+    closeState(seen, b.apply<arith::AddIOp>({seen, getCount(inputClock)}),
+               "seen_");
   ensureState();
   closeDraws();
   keepAnswers(results);
@@ -353,6 +313,7 @@ LogicalResult Streamer::run(const StreamRequest &request) {
   removeMarks(model);
   if (emptyChunk)
     removeMarks(*emptyChunk);
+  writeRingsLast();
   eraseDeadOperations(model);
   return checkLengthIsGone();
 }

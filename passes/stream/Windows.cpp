@@ -1,4 +1,4 @@
-// Operations that move frames: views, reshapes and padding.
+// Operations that move frames: views and reshapes.
 
 #include "passes/stream/Streamer.h"
 
@@ -15,10 +15,9 @@ getSettledReach(const Access &access, Shape shape, unsigned source,
   return {settle(low), settle(high)};
 }
 
-/// The axis of a view that goes on as time. The others that move along time
-/// span a window: they are summed over, or take smaller steps.
-static std::optional<unsigned> findTimeAxis(ViewOp op, const Access &access,
-                                            unsigned source) {
+/// The axes of a window are summed over, or take smaller steps.
+std::optional<unsigned> findTimeAxis(ViewOp op, const Access &access,
+                                     unsigned source) {
   unsigned kept = rankOf(op);
   for (Operation *user : op->getUsers())
     if (isa<ContractOp, ReduceOp>(user))
@@ -35,6 +34,34 @@ static std::optional<unsigned> findTimeAxis(ViewOp op, const Access &access,
   return best;
 }
 
+std::optional<unsigned> findSparseTaps(const Access &access, unsigned source,
+                                       unsigned along) {
+  std::optional<unsigned> taps;
+  for (auto [axis, step] : llvm::enumerate(access.steps)) {
+    if (axis == along || step[source] == 0)
+      continue;
+    if (taps || step[source].staticOr(0) < 2 ||
+        llvm::count(step, 0) + 1 != access.getSourceRank())
+      return std::nullopt;
+    taps = axis;
+  }
+  return taps;
+}
+
+int64_t countRuns(const Access &access, ArrayRef<Extent> shape, unsigned source,
+                  unsigned along) {
+  // Each run is code of its own.
+  constexpr int64_t kMostRuns = 16;
+  if (const std::optional<unsigned> taps =
+          findSparseTaps(access, source, along))
+    return shape[*taps].staticOr(kMaxExtent) <= kMostRuns
+               ? shape[*taps].getStatic()
+               : 0;
+  return llvm::count_if(access.steps, [&](const Shape &step) {
+           return step[source] != 0;
+         }) == 1;
+}
+
 /// The axis of a view that is the source's time axis, whole and unchanged.
 static std::optional<unsigned> findIntactAxis(ViewOp op, const Access &access,
                                               unsigned source) {
@@ -46,39 +73,64 @@ static std::optional<unsigned> findIntactAxis(ViewOp op, const Access &access,
   return std::nullopt;
 }
 
-/// Gives the sequences that share a time axis an axis of their own, before it.
-static void splitOuter(ArrayBuilder &b, Track &track, Access &access) {
-  const unsigned axis = track.axis++;
-  auto split = [&](Shape &index) {
-    const std::optional<Extent> sequences =
-        settle(index[axis]).exactDiv(track.getWholePeriod());
-    if (sequences)
-      index[axis] = 0;
-    index.insert(index.begin() + axis, sequences.value_or(0));
-  };
-  split(access.start);
-  llvm::for_each(access.steps, split);
-
+void splitOuter(ArrayBuilder &b, Track &track) {
   Shape shape(shapeOf(track.chunk));
-  shape[axis] = track.getChunkPeriod();
-  shape.insert(shape.begin() + axis, track.outer);
+  shape[track.axis] = track.getChunkPeriod();
+  shape.insert(shape.begin() + track.axis++, track.outer);
   track.chunk = b.reshape(track.chunk, shape);
   track.outer = 1;
 }
 
-/// The number of the frame whose arrival gives the first window. It is the
-/// least for which the stream has at most `count` windows, as the whole array
-/// does.
-static std::optional<int64_t> findDelay(const Extent &frames,
-                                        const Extent &count, int64_t stride,
-                                        int64_t earliest) {
-  const Extent spare = frames - count * stride;
-  const int64_t first = std::max(
-      earliest, spare.substitute(kLength, kMaxExtent).staticOr(earliest));
-  for (int64_t delay = first; delay < first + stride; ++delay)
-    if (provablyAtMost((frames - 1 - delay).floorDiv(stride) + 1, count))
-      return delay;
-  return std::nullopt;
+/// The same, for the source of a view.
+static void splitOuter(ArrayBuilder &b, Track &track, Access &access) {
+  auto split = [&](Shape &index) {
+    const std::optional<Extent> sequences =
+        settle(index[track.axis]).exactDiv(track.getWholePeriod());
+    if (sequences)
+      index[track.axis] = 0;
+    index.insert(index.begin() + track.axis, sequences.value_or(0));
+  };
+  split(access.start);
+  llvm::for_each(access.steps, split);
+  splitOuter(b, track);
+}
+
+/// The view of a chunk's frames, from `start` on unless that is null.
+Value Streamer::readWindows(Value frames, unsigned axis, Value start,
+                            Access access, ArrayRef<Extent> shape,
+                            unsigned along) {
+  const bool readsRuns =
+      isRing(frames) && countRuns(access, shape, axis, along);
+  if (!start && !readsRuns)
+    return b.view(frames, access, shape);
+  auto read = [&](Access &part, ArrayRef<Extent> partShape) {
+    const auto [low, high] = part.getReach(partShape, axis);
+    part.start[axis] -= low;
+    return readFrames(frames, axis, start, low, high - low + 1);
+  };
+  const std::optional<unsigned> taps = findSparseTaps(access, axis, along);
+  if (!readsRuns || !taps) {
+    const Value run = read(access, shape);
+    return b.view(run, access, shape);
+  }
+
+  // Each tap is read apart, and all are stacked as `[time, tap, ...]`.
+  Shape oneTap(shape);
+  oneTap[*taps] = 1;
+  const Extent gap = std::exchange(access.steps[*taps][axis], 0);
+  SmallVector<Value> runs;
+  for (const int64_t tap : llvm::seq(shape[*taps].getStatic())) {
+    Access own = access;
+    own.start[axis] += gap * tap;
+    runs.push_back(b.insertAxis(b.moveAxis(read(own, oneTap), axis, 0), 1));
+  }
+  Value stack = b.moveAxis(b.concat(runs, 1), 1, rankOf(frames));
+  stack = b.moveAxis(stack, 0, axis);
+  access.start[axis] = 0;
+  access.start.push_back(0);
+  for (auto [index, step] : llvm::enumerate(access.steps))
+    step.push_back(index == *taps);
+  return b.view(stack, access, shape);
 }
 
 /// Streams a view whose axis `along` slides a window over time. A chunk's lead
@@ -102,69 +154,110 @@ FailureOr<Track> Streamer::slide(Operation *op, const Track &source,
   Track result = source;
   result.axis = along;
   Extent count = settle(shape[along]);
-  result.lead = 0;
-  if (stride == 1)
-    result.lead = std::max<int64_t>(
-        0, std::min((count - source.frames).staticOr(0), source.lead - high));
+  const std::optional<Ripple> extra = findRipple(count - source.frames);
+  result.lead =
+      stride != 1 || !extra
+          ? 0
+          : std::max<int64_t>(0, std::min(extra->low, source.lead - high));
+  result.length = (source.length - 1 - high).floorDiv(stride) + 1;
+  if (count.isStatic()) {
+    margins.push_back(result.length - 1);
+    result.length -=
+        (source.getWholePeriod() - 1 - high).floorDiv(stride) + 1 - count;
+  } else if (const auto room = findRipple(result.length - count);
+             room && room->low < 0) {
+    // The model takes only some lengths, but a stream may end at any.
+    result.length = Extent::min(result.length, shape[along]);
+  } else {
+    result.length = shape[along];
+  }
   count -= result.lead;
-  const std::optional<int64_t> delay =
-      findDelay(source.frames, count, stride,
-                std::max<int64_t>(0, high + result.lead - source.lead));
-  if (!delay)
+
+  // The frame whose arrival gives the first window: the earliest with which the
+  // stream never has more windows than the whole array.
+  const std::optional<Ripple> spare =
+      findRipple(source.frames - count * stride);
+  if (!spare)
     return refuseFreeAxes(op, count);
-  result.frames = (source.frames - 1 - *delay).floorDiv(stride) + 1;
+  const int64_t delay =
+      std::max({int64_t(0), high + result.lead - source.lead, spare->high});
+  result.frames = (source.frames - 1 - delay).floorDiv(stride) + 1;
   result.tail = count - result.frames;
-  if (source.tail == 0 && (result.tail != 0 || !result.padder))
-    result.padder = op;
-  if (result.frames.staticOr(2) < 2)
-    return result.tail != 0
-               ? refuseFuturePadding(result)
-               : refuse(op) << "it leaves too few frames to follow";
+  if (count.staticOr(2) < 2)
+    return refuse(op) << "it leaves too few frames to follow";
 
   // If each chunk holds a whole number of strides, the windows fall at the same
   // places in every chunk, and no counter is needed.
   Clock &clock = result.clock;
   const bool isInPhase =
-      *delay < stride &&
+      delay < stride &&
       (stride == 1 || (!clock.count && clock.capacity.exactDiv(stride)));
-  clock.total = (clock.total - 1 - *delay).floorDiv(stride) + 1;
+  clock.total = (clock.total - 1 - delay).floorDiv(stride) + 1;
   clock.capacity = clock.capacity.ceilDiv(stride);
-  Value frames = source.chunk;
-  if (!isInPhase) {
-    const int64_t history = std::max<int64_t>(0, *delay - low);
-    const FailureOr<Value> recent = prependHistory(op, source, history);
-    if (failed(recent))
-      return failure();
-    clock.count = getCount(source.clock);
-    const Value wait = divide(clock, stride, *delay);
-    frames = readFrames(*recent, axis, wait, history - *delay + low,
-                        (clock.capacity - 1) * stride + (high - low + 1));
-    access.start[axis] = settle(access.start[axis]) - low;
-  }
   access.start[axis] = settle(access.start[axis]);
   shape[along] = result.getChunkPeriod();
-  result.chunk = b.view(frames, access, shape);
+  Value frames = source.chunk, wait;
+  if (!isInPhase) {
+    const int64_t size = std::max<int64_t>(0, delay - low);
+    const int64_t overrun =
+        std::max(delay, stride - 1) - delay + high - source.lead;
+    const FailureOr<Value> joined = prependHistory(
+        op, source, {size, overrun, countRuns(access, shape, axis, along)});
+    if (failed(joined))
+      return failure();
+    frames = *joined;
+    clock.count = getCount(source.clock);
+    wait = divide(clock, stride, delay);
+    access.start[axis] += size - delay;
+  }
+  result.chunk = readWindows(frames, axis, wait, access, shape, along);
   return result;
 }
 
-/// Streams a view of the last `count` frames.
-FailureOr<Value> Streamer::readEnd(Operation *op, const Track &source,
-                                   Access access, int64_t count) {
+/// Whether the result is read by nothing but the outputs that `--state` feeds
+/// back.
+static bool feedsOnlyStates(Operation *op, const Interface &interface) {
+  return llvm::all_of(op->getUses(), [&](OpOperand &use) {
+    if (isa<ViewOp, ReshapeOp, ConcatOp>(use.getOwner()))
+      return feedsOnlyStates(use.getOwner(), interface);
+    return isa<func::ReturnOp>(use.getOwner()) &&
+           llvm::any_of(interface.states, [&](const State &state) {
+             return state.output.index == use.getOperandNumber();
+           });
+  });
+}
+
+/// Streams a view of `count` frames, which only the last `after` follow.
+FailureOr<Value> Streamer::readEnd(Operation *op, Track source, Access access,
+                                   int64_t count, const Extent &after) {
+  source.tail -= after;
+  source.length -= after;
+  // A flush resets what `--state` keeps, so that need not stop at the end.
+  const bool isCache = feedsOnlyStates(op, interface);
+  if (!isCache)
+    await(source);
   Extent &start = access.start[source.axis];
-  start = settle(start) - source.frames;
+  start = settle(start) - source.getWholePeriod() + count;
   const ArrayRef<Extent> shape = shapeOf(op->getResult(0));
-  if (!source.clock.count) {
-    start += source.clock.capacity;
+  const Value real = isCache ? source.clock.count : countReal(source);
+  if (!real) {
+    start += source.getChunkPeriod() - count;
     return b.view(source.chunk, access, shape);
   }
+  // A cache that `--state` keeps must be seen to get its own next value back.
+  if (const History cache = histories.lookup(source.chunk);
+      carried.contains(cache.state) && count <= cache.size &&
+      cache.size == source.lead && (isCache || !flushes)) {
+    start += cache.size - count;
+    return b.view(cache.next, access, shape);
+  }
   // The chunk may bring no frame, and then the one before it is the last.
-  const FailureOr<Value> recent = prependHistory(op, source, 1);
-  if (failed(recent))
+  const FailureOr<Value> joined = prependHistory(op, source, {1});
+  if (failed(joined))
     return failure();
-  start += count - source.lead;
-  return b.view(readFrames(*recent, source.axis, source.clock.count,
-                           1 + source.lead - count, count),
-                access, shape);
+  return b.view(
+      readFrames(*joined, source.axis, real, 1 + source.lead - count, count),
+      access, shape);
 }
 
 LogicalResult Streamer::visitView(ViewOp op) {
@@ -179,6 +272,8 @@ LogicalResult Streamer::visitView(ViewOp op) {
     return success();
   }
 
+  if (visitPartOfPadding(op))
+    return success();
   if (source.outer != 1)
     splitOuter(b, source, access);
   const auto [low, high] = getSettledReach(access, shape, source.axis);
@@ -188,18 +283,18 @@ LogicalResult Streamer::visitView(ViewOp op) {
     return refuse(op) << "it mixes the time axis with another";
 
   const std::optional<unsigned> along = findTimeAxis(op, access, source.axis);
-  const std::optional<int64_t> count = (end - low).tryStatic();
-  if (high == end - 1 && count && *count <= source.lead + 1 &&
+  const std::optional<int64_t> count = (high - low + 1).tryStatic();
+  const std::optional<Ripple> late = findRipple(high + 1 - end);
+  if (count && *count <= source.lead + 1 && late && late->low >= 0 &&
       (!along || shape[*along] != source.frames)) {
-    const FailureOr<Value> latest = readEnd(op, source, access, *count);
+    const FailureOr<Value> latest =
+        readEnd(op, source, access, *count, source.getWholePeriod() - 1 - high);
     if (failed(latest))
       return failure();
     answer(op, *latest);
     settleByLastFrames(op);
     return success();
   }
-  if (!along && source.tail != 0 && provablyAtMost(end, high))
-    return refuseFuturePadding(source);
   if (!along)
     return refuse(op) << "it reads one frame of the sequence, but not the last";
 
@@ -229,6 +324,7 @@ LogicalResult Streamer::visitReshape(ReshapeOp op) {
       multiply(track.clock, *factor);
       track.frames *= *factor;
       track.tail *= *factor;
+      track.length *= *factor;
       track.lead *= factor->staticOr(0);
       track.outer = *outer;
     } else if (!factor && group && group->isStatic() && track.outer == 1 &&
@@ -258,39 +354,6 @@ LogicalResult Streamer::visitReshape(ReshapeOp op) {
     return success();
   }
   return refuse(op) << "it mixes the time axis with another";
-}
-
-/// Padding at the start is the initial value of a history. Padding at the end
-/// is left out, which is right as long as nothing reads it.
-LogicalResult Streamer::visitPadding(ConcatOp op) {
-  const SmallVector<Value> parts(op.getInputs());
-  auto isTimed = [&](Value part) { return find(part) != nullptr; };
-  const Value *timed = llvm::find_if(parts, isTimed);
-  Track track = *find(*timed);
-  if (llvm::count_if(parts, isTimed) != 1 || track.outer != 1)
-    return refuse(op) << "it joins sequences end to end, so it needs the "
-                         "future";
-
-  if (const ArrayRef<Value> before(parts.begin(), timed); !before.empty()) {
-    const Value padding = b.concat(before, track.axis);
-    if (llvm::any_of(before, [&](Value v) { return answers.contains(v); }))
-      answers.insert(padding);
-    const Extent count = shapeOf(padding)[track.axis];
-    if (!count.isStatic())
-      return refuseFreeAxes(op, count);
-    const FailureOr<Value> recent =
-        prependHistory(op, track, count.getStatic(), padding);
-    if (failed(recent))
-      return failure();
-    track.chunk = *recent;
-    track.lead += count.getStatic();
-  }
-  if (track.tail == 0)
-    track.padder = op;
-  for (const Value part : ArrayRef(timed + 1, parts.end()))
-    track.tail += settle(shapeOf(part)[track.axis]);
-  tracks[op] = track;
-  return success();
 }
 
 } // namespace rnnc

@@ -338,8 +338,6 @@ REFUSALS = [
     ('y = GRU<hidden_size = 2, direction = "bidirectional">(x, Wb, Rb)', "", [], "GRU.*reverse"),
     ("y = ReduceMean<axes = [0]>(x)", "", [], "ReduceMean.*reduces over the time axis"),
     ("y = Softmax<axis = 0>(x)", "", [], "Softmax.*future"),
-    (along_time("c = Conv<pads = [1, 1]>(c0, K)"), "", [], "Conv.*pads the end"),
-    (along_time("c = Conv<pads = [3, 0]>(c0, K)"), "", [], "GRU.*padding before the first"),
     ("z = Gather(x, end)  y = Add(x, z)", "", [], "Add.*last one"),
     ("t = Transpose<perm = [1, 0, 2]>(x)  y = Flatten<axis = 2>(t)", "", [], "end to end"),
     ("y = Add(x, ramp)", "", [], "Add.*varies along the time axis"),

@@ -27,6 +27,7 @@ rnnc_library(RnncTool
   Precision.cpp
   RandomInputs.cpp
   Run.cpp
+  StreamHint.cpp
   Survey.cpp
   Targets.cpp
   Ties.cpp

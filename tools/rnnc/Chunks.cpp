@@ -7,15 +7,6 @@
 
 namespace rnnc {
 
-constexpr int64_t kLongestChunk = 6;
-
-static std::optional<unsigned> findTimeAxis(const Port &port) {
-  for (auto [axis, extent] : llvm::enumerate(port.shape))
-    if (extent.mentions(kStepsDim))
-      return axis;
-  return std::nullopt;
-}
-
 /// Frames `start..start + count`, with time as the first axis or in its place.
 static HostTensor copyFrames(const HostTensor &tensor, unsigned axis,
                              int64_t start, int64_t count, bool timeFirst) {
@@ -47,60 +38,129 @@ static void appendFrames(HostTensor &joined, const Port &port, unsigned axis,
 
 /// Makes a call, and leaves its state in `arguments` for the next.
 static Expected<Tensors> callAndCarry(const Executable &executable,
-                                      Tensors &arguments, uint64_t seed) {
-  Expected<Tensors> results = Call(executable, arguments, seed).invoke();
+                                      Tensors &arguments, uint64_t seed,
+                                      bool isLast = false) {
+  Expected<Tensors> results = Call(executable, arguments, seed).invoke(isLast);
   if (results)
     for (const State &state : executable.getModel().interface.states)
       arguments[state.input.index].bytes = (*results)[state.output.index].bytes;
   return results;
 }
 
+static const Port *findStreamedInput(const Interface &interface) {
+  const Port *port = llvm::find_if(interface.inputs, [](const Port &own) {
+    return own.timeAxis.has_value();
+  });
+  return port == interface.inputs.end() ? nullptr : port;
+}
+
+/// The lengths that a stream's chunk may have.
+static Dim getChunkRange(const Interface &interface) {
+  const Port &port = *findStreamedInput(interface);
+  if (const std::optional<int64_t> fixed =
+          port.shape[*port.timeAxis].tryStatic())
+    return {"", "", *fixed, *fixed};
+  return *llvm::find_if(interface.dims,
+                        [](const Dim &dim) { return dim.cName == kStepsDim; });
+}
+
+/// The length of the sequence that the arguments hold, whatever a chunk's is.
+static Expected<int64_t> findLength(Interface interface,
+                                    const Tensors &arguments) {
+  for (Port &port : interface.inputs)
+    if (port.timeAxis)
+      port.shape[*port.timeAxis] = Extent::symbol(kStepsDim);
+  if (Error error = findExtents(interface, arguments).takeError())
+    return error;
+  const Port &port = *findStreamedInput(interface);
+  return arguments[port.index].shape[*port.timeAxis];
+}
+
+static void appendZeros(HostTensor &tensor, unsigned axis, int64_t count) {
+  HostTensor frames =
+      copyFrames(tensor, axis, 0, tensor.shape[axis], /*timeFirst=*/true);
+  frames.shape[0] += count;
+  frames.bytes.resize(frames.getNumElements() * getBytes(frames.dtype));
+  tensor = copyFrames(frames, axis, 0, frames.shape[axis], /*timeFirst=*/true);
+}
+
+/// Half of the chunks are tiny, and the others may hold several strides.
+static int64_t drawChunk(std::mt19937_64 &engine, int64_t length) {
+  constexpr int64_t kTiny = 6;
+  const int64_t longest = engine() % 2 ? kTiny : std::max(kTiny, length / 3);
+  return static_cast<int64_t>(engine() % (longest + 1));
+}
+
 static Expected<Tensors> callInChunks(const Executable &executable,
-                                      Tensors arguments, uint64_t seed) {
-  Interface interface = executable.getModel().interface;
-  Dim *steps = llvm::find_if(
-      interface.dims, [](const Dim &dim) { return dim.cName == kStepsDim; });
-  const int64_t longest =
-      std::min(kLongestChunk, std::exchange(steps->max, kMaxExtent));
-  Expected<SmallVector<int64_t>> extents = findExtents(interface, arguments);
-  if (!extents)
-    return extents.takeError();
-  const int64_t length = (*extents)[steps - interface.dims.begin()];
+                                      Tensors arguments, uint64_t seed,
+                                      Feed feed) {
+  const Interface &interface = executable.getModel().interface;
+  const Dim range = getChunkRange(interface);
+  int64_t length = 0;
+  if (Error error = findLength(interface, arguments).moveInto(length))
+    return error;
+  // Zeros push out what a fixed delay holds back.
+  const bool ends = feed != Feed::RandomChunksOfPart;
+  const int64_t delay = interface.lag && !interface.flushes() && ends
+                            ? interface.lag->latency
+                            : 0;
+  int64_t total = length + delay;
+  if (range.min == range.max && interface.lag && !interface.flushes())
+    total = llvm::alignTo(std::max<int64_t>(total, 1), range.max);
+  if (range.min == range.max && (total == 0 || total % range.max != 0))
+    return makeError(
+        "the sequence has {0} steps, which is no whole number of chunks of {1}",
+        length, range.max);
+  for (const Port &port : interface.inputs)
+    if (port.timeAxis && total != length)
+      appendZeros(arguments[port.index], *port.timeAxis, total - length);
 
   const Tensors whole = arguments;
   Tensors results, joined(getResultPorts(interface).size());
   std::mt19937_64 engine(seed);
+  const bool isRandom = feed != Feed::AtOnce;
   int64_t start = 0;
-  do {
-    const int64_t count = std::min(
-        std::max(static_cast<int64_t>(engine() % (longest + 1)), steps->min),
-        length - start);
+  for (bool isLast = false; !isLast;) {
+    const int64_t count =
+        std::min(std::clamp(isRandom ? drawChunk(engine, length) : total,
+                            range.min, range.max),
+                 total - start);
     for (const Port &port : interface.inputs)
-      if (std::optional<unsigned> axis = findTimeAxis(port))
-        arguments[port.index] = copyFrames(whole[port.index], *axis, start,
-                                           count, /*timeFirst=*/false);
-    if (Error error =
-            callAndCarry(executable, arguments, seed).moveInto(results))
-      return error;
-    for (const Port &port : interface.outputs)
-      if (std::optional<unsigned> axis = findTimeAxis(port))
-        appendFrames(joined[port.index], port, *axis, interface, results);
+      if (port.timeAxis)
+        arguments[port.index] = copyFrames(whole[port.index], *port.timeAxis,
+                                           start, count, /*timeFirst=*/false);
     start += count;
     // Now and then an empty chunk comes last, and so gives the heads.
-  } while (start < length || (steps->min == 0 && engine() % 3 == 0));
+    isLast =
+        start == total && !(isRandom && range.min == 0 && engine() % 3 == 0);
+    if (Error error = callAndCarry(executable, arguments, seed, isLast && ends)
+                          .moveInto(results))
+      return error;
+    for (const Port &port : interface.outputs)
+      if (port.timeAxis)
+        appendFrames(joined[port.index], port, *port.timeAxis, interface,
+                     results);
+  }
 
-  // Swapping the same two axes again puts time back.
   for (const Port &port : interface.outputs) {
-    const std::optional<unsigned> axis = findTimeAxis(port);
-    if (!axis)
+    if (!port.timeAxis)
       continue;
-    const HostTensor &frames = joined[port.index];
+    HostTensor &frames = joined[port.index];
+    if (const int64_t count = frames.shape[0]; total != length)
+      frames = copyFrames(frames, 0, delay * count / total,
+                          length * count / total, /*timeFirst=*/false);
+    // Swapping the same two axes again puts time back.
     results[port.index] =
-        copyFrames(frames, *axis, 0, frames.shape[*axis], /*timeFirst=*/true);
+        copyFrames(frames, *port.timeAxis, 0, frames.shape[*port.timeAxis],
+                   /*timeFirst=*/true);
     if (const Port *count = interface.findLength(port))
       results[count->index].setInt(0, frames.shape[0]);
   }
   return results;
+}
+
+void keepFrames(HostTensor &tensor, unsigned axis, int64_t count) {
+  tensor = copyFrames(tensor, axis, 0, count, /*timeFirst=*/false);
 }
 
 static bool hasTurns(const Interface &interface, const Port &port,
@@ -125,7 +185,7 @@ int64_t countTurns(const Interface &interface, const Tensors &arguments) {
 int64_t countFrames(const Interface &interface, const Tensors &arguments) {
   int64_t steps = 1;
   for (const Port &port : interface.inputs)
-    if (const std::optional<unsigned> axis = findTimeAxis(port))
+    if (const std::optional<unsigned> axis = port.timeAxis)
       steps = std::max(steps, ArrayRef(arguments[port.index].shape)
                                   .take_back(port.shape.size())[*axis]);
   return countTurns(interface, arguments) * steps;
@@ -137,12 +197,13 @@ void keepFirstTurn(const Interface &interface, Tensors &arguments) {
       arguments[port.index] = copyTurn(arguments[port.index], 0);
 }
 
-static bool exceedsChunk(ArrayRef<Dim> dims, ArrayRef<int64_t> extents) {
-  return llvm::any_of(llvm::zip(dims, extents), [](auto pair) {
-    const auto &[dim, extent] = pair;
-    // Only a stream's chunks may be empty.
-    return !dim.min && extent > dim.max;
-  });
+/// Whether the arguments are a sequence that one `NAME_step` cannot answer.
+static bool needsChunks(const Interface &interface, const Tensors &arguments) {
+  const Port *port = findStreamedInput(interface);
+  if (!port || arguments[port->index].shape.size() != port->shape.size())
+    return false;
+  return interface.lag || arguments[port->index].shape[*port->timeAxis] >
+                              getChunkRange(interface).max;
 }
 
 /// Whether the calls seem to be given in place of an input's first axis.
@@ -157,10 +218,11 @@ static bool hasTurnsForFirstAxis(const Interface &interface,
 }
 
 Expected<Tensors> callInTurns(const Executable &executable, Tensors arguments,
-                              uint64_t seed, bool inChunks) {
-  if (inChunks)
-    return callInChunks(executable, std::move(arguments), seed);
+                              uint64_t seed, Feed feed) {
   const Interface &interface = executable.getModel().interface;
+  if (feed == Feed::RandomChunks || feed == Feed::RandomChunksOfPart ||
+      (feed == Feed::AtOnce && needsChunks(interface, arguments)))
+    return callInChunks(executable, std::move(arguments), seed, feed);
   const auto series =
       llvm::filter_to_vector<2>(interface.inputs, [&](const Port &port) {
         return hasTurns(interface, port, arguments[port.index]);
@@ -172,9 +234,7 @@ Expected<Tensors> callInTurns(const Executable &executable, Tensors arguments,
                        toString(extents.takeError()));
     if (!extents)
       return extents.takeError();
-    return exceedsChunk(interface.dims, *extents)
-               ? callInChunks(executable, std::move(arguments), seed)
-               : Call(executable, arguments, seed).invoke();
+    return Call(executable, arguments, seed).invoke();
   }
   const Tensors whole = arguments;
   const int64_t turns = countTurns(interface, whole);

@@ -6,6 +6,7 @@
 #include "tools/rnnc/Loader.h"
 #include "tools/rnnc/MemoryFlags.h"
 #include "tools/rnnc/ModelName.h"
+#include "tools/rnnc/Survey.h"
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
@@ -86,8 +87,11 @@ static void printSummary(const CompiledModel &model, StringRef folder,
     os << llvm::formatv("  call    {0}_run\n", model.name);
   else
     os << llvm::formatv(
-        "  call    {0}_reset, then {0}_step{1}\n", model.name,
-        model.batchWorkspaceBytes ? " or " + model.name + "_step_batch" : "");
+        "  call    {0}_reset, then {0}_step{1}{2}\n", model.name,
+        model.batchWorkspaceBytes ? " or " + model.name + "_step_batch" : "",
+        interface.flushes() ? ", and " + model.name + "_flush at the end" : "");
+  if (interface.lag)
+    os << "  latency " << describeLatency(interface) << '\n';
   if (model.hasPool)
     os << llvm::formatv("  threads {0}{1}\n", model.threads,
                         model.threads > 1 ? "" : ": more would not be faster");

@@ -209,9 +209,10 @@ std::vector<uint64_t> Call::takeClocks() {
   return ticks;
 }
 
-Expected<Tensors> Call::invoke() {
-  if (Error error = repeat(1))
-    return error;
+Expected<Tensors> Call::invoke(bool isLast) {
+  const auto entry = isLast ? Runner::Entry::Flush : Runner::Entry::Run;
+  if (!attempt([&] { return checkStatus(runner.call(entry, operands, 1)); }))
+    return getFailure();
   const Interface &interface = model.interface;
   Tensors results(interface.outputs.size() + interface.states.size());
   for (auto [port, output] : llvm::zip_equal(interface.outputs, outputs)) {

@@ -45,8 +45,9 @@ public:
   Call(const Call &) = delete;
   ~Call();
 
-  /// Calls the model, and fetches its results.
-  Expected<Tensors> invoke();
+  /// Calls the model, and fetches its results. The last chunk of a sequence
+  /// goes to `NAME_flush`, if the model has that.
+  Expected<Tensors> invoke(bool isLast = false);
   /// Calls the model `times` times and no more. Fails if the last call does.
   Error repeat(uint64_t times);
   /// Makes one call, if the runner can count its instructions.

@@ -5,6 +5,7 @@
 #include "ir/dialect/Constant.h"
 #include "passes/Passes.h"
 #include "tools/rnnc/Loader.h"
+#include "tools/rnnc/StreamHint.h"
 #include "tools/rnnc/Survey.h"
 
 namespace json = llvm::json;
@@ -16,9 +17,9 @@ Usage: rnnc inspect MODEL [FLAG...]
 
 Shows a model's inputs, outputs, recurrent layers and cost, the tensors that look
 like state, any operators that rnnc lacks, what pruning gains, and a command line
-to try. Shapes are those that follow from the inputs and the flags. If the model
-cannot be imported, the reason comes first, and the shapes are those that the
-file declares.
+to try. If the model can be streamed, it gives the flags for that and the latency.
+Shapes are those that follow from the inputs and the flags. If the model cannot be
+imported, the reason comes first, and the shapes are those that the file declares.
 )";
 
 namespace {
@@ -35,6 +36,10 @@ struct Report {
   std::vector<PrunedProduct> pruned;
   std::vector<PruningGain> pruningGains;
   std::string command;
+  /// How to compile the model as a stream, if it is none yet and can be one.
+  std::string streamCommand;
+  /// Of the stream that the flags or that command give.
+  std::optional<Interface> stream;
 };
 using Tensor = ModelDescription::Tensor;
 } // namespace
@@ -55,12 +60,18 @@ static std::vector<Tensor> describePorts(ArrayRef<Port> ports,
   return tensors;
 }
 
-static std::string suggestCommand(const Loader &loader, const CommandLine &line,
-                                  const Interface &interface,
-                                  ArrayRef<std::pair<Port, Port>> pairs) {
+static std::vector<std::string> beginCommand(const Loader &loader,
+                                             const CommandLine &line) {
   std::vector<std::string> words = {"rnnc", "compile", loader.path, "-o",
                                     "out"};
   llvm::append_range(words, line.getModelWords());
+  return words;
+}
+
+static std::string suggestCommand(const Loader &loader, const CommandLine &line,
+                                  const Interface &interface,
+                                  ArrayRef<std::pair<Port, Port>> pairs) {
+  std::vector<std::string> words = beginCommand(loader, line);
   // State needs fixed extents, and a free one is nearly always the batch.
   for (const Dim &dim : interface.dims)
     if (llvm::any_of(pairs, [&](const auto &pair) {
@@ -99,8 +110,7 @@ static void surveyPruning(const Loader &loader, Report &report) {
       findPrunedProducts(*copy, options).value_or(std::vector<PrunedProduct>());
 }
 
-static void survey(const Loader &loader, const CommandLine &line,
-                   Report &report) {
+static void survey(Loader &loader, const CommandLine &line, Report &report) {
   const func::FuncOp model = loader.getFunction();
   // Cells that were written out step by step are recurrent layers too.
   PassManager passes = PassManager::on<func::FuncOp>(model->getContext());
@@ -120,6 +130,16 @@ static void survey(const Loader &loader, const CommandLine &line,
   surveyPruning(loader, report);
   report.statePairs = guessStatePairs(model);
   report.command = suggestCommand(loader, line, interface, report.statePairs);
+  if (!loader.streamRequest.inputs.empty()) {
+    report.stream = interface;
+  } else if (std::optional<StreamHint> hint =
+                 findStream(loader, report.recurrences, report.statePairs)) {
+    std::vector<std::string> words = beginCommand(loader, line);
+    llvm::append_range(words, hint->flags);
+    report.streamCommand =
+        llvm::join(llvm::map_range(words, spellArgument), " ");
+    report.stream = std::move(hint->interface);
+  }
 }
 
 //===----------------------------------------------------------------------===//
@@ -229,6 +249,10 @@ static void printText(const Report &report, StringRef path) {
                "as estimated for this target",
                formatAll(report.pruningGains));
   printSection("Try", report.command);
+  if (!report.streamCommand.empty())
+    printSection("To take the sequence in chunks", report.streamCommand);
+  if (report.stream && report.stream->lag)
+    printSection("Latency of the stream", describeLatency(*report.stream));
 }
 
 //===----------------------------------------------------------------------===//
@@ -300,6 +324,10 @@ static void printJson(const Report &report) {
     object["pruned"] = report.pruned;
     object["pruning_gains"] = report.pruningGains;
     object["command"] = toJsonText(report.command);
+    if (!report.streamCommand.empty())
+      object["stream_command"] = toJsonText(report.streamCommand);
+    if (report.stream && report.stream->lag)
+      object["latency"] = report.stream->lag->latency;
   }
   llvm::outs() << llvm::formatv("{0:2}\n", json::Value(std::move(object)));
 }

@@ -70,6 +70,8 @@ Expected<LayerTimes> LayerTimes::measure(const Executable &profiled,
   const SmallVector<int64_t> extents =
       cantFail(findExtents(model.interface, arguments));
   auto evaluate = [&](Extent value) {
+    if (model.interface.flushes())
+      value = value.substitute(kSpanSymbol, model.interface.lag->steps);
     for (auto [dim, extent] : llvm::zip(model.interface.dims, extents))
       value = value.substitute(dim.cName, extent);
     return std::max<int64_t>(value.staticOr(0), 0);

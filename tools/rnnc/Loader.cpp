@@ -61,6 +61,18 @@ Error Loader::writeOutputs(StringRef folder, ArrayRef<OutputFile> files,
   return writeFiles(folder, files, inputs);
 }
 
+/// Whether the model takes sequences that are a whole number of chunks.
+static bool fitsChunks(func::FuncOp model, const StreamRequest &request) {
+  const Interface interface = Interface::read(model);
+  const StreamRequest::Input &input = request.inputs.front();
+  const Shape &shape = llvm::find_if(interface.inputs, [&](const Port &port) {
+                         return port.name == input.name;
+                       })->shape;
+  const Extent &length =
+      shape[llvm::mod(input.axis, static_cast<int64_t>(shape.size()))];
+  return !request.isFixed || length.staticOr(0) % request.maxSteps == 0;
+}
+
 Error Loader::import(WeightValues values) {
   SourceModel source;
   if (Error error = readModel(path).moveInto(source))
@@ -86,8 +98,8 @@ Error Loader::import(WeightValues values) {
     if (failed(checkRequest(getFunction(), streamRequest)))
       return alreadyReported(ExitStatus::Usage);
     // A stream's draws need not be those of the whole model.
-    if (!streamRequest.isFixed && values == WeightValues::Trained &&
-        !drawsRandomNumbers(getFunction()))
+    if (fitsChunks(getFunction(), streamRequest) &&
+        values == WeightValues::Trained && !drawsRandomNumbers(getFunction()))
       whole = module->clone();
     if (failed(rollForStreaming(getFunction(), streamRequest)) ||
         failed(streamModel(getFunction(), streamRequest)))

@@ -28,8 +28,8 @@ public:
   /// The imported function, until it is compiled.
   func::FuncOp getFunction() const { return getModel(*module); }
 
-  /// Whether the model is a stream whose chunks may differ in length, and
-  /// whose whole sequences it can be compared with.
+  /// Whether the model is a stream that can be compared with its whole
+  /// sequences.
   bool takesChunks() const { return static_cast<bool>(whole); }
   /// What the compiled code must agree with: for such a stream, the model of
   /// whole sequences, whose arguments and results are the first of its own.

@@ -45,6 +45,10 @@ ModelFlags::ModelFlags(CommandLine &line)
       unroll(line.flag("unroll N",
                        "Unroll scans of up to N steps; 0 unrolls none.\n"
                        "By default a cost model chooses")),
+      fixedDelay(
+          line.flag("fixed-delay",
+                    "With --stream: each call gives as many frames as its\n"
+                    "steps are worth, late by NAME_LATENCY steps")),
       stepBatch(
           line.flag("step-batch",
                     "Also define NAME_step_batch, which advances many streams\n"
@@ -178,7 +182,10 @@ Error ModelFlags::readFlags() {
   if (Error error = readPairs())
     return error;
 
+  if (fixedDelay && streams.empty())
+    return usageError("--fixed-delay needs --stream");
   streamRequest = {};
+  streamRequest.hasFixedDelay = fixedDelay;
   for (const auto &[input, axis] : importOptions.streams)
     streamRequest.inputs.push_back({input, axis});
   auto steps = llvm::find_if(importOptions.dims, [](const auto &flag) {

@@ -38,7 +38,7 @@ private:
       streams;
   cl::opt<std::string> target, dispatch, weights;
   cl::opt<unsigned> threads, unroll;
-  cl::opt<bool> stepBatch, noFuse, externalWeights;
+  cl::opt<bool> fixedDelay, stepBatch, noFuse, externalWeights;
 };
 
 /// Reads `1,time,10`, `1x3x4` or `[1, 3, 4]`.

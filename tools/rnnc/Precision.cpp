@@ -53,7 +53,8 @@ struct StreamedModel {
       given[pair.input.index] = field;
     const Tensors arguments = completeArguments(std::move(given), executable);
     Expected<Tensors> results =
-        callInTurns(executable, arguments, seed, inChunks);
+        callInTurns(executable, arguments, seed,
+                    inChunks ? Feed::RandomChunksOfPart : Feed::AsOneChunk);
     if (!results)
       return results;
     for (auto [pair, field] : llvm::zip_equal(interface.states, state))

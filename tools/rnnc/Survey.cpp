@@ -39,7 +39,28 @@ Extent countMultiplyAdds(func::FuncOp model) {
       count *= cast<ScanOp>(op).getSteps();
     total += count;
   });
-  return total;
+  const Interface interface = Interface::read(model);
+  return interface.flushes()
+             ? total.substitute(kSpanSymbol, interface.lag->steps)
+             : total;
+}
+
+std::string describeLatency(const Interface &interface) {
+  const int64_t steps = interface.lag->latency;
+  std::string text =
+      llvm::formatv("{0}{1} step{2}", interface.flushes() ? "at most " : "",
+                    steps, steps == 1 ? "" : "s");
+  // Only in an input with no axis of features is a step known to be a sample.
+  if (interface.sampleRate &&
+      llvm::any_of(interface.inputs, [](const Port &port) {
+        return port.timeAxis &&
+               product(ArrayRef(port.shape).drop_front(*port.timeAxis + 1)) ==
+                   1;
+      }))
+    text += llvm::formatv(" ({0:F1} ms)",
+                          1e3 * static_cast<double>(steps) /
+                              static_cast<double>(interface.sampleRate));
+  return text;
 }
 
 /// `roots`, and what they come from by way of the operations that `passes`.

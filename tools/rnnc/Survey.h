@@ -24,6 +24,9 @@ std::vector<Recurrence> findRecurrences(func::FuncOp model);
 /// The multiply-adds of one call, counting both branches of each `if`.
 Extent countMultiplyAdds(func::FuncOp model);
 
+/// As in `256 steps (16 ms)`, for a stream that has a lag.
+std::string describeLatency(const Interface &interface);
+
 /// Inputs and outputs that the application probably feeds back, in the order of
 /// the inputs. Those that are state already are left out.
 std::vector<std::pair<Port, Port>> guessStatePairs(func::FuncOp model);

@@ -68,6 +68,24 @@ static void padToBound(HostTensor &expected, const Port &port,
                         getBytes(expected.dtype));
 }
 
+/// A stream with a fixed delay never learns where its sequence ends. So its
+/// last frames, and its heads, are not those of the whole model.
+static void leaveOutEnd(HostTensor &actual, std::optional<HostTensor> &expected,
+                        const Port &port, const Interface &interface,
+                        const Tensors &arguments) {
+  if (!port.timeAxis)
+    expected.reset();
+  if (!expected || expected->shape.size() != actual.shape.size())
+    return;
+  const int64_t steps = countFrames(interface, arguments);
+  const int64_t settled = std::max<int64_t>(steps - interface.lag->latency, 0);
+  const int64_t count = actual.shape[*port.timeAxis] * settled / steps;
+  if (count > expected->shape[*port.timeAxis])
+    return;
+  keepFrames(actual, *port.timeAxis, count);
+  keepFrames(*expected, *port.timeAxis, count);
+}
+
 static Outcome check(const Executable &executable, DataSet set, bool inChunks,
                      double tolerance, uint64_t seed,
                      PrecisionReport *precision,
@@ -76,7 +94,9 @@ static Outcome check(const Executable &executable, DataSet set, bool inChunks,
       completeArguments(std::move(set.arguments), executable);
   Tensors results;
   if (Error error =
-          callInTurns(executable, arguments, seed, inChunks).moveInto(results))
+          callInTurns(executable, arguments, seed,
+                      inChunks ? Feed::RandomChunks : Feed::AsOneChunk)
+              .moveInto(results))
     return {set.name, toString(std::move(error))};
 
   Outcome outcome{set.name};
@@ -85,8 +105,10 @@ static Outcome check(const Executable &executable, DataSet set, bool inChunks,
   // A stream has more results than its reference.
   set.results.resize(results.size());
   for (const Port &port : getResultPorts(interface)) {
-    const HostTensor &actual = results[port.index];
+    HostTensor &actual = results[port.index];
     std::optional<HostTensor> &expected = set.results[port.index];
+    if (inChunks && interface.lag && !interface.flushes())
+      leaveOutEnd(actual, expected, port, interface, arguments);
     if (!expected)
       continue;
     if (!inChunks)

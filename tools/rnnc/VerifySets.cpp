@@ -16,6 +16,37 @@ static SmallVector<int64_t> getWantedExtents(size_t dims, unsigned trial) {
   return extents;
 }
 
+/// The extents of a trial. The sequence of a stream is a whole number of fixed
+/// chunks, and in most trials outlasts the latency.
+static SmallVector<int64_t>
+chooseExtents(const Loader &loader, RandomInputs &random, unsigned trial) {
+  const Interface reference = Interface::read(loader.getReference());
+  const Interface stream = Interface::read(loader.getFunction());
+  SmallVector<int64_t> wanted = getWantedExtents(reference.dims.size(), trial);
+  if (!loader.takesChunks())
+    return random.chooseExtents(wanted);
+  const StreamRequest &request = loader.streamRequest;
+  const int64_t chunk = request.isFixed ? request.maxSteps : 1;
+  const int64_t latency = stream.lag ? stream.lag->latency : 0;
+  SmallVector<size_t> timeDims;
+  for (auto [index, dim] : llvm::enumerate(reference.dims))
+    for (auto [whole, part] : llvm::zip(reference.inputs, stream.inputs))
+      if (part.timeAxis &&
+          whole.shape[*part.timeAxis].trySymbol() == dim.cName &&
+          !llvm::is_contained(timeDims, index))
+        timeDims.push_back(index);
+  for (const size_t index : timeDims)
+    wanted[index] = llvm::alignTo(
+        wanted[index] * chunk + latency * ((trial + 2) % 4), chunk);
+
+  // The model may ask for a longer one.
+  SmallVector<int64_t> extents = random.chooseExtents(wanted);
+  for (const size_t index : timeDims)
+    if (extents[index] % chunk != 0)
+      extents[index] = llvm::alignTo(extents[index], chunk);
+  return extents;
+}
+
 /// Repeats each set with features of the sizes that the weights suggest.
 static void addSetsInUnits(func::FuncOp model, uint64_t seed,
                            std::vector<DataSet> &sets) {
@@ -45,8 +76,7 @@ Expected<std::vector<DataSet>> makeRandomSets(Loader &loader, unsigned trials,
   std::vector<DataSet> sets;
   std::string reason;
   for (unsigned trial = 0; trial < trials; ++trial) {
-    const SmallVector<int64_t> extents =
-        random.chooseExtents(getWantedExtents(interface.dims.size(), trial));
+    const SmallVector<int64_t> extents = chooseExtents(loader, random, trial);
     // Arithmetic on an index can take it out of range; plainer ones may do.
     for (const std::optional<int64_t> integers :
          {std::optional<int64_t>(), std::optional<int64_t>(1),
@@ -140,9 +170,7 @@ makeStreamSource(const Loader &loader, ArrayRef<DataSet> recorded,
       return recorded[call++ % recorded.size()].arguments;
     };
   RandomInputs random(loader.getReference(), seed);
-  const size_t dims = Interface::read(loader.getReference()).dims.size();
-  const SmallVector<int64_t> extents =
-      random.chooseExtents(getWantedExtents(dims, 0));
+  const SmallVector<int64_t> extents = chooseExtents(loader, random, 0);
   return [random, extents]() mutable -> Expected<SomeTensors> {
     Expected<Tensors> arguments = random.generate(extents);
     if (!arguments)

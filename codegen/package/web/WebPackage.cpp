@@ -51,7 +51,7 @@ static llvm::Error writeWasm(const CompiledModel &model, raw_ostream &os) {
       "--no-entry", "--stack-first", "--export=__heap_base",
       "-zstack-size=" + std::to_string(llvm::alignTo(model.stackBytes, 1024))};
   for (StringRef function : {"workspace_size", "output_shapes", "run", "reset",
-                             "step", "load_weights"})
+                             "step", "flush", "load_weights"})
     flags.push_back(llvm::formatv("--export-if-defined={0}_{1}_{2}", model.name,
                                   function, model.fingerprint));
   auto wasm = linkInProcess(

@@ -383,7 +383,8 @@ void distributeSteps(Plan &plan, const CompileOptions &options) {
   const Type word =
       IntegerType::get(plan.location.getContext(), options.target.pointerBits);
   const Ref pool{plan.addBuffer({Buffer::Kind::Pool, word}), {}};
-  const bool isFixed = plan.interface.dims.empty() && plan.bindings.empty();
+  const bool isFixed = plan.interface.dims.empty() && plan.bindings.empty() &&
+                       !plan.interface.flushes();
   const int64_t length =
       options.asFirstRelease ? kFirstThreadLength : kTypicalLength;
   // An empty chunk is sliced too, so that it reads the same packed weights.

@@ -1,5 +1,6 @@
 // Elementwise arithmetic on floats and integers.
 
+#include "frontend/onnx/Importer.h"
 #include "frontend/onnx/Operators.h"
 #include "frontend/onnx/ops/Elementwise.h"
 #include "ir/dialect/Constant.h"
@@ -138,6 +139,20 @@ static Real followDivisor(Real rest, Real y) {
 static LogicalResult importMod(Node &node, ArrayBuilder &b) {
   const DType dtype = node.input(0).dtype;
   const bool followsDividend = node.getFlag("fmod");
+  // `-length % hop` is how much padding makes whole frames.
+  if (auto divisor =
+          dyn_cast_or_null<IntegerAttr>(matchSplat(node.input(1).value));
+      dtype == DType::Int64 && !followsDividend && divisor &&
+      divisor.getInt() > 0 && product(node.input(1).shape()) == 1 &&
+      node.input(1).rank() <= node.input(0).rank()) {
+    if (std::optional<Shape> known =
+            node.getImporter().readExtents(node.input(0).value);
+        known && !tryStatic(*known)) {
+      for (Extent &extent : *known)
+        extent = extent.mod(divisor.getInt());
+      return node.result(b.extents(*known, typeOf(node.input(0).value)), dtype);
+    }
+  }
   double least = 0;
   if (auto known = dyn_cast_or_null<FloatAttr>(matchSplat(node.input(1).value));
       known && known.getValue().isNormal())

@@ -1,6 +1,7 @@
 // Pooling, as reductions of sliding windows. Like convolutions, they work with
 // the channel last.
 
+#include "frontend/onnx/Importer.h"
 #include "frontend/onnx/Operators.h"
 #include "frontend/onnx/ops/Axes.h"
 #include "frontend/onnx/ops/Window.h"
@@ -101,26 +102,57 @@ static LogicalResult importMaxPool(Node &node, ArrayBuilder &b) {
       flipIfUnsigned(b, x.with(pool->reduce(Combiner::Max, keys))))));
 }
 
-/// How many elements count towards the average of each window.
-static Value countTaps(Pool pool, bool includesPadding) {
+/// How many elements of one axis count towards the average of each window along
+/// it, as a vector. `ones` has one for each position of the input.
+static Value countTapsAlong(ArrayBuilder &b, WindowAxis axis, Value ones,
+                            bool includesPadding) {
+  auto fill = [&](double number) {
+    return buildFilled(b, number, typeOf(ones).withShape({}));
+  };
+  if (includesPadding)
+    ones = padWith(b, ones, 0, std::exchange(axis.before, 0),
+                   std::exchange(axis.after, 0), fill(1));
+  axis.padsByLength = false;
+  const Value windows = Window{{axis}, "NOTSET"}.slide(
+      b, b.insertAxis(b.insertAxis(ones, 0), 2), fill(0));
+  return b.reshape(b.reduce(Combiner::Add, windows, 1), axis.count);
+}
+
+/// How many elements count towards each average of `sums`.
+static Value countTaps(Node &node, const Pool &pool, Value sums) {
   ArrayBuilder &b = pool.b;
-  Shape shape(shapeOf(pool.x));
-  shape.front() = shape.back() = 1;
-  bool areAllFull = true;
-  double taps = 1;
-  for (auto [axis, extent] :
-       llvm::zip(pool.window->axes, llvm::drop_begin(shape))) {
-    if (includesPadding)
-      extent += std::exchange(axis.before, 0) + std::exchange(axis.after, 0);
-    areAllFull &=
-        axis.before == 0 &&
-        provablyAtMost((axis.count - 1) * axis.stride + axis.getSpan(), extent);
-    taps *= static_cast<double>(axis.taps);
+  const bool includesPadding = node.getFlag("count_include_pad");
+  const ArrayRef<Extent> shape = shapeOf(pool.x);
+  Shape counted(shapeOf(sums));
+  counted.front() = counted.back() = 1;
+  double full = 1;
+  Value counts;
+  for (auto [index, axis] : llvm::enumerate(pool.window->axes)) {
+    const unsigned spatial = index + 1;
+    const Extent room =
+        shape[spatial] + (includesPadding ? axis.before + axis.after : 0);
+    if ((includesPadding || axis.before == 0) &&
+        provablyAtMost((axis.count - 1) * axis.stride + axis.getSpan(), room) &&
+        (includesPadding || axis.after == 0 ||
+         !node.getImporter().fixedLength)) {
+      full *= static_cast<double>(axis.taps);
+      continue;
+    }
+    // As constants, the counts could not follow a stream to other lengths.
+    Value ones = node.getImporter().fixedLength.mark(
+        b, pool.x, {AxisMark::Kind::Ones, spatial});
+    if (ones == pool.x)
+      ones = buildFilled(b, 1, typeOf(pool.x));
+    ones =
+        b.view(ones, Access::fromAxes(spatial, shape.size()), shape[spatial]);
+    const Value own = b.spreadAlong(
+        countTapsAlong(b, axis, ones, includesPadding), spatial, counted);
+    counts = counts ? b.apply<arith::MulFOp>({counts, own}) : own;
   }
-  if (areAllFull)
-    return buildFilled(b, taps, typeOf(pool.x).withShape({}));
-  return pool.reduce(Combiner::Add,
-                     buildFilled(b, 1, typeOf(pool.x).withShape(shape)));
+  const Value scale = buildFilled(b, full, typeOf(sums).withShape(counted));
+  if (counts && full != 1)
+    counts = b.apply<arith::MulFOp>({counts, scale});
+  return b.broadcast(counts ? counts : scale, shapeOf(sums));
 }
 
 static LogicalResult importAveragePool(Node &node, ArrayBuilder &b) {
@@ -130,8 +162,7 @@ static LogicalResult importAveragePool(Node &node, ArrayBuilder &b) {
   Value mean;
   if (pool->window) {
     const Value sum = pool->reduce(Combiner::Add, pool->x);
-    const Value count = countTaps(*pool, node.getFlag("count_include_pad"));
-    mean = b.apply<arith::DivFOp>({sum, b.broadcast(count, shapeOf(sum))});
+    mean = b.apply<arith::DivFOp>({sum, countTaps(node, *pool, sum)});
   } else {
     const Reducer reducer = overSpace(b, pool->x);
     mean = reducer.keepAxes(reducer.mean(pool->x));

@@ -2,8 +2,8 @@
 
 #include "frontend/onnx/Importer.h"
 #include "frontend/onnx/Operators.h"
+#include "frontend/onnx/ops/Progressions.h"
 #include "frontend/onnx/ops/Slices.h"
-#include "ir/eval/Fold.h"
 
 namespace rnnc {
 
@@ -111,39 +111,6 @@ Value gatherAlong(ArrayBuilder &b, Value array, unsigned axis, Value indices) {
   std::rotate(order.begin(), order.begin() + rankOf(indices),
               order.begin() + rankOf(indices) + axis);
   return b.transpose(slices, order);
-}
-
-/// The known indices, counted from the start of an axis, if they are evenly
-/// spaced along each of their own axes.
-static std::optional<Layout> matchProgression(Node &node, Value indices,
-                                              const Extent &extent) {
-  // Indices that may wrap around are left for the run to compute.
-  Shape unwrapped;
-  std::optional<Shape> known = getKnownExtents(indices, &unwrapped);
-  if (!known || known->empty() || (!unwrapped.empty() && !tryStatic(*known)))
-    return std::nullopt;
-  for (Extent &index : *known) {
-    if (node.getImporter().variesByStep(index))
-      return std::nullopt;
-    if (provablyAtMost(index, -1))
-      index += extent;
-    else if (!provablyAtMost(0, index))
-      return std::nullopt;
-  }
-  const SmallVector<int64_t> shape = *tryStatic(shapeOf(indices));
-  const SmallVector<int64_t> strides =
-      *tryStatic(rowMajorStrides(shapeOf(indices)));
-  Layout layout{known->front(), {}};
-  for (auto [count, stride] : llvm::zip(shape, strides))
-    layout.strides.push_back(count == 1 ? 0 : (*known)[stride] - layout.offset);
-  for (auto [position, index] : llvm::enumerate(*known)) {
-    Extent expected = layout.offset;
-    for (auto [count, stride, step] : llvm::zip(shape, strides, layout.strides))
-      expected += step * (static_cast<int64_t>(position) / stride % count);
-    if (index != expected)
-      return std::nullopt;
-  }
-  return tryStatic(layout.strides) ? std::optional(layout) : std::nullopt;
 }
 
 /// Marks a gather of fixed positions, which would take no more of a longer

@@ -1,5 +1,6 @@
 """The state of a stream in a pickle, which another build may have written."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,8 @@ from rnnc._program import Array, Feeds, Program
 
 # The C names of the fields that only the option `stream` knows the meaning of start so.
 _FOUND = "found_"
+# A ring has time as its first axis. Its name says which axis that was in the first release.
+_RING = re.compile(r"found_ring(\d+)_")
 
 
 @dataclass(frozen=True)
@@ -85,7 +88,8 @@ def _load_first_fields(program: Program, state: bytearray, saved: bytes) -> bool
             is_widened = _is_found(field) and view.dtype == np.float64
             dtype = np.dtype(np.float32) if is_widened else view.dtype
             end += -end % dtype.itemsize
-            places.append((view, dtype, end))
+            ring = _RING.match(field["c_name"]) if _is_found(field) else None
+            places.append((np.moveaxis(view, 0, int(ring[1])) if ring else view, dtype, end))
             end += max(view.size, 1) * dtype.itemsize
             widest = max(widest, dtype.itemsize)
     if len(saved) != end + -end % widest:

@@ -42,10 +42,13 @@ Error GpuRunner::checkDriver(int status) const {
 Error GpuRunner::start(double timeoutSeconds) {
   if (Error error = InProcessRunner::start(timeoutSeconds))
     return error;
-  constexpr auto kRun = llvm::to_underlying(Entry::Run);
+  for (const Entry entry : {Entry::Run, Entry::Flush})
+    if (const auto index = llvm::to_underlying(entry);
+        Error error =
+            lookUp({{getSymbols()[index] + "_host", &entries[index]}}))
+      return error;
   Address load = 0;
-  if (Error error = lookUp({{getSymbols()[kRun] + "_host", &entries[kRun]},
-                            {model.name + "_load", &load},
+  if (Error error = lookUp({{model.name + "_load", &load},
                             {model.name + "_unload", &unload},
                             {"rnnc_gpu_detail_v1", &getDetail}}))
     return error;
@@ -55,7 +58,7 @@ Error GpuRunner::start(double timeoutSeconds) {
 Expected<uint64_t> GpuRunner::call(Entry entry, ArrayRef<Address> arguments,
                                    uint64_t times) {
   Expected<uint64_t> result = InProcessRunner::call(entry, arguments, times);
-  if (result && entry == Entry::Run)
+  if (result && (entry == Entry::Run || entry == Entry::Flush))
     if (Error error = checkDriver(static_cast<int>(*result)))
       return error;
   return result;

@@ -2,7 +2,7 @@
  * the requests that Remote.h lists, with no C library: on a Cortex-M through
  * semihosting, and elsewhere through Linux's system calls.
  *
- * The command line defines ENTRIES as the model's four symbols, PAINTED_BYTES,
+ * The command line defines ENTRIES as the model's five symbols, PAINTED_BYTES,
  * and for a Cortex-M also MEMORY_END, HAS_FPU and TRAPS_UNALIGNED. */
 
 #include <stddef.h>

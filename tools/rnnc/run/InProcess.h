@@ -32,7 +32,7 @@ protected:
   Error lookUp(ArrayRef<std::pair<std::string, Address *>> symbols);
 
   /// What calls of each `Entry` go to.
-  std::array<Address, 4> entries{};
+  std::array<Address, kEntries> entries{};
 
 private:
   std::unique_ptr<llvm::orc::LLJIT> jit;

@@ -147,7 +147,7 @@ Expected<std::optional<uint64_t>>
 QemuRunner::countInstructions(ArrayRef<Address> arguments) {
   if (!board)
     return std::nullopt;
-  constexpr uint8_t kDoNothing = 4;
+  constexpr uint8_t kDoNothing = kEntries;
   // What the guest runs each time that SysTick's 24 bits wrap around.
   constexpr uint64_t kWrapInstructions = 5;
   const double ticksEach = board->hertz * (1 << kInstructionShift) / 1e9;

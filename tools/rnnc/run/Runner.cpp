@@ -10,11 +10,12 @@ const RunnerKind *findRunner(const Target &target) {
   return nullptr;
 }
 
-std::array<std::string, 4> Runner::getSymbols() const {
+std::array<std::string, Runner::kEntries> Runner::getSymbols() const {
   const bool stateful = !model.interface.states.empty();
+  const std::string run = model.name + (stateful ? "_step" : "_run");
   return {model.name + "_workspace_size", model.name + "_output_shapes",
-          model.name + (stateful ? "_reset" : "_run"),
-          model.name + (stateful ? "_step" : "_run")};
+          stateful ? model.name + "_reset" : run, run,
+          model.interface.flushes() ? model.name + "_flush" : run};
 }
 
 } // namespace rnnc

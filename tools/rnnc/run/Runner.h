@@ -16,7 +16,8 @@ using Address = uint64_t;
 class Runner {
 public:
   /// `Run` is `NAME_step` in a model with state.
-  enum class Entry : uint8_t { WorkspaceSize, OutputShapes, Reset, Run };
+  enum class Entry : uint8_t { WorkspaceSize, OutputShapes, Reset, Run, Flush };
+  static constexpr size_t kEntries = 5;
 
   /// The fields of `rnnc_context` that are the runner's to fill in.
   struct Context {
@@ -53,8 +54,8 @@ public:
   virtual std::optional<int64_t> getStackUsed() const { return std::nullopt; }
 
 protected:
-  /// The symbol of each entry. With no state, `Reset` has that of `Run`.
-  std::array<std::string, 4> getSymbols() const;
+  /// The symbol of each entry. One that the model lacks has that of `Run`.
+  std::array<std::string, kEntries> getSymbols() const;
 
   const CompiledModel &model;
 };
