@@ -17,12 +17,14 @@ target_link_libraries(RnncOnnxSchema PUBLIC protobuf::libprotobuf-lite)
 rnnc_library(RnncFrontend
   CName.cpp
   ForeignFiles.cpp
+  Formats.cpp
   ModelDraft.cpp
   Signature.cpp
   Tensor.cpp
   onnx/Broadcasts.cpp
   onnx/Budget.cpp
   onnx/FixedLength.cpp
+  onnx/GraphBuilder.cpp
   onnx/Import.cpp
   onnx/Importer.cpp
   onnx/KnownValues.cpp

@@ -22,10 +22,12 @@ struct SourceModel {
   std::shared_ptr<onnx::ModelProto> proto;
   /// The file that it was read from, if any. External data lies beside that.
   std::string path;
+  /// As in "TFLite". Empty for ONNX.
+  std::string format = {};
 };
 
-/// If the file is no model, the error says what it is. Like all errors here, it
-/// does not repeat the path.
+/// The path's extension chooses the format. If the file is no model, the error
+/// says what it is. Like all errors here, it does not repeat the path.
 llvm::Expected<SourceModel> readModel(StringRef path);
 
 /// The absolute paths of a model's file, and of the external data that it names
@@ -152,7 +154,9 @@ struct ModelDescription {
   };
 
   std::string producer;
-  int64_t opset = 0;
+  /// As in "ONNX" or "TFLite". Only the first has an opset.
+  std::string format;
+  std::optional<int64_t> opset;
   /// In graph order.
   std::vector<Tensor> inputs, outputs;
   /// Sorted by name. Counts include subgraphs and the bodies of functions.

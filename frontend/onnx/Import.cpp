@@ -243,7 +243,9 @@ llvm::Expected<ModelDescription> describeModel(const SourceModel &model) {
   ModelDescription description;
   description.producer =
       StringRef(proto.producer_name() + " " + proto.producer_version()).trim();
-  description.opset = getOpset(proto.opset_import()).value_or(0);
+  description.format = model.format.empty() ? "ONNX" : model.format;
+  if (model.format.empty())
+    description.opset = getOpset(proto.opset_import()).value_or(0);
   llvm::StringSet<> initializers, seen;
   for (const onnx::TensorProto &weight : proto.graph().initializer()) {
     initializers.insert(weight.name());

@@ -1,7 +1,6 @@
 #include "frontend/Import.h"
+#include "frontend/onnx/GraphBuilder.h"
 #include "ir/eval/Evaluator.h"
-
-#include "onnx.pb.h"
 
 #include <gmock/gmock.h>
 
@@ -10,31 +9,12 @@ namespace rnnc {
 /// `y = x * w` for `x[time, 2]` and `w = [2, 3]`, as the reader of another
 /// format would build it.
 static SourceModel buildScaling() {
-  auto proto = std::make_shared<onnx::ModelProto>();
-  proto->add_opset_import()->set_version(17);
-  onnx::GraphProto &graph = *proto->mutable_graph();
-
-  onnx::ValueInfoProto &x = *graph.add_input();
-  x.set_name("x");
-  onnx::TypeProto::Tensor &type = *x.mutable_type()->mutable_tensor_type();
-  type.set_elem_type(onnx::TensorProto::FLOAT);
-  type.mutable_shape()->add_dim()->set_dim_param("time");
-  type.mutable_shape()->add_dim()->set_dim_value(2);
-
-  onnx::TensorProto &w = *graph.add_initializer();
-  w.set_name("w");
-  w.set_data_type(onnx::TensorProto::FLOAT);
-  w.add_dims(2);
-  w.add_float_data(2);
-  w.add_float_data(3);
-
-  onnx::NodeProto &node = *graph.add_node();
-  node.set_op_type("Mul");
-  node.add_input("x");
-  node.add_input("w");
-  node.add_output("y");
-  graph.add_output()->set_name("y");
-  return {proto, ""};
+  GraphBuilder b(17);
+  const std::string x =
+      b.addInput("x", DType::Float32, {{{{}, "time"}, {2, ""}}});
+  b.addOutput("y", b.add("Mul", {x, b.addFloats("w", {2}, {2, 3})}),
+              DType::Float32);
+  return b.finish("Test");
 }
 
 TEST(Import, TakesAGraphThatWasBuiltInMemory) {

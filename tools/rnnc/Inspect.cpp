@@ -212,7 +212,8 @@ static SmallVector<std::string> listOptionalInputs(const Report &report) {
 static void printText(const Report &report, StringRef path) {
   const ModelDescription &file = report.file;
   llvm::outs() << llvm::formatv(
-      "{0}: opset {1}, {2:N} parameters{3}\n", toPrintable(path), file.opset,
+      "{0}: {1}, {2:N} parameters{3}\n", toPrintable(path),
+      file.opset ? "opset " + std::to_string(*file.opset) : file.format,
       file.parameters,
       file.producer.empty() ? "" : ", from " + toPrintable(file.producer));
 
@@ -307,6 +308,7 @@ static void printJson(const Report &report) {
                                  {"output", toJsonText(output.name)}});
 
   json::Object object{{"producer", toJsonText(report.file.producer)},
+                      {"format", report.file.format},
                       {"opset", report.file.opset},
                       {"parameters", report.file.parameters},
                       {"imported", report.imported},

@@ -16,6 +16,8 @@ std::string getOperatorName(const onnx::NodeProto &node) {
 }
 
 std::string describeNode(const onnx::NodeProto &node) {
+  if (StringRef origin = node.doc_string(); origin.consume_front(kOriginPrefix))
+    return toPrintable(origin);
   const std::string type =
       StringRef(quote(node.op_type())).drop_front().drop_back().str();
   if (!node.name().empty())

@@ -16,6 +16,10 @@ using OpsetList = google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>;
 std::string getOperatorName(StringRef domain, StringRef opType);
 std::string getOperatorName(const onnx::NodeProto &node);
 
+/// A node that was translated from another format has a doc string of this
+/// prefix and what the node is called there.
+constexpr StringLiteral kOriginPrefix = "rnnc: translated from ";
+
 /// The node as the user knows it: "LSTM 'encoder'", or "LSTM for 'y'".
 std::string describeNode(const onnx::NodeProto &node);
 

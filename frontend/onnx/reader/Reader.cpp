@@ -1,6 +1,7 @@
 #include "frontend/onnx/reader/Reader.h"
 
 #include "frontend/ForeignFiles.h"
+#include "frontend/Formats.h"
 #include "frontend/onnx/reader/Graph.h"
 #include "ir/Limits.h"
 #include "ir/eval/Element.h"
@@ -29,6 +30,8 @@ static Expected<std::unique_ptr<MemoryBuffer>> readFile(StringRef path) {
   if ((*file)->getBufferSize() > limits::kFileBytes) {
     const std::optional<ForeignFile> foreign =
         recogniseForeignFile((*file)->getBuffer());
+    if (!foreign && findFormatReader(path))
+      return makeError("the file is larger than the limit of 2 GiB");
     return llvm::createStringError(
         foreign ? foreign->explain()
                 : "the file is larger than the 2 GiB that ONNX allows; save "
@@ -104,6 +107,12 @@ Expected<SourceModel> readModel(StringRef path) {
   if (!file)
     return file.takeError();
   const StringRef bytes = (*file)->getBuffer();
+  if (const FormatReader read = findFormatReader(path)) {
+    Expected<SourceModel> model = read(bytes);
+    if (model)
+      model->path = path.str();
+    return model;
+  }
   MeteredParser parser(bytes);
   std::shared_ptr<onnx::ModelProto> model;
   if (llvm::Error error = parser.parse<onnx::ModelProto>().moveInto(model))

@@ -1,0 +1,14 @@
+#include "frontend/Formats.h"
+
+#include "llvm/ADT/StringSwitch.h"
+#include "llvm/Support/Path.h"
+
+namespace rnnc {
+
+FormatReader findFormatReader(StringRef path) {
+  return llvm::StringSwitch<FormatReader>(
+             llvm::sys::path::extension(path).lower())
+      .Default(nullptr);
+}
+
+} // namespace rnnc
