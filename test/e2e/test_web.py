@@ -202,6 +202,29 @@ def test_chunks_of_any_length_give_the_whole_sequence(tmp_path):
     assert_printed(printed, reference(model, inputs))
 
 
+def test_flush_gives_the_frames_that_were_waiting(tmp_path):
+    text = "m (float[1, 1, time] x) => (float[1, 1, time] y) { y = Conv<pads = [2, 2]>(x, W) }"
+    model, inputs = from_text(tmp_path / "m.onnx", text, W=noise(1, 1, 5)), {"x": noise(1, 1, 9)}
+    script = """
+    const stream = model.stream();
+    const cut = ({ y, y_length }) => [...y.subarray(0, Number(y_length[0]))];
+    assert.equal((await import("./net.mjs")).description.latency, 2);
+    const whole = cut(stream.flush(given));
+    const parts = [[0, 1], [1, 9]].map(([a, b]) => cut(stream.step({ x: given.x.slice(a, b) })));
+    parts.push(cut(stream.flush()));
+    assert.deepEqual(parts.map((part) => part.length), [0, 7, 2]);
+    print([{ y: whole }, { y: parts.flat() }]);"""
+    expected = reference(model, inputs)
+    for printed in run_script(compile_for_web(model, tmp_path, "--stream", "x=2"), script, inputs):
+        assert_printed(printed, expected)
+
+    script = """
+    assert.throws(() => model.stream().flush(), /step 2 more zeros/);
+    print(model.stream().step({ x: [...given.x, 0, 0] }));"""
+    compile_for_web(model, tmp_path, "--stream", "x=2", "--fixed-delay")
+    assert_printed(run_script(tmp_path, script, inputs), {"y": np.append([0, 0], expected["y"])})
+
+
 def test_empty_chunk_repeats_the_streams_last_answer(tmp_path):
     text = """m (float[time, 1, 5] x) => (float[1, 1, 3] y) {
       all, y = GRU<hidden_size = 3>(x, W, R)

@@ -33,13 +33,17 @@ typedef struct {
   size_t size;
 } Workspace;
 
+/* `NAME_step` or `NAME_flush`. */
+typedef int (*Step)(void *state, const void *in, const void *out,
+                    rnnc_context *);
+
 typedef struct {
   PyObject base;
   void *handle;
   size_t (*workspaceSize)(const void *in);
   int (*outputShapes)(const void *in, rnnc_shape *shapes);
   int (*run)(const void *in, const void *out, rnnc_context *);
-  int (*step)(void *state, const void *in, const void *out, rnnc_context *);
+  Step step, flush;
   void (*reset)(void *state);
   rnnc_threads *(*createThreads)(int count);
   void (*destroyThreads)(rnnc_threads *);
@@ -140,8 +144,8 @@ static bool bindOutputs(Library *self, const rnnc_shape *shapes,
   return true;
 }
 
-static int invoke(Library *self, void *state, const void *in, const void *out,
-                  uint64_t seed) {
+static int invoke(Library *self, Step step, void *state, const void *in,
+                  const void *out, uint64_t seed) {
   /* The child of a fork has none of its parent's threads. */
   if (self->createThreads && self->threadOwner != getpid()) {
     self->threads = self->createThreads(self->threadCount);
@@ -172,8 +176,8 @@ static int invoke(Library *self, void *state, const void *in, const void *out,
                           .cpu_level = self->cpuLevel,
                           .cpu_features = self->cpuFeatures};
   PyThreadState *interpreter = PyEval_SaveThread();
-  const int status = state ? self->step(state, in, out, &context)
-                           : self->run(in, out, &context);
+  const int status =
+      step ? step(state, in, out, &context) : self->run(in, out, &context);
   PyEval_RestoreThread(interpreter);
 
   self->cpuLevel = context.cpu_level;
@@ -183,13 +187,14 @@ static int invoke(Library *self, void *state, const void *in, const void *out,
   return status;
 }
 
-/* call(feeds, state, seed) gives the list of outputs, or else a status. */
-static PyObject *call(Library *self, PyObject *const *arguments,
-                      Py_ssize_t count) {
+/* Takes feeds, state and seed, and gives the list of outputs, or else a status.
+ * `step` is null for a model without state. */
+static PyObject *enter(Library *self, Step step, PyObject *const *arguments,
+                       Py_ssize_t count) {
   if (count != 3 ||
-      !(self->step ? PyByteArray_Check(arguments[1]) : arguments[1] == Py_None))
+      !(step ? PyByteArray_Check(arguments[1]) : arguments[1] == Py_None))
     return PyErr_Format(PyExc_TypeError, "expected feeds, state and seed");
-  void *state = self->step ? PyByteArray_AsString(arguments[1]) : NULL;
+  void *state = step ? PyByteArray_AsString(arguments[1]) : NULL;
   const uint64_t seed = PyLong_AsUnsignedLongLongMask(arguments[2]);
   if (PyErr_Occurred())
     return NULL;
@@ -213,7 +218,7 @@ static PyObject *call(Library *self, PyObject *const *arguments,
   if (status == RNNC_OK) {
     results = PyList_New(self->outputCount);
     status = results && bindOutputs(self, shapes, results, out)
-                 ? invoke(self, state, in, out, seed)
+                 ? invoke(self, step, state, in, out, seed)
                  : kRaised;
   }
   for (Py_ssize_t i = 0; i < self->inputCount; ++i)
@@ -223,6 +228,18 @@ static PyObject *call(Library *self, PyObject *const *arguments,
     return results;
   Py_XDECREF(results);
   return status == kRaised ? NULL : PyLong_FromLong(status);
+}
+
+static PyObject *call(Library *self, PyObject *const *arguments,
+                      Py_ssize_t count) {
+  return enter(self, self->step, arguments, count);
+}
+
+static PyObject *flush(Library *self, PyObject *const *arguments,
+                       Py_ssize_t count) {
+  if (!self->flush)
+    return PyErr_Format(PyExc_TypeError, "the model does not look ahead");
+  return enter(self, self->flush, arguments, count);
 }
 
 static PyObject *reset(Library *self, PyObject *state) {
@@ -249,6 +266,7 @@ static bool load(Library *self, const char *path, const char *name) {
   self->outputShapes = findSymbol(self, name, "_output_shapes");
   self->run = findSymbol(self, name, "_run");
   self->step = findSymbol(self, name, "_step");
+  self->flush = findSymbol(self, name, "_flush");
   self->reset = findSymbol(self, name, "_reset");
   if (self->threadCount > 1) {
     self->createThreads = findSymbol(self, SPELL(rnnc_threads_create), "");
@@ -323,6 +341,7 @@ static PyObject *getStatusText(PyObject *module, PyObject *status) {
 
 static PyMethodDef kLibraryMethods[] = {
     {"call", (PyCFunction)(void (*)(void))call, METH_FASTCALL, NULL},
+    {"flush", (PyCFunction)(void (*)(void))flush, METH_FASTCALL, NULL},
     {"reset", (PyCFunction)reset, METH_O, NULL},
     {0}};
 static PyType_Slot kLibrarySlots[] = {{Py_tp_new, create},

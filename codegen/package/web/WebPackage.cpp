@@ -78,9 +78,12 @@ static std::string getTypedArray(DType dtype) {
 }
 
 static json::Value describeWebTensor(const Port &port) {
-  return json::Object{{"name", port.cName},
+  json::Object tensor{{"name", port.cName},
                       {"dtype", getName(port.dtype)},
                       {"shape", json::Array(port.shape)}};
+  if (port.timeAxis)
+    tensor["timeAxis"] = *port.timeAxis;
+  return tensor;
 }
 
 /// The module's `description`.
@@ -113,6 +116,8 @@ static json::Value describeForModule(const CompiledModel &model) {
       {"outputs", listPorts(interface.outputs)},
       {"dims", std::move(dims)},
       {"stateful", !interface.states.empty()},
+      {"latency", interface.lag ? interface.lag->latency : 0},
+      {"sampleRate", interface.sampleRate},
       {"state", std::move(states)},
       {"stateBytes", offsets.back()},
       {"usesSeed", model.usesSeed},
@@ -145,6 +150,8 @@ static json::Value gatherWebData(const CompiledModel &model) {
       {"version", RNNC_VERSION},
       {"description", llvm::formatv("{0:2}", describeForModule(model)).str()},
       {"stateful", !interface.states.empty()},
+      {"delayed",
+       interface.lag && interface.lag->latency && !interface.flushes()},
       {"external", model.blob != nullptr},
       {"inputs", json::Array(llvm::map_range(interface.inputs, declareTensor))},
       {"outputs",

@@ -15,6 +15,7 @@ model.stream();
 
 const stream = new stateful.Model(new ArrayBuffer(0)).stream();
 stream.step(inputs, { outputs: { scores } });
+stream.flush(inputs, { outputs: { scores } });
 stream.state.h.fill(0);
 stream.restore(stream.save());
 // @ts-expect-error: the state is not an output.

@@ -57,15 +57,15 @@ class Model:
     ) -> list[Array]:
         """Returns the named outputs, or for None all of them, as ONNX Runtime's `run` does.
 
-        A model that has state starts each call from its initial state; see `stream`. The seed
-        decides what random operators draw, and by default each call has a new one.
+        A model that has state starts each call from its initial state, and takes the input for
+        a whole sequence; see `stream`. The seed decides what random operators draw, and by default
+        each call has a new one.
         """
         if run_options is not None:
             _refuse_run_options()
         program = self._program
-        outputs = program.call(
-            input_feed, program.make_state() if program.is_stateful else None, seed
-        )
+        state = program.make_state() if program.is_stateful else None
+        outputs = program.call(input_feed, state, seed, True)
         return [outputs[i] for i in program.find_outputs(output_names)] if output_names else outputs
 
     def get_inputs(self) -> list[TensorInfo]:
@@ -80,6 +80,11 @@ class Model:
     def manifest(self) -> dict[str, Any]:
         """What NAME.json says: the target, the state, the bounds of axes and sizes in bytes."""
         return copy.deepcopy(self._program.manifest)
+
+    @property
+    def latency(self) -> int:
+        """The most steps for which a frame of a stream waits. With `fixed_delay` all do."""
+        return int(self._program.manifest.get("latency", 0))
 
     def stream(self) -> "Stream":
         """Starts a stream, which keeps the model's state from call to call."""
@@ -137,10 +142,37 @@ class Stream:
         """As `Model.run`, but goes on from the state that the last call left."""
         if run_options is not None:
             _refuse_run_options()
+        return self._call(output_names, input_feed, seed, False)
+
+    def flush(
+        self,
+        output_names: Sequence[str] | None = None,
+        input_feed: Feeds | None = None,
+        *,
+        seed: int | None = None,
+    ) -> list[Array]:
+        """Ends the sequence: as `run`, but also gives the frames that were waiting, and resets.
+
+        If the feed has no streamed input, the last chunk is empty.
+        """
+        program = self._program
+        if program.manifest.get("latency") and not program.flushes:
+            raise Error(
+                "a stream with fixed_delay has no end to flush; "
+                f"run {self._model.latency} more steps of zeros to get its last frames"
+            )
+        feeds = program.add_empty_chunk({} if input_feed is None else input_feed)
+        outputs = self._call(output_names, feeds, seed, True)
+        self.reset()
+        return outputs
+
+    def _call(
+        self, names: Sequence[str] | None, feeds: Feeds, seed: int | None, is_last: bool
+    ) -> list[Array]:
         # A wrong name must not advance the state.
-        chosen = self._program.find_outputs(output_names) if output_names else None
-        outputs = self._program.call(input_feed, self._bytes, seed)
-        if self._stored_heads and not self._stored_heads.stand_in(input_feed, outputs):
+        chosen = self._program.find_outputs(names) if names else None
+        outputs = self._program.call(feeds, self._bytes, seed, is_last)
+        if self._stored_heads and not self._stored_heads.stand_in(feeds, outputs):
             self._stored_heads = None
         return [outputs[i] for i in chosen] if chosen else outputs
 

@@ -17,6 +17,7 @@ class Options(TypedDict, total=False):
     rename: Mapping[str, str]
     state: Mapping[str, str]
     stream: Mapping[str, int]
+    fixed_delay: bool
     target: str
     dispatch: str
     threads: int

@@ -97,6 +97,14 @@ class Program:
         self._positions = {port.name: index for index, port in enumerate(self.outputs)}
         self._uses_seed = self.manifest["uses_seed"]
         self.is_stateful = bool(self.manifest["state"])
+        self.flushes = bool(self.manifest.get("flush"))
+        # For each output of a stream that looks ahead: its place, its length's, and its time axis.
+        self._cuts = [
+            (index, self._positions[length["name"]], port["time_axis"])
+            for index, port in enumerate(self.manifest["outputs"])
+            for length in self.manifest["outputs"]
+            if self.flushes and "time_axis" in port and length.get("length_of") == port["name"]
+        ]
 
     def _load(self, folder: Path, threads: int) -> _native.Library:
         name, dims = self.manifest["name"], self.manifest["dims"]
@@ -133,19 +141,37 @@ class Program:
             fields.append((field, flat.reshape(field["shape"])))
         return fields
 
-    def call(self, feeds: Feeds, state: bytearray | None, seed: int | None) -> list[Array]:
+    def call(
+        self, feeds: Feeds, state: bytearray | None, seed: int | None, is_last: bool = False
+    ) -> list[Array]:
+        """The last chunk of a stream that looks ahead goes to NAME_flush."""
         if seed is None:
             seed = int.from_bytes(os.urandom(8)) if self._uses_seed else 0
         library = self._library or self.get_library()
-        result = library.call(feeds, state, seed)
-        if isinstance(result, list):
-            return result
-        arrays, extents = self._conform(feeds)
-        if result == _native.UNFIT:
-            result = library.call(arrays, state, seed)
-        if isinstance(result, list):
-            return result
-        raise RunError(self._explain(result, extents))
+        enter = library.flush if is_last and self.flushes else library.call
+        result = enter(feeds, state, seed)
+        if not isinstance(result, list):
+            arrays, extents = self._conform(feeds)
+            if result == _native.UNFIT:
+                result = enter(arrays, state, seed)
+            if not isinstance(result, list):
+                raise RunError(self._explain(result, extents))
+        for index, length, axis in self._cuts:
+            result[index] = result[index][(*[slice(None)] * axis, slice(result[length].item()))]
+        return result
+
+    def add_empty_chunk(self, feeds: Feeds) -> Feeds:
+        """Gives the streamed inputs no steps, unless the feeds have any of them."""
+        ports = [x for x in self.manifest["inputs"] if "time_axis" in x]
+        if not isinstance(feeds, Mapping) or any(x["name"] in feeds for x in ports):
+            return feeds
+        least = {dim["name"]: dim["min"] for dim in self.manifest["dims"]}
+        empty = {
+            x["name"]: np.zeros([least.get(n, n) for n in x["shape"]], x["dtype"]) for x in ports
+        }
+        if any(chunk.size for chunk in empty.values()):
+            raise RunError("the chunks have a fixed length, so flush needs the last one")
+        return {**feeds, **empty}
 
     def find_outputs(self, names: Sequence[str]) -> list[int]:
         if isinstance(names, str):
