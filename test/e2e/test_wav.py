@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from harness import Library, rnnc
+from harness import Library, reference, rnnc
 from models import from_text, noise
 
 PCM, FLOAT = 1, 3
@@ -126,6 +126,38 @@ def test_a_model_with_state_takes_a_sample_or_a_block_a_call(shape, channels, bl
     np.testing.assert_array_equal(y, np.pad(-x, [(block, 0), (0, 0)])[:70])
     (tmp_path / "out/y.wav").rename(tmp_path / "output_0.wav")
     rnnc("verify", model, "--data", tmp_path, *flags)
+
+
+@pytest.fixture
+def smoother(tmp_path):
+    """Looks two samples ahead. `level` has one value for every four samples."""
+    text = """m (float[1, 1, time] x) => (float[1, 1, time] y, float[1, 1, frames] level) {
+      y = Conv<pads = [2, 2]>(x, W)
+      level = MaxPool<kernel_shape = [4], strides = [4]>(x)
+    }"""
+    return from_text(tmp_path / "m.onnx", text, W=noise(1, 1, 5) / 8)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "",
+        "--stream x=2",
+        "--stream x=2 --dim steps=..8",
+        "--stream x=2 --dim steps=16",
+        "--stream x=2 --dim steps=16 --fixed-delay",
+    ],
+)
+def test_the_output_lines_up_with_the_input(flags, smoother, tmp_path):
+    x = make_samples(75)
+    wav = save_wav(tmp_path / "input_0.wav", x)
+    run(smoother, wav, *flags.split())
+    assert {path.name for path in tmp_path.glob("out/*.wav")} == {"y.wav"}
+    expected = reference(smoother, {"x": x.T[None].astype("f")})["y"][0].T
+    np.testing.assert_allclose(load_wav(tmp_path / "out/y.wav")[0], expected, atol=2**-15)
+    report = rnnc("bench", smoother, "--input", wav, "--seconds", 0, "--json", *flags.split()[:2])
+    report = json.loads(report.stdout)
+    assert report["times_real_time"] * report["nanoseconds"] == pytest.approx(75e9 / RATE)
 
 
 def test_verify_allows_for_what_a_wav_file_rounds_and_pads(tmp_path):

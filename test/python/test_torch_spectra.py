@@ -1,6 +1,7 @@
 """from_torch with complex numbers. It compares each export with its module, at several lengths."""
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from torch import fft, nn
@@ -88,6 +89,14 @@ def test_transforms():
     export(results, (2, 6, 5), {"x": {0: "batch"}})
 
 
+def test_a_transform_of_a_free_length():
+    def correlation(_, x):
+        n = 2 * x.shape[-1]
+        return fft.irfft(fft.rfft(x, n).abs() ** 2, n, norm="ortho"), fft.fft(x, norm="forward")
+
+    export(correlation)
+
+
 def test_frames_that_are_cut_by_unfold():
     def results(_, x):
         sizes = fft.rfft(x.unfold(1, 16, 5) * HANN).abs()
@@ -152,12 +161,35 @@ def test_what_is_unsupported_is_named_with_no_further_attempt(monkeypatch):
             export(function)
 
 
+class Denoiser(nn.Module):
+    def __init__(self, keeps_length):
+        super().__init__()
+        self.gru, self.keeps_length = nn.GRU(9, 9, batch_first=True), keeps_length
+
+    def forward(self, x):
+        z = stft(x, hop_length=8)
+        mask = self.gru(z.abs().log1p().mT)[0].mT
+        length = x.shape[-1] if self.keeps_length else None
+        return torch.istft(z * mask, 16, 8, window=HANN, length=length)
+
+
+@pytest.mark.parametrize("keeps_length", [False, True])
+def test_a_denoiser_streams(keeps_length, tmp_path):
+    net, path = Denoiser(keeps_length), tmp_path / "net.onnx"
+    model = rnnc.from_torch(net, torch.randn(1, 64), stream={"x": 1}, onnx_path=path)
+    assert {"STFT", "DFT", "Col2Im"} <= {node.op_type for node in onnx.load(path).graph.node}
+    x, stream = torch.randn(1, 101), model.stream()
+    pieces = [stream.run(None, {"x": chunk})[0] for chunk in x.split(13, 1)] + stream.flush()[:1]
+    np.testing.assert_allclose(np.hstack(pieces), net(x).detach(), atol=1e-4, strict=True)
+
+
 def test_torchaudio():
     from torchaudio import transforms
 
     mel = transforms.MelSpectrogram(8000, n_fft=64, n_mels=8, normalized=True)
     model = rnnc.from_torch(mel, torch.randn(2, 200), free_axes={"waveform": {0: "n", 1: "time"}})
     assert model.manifest["sample_rate"] == 8000
+    rnnc.from_torch(mel, torch.randn(1, 200), stream={"waveform": 1})
 
     spectrogram = transforms.Spectrogram(16, pad=3, power=None, normalized="frame_length")
     model = rnnc.from_torch(spectrogram, torch.randn(60), free_axes={"waveform": {0: "time"}})
