@@ -139,25 +139,41 @@ def smoother(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "flags",
+    ("flags", "block"),
     [
-        "",
-        "--stream x=2",
-        "--stream x=2 --dim steps=..8",
-        "--stream x=2 --dim steps=16",
-        "--stream x=2 --dim steps=16 --fixed-delay",
+        ("", 75),
+        ("--stream x=2", 75),
+        ("--stream x=2 --dim steps=..8", 8),
+        ("--stream x=2 --dim steps=1", 1),
+        ("--stream x=2 --dim steps=16", 16),
+        ("--stream x=2 --dim steps=16 --fixed-delay", 16),
+        ("--stream x=2 --dim steps=16 --target cortex-m55", None),
+        ("--stream x=2 --dim steps=16 --fixed-delay --target cortex-m55", None),
     ],
 )
-def test_the_output_lines_up_with_the_input(flags, smoother, tmp_path):
+def test_the_output_lines_up_with_the_input(flags, block, smoother, tmp_path):
     x = make_samples(75)
     wav = save_wav(tmp_path / "input_0.wav", x)
     run(smoother, wav, *flags.split())
     assert {path.name for path in tmp_path.glob("out/*.wav")} == {"y.wav"}
     expected = reference(smoother, {"x": x.T[None].astype("f")})["y"][0].T
     np.testing.assert_allclose(load_wav(tmp_path / "out/y.wav")[0], expected, atol=2**-15)
-    report = rnnc("bench", smoother, "--input", wav, "--seconds", 0, "--json", *flags.split()[:2])
-    report = json.loads(report.stdout)
-    assert report["times_real_time"] * report["nanoseconds"] == pytest.approx(75e9 / RATE)
+    save_wav(tmp_path / "output_0.wav", expected)
+    rnnc("verify", smoother, "--data", tmp_path, "--evaluate", *flags.split())
+    if block:
+        timing = ["--seconds", 0, "--no-layers", "--json"]
+        report = json.loads(rnnc("bench", smoother, "--input", wav, *timing, *flags.split()).stdout)
+        seconds = report["times_real_time"] * report["nanoseconds"] / 1e9
+        assert seconds == pytest.approx(block / RATE)
+
+
+def test_verify_compares_a_recording_that_ends_within_a_chunk(smoother, tmp_path):
+    x, flags = make_samples(75), ["--data", tmp_path, "--stream", "x=2", "--dim", "steps=16"]
+    save_wav(tmp_path / "input_0.wav", x)
+    y = reference(smoother, {"x": x.T[None].astype("f")})["y"][0].T
+    y[60] += 0.01
+    save_wav(tmp_path / "output_0.wav", y)
+    assert "'y'[0, 0, 60] is" in rnnc("verify", smoother, *flags, status=1).stderr
 
 
 def test_verify_allows_for_what_a_wav_file_rounds_and_pads(tmp_path):

@@ -90,6 +90,11 @@ static Expected<BenchReport> bench(const Executable &executable,
   const CompiledModel &model = executable.getModel();
   const std::string emulator = executable.getRunner().getEmulator();
   Call call(executable, arguments, /*seed=*/0);
+  // The first calls of a stream that looks ahead have no frames to work on.
+  if (const std::optional<Lag> &lag = model.interface.lag)
+    if (Error error = call.repeat(
+            lag->latency / countFrames(model.interface, arguments) + 1))
+      return error;
   Expected<std::optional<uint64_t>> count = call.countInstructions();
   if (!count)
     return count.takeError();
@@ -120,10 +125,10 @@ static Expected<BenchReport> bench(const Executable &executable,
 }
 
 /// Says how a call compares with the time that its samples take to play.
-static void compareWithRealTime(BenchReport &report, const Sound &sound) {
+static void compareWithRealTime(BenchReport &report, int64_t samples,
+                                int64_t rate) {
   const double seconds =
-      static_cast<double>(sound.steps.staticOr(sound.length)) /
-      static_cast<double>(sound.format.rate);
+      static_cast<double>(samples) / static_cast<double>(rate);
   if (const auto nanoseconds = report.fields.getNumber("nanoseconds")) {
     const double speed = seconds * 1e9 / *nanoseconds;
     report.fields["times_real_time"] = speed;
@@ -209,7 +214,8 @@ Error benchCommand(CommandLine &line) {
   if (!executable)
     return executable.takeError();
   Tensors arguments = completeArguments(std::move(*given), *executable);
-  keepFirstTurn(executable->getModel().interface, arguments);
+  const Interface &interface = executable->getModel().interface;
+  keepFirstTurn(interface, arguments);
 
   Expected<BenchReport> report = bench(*executable, arguments, seconds);
   if (!report)
@@ -224,10 +230,13 @@ Error benchCommand(CommandLine &line) {
     if (executable->getModel().threads == 1)
       report->layers->nanoseconds = *report->fields.getNumber("nanoseconds");
   }
-  if (data.sound)
-    compareWithRealTime(*report, *data.sound);
-  print(*executable,
-        cantFail(findExtents(executable->getModel().interface, arguments)),
+  if (const std::optional<Sound> &sound = data.sound)
+    compareWithRealTime(*report,
+                        loader.streamRequest.inputs.empty()
+                            ? sound->steps.staticOr(sound->length)
+                            : countFrames(interface, arguments),
+                        sound->format.rate);
+  print(*executable, cantFail(findExtents(interface, arguments)),
         std::move(*report), asJson);
   return Error::success();
 }

@@ -192,9 +192,15 @@ int64_t countFrames(const Interface &interface, const Tensors &arguments) {
 }
 
 void keepFirstTurn(const Interface &interface, Tensors &arguments) {
-  for (const Port &port : interface.inputs)
-    if (hasTurns(interface, port, arguments[port.index]))
-      arguments[port.index] = copyTurn(arguments[port.index], 0);
+  for (const Port &port : interface.inputs) {
+    HostTensor &tensor = arguments[port.index];
+    if (hasTurns(interface, port, tensor))
+      tensor = copyTurn(tensor, 0);
+    else if (port.timeAxis && tensor.shape.size() == port.shape.size())
+      keepFrames(
+          tensor, *port.timeAxis,
+          std::min(tensor.shape[*port.timeAxis], getChunkRange(interface).max));
+  }
 }
 
 /// Whether the arguments are a sequence that one `NAME_step` cannot answer.

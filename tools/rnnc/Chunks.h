@@ -36,7 +36,7 @@ int64_t countTurns(const Interface &interface, const Tensors &arguments);
 /// How far those calls advance. A call is one frame, unless it has `steps`.
 int64_t countFrames(const Interface &interface, const Tensors &arguments);
 
-/// Leaves the arguments of the first of those calls.
+/// Leaves the arguments of the first of those calls, or the first chunk.
 void keepFirstTurn(const Interface &interface, Tensors &arguments);
 
 } // namespace rnnc

@@ -68,8 +68,9 @@ static void padToBound(HostTensor &expected, const Port &port,
                         getBytes(expected.dtype));
 }
 
-/// A stream with a fixed delay never learns where its sequence ends. So its
-/// last frames, and its heads, are not those of the whole model.
+/// A stream with a fixed delay never learns where its sequence ends, nor does
+/// one whose input is cut short. So its last frames, and its heads, are not
+/// those of the whole model.
 static void leaveOutEnd(HostTensor &actual, std::optional<HostTensor> &expected,
                         const Port &port, const Interface &interface,
                         const Tensors &arguments) {
@@ -78,7 +79,8 @@ static void leaveOutEnd(HostTensor &actual, std::optional<HostTensor> &expected,
   if (!expected || expected->shape.size() != actual.shape.size())
     return;
   const int64_t steps = countFrames(interface, arguments);
-  const int64_t settled = std::max<int64_t>(steps - interface.lag->latency, 0);
+  const int64_t settled = std::max<int64_t>(
+      steps - (interface.lag ? interface.lag->latency : 0), 0);
   const int64_t count = actual.shape[*port.timeAxis] * settled / steps;
   if (count > expected->shape[*port.timeAxis])
     return;
@@ -107,7 +109,10 @@ static Outcome check(const Executable &executable, DataSet set, bool inChunks,
   for (const Port &port : getResultPorts(interface)) {
     HostTensor &actual = results[port.index];
     std::optional<HostTensor> &expected = set.results[port.index];
-    if (inChunks && interface.lag && !interface.flushes())
+    if (set.isCutShort && expected && !port.timeAxis)
+      return {set.name, "the recording is no whole number of chunks, so '" +
+                            port.name + "' cannot be compared"};
+    if (set.isCutShort || (inChunks && interface.lag && !interface.flushes()))
       leaveOutEnd(actual, expected, port, interface, arguments);
     if (!expected)
       continue;
@@ -289,8 +294,11 @@ Error verifyCommand(CommandLine &line) {
 
   std::vector<Outcome> outcomes;
   for (const DataSet &set : *sets)
-    outcomes.push_back(check(*executable, set, loader.takesChunks(), tolerance,
-                             seed, precision, ties));
+    outcomes.push_back(
+        check(*executable, set,
+              loader.takesChunks() ||
+                  (set.soundStep && !loader.streamRequest.inputs.empty()),
+              tolerance, seed, precision, ties));
   if (wide)
     outcomes.push_back(
         {"a long stream", toString(report.runStream(*executable, *wide, source,

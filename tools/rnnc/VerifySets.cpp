@@ -128,6 +128,7 @@ static Expected<DataSet> evaluateSet(const Loader &loader, DataSet set,
     return refusal(set.name, results.takeError());
   set.name += " (evaluated)";
   set.soundStep.reset();
+  set.isCutShort = false;
   set.results = toSome(std::move(*results));
   return set;
 }

@@ -15,6 +15,9 @@ namespace rnnc {
 /// a longer one counts samples.
 constexpr int64_t kMostChannels = 8;
 constexpr double kInt16Scale = 32768;
+/// An output that is within one part in so many of the input's length is taken
+/// to have its rate. Those of 44.1 and 48 kHz are further apart.
+constexpr int64_t kSlackShare = 16;
 
 using SoundAxes = SmallVector<unsigned, 4>;
 
@@ -123,20 +126,24 @@ Expected<std::pair<Sound, HostTensor>> layOutSound(const Wav &wav,
   if (!shape)
     return shape.takeError();
 
-  Sound sound{wav.format, length, wav.samples.shape[1],
-              time ? port.shape[*time] : 1};
-  const int64_t block = sound.steps.staticOr(length);
-  sound.isInBlocks = sound.steps.isStatic() && !interface.states.empty();
-  if (block < 1 || (!sound.isInBlocks && block != length) ||
+  const Extent steps = time ? port.shape[*time] : 1;
+  const int64_t block =
+      lastBlock == LastBlock::Keep ? length : steps.staticOr(length);
+  if (block < 1 || (interface.states.empty() && block != length) ||
       (lastBlock == LastBlock::Drop && block > length))
     return makeError("the file has {0} samples, but {1} takes {2}; --stream or "
                      "--state lets a model take any number",
                      length, describeSoundPort(port), block);
+  const int64_t taken = static_cast<int64_t>(
+      lastBlock == LastBlock::Pad ? llvm::alignTo(length, block)
+                                  : llvm::alignDown(length, block));
+  const bool isInBlocks =
+      steps.isStatic() && !interface.states.empty() && !port.timeAxis;
+  const Sound sound{wav.format, length, wav.samples.shape[1],
+                    taken,      steps,  isInBlocks};
+  const int64_t calls = isInBlocks ? taken / block : 1;
   if (time)
-    (*shape)[*time] = block;
-  const int64_t calls = lastBlock == LastBlock::Pad
-                            ? llvm::divideCeilSigned(length, block)
-                            : length / block;
+    (*shape)[*time] = taken / calls;
   shape->insert(shape->begin(), calls);
 
   HostTensor tensor = HostTensor::zeros(
@@ -161,15 +168,11 @@ Expected<std::pair<Sound, HostTensor>> layOutSound(const Wav &wav,
 
 /// Whether an output's axis grows by one with each sample of the input. It may
 /// be a little shorter or longer, as when it holds only whole frames.
-static bool followsSamples(const Extent &extent, const Sound &input,
-                           const Interface &interface) {
-  if (const std::optional<int64_t> steps = input.steps.tryStatic()) {
-    // The shape of a stream that looks ahead has room for what it flushes.
-    const int64_t more = interface.flushes() ? interface.lag->drain : 0;
-    const int64_t slack = input.isInBlocks ? 0 : *steps / 16;
-    const int64_t size = extent.staticOr(-1);
-    return size >= *steps - slack && size <= *steps + more + slack;
-  }
+static bool followsSamples(const Extent &extent, const Sound &input) {
+  if (const std::optional<int64_t> steps = input.steps.tryStatic())
+    return extent.isStatic() &&
+           std::abs(extent.getStatic() - *steps) <=
+               (input.isInBlocks ? 0 : *steps / kSlackShare);
   constexpr int64_t kLong = 1 << 28;
   const int64_t size =
       extent
@@ -180,20 +183,38 @@ static bool followsSamples(const Extent &extent, const Sound &input,
   return std::abs(size - kLong) < kLong / 1000;
 }
 
+/// The same for the joined frames of a stream. The shape of a fixed chunk does
+/// not tell, since it has room for whole strides and for what is flushed.
+static bool followsStream(const Port &output, const HostTensor &frames,
+                          const Sound &input, const Interface &interface) {
+  if (!input.steps.isStatic())
+    return followsSamples(output.shape[*output.timeAxis], input);
+  return std::abs(frames.shape[*output.timeAxis] - input.taken) <=
+         input.taken / kSlackShare +
+             (interface.flushes() ? interface.lag->latency : 0);
+}
+
 std::optional<Wav> gatherSound(const Sound &input, const Port &output,
                                const Interface &interface,
                                ArrayRef<HostTensor> results) {
-  const SoundAxes axes = findAxes(output, [&](const Extent &extent) {
-    return followsSamples(extent, input, interface);
-  });
-  std::optional<unsigned> time = output.timeAxis;
-  if (!time && input.steps != 1 && axes.size() == 1)
-    time = axes[0];
-  if ((time ? !llvm::is_contained(axes, *time) : input.steps != 1) ||
-      (!isFloat(output.dtype) && output.dtype != DType::Int16))
+  if (!isFloat(output.dtype) && output.dtype != DType::Int16)
     return std::nullopt;
-
   const HostTensor &tensor = results[output.index];
+  std::optional<unsigned> time = output.timeAxis;
+  if (llvm::any_of(interface.inputs,
+                   [](const Port &port) { return port.timeAxis; })) {
+    if (!time || input.isInBlocks ||
+        !followsStream(output, tensor, input, interface))
+      return std::nullopt;
+  } else if (input.steps != 1) {
+    const SoundAxes axes = findAxes(output, [&](const Extent &extent) {
+      return followsSamples(extent, input);
+    });
+    if (axes.size() != 1)
+      return std::nullopt;
+    time = axes[0];
+  }
+
   const bool hasCalls = tensor.shape.size() > output.shape.size();
   SmallVector<int64_t> others(ArrayRef(tensor.shape).drop_front(hasCalls));
   if (time)

@@ -12,14 +12,18 @@ struct Sound {
   WavFormat format;
   /// `length` counts the file's samples in one channel.
   int64_t length = 0, channels = 1;
+  /// How many the tensor holds, which differs if the last block is not full.
+  int64_t taken = 0;
   /// The port's extent along time. It is 1 if the port has no such axis.
   Extent steps = 1;
-  /// Whether the file makes a series of calls, each of `steps` samples.
+  /// Whether the file makes a series of calls, each of `steps` samples. A port
+  /// of `--stream` takes it as one sequence instead.
   bool isInBlocks = false;
 };
 
-/// What becomes of a last block that the file does not fill.
-enum class LastBlock : uint8_t { Pad, Drop };
+/// What becomes of a last block that the file does not fill. Only a port of
+/// `--stream` can keep it as it is.
+enum class LastBlock : uint8_t { Pad, Drop, Keep };
 
 /// Finds the port's axes for time and for the channels. With `isInBlocks`, the
 /// tensor has one more axis in front. It holds floats, or int16 for such a

@@ -43,6 +43,7 @@ public:
   /// Set for the sets that `verify` reads; see `readSets`.
   func::FuncOp compiled;
   std::optional<double> soundStep;
+  bool isCutShort = false;
 
 private:
   Expected<HostTensor> readSound(const TensorFile &file, Port port);
@@ -126,8 +127,11 @@ Expected<HostTensor> UserData::Collector::readSound(const TensorFile &file,
     if (own.name == port.name)
       port = own;
   // What follows a recording's end is unknown, so there is no padding for it.
-  auto result = layOutSound(wav, port, taker,
-                            compiled ? LastBlock::Drop : LastBlock::Pad);
+  LastBlock lastBlock = compiled ? LastBlock::Drop : LastBlock::Pad;
+  // A stream with a fixed delay is given zeros after the end in any case.
+  if (port.timeAxis && (kind != "input" || (taker.lag && !taker.flushes())))
+    lastBlock = LastBlock::Keep;
+  auto result = layOutSound(wav, port, taker, lastBlock);
   if (!result)
     return refusal(file.path, result.takeError());
   auto &[sound, tensor] = *result;
@@ -135,7 +139,8 @@ Expected<HostTensor> UserData::Collector::readSound(const TensorFile &file,
       llvm::formatv("Read {0} as '{1}' {2}: {3} samples of {4} at {5} Hz",
                     file.path, port.name, formatShape(toShape(tensor.shape)),
                     sound.length, wav.format.describeSamples(), rate);
-  if (sound.isInBlocks && sound.length % sound.steps.getStatic())
+  isCutShort |= port.timeAxis && sound.taken < sound.length;
+  if (sound.taken != sound.length)
     summary += compiled ? ", less the last block, which is not full"
                         : ", and zeros to fill the last block";
   llvm::errs() << toPrintable(summary) << '\n';
@@ -388,7 +393,8 @@ UserData::readSets(StringRef path, func::FuncOp model, func::FuncOp compiled,
     if (const Port *port = inputs.findMissingInput())
       return refusal(place, "no file holds input '" + port->name + "'", layout);
     sets.push_back({place, std::move(inputs.tensors),
-                    std::move(outputs.tensors), outputs.soundStep});
+                    std::move(outputs.tensors), outputs.soundStep,
+                    inputs.isCutShort});
   }
   if (Error error = checkColumnsWereUsed())
     return error;

@@ -25,6 +25,8 @@ struct DataSet {
   SomeTensors arguments, results;
   /// If a result is from a WAV file, the step between that file's values.
   std::optional<double> soundStep = std::nullopt;
+  /// Whether a stream's input lacks the end that the results were recorded for.
+  bool isCutShort = false;
 };
 
 /// Constructing this adds `--columns` to a command. Inputs are converted to the
