@@ -162,25 +162,47 @@ def test_what_is_unsupported_is_named_with_no_further_attempt(monkeypatch):
 
 
 class Denoiser(nn.Module):
-    def __init__(self, keeps_length):
+    def __init__(self, keeps_length, center):
         super().__init__()
         self.gru, self.keeps_length = nn.GRU(9, 9, batch_first=True), keeps_length
+        self.frames = {"hop_length": 8, "window": torch.hamming_window(16), "center": center}
 
     def forward(self, x):
-        z = stft(x, hop_length=8)
+        z = torch.stft(x, 16, **self.frames, return_complex=True)
         mask = self.gru(z.abs().log1p().mT)[0].mT
         length = x.shape[-1] if self.keeps_length else None
-        return torch.istft(z * mask, 16, 8, window=HANN, length=length)
+        return torch.istft(z * mask, 16, **self.frames, length=length)
 
 
-@pytest.mark.parametrize("keeps_length", [False, True])
-def test_a_denoiser_streams(keeps_length, tmp_path):
-    net, path = Denoiser(keeps_length), tmp_path / "net.onnx"
+@pytest.mark.parametrize(("keeps_length", "center"), [(False, True), (True, True), (False, False)])
+def test_a_denoiser_streams(keeps_length, center, tmp_path):
+    net, path = Denoiser(keeps_length, center), tmp_path / "net.onnx"
     model = rnnc.from_torch(net, torch.randn(1, 64), stream={"x": 1}, onnx_path=path)
     assert {"STFT", "DFT", "Col2Im"} <= {node.op_type for node in onnx.load(path).graph.node}
     x, stream = torch.randn(1, 101), model.stream()
     pieces = [stream.run(None, {"x": chunk})[0] for chunk in x.split(13, 1)] + stream.flush()[:1]
     np.testing.assert_allclose(np.hstack(pieces), net(x).detach(), atol=1e-4, strict=True)
+
+
+class UNet(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.down, self.up = nn.Conv1d(1, 3, 8, 4), nn.ConvTranspose1d(3, 1, 8, 4)
+        self.lstm = nn.LSTM(3, 3)
+
+    def forward(self, x):
+        length = x.shape[-1]
+        skip = self.down(nn.functional.pad(x, (0, -length % 4)))
+        frames = self.lstm(skip.permute(2, 0, 1))[0].permute(1, 2, 0)
+        return self.up(frames + skip)[..., :length]
+
+
+def test_a_module_that_reads_its_length_streams_with_no_free_axes_given():
+    net = UNet()
+    stream = rnnc.from_torch(net, torch.randn(1, 1, 40), stream={"x": 2}).stream()
+    x = torch.randn(1, 1, 61)
+    pieces = [stream.run(None, {"x": chunk})[0] for chunk in x.split(13, 2)] + stream.flush()[:1]
+    np.testing.assert_allclose(np.dstack(pieces), net(x).detach(), atol=1e-4, strict=True)
 
 
 def test_torchaudio():

@@ -87,9 +87,8 @@ def from_torch(
         checked_flags["dim"] = tuple(x for x in dims if not x.startswith("--dim=steps="))
         checked_flags.pop("state", None)
 
-    with evaluating(module):
+    def export_and_check(flat: FlatModule) -> tuple[Source, list[str]]:
         metadata = _state_sample_rate(module, sample_rate)
-        flat = FlatModule(module, example, input_names, output_names, free_axes or {}, options)
         trials = Trials(flat, options, check_inputs)
         problems: dict[str, list[str]] = {}
         for method, export in EXPORTERS.items():
@@ -100,20 +99,35 @@ def from_torch(
                 remarks = compare(Model(source, checked_flags), flat, trials, tolerance)
                 if trials.is_random:
                     source = Source({"model.onnx": export(flat) + metadata})
-                break
+                return source, trials.warnings + remarks
             except Unsupported as error:
                 raise ExportError(f"in {type(module).__name__}, {error}") from error
             except (CompileError, ExportError, Mismatch, RunError) as error:
                 problems.setdefault(str(error), []).append(method)
-        else:
-            report = "".join(
-                f"\n{' and '.join(methods)}:\n{textwrap.indent(problem, '  ')}"
-                for problem, methods in problems.items()
-            )
-            raise ExportError(f"no way of exporting {type(module).__name__} works{report}")
+        report = "".join(
+            f"\n{' and '.join(methods)}:\n{textwrap.indent(problem, '  ')}"
+            for problem, methods in problems.items()
+        )
+        raise ExportError(f"no way of exporting {type(module).__name__} works{report}")
 
-    model = Model(source, flags)
-    for message in model._program.warnings + trials.warnings + remarks:
+    with evaluating(module):
+        flat = FlatModule(module, example, input_names, output_names, free_axes or {}, options)
+        source, remarks = export_and_check(flat)
+        try:
+            model = Model(source, flags)
+            messages = model._program.warnings
+        except CompileError as refusal:
+            # The example's length may have become a number in the export, as in `y[..., :length]`.
+            if not flat.free_streamed_axes(options):
+                raise
+            try:
+                source, remarks = export_and_check(flat)
+            except ExportError:
+                raise refusal from None
+            model = Model(source, flags)
+            messages = model._program.warnings
+
+    for message in messages + remarks:
         warnings.warn(message, CompileWarning, stacklevel=2)
     if onnx_path is not None:
         Path(onnx_path).write_bytes(source.files["model.onnx"])

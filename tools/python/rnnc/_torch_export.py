@@ -143,13 +143,18 @@ class FlatModule(torch.nn.Module):
         for name, shape in (options.get("shape") or {}).items():
             self._free_as_in_shape(name, spell(shape))
         # A fixed length would be spelled out all over an istft, where no stream could follow it.
+        if self.is_spectral:
+            self.free_streamed_axes(options)
+
+    def free_streamed_axes(self, options: Options) -> bool:
+        """Frees the axes that the option `stream` names, and says whether any was fixed."""
+        was_fixed = False
         for name, axis in (options.get("stream") or {}).items():
-            if (
-                self.is_spectral
-                and name in given
-                and -given[name].dim() <= axis < given[name].dim()
-            ):
-                self.free_axes.setdefault(name, {}).setdefault(axis % given[name].dim(), "time")
+            rank = self._ranks.get(name, 0)
+            if axis in range(-rank, rank) and axis % rank not in self.free_axes.get(name, {}):
+                self.free_axes.setdefault(name, {})[axis % rank] = "time"
+                was_fixed = True
+        return was_fixed
 
     def _free_as_in_shape(self, name: str, shape: str) -> None:
         """An axis that the option `shape` frees must be exported and checked as a free one."""

@@ -218,7 +218,7 @@ def _istft(
         return sums[:, 0, 0, start:end]
 
     # Frames that are made of the window alone let a stream follow the envelope too.
-    envelope = overlap_and_add((window * window).expand(1, count, n))
+    envelope = overlap_and_add((window * window).expand(1, count.clamp(min=0), n))
     weights = window * n**0.5 if normalized else window
 
     def synthesise(frames: Tensor) -> Tensor:
