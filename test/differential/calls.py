@@ -7,6 +7,7 @@ import numpy as np
 from batches import check_streams
 from differential.cases import Case
 from harness import Library, Status, Tensors, assert_close
+from look_ahead import feed
 
 
 def check_overlaps(library: Library, inputs: Tensors, expected: Tensors) -> None:
@@ -25,6 +26,14 @@ def check_overlaps(library: Library, inputs: Tensors, expected: Tensors) -> None
                         np.testing.assert_array_equal(call.outputs[name], value, message)
 
 
+def check_flush(library: Library, inputs: Tensors, expected: Tensors, tolerance: float) -> None:
+    """Chunks of one step, and then a flush of none, give the whole model's answer."""
+    port = next(port for port in library.manifest["inputs"] if "time_axis" in port)
+    length = inputs[port["name"]].shape[port["time_axis"]]
+    empty = [length] * (library.manifest["dims"][0]["min"] == 0)
+    assert_close(feed(library, inputs, [*range(length + 1), *empty])[0], expected, tolerance)
+
+
 def call_library(case: Case, expected: list[Tensors], tolerance: float, folder: Path) -> None:
     library = Library(folder / "model.onnx", folder / "library", *case.flags, "--shared")
     if not library.manifest["state"]:
@@ -35,6 +44,10 @@ def call_library(case: Case, expected: list[Tensors], tolerance: float, folder: 
             assert_close({name: outputs[name] for name in whole}, whole, tolerance)
             check_overlaps(library, inputs, outputs)
         return
+
+    if library.manifest["flush"] and not any("name" in s for s in library.manifest["state"]):
+        for inputs, wanted in zip(case.calls, expected, strict=True):
+            check_flush(library, inputs, wanted, tolerance)
 
     def make_inputs(turn: int, stream: int) -> Tensors:
         """Each stream gets the same elements in an order of its own."""

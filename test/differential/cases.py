@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
+from differential import timing
 from differential.choices import Choices, Record
 from differential.control import CONTROL, SIMPLE, grow
 from differential.graph import CALLS, Graph, Model, Size, Value, declare, fixed
@@ -47,7 +48,7 @@ def draw_axis(
         sizes = [1, 2, 3, 4, 5, 6, 9, 12, 20] + [33, 50, 70, 101, 250] * 2 * g.model.large
     elif g.model.large:
         sizes = [1, 1, 1, *sizes, 17, 40]
-    values = tuple(c.pick(sizes) + 3 * timed for _ in range(CALLS))
+    values = tuple(c.pick(sizes) + (c.pick([3, 3, 8, 20]) if timed else 0) for _ in range(CALLS))
     size, bound = Size(values, True, timed), ""
     if not c.chance(0.6 if name == "time" else 0.3):
         size = Size(values[:1] * CALLS, False, timed)
@@ -105,7 +106,7 @@ def draw_case(source: int | Record, targets: list[str] = TARGETS) -> Case:
     weight_type = c.pick(["f32"] * 5 + ["f16", "int8", "int8"])
     weight_type = "f32" if target in GPUS else weight_type
     large = c.chance(0.18 if target in HOSTS else 0.06) and target not in CORES
-    streams, linked = c.chance(0.2), c.chance(0.3) and target in HOSTS
+    streams, linked = c.chance(0.25), c.chance(0.3) and target in HOSTS
     model = Model(c.pick([17, 13, 18, 21]), large, weight_type, empties=c.chance(0.3))
     g, flags = Graph(model, c), list[str]()
 
@@ -115,7 +116,11 @@ def draw_case(source: int | Record, targets: list[str] = TARGETS) -> Case:
         width = fixed(int(width) // 2)
     g.pool.append(g.input((batch, time, width) if c.chance(0.3) else (time, batch, width)))
     grow(g, SIMPLE, 0, 2)
+    if streams:
+        grow(g, timing.OPERATORS, 0, 3)
     grow(g, CONTROL + SIMPLE[::12], 1, 1)
+    if streams:
+        grow(g, timing.OPERATORS + SIMPLE[::12], 0, 3)
     grow(g, SIMPLE + CONTROL[::2], 0, 9 if c.chance(0.15) and not large else 3)
 
     outputs, states = draw_outputs(g), draw_states(g, streams=streams)
@@ -139,6 +144,8 @@ def draw_case(source: int | Record, targets: list[str] = TARGETS) -> Case:
     for (x, _), y in zip(states, graph.output[len(outputs) :], strict=True):
         flags += ["--state", f"{x.name}={y.name}"]
     flags += draw_flags(c, target, large=large, stateful=streams or bool(states), linked=linked)
+    if streams and not linked and c.chance(0.15):
+        flags += ["--fixed-delay"]
     # External weights are widened from a file's bytes, and a narrow type cannot hold those exactly.
     if weight_type != "f32" and b"DequantizeLinear" in graph.SerializeToString():
         flags = [flag for flag in flags if flag != "--external-weights"]

@@ -78,7 +78,7 @@ def window(g: Graph, sizes: tuple[Size, ...], *, pools: bool) -> tuple[list[Size
         dilation = 1 if pools else g.c.pick([1, 1, 2])
         reach = (kernel - 1) * dilation
         before = reach - g.c.below(reach + 1)
-        after = 0 if size.timed else g.c.pick([reach - before, 0, reach])
+        after = g.c.pick([reach - before, 0, reach])
         require(min(size.values) + before + after > reach)
         result = derive(lambda extent: (extent + before + after - reach - 1) // stride + 1, size)
         return result, kernel, stride, dilation, before, after
@@ -105,7 +105,7 @@ def convolution(g: Graph, x: Value) -> Value:
 
 def transposed_convolution(g: Graph, x: Value) -> Value:
     x = channels_second(g, x)
-    require(x.rank == 3 and not x.shape[2].timed and int(x.shape[1]) < 300)
+    require(x.rank == 3 and int(x.shape[1]) < 300)
     kernel, stride, filters = g.c.between(1, 4), g.c.between(1, 3), g.c.between(1, 9)
     before = g.c.below(kernel)
     length = derive(lambda extent: (extent - 1) * stride + kernel - before, x.shape[2])
@@ -122,7 +122,7 @@ def pool(g: Graph, x: Value) -> Value:
     sizes, attributes = window(g, x.shape[2:], pools=True)
     if g.c.chance(0.5):
         return g.add("MaxPool", (*x.shape[:2], *sizes), x, **attributes)
-    counts = int(any(size.timed for size in sizes)) or g.c.below(2)
+    counts = g.c.below(2)
     return g.add("AveragePool", (*x.shape[:2], *sizes), x, count_include_pad=counts, **attributes)
 
 

@@ -16,8 +16,8 @@ def test_ten_graphs(first, tmp_path):
         case = draw_case(seed)
         outcome, detail = judge(case, tmp_path / "case")
         assert not outcome.is_fault, f"seed {seed}: {detail}"
-        # Only streams may be refused, since the generator does not keep them causal.
-        assert outcome != Outcome.REFUSED or "stream" in detail, f"seed {seed}: {detail}"
+        # Only streams may be refused, since the generator lets some need the whole future.
+        assert outcome != Outcome.REFUSED or "--stream" in case.flags, f"seed {seed}: {detail}"
         right += outcome == Outcome.RIGHT
     assert right >= 7
 

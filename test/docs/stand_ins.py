@@ -27,6 +27,13 @@ def save_tagger(path: Path) -> None:
     from_text(path, text, W=weights(1, 256, 40), R=weights(1, 256, 64), V=weights(64, 5))
 
 
+def save_centred(path: Path) -> None:
+    text = """centred (float[1, 8, time] x) => (float[1, 8, time] y) {
+      y = Conv<pads = [2, 2]>(x, W)
+    }"""
+    from_text(path, text, W=weights(8, 8, 5))
+
+
 def save_wide(path: Path) -> None:
     text = """
     wide (float[50, 1, 40] x) => (float[50, 1, 1, 256] y) {
@@ -42,7 +49,13 @@ def save_small(path: Path) -> None:
     from_text(path, text, W=weights(1, 128, 16), R=weights(1, 128, 32), B=weights(1, 256))
 
 
-STAND_INS = {"small": save_small, "tagger": save_tagger, "vad": save_vad, "wide": save_wide}
+STAND_INS = {
+    "centred": save_centred,
+    "small": save_small,
+    "tagger": save_tagger,
+    "vad": save_vad,
+    "wide": save_wide,
+}
 
 if __name__ == "__main__":
     for name in sys.argv[1:]:
