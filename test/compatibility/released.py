@@ -92,6 +92,16 @@ BLOBS = [*FIRST_BLOBS, Case("GRU", "int8", "cortex-m4", unit=1e5)]
 PICKLED = Case("GRU", "f32", "native")
 
 
+def save_dilated(path: Path) -> Path:
+    """Its two histories are long, and have time on different axes."""
+    text = """m (float[1, 8, time] x) => (float[1, 8, frames] y) {
+      padded = Pad(x, pads)
+      a = Conv<dilations = [150]>(padded, K)
+      y = Conv<dilations = [140]>(a, K)
+    }"""
+    return from_text(path, text, pads=np.array([0, 0, 150, 0, 0, 0]), K=pattern(8, 8, 2))
+
+
 def list_keys(value: Any, path: str) -> Iterator[str]:
     """Yield the path and the type of everything in a JSON value."""
     if isinstance(value, dict):
@@ -220,6 +230,13 @@ def store(folder: Path) -> None:
         model = from_text(folder / "m.onnx", text, axis=np.array(0)).read_bytes()
         stream = import_module("rnnc").compile(model, stream={"x": 0}).stream()
         stream.run(None, {"x": np.array([1.5, 2])})
+        path.write_bytes(pickle.dumps(stream))
+
+    path = STORED / "dilated-stream.pickle"
+    if not path.exists():
+        model = save_dilated(folder / "m.onnx").read_bytes()
+        stream = import_module("rnnc").compile(model, stream={"x": 2}).stream()
+        stream.run(None, {"x": pattern(1, 8, 400)[..., :170]})
         path.write_bytes(pickle.dumps(stream))
 
     path = STORED / "names.txt"

@@ -10,7 +10,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from released import BLOBS, FIRST_BLOBS, PICKLED, STORED, Case, list_names, pattern, save_head
+from released import (
+    BLOBS,
+    FIRST_BLOBS,
+    PICKLED,
+    STORED,
+    Case,
+    list_names,
+    pattern,
+    save_dilated,
+    save_head,
+)
 
 from harness import CC, ROOT, STRICT, Library, assert_close, reference, rnnc, run
 from models import from_text
@@ -147,6 +157,14 @@ def test_pickled_streams_go_on_though_their_state_has_grown(tmp_path):
     np.testing.assert_equal(sampler.state["h"], pattern(9))
     first, second = (sampler.run(None, {"x": pattern(9)}, seed=7)[0] for _ in range(2))
     assert (first != second).all()
+
+
+def test_pickled_stream_goes_on_though_its_histories_are_now_rings(tmp_path):
+    x = pattern(1, 8, 400)
+    stream = pickle.loads((STORED / "dilated-stream.pickle").read_bytes())
+    y, _ = stream.run(None, {"x": x[..., 170:]})
+    expected = reference(save_dilated(tmp_path / "m.onnx"), {"x": x})["y"]
+    assert_close({"y": y}, {"y": expected[..., 30:]})
 
 
 def test_pickled_stream_of_float64_goes_on_though_its_state_was_float32():

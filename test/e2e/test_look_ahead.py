@@ -297,6 +297,7 @@ def test_cache_after_a_layer_that_starts_late(first, declared, tmp_path):
     inputs = {"x": noise(2, 4, LENGTH)}
     expected = reference(model, inputs | {"cache": np.zeros((2, 4, 2), np.float32)})
     assert_close(feed(library, inputs, cut(LENGTH, 0))[0], {"y": expected["y"]})
+    rnnc("verify", model, "--stream", "x=2", "--state", "cache=z", "--trials", 1)
 
 
 def test_token_shift_from_a_cache(tmp_path):

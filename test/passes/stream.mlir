@@ -1,4 +1,4 @@
-// RUN: rnnc-opt %s --split-input-file --stream=inputs=input0:0 | FileCheck %s
+// RUN: rnnc-opt %s --split-input-file --stream=inputs=input0:0 | rnnc-opt --split-input-file | FileCheck %s
 
 // CHECK-LABEL: func @carries_state
 // CHECK-SAME:    %[[X:[^:]*]]: !rnn.array<f32[steps, 2]>
@@ -56,4 +56,32 @@ func.func @follows_merged_axis(%x: !rnn.array<f32[9, 2]>) -> !rnn.array<f32[18]>
 func.func @counts_strided_frames(%x: !rnn.array<f32[9]>) -> !rnn.array<f32[3]> {
   %y = rnn.view %x[3 * _0] : !rnn.array<f32[9]> -> !rnn.array<f32[3]>
   return %y : !rnn.array<f32[3]>
+}
+
+// -----
+
+// CHECK-LABEL: func @runs_on_for_the_padding_at_the_end
+// CHECK-SAME:    -> (!rnn.array<f32[steps + 2, 3]>
+// CHECK-SAME:    rnn.lag = {{.*}}[2, 2, steps]
+// CHECK:         rnn.concat %arg0, {{.*}} -> !rnn.array<f32[span$]>
+func.func @runs_on_for_the_padding_at_the_end(%x: !rnn.array<f32[time]>) -> !rnn.array<f32[time, 3]> {
+  %pad = rnn.constant dense<0.0> : tensor<2xf32>
+  %all = rnn.concat %x, %pad axis 0
+      : (!rnn.array<f32[time]>, !rnn.array<f32[2]>) -> !rnn.array<f32[time + 2]>
+  %y = rnn.view %all[_0 + _1] : !rnn.array<f32[time + 2]> -> !rnn.array<f32[time, 3]>
+  return %y : !rnn.array<f32[time, 3]>
+}
+
+// -----
+
+// CHECK-LABEL: func @long_delay_is_a_ring
+// CHECK-SAME:    %[[RING:[^:]*]]: !rnn.array<f32[4000]> {rnn.c_name = "found_ring0_0"
+// CHECK:         rnn.gather %[[RING]]{{.*}}in_range{{.*}} -> !rnn.array<f32[min(4000, steps)]>
+// CHECK:         rnn.scatter %{{.*}} into %[[RING]]{{.*}}in_range
+func.func @long_delay_is_a_ring(%x: !rnn.array<f32[time]>) -> !rnn.array<f32[time]> {
+  %pad = rnn.constant dense<0.0> : tensor<4000xf32>
+  %all = rnn.concat %pad, %x axis 0
+      : (!rnn.array<f32[4000]>, !rnn.array<f32[time]>) -> !rnn.array<f32[time + 4000]>
+  %y = rnn.view %all[_0] : !rnn.array<f32[time + 4000]> -> !rnn.array<f32[time]>
+  return %y : !rnn.array<f32[time]>
 }

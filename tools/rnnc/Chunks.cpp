@@ -159,6 +159,11 @@ static Expected<Tensors> callInChunks(const Executable &executable,
   return results;
 }
 
+SmallVector<Port, 0> getKeptPorts(const Interface &interface) {
+  return interface.flushes() ? llvm::to_vector<0>(interface.outputs)
+                             : getResultPorts(interface);
+}
+
 void keepFrames(HostTensor &tensor, unsigned axis, int64_t count) {
   tensor = copyFrames(tensor, axis, 0, count, /*timeFirst=*/false);
 }

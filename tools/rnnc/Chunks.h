@@ -29,6 +29,10 @@ enum class Feed : uint8_t {
 Expected<Tensors> callInTurns(const Executable &executable, Tensors arguments,
                               uint64_t seed, Feed feed = Feed::AtOnce);
 
+/// The results that tell something after a whole sequence. A flush has reset
+/// the state by then.
+SmallVector<Port, 0> getKeptPorts(const Interface &interface);
+
 /// Cuts an axis down to its first `count` positions.
 void keepFrames(HostTensor &tensor, unsigned axis, int64_t count);
 

@@ -82,7 +82,8 @@ Error runCommand(CommandLine &line) {
                  << " calls, each from the state that the one before left\n";
 
   std::vector<OutputFile> files;
-  for (const Port &port : getResultPorts(interface))
+  const SmallVector<Port, 0> ports = getKeptPorts(interface);
+  for (const Port &port : ports)
     files.push_back(
         {port.cName + ".npy", [tensor = &results[port.index]](raw_ostream &os) {
            writeNpy(*tensor, os);
@@ -99,10 +100,11 @@ Error runCommand(CommandLine &line) {
                      }});
   if (Error error = loader.writeOutputs(folder, files, data.paths))
     return error;
-  for (auto [file, tensor] : llvm::zip(files, results))
+  for (auto [file, port] : llvm::zip(files, ports))
     llvm::errs() << llvm::formatv(
         "Wrote {0}/{1}: {2} {3}\n", toPrintable(StringRef(folder).rtrim('/')),
-        file.name, getName(tensor.dtype), formatShape(toShape(tensor.shape)));
+        file.name, getName(results[port.index].dtype),
+        formatShape(toShape(results[port.index].shape)));
   for (const SoundOutput &sound : sounds)
     reportSound(sound, folder);
   return Error::success();

@@ -106,7 +106,8 @@ static Outcome check(const Executable &executable, DataSet set, bool inChunks,
   const Interface &interface = executable.getModel().interface;
   // A stream has more results than its reference.
   set.results.resize(results.size());
-  for (const Port &port : getResultPorts(interface)) {
+  for (const Port &port :
+       inChunks ? getKeptPorts(interface) : getResultPorts(interface)) {
     HostTensor &actual = results[port.index];
     std::optional<HostTensor> &expected = set.results[port.index];
     if (set.isCutShort && expected && !port.timeAxis)
