@@ -21,6 +21,13 @@ rnnc_library(RnncFrontend
   ModelDraft.cpp
   Signature.cpp
   Tensor.cpp
+  audio/AudioModel.cpp
+  audio/GuitarMl.cpp
+  audio/Json.cpp
+  audio/Layers.cpp
+  audio/Nam.cpp
+  audio/NamWaveNet.cpp
+  audio/RtNeural.cpp
   onnx/Broadcasts.cpp
   onnx/Budget.cpp
   onnx/FixedLength.cpp

@@ -10,8 +10,8 @@ using llvm::StringRef;
 constexpr llvm::StringLiteral
     kFromTorch = "load it into its module, and export that with "
                  "torch.onnx.export",
-    kFromKeras = "load it in Keras, and convert it with "
-                 "tf2onnx.convert.from_keras",
+    kFromKeras =
+        "compile it in Python, with rnnc.from_keras(FILE).save(FOLDER)",
     kFromSavedModel = "convert it with 'python -m tf2onnx.convert "
                       "--saved-model FOLDER --output model.onnx'",
     kToBinary = "load it with the onnx package, and onnx.save it under a name "
@@ -107,7 +107,13 @@ static std::optional<ForeignFile> recogniseText(StringRef text) {
   if (text.starts_with("{") && text.contains("\"rnnc_version\""))
     return {{"the manifest of a compiled model", kFromOriginal}};
   if (text.starts_with("{") && text.contains("\"class_name\""))
-    return {{"a Keras model as JSON", kFromKeras}};
+    return {{"a Keras model as JSON, without its weights",
+             "give the trained model to rnnc.from_keras in Python"}};
+  if (text.starts_with("{") && text.contains("\"architecture\""))
+    return {{"a Neural Amp Modeler file", "give it a name that ends in .nam"}};
+  if (text.starts_with("{") &&
+      (text.contains("\"in_shape\"") || text.contains("\"model_data\"")))
+    return {{"an audio model in JSON", "give it a name that ends in .json"}};
   if (text.take_front(200).contains("ir_version:"))
     return {{"an ONNX model as text", kToBinary}};
   if (text.starts_with("{\"error\"") || text.contains("<Error><Code>") ||
@@ -140,11 +146,12 @@ std::string explainFolder(StringRef path) {
   std::error_code error;
   for (fs::directory_iterator entry(path, error), end; !error && entry != end;
        entry.increment(error))
-    if (llvm::sys::path::extension(entry->path()).equals_insensitive(".onnx") &&
+    if (llvm::is_contained({".onnx", ".tflite", ".nam", ".aidax"},
+                           llvm::sys::path::extension(entry->path()).lower()) &&
         (model.empty() || entry->path() < model))
       model = entry->path();
   return "this is a folder, not a file; name " +
-         (model.empty() ? "an .onnx file" : "'" + model + "'");
+         (model.empty() ? "a model's file" : "'" + model + "'");
 }
 
 } // namespace rnnc

@@ -1,5 +1,7 @@
 #include "frontend/Formats.h"
 
+#include "frontend/audio/AudioModel.h"
+
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/Path.h"
 
@@ -8,6 +10,7 @@ namespace rnnc {
 FormatReader findFormatReader(StringRef path) {
   return llvm::StringSwitch<FormatReader>(
              llvm::sys::path::extension(path).lower())
+      .Cases({".nam", ".json", ".aidax"}, readAudioModel)
       .Default(nullptr);
 }
 

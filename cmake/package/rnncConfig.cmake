@@ -3,7 +3,7 @@
 #   rnnc_add_model(<target> MODEL <file> [NAME <name>] [TARGET <machine>]
 #                  [FLAGS <flag>...])
 #
-# It compiles an ONNX model to <name>.h and lib<name>.a, again whenever the model,
+# It compiles a model's file to <name>.h and lib<name>.a, again whenever the model,
 # its external data or rnnc changes. If <target> exists, the model is added to it.
 # Otherwise <target> becomes a library to link with.
 #

@@ -1,8 +1,10 @@
 """Writes the models that the documentation's examples take for granted."""
 
+import json
 import sys
 from pathlib import Path
 
+from audio_files import Dice, draw_wavenet
 from models import from_text, weights
 
 
@@ -58,5 +60,8 @@ STAND_INS = {
 }
 
 if __name__ == "__main__":
-    for name in sys.argv[1:]:
-        STAND_INS[name](Path(f"{name}.onnx"))
+    for training, name in enumerate(sys.argv[1:]):
+        if name.endswith(".nam"):
+            Path(name).write_text(json.dumps(draw_wavenet(Dice(0, training))[0]))
+        else:
+            STAND_INS[name](Path(f"{name}.onnx"))

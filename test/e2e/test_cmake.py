@@ -147,3 +147,15 @@ def test_names_and_paths_stay_text(tmp_path):
     run(*build)
     assert "*plain;" in (folder / "build/rnnc/app_model/model.h").read_text()
     assert "Compiling the model" not in run(*build).stdout
+
+
+def test_model_of_another_format(tmp_path):
+    layer = {"type": "dense", "shape": [None, 1], "weights": [[[3]], [4]]}
+    (tmp_path / "net.json").write_text(json.dumps({"in_shape": [None, 1], "layers": [layer]}))
+    body = """
+    add_executable(app main.c)
+    rnnc_add_model(app MODEL net.json FLAGS --dim time=300)
+    """
+    configure(tmp_path, body)
+    run("cmake", "--build", tmp_path / "build")
+    assert run(tmp_path / "build/app").stdout == "7"

@@ -51,6 +51,7 @@ function(rnnc_fuzzer name function library)
 endfunction()
 
 rnnc_fuzzer(model fuzzModel RnncFuzzImporter)
+rnnc_fuzzer(audio fuzzAudioModel RnncFuzzImporter)
 rnnc_fuzzer(external-data fuzzExternalData RnncFuzzImporter)
 rnnc_fuzzer(blob fuzzBlob RnncFuzzTool)
 rnnc_fuzzer(manifest fuzzManifest RnncFuzzTool)

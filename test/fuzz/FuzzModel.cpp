@@ -25,9 +25,9 @@ static MLIRContext &getFuzzContext() {
   return *context;
 }
 
-llvm::Error fuzzModel(StringRef bytes) {
-  llvm::Expected<SourceModel> model =
-      readModel(writeScratchFile("model.onnx", bytes));
+/// The extension of `name` chooses the reader.
+static llvm::Error fuzzModelFile(StringRef name, StringRef bytes) {
+  llvm::Expected<SourceModel> model = readModel(writeScratchFile(name, bytes));
   if (!model)
     return model.takeError();
   MLIRContext &context = getFuzzContext();
@@ -54,6 +54,14 @@ llvm::Error fuzzModel(StringRef bytes) {
                 "an import gives either a module or an error " + refusal);
   return result.module ? llvm::Error::success()
                        : llvm::createStringError(refusal);
+}
+
+llvm::Error fuzzModel(StringRef bytes) {
+  return fuzzModelFile("model.onnx", bytes);
+}
+
+llvm::Error fuzzAudioModel(StringRef bytes) {
+  return fuzzModelFile("model.json", bytes);
 }
 
 } // namespace rnnc

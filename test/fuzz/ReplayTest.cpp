@@ -41,6 +41,25 @@ TEST(Fuzz, Model) {
   EXPECT_LT(accepted, 190);
 }
 
+TEST(Fuzz, AudioModel) {
+  for (std::string file :
+       {R"({"version": "0.5.4", "architecture": "WaveNet", "config": {"layers":
+            [{"input_size": 1, "condition_size": 1, "channels": 1, "dilations":
+            [2], "kernel_size": 2, "activation": "Tanh", "head_size": 1,
+            "head_bias": 0}]}, "weights": [1, 2, 3, 4, 5, 6, 7, 8, 9]})",
+        R"({"in_shape": [1], "layers": [{"type": "gru", "shape": [1], "weights":
+            [[[1, 2, 3]], [[4, 5, 6]], [7, 8, 9]]}], "in_skip": 1})"}) {
+    EXPECT_EQ(replay(fuzzAudioModel, file), "accepted");
+    for (char &byte : file) {
+      byte ^= 1;
+      replay(fuzzAudioModel, file);
+      byte ^= 1;
+    }
+    file.pop_back();
+    EXPECT_THAT(replay(fuzzAudioModel, file), HasSubstr("truncated"));
+  }
+}
+
 TEST(Fuzz, ExternalData) {
   EXPECT_EQ(replay(fuzzExternalData, "location=sub/up/alias\ndim=4500"),
             "accepted");

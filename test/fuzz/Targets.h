@@ -10,6 +10,8 @@ namespace rnnc {
 
 /// An ONNX file.
 llvm::Error fuzzModel(llvm::StringRef bytes);
+/// The JSON of Neural Amp Modeler, RTNeural or GuitarML.
+llvm::Error fuzzAudioModel(llvm::StringRef bytes);
 /// Lines with the entries of a tensor that is stored in another file, as in
 /// `location=w.bin`. The keys `dim` and `type` describe the tensor itself.
 llvm::Error fuzzExternalData(llvm::StringRef bytes);

@@ -19,6 +19,7 @@ import numpy as np
 import onnx
 from onnx.backend.test.case.node import collect_testcases
 
+from audio_files import KINDS, Dice
 from onnxtxt import read_entries
 
 TESTS = Path(__file__).resolve().parents[1]
@@ -45,6 +46,13 @@ def make_models(sample: Path) -> Iterator[bytes]:
                 fixed.graph.initializer.append(tensor)
         models += [case.model, fixed]
     return (m.SerializeToString() for m in models if m.ByteSize() <= MOST_MODEL_BYTES)
+
+
+def make_audio_models(sample: Path) -> Iterator[bytes]:
+    """With weights of one digit, so that most mutations fall on the structure."""
+    files = (json.dumps(draw(Dice(seed))[0]) for draw in KINDS.values() for seed in range(60))
+    short = (re.sub(r"(?<!\d)-?0\.(\d)\d{5,}", r"\1", file).replace(", ", ",") for file in files)
+    return (file.encode() for file in short if len(file) <= MOST_MODEL_BYTES)
 
 
 def make_external_data(sample: Path) -> Iterator[bytes]:
@@ -110,6 +118,7 @@ def make_flags(sample: Path) -> Iterator[bytes]:
 
 TARGETS: dict[str, Callable[[Path], Iterable[bytes]]] = {
     "model": make_models,
+    "audio": make_audio_models,
     "external-data": make_external_data,
     "blob": lambda sample: [(sample / "sample.weights").read_bytes()],
     "manifest": make_manifests,

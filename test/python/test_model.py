@@ -1,4 +1,5 @@
 import copy
+import json
 import multiprocessing
 import os
 import pickle
@@ -15,6 +16,7 @@ import onnxruntime
 import pytest
 
 import rnnc
+from audio_files import Dice, draw_aidax
 from harness import RNNC, assert_close, reference, run
 from models import Layer, from_text, make_tagger_inputs, noise, save_tagger, weights
 
@@ -335,3 +337,14 @@ def test_paths_may_have_spaces_and_accents(tmp_path):
     model = rnnc.compile(save_tagger(folder / "-\u6a21\u578b.onnx"))
     model.save(folder / "\u00e7 a")
     assert (folder / "\u00e7 a/model.h").is_file()
+
+
+@pytest.mark.parametrize("as_bytes", [False, True])
+def test_other_format_in_a_pickle(tmp_path, as_bytes):
+    file, inputs, function = draw_aidax(Dice(0))
+    path = tmp_path / "amp.json"
+    path.write_text(json.dumps(file))
+    saved = pickle.dumps(rnnc.compile(path.read_bytes() if as_bytes else path, stream={"x": 0}))
+    path.unlink()
+    x = noise(9, inputs)
+    assert_close(call(pickle.loads(saved), {"x": x}), {"y": function(x)})

@@ -1,6 +1,7 @@
 // The rnnc command.
 
 #include "codegen/package/files/Interrupts.h"
+#include "frontend/Formats.h"
 #include "tools/rnnc/CommandLine.h"
 
 #include "llvm/Config/llvm-config.h"
@@ -33,7 +34,8 @@ constexpr Command kCommands[] = {
 };
 
 constexpr StringLiteral kUsage =
-    R"(rnnc compiles a recurrent network in ONNX into a C header and a static library.
+    R"(rnnc compiles a recurrent network into a C header and a static library.
+A model is a file of ONNX, TFLite, Neural Amp Modeler, RTNeural or AIDA-X.
 
 Usage: rnnc COMMAND [FLAG...]
 
@@ -82,7 +84,7 @@ static Error dispatch(SmallVector<const char *> arguments) {
     names.push_back(command.name);
   }
   std::string note = suggestName(name, "commands", names);
-  if (name.ends_with_insensitive(".onnx"))
+  if (name.ends_with_insensitive(".onnx") || findFormatReader(name))
     note = "try: rnnc compile " + spellArgument(name);
   if (name.starts_with("-") && !findNearestName(name, names))
     note = "the command comes before its flags; see 'rnnc --help'";

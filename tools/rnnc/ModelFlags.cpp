@@ -172,7 +172,8 @@ Error ModelFlags::readPairs() {
 
 Error ModelFlags::readFlags() {
   if (paths.empty())
-    return usageError("no model is given", "name an .onnx file");
+    return usageError("no model is given",
+                      "name an .onnx, .tflite, .nam or .json file");
   if (paths.size() > 1)
     return usageError("only one model can be given, but '" + paths[1] +
                           "' follows '" + paths[0] + "'",

@@ -40,7 +40,8 @@ findDestination(StringRef path, llvm::ArrayRef<std::string> inputs) {
     return llvm::createStringError("it is not a regular file");
   for (const std::string &input : inputs)
     if (fs::equivalent(path, input))
-      return llvm::createStringError("it is an input of this command");
+      return llvm::createStringError(
+          "it is an input of this command; choose another name or folder");
 
   // A link may name a file that is yet to be made, and LLVM cannot read links.
   std::filesystem::path end(path.str());

@@ -17,8 +17,9 @@ from rnnc._source import ModelLike, Source
 
 
 def compile(model: ModelLike, **options: Unpack[Options]) -> "Model":
-    """Compiles an ONNX model, given as a path, as bytes or as an `onnx.ModelProto`.
+    """Compiles a model, given as a path, as a file's bytes or as an `onnx.ModelProto`.
 
+    The file is one of ONNX, TFLite, Neural Amp Modeler, RTNeural or AIDA-X.
     The options are the flags of `rnnc compile`:
 
         rnnc.compile("vad.onnx", state={"h0": "hn"}, dim={"batch": 1, "time": "..200"})
@@ -32,10 +33,10 @@ def compile(model: ModelLike, **options: Unpack[Options]) -> "Model":
 
 
 class Model:
-    """A compiled model, from `compile` or `from_torch`. Threads may call it at the same time.
+    """A compiled model, from `compile`, `from_torch` or `from_keras`. Threads may share it.
 
-    A pickle holds the ONNX model and the options, and no machine code. Whoever loads it compiles
-    it on first use, so it suits any CPU and any later release.
+    A pickle holds the model's file and the options, and no machine code. Whoever loads it
+    compiles it on first use, so it suits any CPU and any later release.
     """
 
     __module__ = "rnnc"

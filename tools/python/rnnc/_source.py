@@ -1,4 +1,4 @@
-"""An ONNX model's files, held in memory so that it can be compiled again anywhere."""
+"""A model's files, held in memory so that it can be compiled again anywhere."""
 
 import hashlib
 import os
@@ -44,6 +44,13 @@ def _read_external_files(model: bytes, path: Path) -> Iterator[tuple[str, bytes]
         yield name, file.read_bytes()
 
 
+def _guess_extension(model: bytes) -> str:
+    """The compiler chooses its reader by the extension."""
+    if model[4:8] == b"TFL3":
+        return ".tflite"
+    return ".json" if re.match(rb"(\xef\xbb\xbf)?\s*\{", model) else ".onnx"
+
+
 @dataclass(frozen=True)
 class Source:
     # By relative path: first the model, then its external data.
@@ -52,11 +59,13 @@ class Source:
     @classmethod
     def read(cls, model: ModelLike) -> "Source":
         if isinstance(model, bytes):
-            return cls({"model.onnx": model})
+            return cls({"model" + _guess_extension(model): model})
         if not isinstance(model, str | os.PathLike):
             if hasattr(model, "SerializeToString"):
                 return cls({"model.onnx": model.SerializeToString()})
             hint = "; for a PyTorch module, use rnnc.from_torch" * hasattr(model, "forward")
+            if hasattr(model, "get_weights"):
+                hint = "; for a Keras model, use rnnc.from_keras"
             kind = type(model).__name__
             raise TypeError(f"expected a path, bytes or an onnx.ModelProto, not {kind}{hint}")
         path = Path(model)
