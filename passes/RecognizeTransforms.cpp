@@ -25,7 +25,7 @@ struct MatrixProduct {
   Value getVectors(ArrayBuilder &b) const;
 
   ContractOp op;
-  Value data;
+  Value data, weights;
   unsigned unitAxis, depthAxis;
   /// `[unit, depth]`
   HostArray matrix;
@@ -50,6 +50,9 @@ private:
   /// constant, so that their transforms merge.
   std::vector<std::vector<double>> windows;
   std::map<std::pair<std::vector<double>, bool>, Value> constants;
+  /// The weights that are no basis, with the axis of their units. An unrolled
+  /// model has thousands of products with the same ones.
+  DenseSet<std::pair<Value, unsigned>> others;
 };
 } // namespace
 
@@ -70,7 +73,7 @@ std::optional<MatrixProduct> MatrixProduct::match(ContractOp op, Value data,
     return std::nullopt;
   matrix->shape = {matrix->shape[units[0]], matrix->shape[depths[0]]};
   matrix->strides = {matrix->strides[units[0]], matrix->strides[depths[0]]};
-  return MatrixProduct{op, data, units[0], depths[0], *matrix};
+  return MatrixProduct{op, data, weights, units[0], depths[0], *matrix};
 }
 
 Value MatrixProduct::getVectors(ArrayBuilder &b) const {
@@ -207,7 +210,7 @@ void TransformRecognizer::visit(ContractOp op) {
       MatrixProduct::match(op, op.getLhs(), op.getRhs());
   if (!product)
     product = MatrixProduct::match(op, op.getRhs(), op.getLhs());
-  if (!product)
+  if (!product || others.contains({product->weights, product->unitAxis}))
     return;
   HostArray transposed = product->matrix;
   std::swap(transposed.shape[0], transposed.shape[1]);
@@ -219,8 +222,10 @@ void TransformRecognizer::visit(ContractOp op) {
     result = buildForward(b, *product, std::move(*forward));
   else if (auto inverse = FourierBasis::match(transposed))
     result = buildInverse(b, *product, std::move(*inverse));
-  else
+  if (!result) {
+    others.insert({product->weights, product->unitAxis});
     return;
+  }
   result = b.moveAxis(result, rankOf(result) - 1, product->unitAxis);
   if (op.getInit() && !isZero(op.getInit()))
     result = b.apply<arith::AddFOp>({result, op.getInit()});

@@ -71,6 +71,8 @@ private:
 /// No pass writes what it reads, so the last vector may overlap the one before.
 void FourierEmitter::forEachPoint(const Extent &count, int64_t lanes,
                                   Visitor visit) {
+  if (count == 0)
+    return;
   const bool isWhole = count.staticOr(0) % lanes == 0;
   e.loop(workers.thread, count, workers.threads * lanes, [&](const Extent &at) {
     visit({isWhole ? at : e.name(e.emit(at).min(e.emit(count - lanes))), lanes,

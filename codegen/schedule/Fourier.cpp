@@ -74,7 +74,7 @@ double Factorer::price(int64_t size, int64_t stride,
                 (target.hasFloatUnit ? 1 : kSoftFloat);
   const int64_t spilled =
       std::max<int64_t>(2 * radix + 4 - target.registers, 0);
-  each += kLoop + double(4 * radix + 2 * twiddles + 3 * spilled);
+  each += kLoop + double(4 * radix + 2 * twiddles + 5 * spilled);
   if (stride == 1 && pass.lanes > 1) {
     const bool isSquare = radix % 4 == 0 && !target.isMicrocontroller;
     each += 2.0 * double(radix) *

@@ -54,7 +54,7 @@ namespace {
 struct BasisFitter {
   /// The sinusoid of a row, under the window.
   std::vector<double> getSinusoid(int64_t row, ArrayRef<double> window) const;
-  /// Empty if the first row rules the guess out.
+  /// Empty if the sines are not 0 in the first bin and at the first tap.
   std::vector<double> estimateWindow() const;
   /// Fills in the gains, and tells whether they account for every weight.
   bool fit(std::vector<double> window);
@@ -92,6 +92,8 @@ std::vector<double> BasisFitter::estimateWindow() const {
   for (int64_t row = 1; row < matrix.shape[0]; ++row) {
     const std::vector<double> sine = getSinusoid(row, ones);
     const SmallVector<double> given = matrix[row].getReals();
+    if (std::abs(given[0]) > basis.tolerance * findPeak(given))
+      return {};
     for (size_t tap = 0; tap < sine.size(); ++tap) {
       window[tap] += sine[tap] * given[tap];
       weights[tap] += sine[tap] * sine[tap];

@@ -1,4 +1,4 @@
-"""Random matrix products, convolutions and pools."""
+"""Random matrix products, convolutions, pools and Fourier transforms."""
 
 from typing import Any
 
@@ -126,8 +126,49 @@ def pool(g: Graph, x: Value) -> Value:
     return g.add("AveragePool", (*x.shape[:2], *sizes), x, count_include_pad=counts, **attributes)
 
 
+def with_parts(g: Graph, x: Value, parts: int) -> Value:
+    """Add the axis of a number's real and imaginary parts."""
+    x = g.unsqueeze(x, x.rank)
+    if parts == 1:
+        return x
+    return g.add("Concat", (*x.shape[:-1], fixed(2)), x, g.map("Tanh", x), axis=-1)
+
+
+def transform(g: Graph, x: Value) -> Value:
+    require(17 <= g.model.opset < 20 and x.rank > 1)
+    axis, parts = g.axis(x), g.c.between(1, 2)
+    require(axis > 0)
+    given = g.size() if g.c.chance(0.4) else None
+    length = given or x.shape[axis]
+    # ONNX Runtime's own error grows with the length.
+    require(max(length.values) <= 300)
+    one_sided = parts == 1 and g.c.chance(0.6)
+    inverse = not one_sided and g.c.chance(0.4)
+    bins = derive(lambda points: points // 2 + 1, length) if one_sided else length
+    operands = with_parts(g, x, parts), *([np.int64(int(given))] if given else [])
+    shape = (*x.resized(axis, bins), fixed(2))
+    y = g.add("DFT", shape, *operands, axis=axis, inverse=int(inverse), onesided=int(one_sided))
+    return y if inverse else g.map("Mul", y, max(length.values) ** -0.5)
+
+
+def short_time_transform(g: Graph, x: Value) -> Value:
+    require(g.model.opset >= 17 and x.rank == 2)
+    x = g.transpose(x, [1, 0]) if x.shape[0].timed else x
+    require(not x.shape[0].timed and min(x.shape[1].values) > 0)
+    length, hop = g.c.between(1, min(*x.shape[1].values, 64)), g.c.between(1, 8)
+    frames = derive(lambda samples: (samples - length) // hop + 1, x.shape[1])
+    shape = (x.shape[0], frames, fixed(length // 2 + 1), fixed(2))
+    window = g.noise(length) / np.float32(length**0.5)
+    y = g.add("STFT", shape, with_parts(g, x, 1), np.int64(hop), window)
+    if g.c.chance(0.5):
+        return y
+    squares = g.map("Mul", y, y)
+    return g.add("ReduceSum", shape[:-1], squares, [-1], keepdims=0)
+
+
 OPERATORS = [
     *[dense] * 6,
     *[convolution] * 3,
     *[from_the_left, attention, embedding, embedding, transposed_convolution, pool],
+    *[transform, short_time_transform],
 ]

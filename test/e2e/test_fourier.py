@@ -58,7 +58,14 @@ def test_each_form_at_many_lengths(form, tmp_path):
     check_transforms([(form, length) for length in lengths], "native", tmp_path)
 
 
-SAMPLE = [("real", 256), ("real", 400), ("to_real", 480), ("complex", 105), ("inverse", 37)]
+SAMPLE = [
+    ("real", 2),
+    ("real", 256),
+    ("real", 400),
+    ("to_real", 480),
+    ("complex", 105),
+    ("inverse", 37),
+]
 TARGETS = ["x86-64", "x86-64-v3", "aarch64", "wasm32", "cortex-m0plus", "cortex-m4", "cortex-m55"]
 
 
@@ -148,7 +155,6 @@ def test_window_and_magnitude_are_fused(tmp_path):
     "flags",
     [
         "--shape x=1,40000,1",
-        "--shape x=1,20000,1 --threads 2",
         "--stream x=1",
         "--shape x=1,900,1 --weights int8",
         "--shape x=1,900,1 --external-weights",
@@ -157,6 +163,14 @@ def test_window_and_magnitude_are_fused(tmp_path):
 )
 def test_transform_under_each_option(flags, tmp_path):
     rnnc("verify", save_spotter(tmp_path / "m.onnx", hann(256)), *flags.split())
+
+
+def test_threads_share_the_frames(tmp_path):
+    model = from_text(tmp_path / "m.onnx", "m (float[n, 1009, 2] x) => (float[] y) { y = DFT(x) }")
+    assert rnnc("compile", model, "--threads", 2, "--emit", "plan").stdout.count(" transform ") == 2
+    inputs = {"x": noise(301, 1009, 2)}
+    shared = run_on("native", model, tmp_path, inputs, "--threads", 2)
+    np.testing.assert_array_equal(shared["y"], Library(model, tmp_path)(inputs)["y"])
 
 
 def test_batch_of_streams(tmp_path):

@@ -326,11 +326,30 @@ def save_many_operators(folder):
     return from_text(folder / "many.onnx", text, scale=noise(8))
 
 
+def save_transforms(folder):
+    text = """m (float[n, 1200, 1] x, float[3, t, 2] z) => (float[] y, float[] w) {
+      y = DFT<onesided = 1>(x)
+      w = DFT<inverse = 1>(z)
+    }"""
+    return from_text(folder / "transforms.onnx", text)
+
+
+def test_passes_of_a_transform_wait_for_one_another(tmp_path, monkeypatch):
+    library = Emulated(save_transforms(tmp_path), tmp_path, "sm_90,sms=1")
+    inputs = {"x": noise(6, 1200, 1), "z": noise(3, 300, 2)}
+    y, w = np.fft.rfft(inputs["x"][..., 0]), np.fft.ifft(inputs["z"] @ [1, 1j])
+    expected = {"y": np.stack([y.real, y.imag], -1), "w": np.stack([w.real, w.imag], -1)}
+    for order in ORDERS:
+        monkeypatch.setenv("RNNC_EMULATOR_ORDER", order)
+        assert_close(library(inputs), expected)
+
+
 def test_ptxas_assembles_what_is_not_a_layer(tagger, tmp_path):
     assemble(save_mixed(tmp_path), tmp_path, "sm_90")
     assemble(save_strided(tmp_path), tmp_path, "sm_90", "--stream", "x=2")
     assemble(tagger, tmp_path, "sm_80", "--state", "h=hn")
     assemble(save_many_operators(tmp_path), tmp_path, "sm_80")
+    assemble(save_transforms(tmp_path), tmp_path, "sm_90")
 
 
 def test_kit_passes_on_the_emulator_and_fails_without_a_barrier(tmp_path):
