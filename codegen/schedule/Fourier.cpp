@@ -65,8 +65,9 @@ double Factorer::price(int64_t size, int64_t stride,
                        const FourierPass &pass) const {
   constexpr double kLoop = 4, kPass = 10, kSoftFloat = 40;
   const int64_t radix = pass.radix, count = size / stride / radix;
-  // The code of a large butterfly would take too much flash.
-  if (target.isMicrocontroller && radix > 8 && splitRadix(radix).first > 1)
+  // A large butterfly takes too much flash, or too many registers.
+  if (radix > 8 && splitRadix(radix).first > 1 &&
+      (target.isMicrocontroller || radix >= target.registers))
     return INFINITY;
   const int64_t twiddles = count > 1 ? radix - 1 : 0;
   const int64_t perTwiddle = target.fusesMultiplyAdd ? 4 : 6;
@@ -74,7 +75,7 @@ double Factorer::price(int64_t size, int64_t stride,
                 (target.hasFloatUnit ? 1 : kSoftFloat);
   const int64_t spilled =
       std::max<int64_t>(2 * radix + 4 - target.registers, 0);
-  each += kLoop + double(4 * radix + 2 * twiddles + 5 * spilled);
+  each += kLoop + double(4 * radix + 2 * twiddles + 3 * spilled);
   if (stride == 1 && pass.lanes > 1) {
     const bool isSquare = radix % 4 == 0 && !target.isMicrocontroller;
     each += 2.0 * double(radix) *
