@@ -89,9 +89,22 @@ static bool isBorder(ViewOp part, ConcatOp concat, unsigned time) {
          });
 }
 
+/// Whether a cut that starts at the first frame takes the same few of any
+/// sequence. In a model of fixed length, `x[:-4]` has a fixed extent too.
+static bool takesFirstFrames(ViewOp cut, const Extent &count,
+                             const Extent &length) {
+  if (count.staticOr(0) < 1 ||
+      2 * count.getStatic() >= length.staticOr(kMaxExtent))
+    return false;
+  const auto mark = AxisMark::find(cut.getSource().getDefiningOp());
+  return !length.isStatic() || count == 1 ||
+         (mark && mark->kind == AxisMark::Kind::Cut);
+}
+
 /// Takes a view that `visitPadding` needs to see as it is. Such a view is a
-/// reflected or repeated edge, or else is the cut in `concat(start, x[:-n])`,
-/// which shifts the frames and need not wait for any.
+/// reflected or repeated edge, the start of `concat(x[:n], rest)`, or else the
+/// cut in `concat(start, x[:-n])`, which shifts the frames and need not wait
+/// for any.
 bool Streamer::visitPartOfPadding(ViewOp op) {
   Track track = *find(op.getSource());
   if (track.outer != 1 ||
@@ -108,22 +121,36 @@ bool Streamer::visitPartOfPadding(ViewOp op) {
 
   auto concat = cast<ConcatOp>(*op->user_begin());
   const unsigned axis = concat.getAxis();
-  const Access access = op.getAccess();
-  const Extent cut = track.getWholePeriod() - settle(shapeOf(op)[axis]);
-  if (concat.getInputs().back() != op || cut.staticOr(0) < 1 ||
-      settle(shapeOf(concat)[axis]) != track.getWholePeriod() ||
-      op.getIndices()[track.axis] != Access::index(axis) ||
-      llvm::count(access.steps[axis], 0) + 1 != access.getSourceRank() ||
-      !llvm::all_of(concat.getInputs().drop_back(), [&](Value part) {
-        return !find(part) && !BorderFrames::match(part, op, axis);
-      }))
+  const Extent count = settle(shapeOf(op)[axis]);
+  Access access = op.getAccess();
+  Extent index = op.getIndices()[track.axis];
+  // A view does not say along what an axis of extent 1 runs.
+  if (count == 1 && index == 0 && concat.getInputs().front() == op) {
+    access.steps[axis][track.axis] = 1;
+    index = Access::index(axis);
+  }
+  if (settle(shapeOf(concat)[axis]) != track.getWholePeriod() ||
+      index != Access::index(axis) ||
+      llvm::count(access.steps[axis], 0) + 1 != access.getSourceRank())
     return false;
+  const Extent cut = track.getWholePeriod() - count;
+  const bool isShift =
+      concat.getInputs().back() == op && cut.staticOr(0) > 0 &&
+      llvm::all_of(concat.getInputs().drop_back(), [&](Value part) {
+        return !find(part) && !BorderFrames::match(part, op, axis);
+      });
+  if (isShift) {
+    track.tail -= cut;
+    track.length -= cut;
+  } else if (concat.getInputs().size() != 2 ||
+             concat.getInputs().front() != op ||
+             !takesFirstFrames(op, count, track.getWholePeriod())) {
+    return false;
+  }
   Shape shape(shapeOf(op));
   shape[axis] = track.getChunkPeriod();
   track.chunk = b.view(track.chunk, access, shape);
   track.axis = axis;
-  track.tail -= cut;
-  track.length -= cut;
   tracks[op] = track;
   shifts.insert(op);
   return true;
@@ -341,9 +368,44 @@ LogicalResult Streamer::padStart(ConcatOp op, Track &track,
   return success();
 }
 
+/// Pre-emphasis is written `concat(x[:1], x[1:] - 0.97 * x[:-1])`. The track of
+/// such a first part is that of all of `x`, so this makes
+///
+///   concat(x[:n], rest)   =>   select(position < n, x, concat(zeros, rest))
+LogicalResult Streamer::restoreFirstFrames(ConcatOp op) {
+  const Value first = op.getInputs().front();
+  const Track *given = find(op.getInputs().back());
+  const unsigned axis = op.getAxis();
+  const int64_t count = settle(shapeOf(first)[axis]).getStatic();
+  if (!given || given->axis != axis || given->outer != 1 ||
+      settle(given->length) + count != settle(find(first)->length))
+    return refuse(op) << "it puts the first frames before something other than "
+                         "the rest of the sequence";
+  Track paths[] = {*find(first), *given};
+  auto &[all, rest] = paths;
+  const FailureOr<Value> joined = prependHistory(op, rest, {count});
+  if (failed(joined))
+    return failure();
+  rest.chunk = *joined;
+  rest.lead += count;
+  rest.length += count;
+  if (failed(lineUp(op, paths, /*keepsLead=*/false)))
+    return failure();
+  const Value isFirst = getIsReal(
+      b.apply<arith::SubIOp>({b.scalar(count), countEarlier(rest.clock)}),
+      rest.getChunkPeriod());
+  rest.chunk = select(b.spreadAlong(isFirst, axis, shapeOf(rest.chunk)),
+                      all.chunk, rest.chunk);
+  settleByPadding(first);
+  tracks[op] = rest;
+  return success();
+}
+
 LogicalResult Streamer::visitPadding(ConcatOp op) {
   const SmallVector<Value> parts(op.getInputs());
   auto isTimed = [&](Value part) { return find(part) != nullptr; };
+  if (shifts.contains(parts.front()))
+    return restoreFirstFrames(op);
   const Value *main = llvm::find_if(parts, isTimed);
   Track track = *find(*main);
   if (llvm::count_if(parts, isTimed) != 1 || track.outer != 1)

@@ -223,6 +223,7 @@ private:
   // Padding.cpp: concatenations along time.
   bool visitPartOfPadding(ViewOp op);
   LogicalResult visitPadding(ConcatOp op);
+  LogicalResult restoreFirstFrames(ConcatOp op);
   FailureOr<int64_t> findReach(ConcatOp op, ArrayRef<Value> parts, Value main,
                                bool isAtEnd);
   Value joinPadding(ArrayRef<Value> parts, Value main, Value border);

@@ -116,6 +116,19 @@ MODELS = {
         cut_of("x", "c", 0, -3) + "p = Concat<axis = 2>(prefix, c)  y = Sub(x, p)",
         None,
     ),
+    "pre_emphasis": (
+        cut_of("x", "a", 0, 1)
+        + cut_of("x", "b", 1, FAR)
+        + cut_of("x", "c", 0, -1)
+        + "d = Sub(b, c)  y = Concat<axis = 2>(a, d)",
+        None,
+    ),
+    "first_frames_of_a_late_path": (
+        CENTRED
+        + cut_of("c", "a", 0, 2)
+        + "d = Conv(c, K)  p = Concat<axis = 2>(a, d)  y = Conv<strides = [2]>(p, K4)",
+        4,
+    ),
     "batch_merged_with_time": (
         CENTRED
         + ints(rows=[-1, 4], back=[2, -1, 4])
