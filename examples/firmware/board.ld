@@ -1,7 +1,7 @@
-/* A small Cortex-M4, laid over the memory of QEMU's mps2-an386. */
+/* A small Cortex-M, laid over the memory of QEMU's mps2-an386 or mps3-an547. */
 MEMORY {
-  FLASH (rx) : ORIGIN = 0x00000000, LENGTH = 64K
-  RAM (rw) : ORIGIN = 0x20000000, LENGTH = 16K
+  FLASH (rx) : ORIGIN = 0x00000000, LENGTH = DEFINED(flash_size) ? flash_size : 64K
+  RAM (rw) : ORIGIN = 0x20000000, LENGTH = DEFINED(ram_size) ? ram_size : 16K
 }
 
 ENTRY(reset)
