@@ -80,7 +80,7 @@ static void appendZeros(HostTensor &tensor, unsigned axis, int64_t count) {
   HostTensor frames =
       copyFrames(tensor, axis, 0, tensor.shape[axis], /*timeFirst=*/true);
   frames.shape[0] += count;
-  frames.bytes.resize(frames.getNumElements() * getBytes(frames.dtype));
+  frames.bytes.resize(llvm::product_of(frames.shape) * getBytes(frames.dtype));
   tensor = copyFrames(frames, axis, 0, frames.shape[axis], /*timeFirst=*/true);
 }
 
