@@ -128,6 +128,17 @@ def test_length_chosen_at_run_time_on_other_targets(target, tmp_path):
     rnnc("verify", model, "--target", target, "--dim", "n=..80")
 
 
+@pytest.mark.parametrize("form", FORMS)
+def test_transform_of_a_constant_is_folded(form, tmp_path):
+    attributes, parts, _ = FORMS[form]
+    text = f"m (float[1] x) => (float[] y) {{ z = DFT<{attributes}>(K, n)  y = Add(z, x) }}"
+    stored = noise(2, 40, parts)
+    model = from_text(tmp_path / "m.onnx", text, K=stored, n=np.int64(46))
+    assert "rnn.dft" not in rnnc("compile", model, "--emit", "layers").stdout
+    y = Library(model, tmp_path)({"x": np.zeros(1, np.float32)})["y"]
+    assert_accurate(y, transform(form, stored, 46), 2e-7)
+
+
 def hann(length):
     return np.hanning(length + 1)[:-1].astype(np.float32)
 

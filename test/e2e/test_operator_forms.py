@@ -113,6 +113,11 @@ CASES = {
         "i = Constant<value_ints=[16]>() k = Constant<value_ints=[2]>() "
         "y = Col2Im<strides=[5]>(x, i, k)",
     ),
+    "lone_block": (
+        18, "n,2,1", {},
+        "i = Constant<value_ints=[5]>() k = Constant<value_ints=[2]>() "
+        "y = Col2Im<strides=[1000000000]>(x, i, k)",
+    ),
     "mel_bands": (
         17, "t,129", {},
         "m = Constant<value_int=20>() l = Constant<value_int=256>() r = Constant<value_int=8000>() "

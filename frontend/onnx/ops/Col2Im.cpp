@@ -42,6 +42,8 @@ static FailureOr<SmallVector<WindowAxis>> readBlocks(Node &node,
         failed(node.requireAtLeast(padded, axis.getSpan(),
                                    "the padded axis of the image")))
       return failure();
+    // Any stride beyond the image leaves one block, and would only add zeros.
+    axis.stride = std::min(axis.stride, padded.staticOr(axis.stride));
     axis.count = (padded - axis.getSpan()).floorDiv(axis.stride) + 1;
   }
   return axes;
