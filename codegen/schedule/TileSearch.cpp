@@ -11,6 +11,9 @@ constexpr int64_t kMostStreamedSums = 64;
 /// Each vector of a tile has its own copy of the epilogue, so a long one limits
 /// their number.
 constexpr int64_t kMostLongEpilogues = 12, kMostShortEpilogues = 24;
+/// A quantised cell rounds after every operation, so its epilogue is about a
+/// kilobyte of code. A microcontroller gets one copy of an epilogue this long.
+constexpr double kLongestCopiedEpilogue = 110;
 
 /// `TileSize::distance` from the second cache, and from beyond it.
 constexpr double kSecondCacheDistance = 2, kFarDistance = 2.7;
@@ -202,6 +205,9 @@ bool TileSearch::isWorthTrying(const TileCost &cost) const {
   const int64_t positions = tiling.rows * tiling.vectors;
   if (positions == 1)
     return true;
+  if (target.isMicrocontroller && !target.plansAsFirstRelease &&
+      EpilogueCost(kernel).slots > kLongestCopiedEpilogue)
+    return false;
   if (tiling.groups.empty())
     return target.hasFloatUnit && tiling.rows == 1 &&
            positions <= (cost.hasFunctions() ? 2 : 4);
