@@ -14,6 +14,15 @@ target_include_directories(RnncOnnxSchema SYSTEM
                            PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(RnncOnnxSchema PUBLIC protobuf::libprotobuf-lite)
 
+# FlatBuffers' reader and verifier are all in its headers.
+find_program(RNNC_FLATC flatc REQUIRED)
+find_path(RNNC_FLATBUFFERS_DIR flatbuffers/flatbuffers.h REQUIRED)
+add_custom_command(
+  OUTPUT Schema_generated.h
+  COMMAND ${RNNC_FLATC} --cpp --scoped-enums
+          ${CMAKE_CURRENT_SOURCE_DIR}/tflite/Schema.fbs
+  DEPENDS tflite/Schema.fbs)
+
 rnnc_library(RnncFrontend
   CName.cpp
   ForeignFiles.cpp
@@ -86,5 +95,21 @@ rnnc_library(RnncFrontend
   onnx/weights/ExternalWeights.cpp
   onnx/weights/SeparateWeights.cpp
   onnx/weights/Structure.cpp
+  tflite/Model.cpp
+  tflite/Op.cpp
+  tflite/Operators.cpp
+  tflite/Patterns.cpp
+  tflite/Reader.cpp
+  tflite/Translation.cpp
+  tflite/Variables.cpp
+  tflite/ops/ControlOps.cpp
+  tflite/ops/ElementwiseOps.cpp
+  tflite/ops/LayerOps.cpp
+  tflite/ops/RecurrentOps.cpp
+  tflite/ops/ReductionOps.cpp
+  tflite/ops/ShapeOps.cpp
+  tflite/ops/SliceOps.cpp
+  Schema_generated.h
   LINK RnncIR)
+target_include_directories(RnncFrontend SYSTEM PRIVATE ${RNNC_FLATBUFFERS_DIR})
 target_link_libraries(RnncFrontend PRIVATE RnncOnnxSchema)

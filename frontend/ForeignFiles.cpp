@@ -47,10 +47,7 @@ static std::optional<ForeignFile> recogniseBinary(StringRef bytes) {
   };
   static const Magic kMagics[] = {
       {0, "\x89HDF", {"an HDF5 file, as Keras saves", kFromKeras}},
-      {4,
-       "TFL3",
-       {"a TFLite model", "convert it with 'python -m tf2onnx.convert --tflite "
-                          "FILE --output model.onnx'"}},
+      {4, "TFL3", {"a TFLite model", "give it a name that ends in .tflite"}},
       {4, "ORTM", {"in ONNX Runtime's own format", kFromOriginal}},
       {4, "ET12", {"an ExecuTorch program", "export with torch.onnx.export"}},
       {8, "{\"", {"a safetensors file, with weights but no graph", kFromTorch}},

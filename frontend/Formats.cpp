@@ -1,6 +1,7 @@
 #include "frontend/Formats.h"
 
 #include "frontend/audio/AudioModel.h"
+#include "frontend/tflite/Reader.h"
 
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/Path.h"
@@ -11,6 +12,7 @@ FormatReader findFormatReader(StringRef path) {
   return llvm::StringSwitch<FormatReader>(
              llvm::sys::path::extension(path).lower())
       .Cases({".nam", ".json", ".aidax"}, readAudioModel)
+      .Case(".tflite", readTflite)
       .Default(nullptr);
 }
 

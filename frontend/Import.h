@@ -24,6 +24,18 @@ struct SourceModel {
   std::string path;
   /// As in "TFLite". Empty for ONNX.
   std::string format = {};
+
+  /// What a file says about an input or an output, and ONNX has no place for.
+  struct PortDetails {
+    /// What users call it. An input and an output may share this.
+    std::string name;
+    std::optional<PortScale> quantization;
+  };
+  /// By the name in the graph.
+  llvm::StringMap<PortDetails> ports = {};
+  /// The inputs and outputs of the graph that stand for the file's variables,
+  /// and come after all others. Each pair becomes an opaque part of the state.
+  std::vector<std::pair<std::string, std::string>> variables = {};
 };
 
 /// The path's extension chooses the format. If the file is no model, the error

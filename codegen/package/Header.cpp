@@ -83,6 +83,26 @@ static json::Array listSizeMacros(const CompiledModel &model) {
   return list;
 }
 
+static json::Array listScaleMacros(const CompiledModel &model) {
+  json::Array list;
+  llvm::StringSet<> taken;
+  for (const Port &port : llvm::concat<const Port>(model.interface.inputs,
+                                                   model.interface.outputs)) {
+    if (!port.quantization)
+      continue;
+    const std::string base = StringRef(model.name + "_" + port.cName).upper();
+    std::string stem = base;
+    for (unsigned copy = 2; !taken.insert(stem).second; ++copy)
+      stem = llvm::formatv("{0}_{1}", base, copy);
+    // Nine digits tell any two floats apart.
+    list.push_back(json::Object{
+        {"stem", stem},
+        {"scale", llvm::formatv("{0:e8}", port.quantization->scale).str()},
+        {"zero", std::to_string(port.quantization->zeroPoint)}});
+  }
+  return list;
+}
+
 std::string describeTarget(const Target &target) {
   return target.cpu == target.name ? target.name
                                    : target.name + " (" + target.cpu + ")";
@@ -158,6 +178,10 @@ static json::Value gatherHeaderData(const CompiledModel &model) {
       {"asksProcessor", mayAskProcessor(model)},
       {"guards", listGuards(model.target)}};
   data["sizes"] = std::move(sizes);
+  json::Array scales = listScaleMacros(model);
+  data["hasScales"] = !scales.empty();
+  data["scales"] = std::move(scales);
+  data["hasVariables"] = interface.hasVariables;
   if (interface.sampleRate)
     data["audio"] =
         json::Object{{"rate", std::to_string(interface.sampleRate)}};

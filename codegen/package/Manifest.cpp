@@ -17,6 +17,10 @@ static void writePort(json::OStream &out, const Port &port,
                       ArrayRef<Dim> dims) {
   out.attribute("c_name", port.cName);
   out.attribute("dtype", getName(port.dtype));
+  if (port.quantization) {
+    out.attribute("scale", port.quantization->scale);
+    out.attribute("zero_point", port.quantization->zeroPoint);
+  }
   out.attributeArray("shape", [&] {
     for (const Extent &extent : port.shape) {
       const Dim *dim = llvm::find_if(dims, [&](const Dim &dim) {

@@ -122,8 +122,12 @@ void GraphBuilder::addOutput(StringRef name, StringRef value, DType dtype,
                              const Axes &axes) {
   reserve(name);
   if (name != value)
-    addNode("Identity", value.str()).add_output(name.str());
+    define(name, value);
   declareValue(*graph.add_output(), name, dtype, axes);
+}
+
+void GraphBuilder::define(StringRef name, StringRef value) {
+  addNode("Identity", value.str()).add_output(name.str());
 }
 
 std::string GraphBuilder::addTensor(const Twine &stem, DType dtype,

@@ -17,6 +17,10 @@ NodeAttribute floatsAttribute(StringRef name, ArrayRef<float> values);
 NodeAttribute stringAttribute(StringRef name, StringRef value);
 NodeAttribute stringsAttribute(StringRef name, ArrayRef<std::string> values);
 
+/// On a DequantizeLinear of weights, this attribute of rnnc's own lets products
+/// with them round their other factor to integers.
+constexpr StringLiteral kRoundsOperandAttribute = "rnnc_rounds_operand";
+
 /// ONNX's number for an element type, as Cast's `to` takes it.
 int toOnnxType(DType dtype);
 
@@ -60,6 +64,10 @@ public:
   std::string addInts(ArrayRef<int64_t> values);
   std::string addInt(int64_t value);
   std::string addFloat(float value);
+  std::string addLiteral(DType dtype, ArrayRef<int64_t> shape, StringRef bytes);
+  /// Gives a value to a name from `makeName`, which nodes may have read
+  /// already.
+  void define(StringRef name, StringRef value);
 
   /// What messages and plans call the nodes that are added from now on, in the
   /// words of the file's format, as in "FULLY_CONNECTED 'dense_1'".
@@ -89,7 +97,6 @@ private:
 
   GraphBuilder() = default;
   onnx::NodeProto &addNode(StringRef type, ArrayRef<std::string> inputs);
-  std::string addLiteral(DType dtype, ArrayRef<int64_t> shape, StringRef bytes);
 
   std::shared_ptr<Shared> shared;
   onnx::GraphProto graph;

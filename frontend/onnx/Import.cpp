@@ -109,6 +109,33 @@ static ModelDescription::Tensor describe(const onnx::ValueInfoProto &value) {
           getDeclaredShape(value)};
 }
 
+static StringRef getPortName(const SourceModel &model, StringRef value) {
+  const auto found = model.ports.find(value);
+  return found == model.ports.end() ? value : StringRef(found->second.name);
+}
+
+static void addScales(const SourceModel &model, Interface &interface) {
+  auto find = [&](StringRef name) {
+    return model.ports.lookup(name).quantization;
+  };
+  for (Port &port : interface.inputs)
+    port.quantization = find(port.name);
+  for (auto [port, value] :
+       llvm::zip_equal(interface.outputs, model.proto->graph().output()))
+    port.quantization = find(value.name());
+}
+
+/// Leaves the file's variables in the state, but takes their names away.
+static void hideVariables(const SourceModel &model, Importer &importer) {
+  if (model.variables.empty())
+    return;
+  for (State &state : importer.interface.states)
+    if (findFlag(model.variables, state.input.name))
+      state.input.name = state.output.name = "";
+  importer.interface.hasVariables = true;
+  importer.interface.write(importer.model);
+}
+
 /// Gives `@model` its arguments, and the graph's inputs their values.
 static LogicalResult importInputs(Importer &importer, Signature &signature,
                                   const ImportOptions &options, Scope &scope) {
@@ -120,10 +147,14 @@ static LogicalResult importInputs(Importer &importer, Signature &signature,
              << quote(input->name()) << " is not a tensor";
     declared.push_back(describe(*input));
   }
-  const FailureOr<SmallVector<Tensor>> inputs = signature.defineInputs(
-      declared, getOutputNames(graph), importer.file.pinnedAxes);
+  SmallVector<StringRef> outputNames = getOutputNames(graph);
+  for (StringRef &name : outputNames)
+    name = getPortName(importer.file, name);
+  const FailureOr<SmallVector<Tensor>> inputs =
+      signature.defineInputs(declared, outputNames, importer.file.pinnedAxes);
   if (failed(inputs))
     return failure();
+  addScales(importer.file, importer.interface);
 
   importer.willStream = !options.streams.empty();
   for (auto [input, tensor] : llvm::zip_equal(declared, *inputs)) {
@@ -180,12 +211,13 @@ static LogicalResult buildModel(Importer &importer, Signature &signature,
         return readResetValue(file, state, importer.builder.getContext());
       })))
     return failure();
+  hideVariables(file, importer);
   removeLeftovers(importer.model);
   warnAboutPaddedFrames(importer);
   return verify(importer.model);
 }
 
-ImportResult importModel(SourceModel model, const ImportOptions &options,
+ImportResult importModel(SourceModel model, const ImportOptions &flags,
                          MLIRContext &context,
                          function_ref<LogicalResult(ModelFile &)> prepare) {
   context.loadDialect<RnnDialect>();
@@ -195,6 +227,9 @@ ImportResult importModel(SourceModel model, const ImportOptions &options,
     emitError(loc, llvm::toString(file.takeError()));
     return {};
   }
+  ImportOptions options = flags;
+  for (const auto &[input, output] : file->variables)
+    options.states.push_back({input, output});
   file->widensBytes = options.widensBytes;
   file->asFirstRelease = options.asFirstRelease;
   exposeNamedInputs(*file, options);
@@ -252,13 +287,18 @@ llvm::Expected<ModelDescription> describeModel(const SourceModel &model) {
     description.parameters += countStoredElements(weight);
   }
   for (const onnx::ValueInfoProto &input : proto.graph().input()) {
-    if (!seen.insert(input.name()).second)
+    if (!seen.insert(input.name()).second ||
+        findFlag(model.variables, input.name()))
       continue;
     description.inputs.push_back(describe(input));
     description.inputs.back().isOptional = initializers.contains(input.name());
   }
-  for (const onnx::ValueInfoProto &output : proto.graph().output())
+  for (const onnx::ValueInfoProto &output : proto.graph().output()) {
     description.outputs.push_back(describe(output));
+    description.outputs.back().name = getPortName(model, output.name());
+  }
+  description.outputs.resize(description.outputs.size() -
+                             model.variables.size());
   for (const auto &[name, nodes] : Census(*file).nodes)
     description.operators.push_back({name, static_cast<int64_t>(nodes.size()),
                                      findOperator(name) != nullptr});

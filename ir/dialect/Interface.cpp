@@ -31,7 +31,9 @@ constexpr StringLiteral kName = "rnn.name", kCName = "rnn.c_name",
                         kInitial = "rnn.initial", kDims = "rnn.dims",
                         kTimeAxis = "rnn.time_axis", kLag = "rnn.lag",
                         kSampleRate = "rnn.sample_rate",
-                        kLengthOf = "rnn.length_of";
+                        kLengthOf = "rnn.length_of", kScale = "rnn.scale",
+                        kZeroPoint = "rnn.zero_point",
+                        kVariables = "rnn.variables";
 
 StringRef getName(DType dtype) {
   return kDTypes[llvm::to_underlying(dtype)].name;
@@ -85,6 +87,11 @@ static Port readPort(DictionaryAttr attrs, Type type, StringRef prefix,
     port.timeAxis = axis.getInt();
   if (auto result = lookup<IntegerAttr>(attrs, kLengthOf))
     port.lengthOf = result.getInt();
+  if (auto scale = lookup<FloatAttr>(attrs, kScale)) {
+    auto zero = lookup<IntegerAttr>(attrs, kZeroPoint);
+    port.quantization = {static_cast<float>(scale.getValueAsDouble()),
+                         zero ? zero.getInt() : 0};
+  }
   return port;
 }
 
@@ -138,6 +145,7 @@ Interface Interface::read(func::FuncOp model) {
                      lag.getValue()[1].getStatic(), lag.getValue()[2]};
   if (auto rate = model->getAttrOfType<IntegerAttr>(kSampleRate))
     interface.sampleRate = rate.getInt();
+  interface.hasVariables = model->hasAttr(kVariables);
   return interface;
 }
 
@@ -152,6 +160,10 @@ static NamedAttrList writePort(Builder &b, const Port &port) {
     attrs.set(kLengthOf, b.getI64IntegerAttr(*port.lengthOf));
   if (port.timeAxis)
     attrs.set(kTimeAxis, b.getI64IntegerAttr(*port.timeAxis));
+  if (port.quantization) {
+    attrs.set(kScale, b.getF32FloatAttr(port.quantization->scale));
+    attrs.set(kZeroPoint, b.getI64IntegerAttr(port.quantization->zeroPoint));
+  }
   return attrs;
 }
 
@@ -197,6 +209,8 @@ void Interface::write(func::FuncOp model) const {
                                     {lag->latency, lag->drain, lag->steps}));
   if (sampleRate)
     model->setAttr(kSampleRate, b.getI64IntegerAttr(sampleRate));
+  if (hasVariables)
+    model->setAttr(kVariables, b.getUnitAttr());
 }
 
 const Port &Interface::addLength(Port of, unsigned index) {
@@ -257,6 +271,10 @@ static LogicalResult verifyPortAttribute(Operation *op, NamedAttribute attr,
   if (auto axis = dyn_cast<IntegerAttr>(attr.getValue());
       array && axis && attr.getName() == kTimeAxis &&
       axis.getValue().ult(array.getRank()))
+    return success();
+  if (array && isa<IntegerType>(array.getElementType()) &&
+      ((attr.getName() == kScale && isa<FloatAttr>(attr.getValue())) ||
+       (attr.getName() == kZeroPoint && isa<IntegerAttr>(attr.getValue()))))
     return success();
   if (!array || !text ||
       !llvm::is_contained({kName, kCName, kDType}, attr.getName().getValue()))

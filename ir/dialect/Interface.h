@@ -35,6 +35,12 @@ bool isSignedInteger(DType dtype);
 /// The IR type that stores it.
 Type getStorageType(DType dtype, MLIRContext *context);
 
+/// Says that an integer stands for `scale * (integer - zeroPoint)`.
+struct PortScale {
+  float scale;
+  int64_t zeroPoint;
+};
+
 /// An input or an output.
 struct Port {
   std::string name;  ///< As in the model: any text.
@@ -48,6 +54,7 @@ struct Port {
   std::optional<unsigned> lengthOf = std::nullopt;
   /// In a stream, the axis along which its chunks join, if it has one.
   std::optional<unsigned> timeAxis = std::nullopt;
+  std::optional<PortScale> quantization = std::nullopt;
 
   Extent getBytes() const { return product(shape) * rnnc::getBytes(dtype); }
 };
@@ -106,6 +113,8 @@ struct Interface {
   std::optional<Lag> lag = std::nullopt;
   /// The samples a second that the model's file states, or 0.
   int64_t sampleRate = 0;
+  /// Whether the state holds variables that the model's file declares.
+  bool hasVariables = false;
 
   bool flushes() const { return lag && lag->flushes(); }
 

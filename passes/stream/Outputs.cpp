@@ -69,7 +69,7 @@ LogicalResult Streamer::countOutputs(MutableArrayRef<Track> outputs,
   }
 
   Track *track = outputs.begin();
-  for (const Port &port : llvm::to_vector(interface.outputs)) {
+  for (const Port &port : llvm::to_vector<2>(interface.outputs)) {
     if (!port.timeAxis)
       continue;
     Value count = countReal(*track);

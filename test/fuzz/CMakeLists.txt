@@ -52,6 +52,7 @@ endfunction()
 
 rnnc_fuzzer(model fuzzModel RnncFuzzImporter)
 rnnc_fuzzer(audio fuzzAudioModel RnncFuzzImporter)
+rnnc_fuzzer(tflite fuzzTflite RnncFuzzImporter)
 rnnc_fuzzer(external-data fuzzExternalData RnncFuzzImporter)
 rnnc_fuzzer(blob fuzzBlob RnncFuzzTool)
 rnnc_fuzzer(manifest fuzzManifest RnncFuzzTool)

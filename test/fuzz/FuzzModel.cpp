@@ -64,4 +64,8 @@ llvm::Error fuzzAudioModel(StringRef bytes) {
   return fuzzModelFile("model.json", bytes);
 }
 
+llvm::Error fuzzTflite(StringRef bytes) {
+  return fuzzModelFile("model.tflite", bytes);
+}
+
 } // namespace rnnc

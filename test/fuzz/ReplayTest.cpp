@@ -4,6 +4,7 @@
 #include "test/fuzz/Sample.h"
 #include "test/fuzz/Targets.h"
 
+#include "Schema_generated.h"
 #include "llvm/Support/MemoryBuffer.h"
 
 #include <gmock/gmock.h>
@@ -58,6 +59,45 @@ TEST(Fuzz, AudioModel) {
     file.pop_back();
     EXPECT_THAT(replay(fuzzAudioModel, file), HasSubstr("truncated"));
   }
+}
+
+/// A FULLY_CONNECTED with weights of 8 bits.
+static std::string makeTfliteFile() {
+  using namespace tflite::schema;
+  flatbuffers::FlatBufferBuilder b;
+  auto ints = [&](const std::vector<int> &list) {
+    return b.CreateVector(list);
+  };
+  const auto scales = CreateScales(b, b.CreateVector(std::vector{0.5F}),
+                                   b.CreateVector(std::vector<int64_t>{0}));
+  const std::vector tensors = {
+      CreateTensor(b, ints({1, 2})),
+      CreateTensor(b, ints({1, 2}), ElementType::Int8, 1, 0, scales),
+      CreateTensor(b, ints({1, 1}))};
+  const std::vector operators = {CreateOperator(b, 0, ints({0, 1}), ints({2}))};
+  const std::vector codes = {CreateCode(b, 0, 0, Builtin::FULLY_CONNECTED)};
+  const std::vector graphs = {CreateGraph(b, b.CreateVector(tensors), ints({0}),
+                                          ints({2}),
+                                          b.CreateVector(operators))};
+  const std::vector buffers = {
+      CreateBuffer(b),
+      CreateBuffer(b, b.CreateVector(std::vector<uint8_t>{1, 2}))};
+  FinishFileBuffer(b, CreateFileDirect(b, 3, &codes, &graphs, &buffers));
+  return {reinterpret_cast<const char *>(b.GetBufferPointer()), b.GetSize()};
+}
+
+TEST(Fuzz, Tflite) {
+  std::string file = makeTfliteFile();
+  EXPECT_EQ(replay(fuzzTflite, file), "accepted");
+  for (char &byte : file) {
+    for (const char change : {'\x01', '\x80'}) {
+      byte ^= change;
+      replay(fuzzTflite, file);
+      byte ^= change;
+    }
+  }
+  file.resize(file.size() / 2);
+  EXPECT_THAT(replay(fuzzTflite, file), HasSubstr("truncated"));
 }
 
 TEST(Fuzz, ExternalData) {

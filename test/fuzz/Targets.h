@@ -12,6 +12,8 @@ namespace rnnc {
 llvm::Error fuzzModel(llvm::StringRef bytes);
 /// The JSON of Neural Amp Modeler, RTNeural or GuitarML.
 llvm::Error fuzzAudioModel(llvm::StringRef bytes);
+/// A TFLite file.
+llvm::Error fuzzTflite(llvm::StringRef bytes);
 /// Lines with the entries of a tensor that is stored in another file, as in
 /// `location=w.bin`. The keys `dim` and `type` describe the tensor itself.
 llvm::Error fuzzExternalData(llvm::StringRef bytes);

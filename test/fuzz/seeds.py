@@ -19,6 +19,8 @@ import numpy as np
 import onnx
 from onnx.backend.test.case.node import collect_testcases
 
+import tflite_models
+import tflite_operators
 from audio_files import KINDS, Dice
 from onnxtxt import read_entries
 
@@ -53,6 +55,14 @@ def make_audio_models(sample: Path) -> Iterator[bytes]:
     files = (json.dumps(draw(Dice(seed))[0]) for draw in KINDS.values() for seed in range(60))
     short = (re.sub(r"(?<!\d)-?0\.(\d)\d{5,}", r"\1", file).replace(", ", ",") for file in files)
     return (file.encode() for file in short if len(file) <= MOST_MODEL_BYTES)
+
+
+def make_tflite_models(sample: Path) -> Iterator[bytes]:
+    """The tests' random files, and each of their operators by itself."""
+    files = [tflite_models.draw_file(kind, n)[0] for kind in tflite_models.KINDS for n in range(12)]
+    for whole in (make() for make in tflite_operators.COLLECTIONS):
+        files += [whole.keep_output(output) for output in whole.main.table.outputs]
+    return (file.to_bytes() for file in files)
 
 
 def make_external_data(sample: Path) -> Iterator[bytes]:
@@ -119,6 +129,7 @@ def make_flags(sample: Path) -> Iterator[bytes]:
 TARGETS: dict[str, Callable[[Path], Iterable[bytes]]] = {
     "model": make_models,
     "audio": make_audio_models,
+    "tflite": make_tflite_models,
     "external-data": make_external_data,
     "blob": lambda sample: [(sample / "sample.weights").read_bytes()],
     "manifest": make_manifests,

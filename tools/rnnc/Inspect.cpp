@@ -32,6 +32,8 @@ struct Report {
   std::vector<Recurrence> recurrences;
   Extent multiplyAdds;
   int64_t sampleRate = 0;
+  bool hasVariables = false;
+  std::vector<Port> quantized;
   std::vector<std::pair<Port, Port>> statePairs;
   std::vector<PrunedProduct> pruned;
   std::vector<PruningGain> pruningGains;
@@ -48,6 +50,8 @@ static std::vector<Tensor> describePorts(ArrayRef<Port> ports,
                                          ArrayRef<Dim> dims) {
   std::vector<Tensor> tensors;
   for (const Port &port : ports) {
+    if (port.name.empty())
+      continue;
     std::vector<DeclaredAxis> axes;
     for (const Extent &extent : port.shape) {
       axes.push_back({extent.tryStatic(), extent.str()});
@@ -121,6 +125,11 @@ static void survey(Loader &loader, const CommandLine &line, Report &report) {
   const Interface interface = Interface::read(model);
   report.imported = true;
   report.sampleRate = interface.sampleRate;
+  report.hasVariables = interface.hasVariables;
+  for (const Port &port :
+       llvm::concat<const Port>(interface.inputs, interface.outputs))
+    if (port.quantization)
+      report.quantized.push_back(port);
   report.file.inputs =
       describePorts(getArgumentPorts(interface), interface.dims);
   report.file.outputs =
@@ -227,7 +236,22 @@ static void printText(const Report &report, StringRef path) {
   printSection("Outputs", formatAll(file.outputs));
   if (report.sampleRate)
     printSection("Sample rate", std::to_string(report.sampleRate) + " Hz");
+  printSection("Quantised tensors",
+               llvm::map_to_vector(report.quantized, [](const Port &port) {
+                 return llvm::formatv("{0}: scale {1:e6}, zero point {2}",
+                                      toPrintable(port.name),
+                                      port.quantization->scale,
+                                      port.quantization->zeroPoint)
+                     .str();
+               }));
   printSection("Recurrent layers and scans", formatAll(report.recurrences));
+  if (report.hasVariables)
+    printSection(
+        "State",
+        {"The file's variables last from one call to the next, as in TFLite.",
+         "A fused LSTM keeps its state even if its Keras layer was not "
+         "stateful.",
+         "To start a new sequence, call NAME_reset."});
 
   SmallVector<std::string> pairs, unsupported;
   for (const auto &[input, output] : report.statePairs)
@@ -321,6 +345,7 @@ static void printJson(const Report &report) {
     object["sample_rate"] = report.sampleRate;
   if (report.imported) {
     object["layers"] = report.recurrences;
+    object["has_variables"] = report.hasVariables;
     object["state_pairs"] = std::move(pairs);
     object["multiply_adds"] = report.multiplyAdds;
     object["pruned"] = report.pruned;

@@ -88,10 +88,27 @@ static void leaveOutEnd(HostTensor &actual, std::optional<HostTensor> &expected,
   keepFrames(*expected, *port.timeAxis, count);
 }
 
-static Outcome check(const Executable &executable, DataSet set, bool inChunks,
-                     double tolerance, uint64_t seed,
-                     PrecisionReport *precision,
+/// The file's variables for which a set has no values. A recording has none,
+/// and its calls follow one another.
+static SmallVector<State, 0> findKeptVariables(const Interface &interface,
+                                               const DataSet &set) {
+  return llvm::filter_to_vector<0>(interface.states, [&](const State &state) {
+    return interface.hasVariables && state.input.name.empty() &&
+           state.input.index < set.arguments.size() &&
+           !set.arguments[state.input.index];
+  });
+}
+
+/// `variables` holds what the last recorded set left, by argument.
+static Outcome check(const Executable &executable, DataSet set,
+                     SomeTensors &variables, bool inChunks, double tolerance,
+                     uint64_t seed, PrecisionReport *precision,
                      const std::optional<Ties> &ties) {
+  const Interface &interface = executable.getModel().interface;
+  const SmallVector<State, 0> kept = findKeptVariables(interface, set);
+  variables.resize(set.arguments.size());
+  for (const State &state : kept)
+    set.arguments[state.input.index] = variables[state.input.index];
   const Tensors arguments =
       completeArguments(std::move(set.arguments), executable);
   Tensors results;
@@ -100,10 +117,11 @@ static Outcome check(const Executable &executable, DataSet set, bool inChunks,
                       inChunks ? Feed::RandomChunks : Feed::AsOneChunk)
               .moveInto(results))
     return {set.name, toString(std::move(error))};
+  for (const State &state : kept)
+    variables[state.input.index] = results[state.output.index];
 
   Outcome outcome{set.name};
   tolerance += set.soundStep.value_or(0);
-  const Interface &interface = executable.getModel().interface;
   // A stream has more results than its reference.
   set.results.resize(results.size());
   for (const Port &port :
@@ -294,9 +312,10 @@ Error verifyCommand(CommandLine &line) {
     tolerance = getDefaultTolerance(executable->getModel().interface, coarsest);
 
   std::vector<Outcome> outcomes;
+  SomeTensors variables;
   for (const DataSet &set : *sets)
     outcomes.push_back(
-        check(*executable, set,
+        check(*executable, set, variables,
               loader.takesChunks() ||
                   (set.soundStep && !loader.streamRequest.inputs.empty()),
               tolerance, seed, precision, ties));

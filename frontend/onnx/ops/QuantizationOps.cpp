@@ -1,5 +1,6 @@
 // Conversions between floats and quantised integers, and the quantised LSTM.
 
+#include "frontend/onnx/GraphBuilder.h"
 #include "frontend/onnx/ops/Axes.h"
 #include "frontend/onnx/ops/Elementwise.h"
 #include "frontend/onnx/ops/Quantization.h"
@@ -96,8 +97,8 @@ static LogicalResult importDequantizeLinear(Node &node, ArrayBuilder &b) {
         spreadParameter(node, b, parameter, index, shape.size() > x.rank()),
         shape);
   };
-  const Value y =
-      dequantize(node, b, x.with(b.reshape(x.value, shape)), 1, 2, spread);
+  const Value y = dequantize(node, b, x.with(b.reshape(x.value, shape)), 1, 2,
+                             spread, node.getFlag(kRoundsOperandAttribute));
   return node.result(b.reshape(y, x.shape()), dtype);
 }
 

@@ -279,6 +279,13 @@ StructureReader::read(ModelStructure &structure, bool epsilonsAreWeights) {
   // NAME_reset has no weights, so these stay in the library.
   for (const auto &tensor : llvm::make_second_range(file.resetValues))
     writeTensor(*tensor);
+  // So do the scales of the inputs and outputs, which are in the header.
+  const onnx::GraphProto &graph = file.proto->graph();
+  for (const auto *side : {&graph.input(), &graph.output()})
+    for (const onnx::ValueInfoProto &port : *side)
+      if (const auto given = file.ports.lookup(port.name()).quantization)
+        os << ' ' << llvm::bit_cast<uint32_t>(given->scale) << ' '
+           << given->zeroPoint;
   structure.digest = llvm::xxh3_64bits(text);
   return weights;
 }
