@@ -5,6 +5,7 @@ import numpy as np
 from differential.graph import ONE, Graph, Value, derive, fixed, require
 from differential.movement import END, cut
 from differential.products import channels_second
+from harness import Array
 
 
 def time_axis(x: Value) -> int:
@@ -65,7 +66,7 @@ def frames_last(g: Graph, x: Value) -> Value:
     return x
 
 
-def filters(g: Graph, x: Value, kernel: int) -> np.ndarray:
+def filters(g: Graph, x: Value, kernel: int) -> Array:
     channels = int(x.shape[1])
     return g.weights(channels, channels * kernel).reshape(channels, channels, kernel)
 

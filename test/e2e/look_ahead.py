@@ -1,13 +1,14 @@
 """Feeds a stream that looks ahead, as a C program would."""
 
 import itertools
+from collections.abc import Sequence
 
 import numpy as np
 
-from harness import Status
+from harness import Array, Library, Status, Tensors
 
 
-def get_frames(library, outputs, name="y"):
+def get_frames(library: Library, outputs: Tensors, name: str) -> Array:
     """Return the frames in use, with time first."""
     ports = library.manifest["outputs"]
     axis = next(port["time_axis"] for port in ports if port["name"] == name)
@@ -19,16 +20,16 @@ def get_frames(library, outputs, name="y"):
     return frames
 
 
-def call(library, inputs, state, *, is_last=False):
+def call(library: Library, inputs: Tensors, state: Array, *, is_last: bool = False) -> Tensors:
     prepared = library.prepare(inputs, state)
     entry = "flush" if is_last and library.manifest["flush"] else "step"
     assert library.function(entry)(*prepared.arguments()) == Status.OK
-    return prepared.outputs
+    return {name: value for name, value in prepared.outputs.items() if value is not None}
 
 
-def feed(library, inputs, cuts, state=None):
+def feed(library: Library, inputs: Tensors, cuts: Sequence[int]) -> tuple[Tensors, list[int]]:
     """Return the joined frames and the last heads, and how many frames each call gave."""
-    state = library.new_state() if state is None else state
+    state = library.new_state()
     axes = {port["name"]: port.get("time_axis") for port in library.manifest["inputs"]}
     calls = []
     for number, (start, end) in enumerate(itertools.pairwise(cuts), 2):
@@ -39,7 +40,8 @@ def feed(library, inputs, cuts, state=None):
         calls.append(call(library, chunk, state, is_last=number == len(cuts)))
     if library.manifest["flush"]:
         assert (state == library.new_state()).all()
-    results, counts = {}, []
+    results: Tensors = {}
+    counts: list[int] = []
     for port in library.manifest["outputs"]:
         name = port["name"]
         if "time_axis" in port:
