@@ -20,7 +20,7 @@ class RunError(Error, ValueError):
 
 
 class ExportError(Error):
-    """A PyTorch module cannot be exported, or its export computes something else."""
+    """A PyTorch or Keras model cannot be exported, or its export computes something else."""
 
     __module__ = "rnnc"
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from rnnc._errors import CompileError, CompileWarning, ExportError, RunError
+from rnnc._exports import encode_sample_rate, select_checked_flags
 from rnnc._model import Model
 from rnnc._options import Options, to_flags
 from rnnc._source import Source
@@ -16,24 +17,13 @@ from rnnc._source import Source
 if TYPE_CHECKING:
     import torch
 
-# The check is of the export. These options leave its numbers, and its whole sequences, as they are.
-_CHECKED_OPTIONS = ("shape", "dim", "const", "state", "name", "unroll", "no_fuse", "threads")
 
-
-def _state_sample_rate(module: "torch.nn.Module", rate: Any) -> bytes:
-    """Bytes that state the rate when they are added to an ONNX file, as protobuf merges them."""
-    import onnx
-
-    if rate is None:
-        parts = [x for x in module.modules() if type(x).__module__.startswith("torchaudio.")]
-        # A resampler has two rates, so the transforms after it say nothing about the input.
-        keys = ("sample_rate", "orig_freq", "new_freq")
-        rates = {getattr(part, key) for part in parts for key in keys if hasattr(part, key)}
-        rate = round(rates.pop()) if len(rates) == 1 else 0
-    if isinstance(rate, str) or not 0 <= rate <= 10**9 or rate % 1:
-        raise ExportError(f"sample_rate must be a whole number of samples a second, not {rate!r}")
-    entry = onnx.StringStringEntryProto(key="sample_rate", value=str(int(rate)))
-    return bytes(onnx.ModelProto(metadata_props=[entry] if rate else []).SerializeToString())
+def _find_sample_rate(module: "torch.nn.Module") -> int:
+    parts = [x for x in module.modules() if type(x).__module__.startswith("torchaudio.")]
+    # A resampler has two rates, so the transforms after it say nothing about the input.
+    keys = ("sample_rate", "orig_freq", "new_freq")
+    rates = {getattr(part, key) for part in parts for key in keys if hasattr(part, key)}
+    return round(rates.pop()) if len(rates) == 1 else 0
 
 
 def from_torch(
@@ -81,14 +71,11 @@ def from_torch(
     from rnnc._torch_trials import Trials
 
     flags = to_flags(options)
-    checked_flags = {key: words for key, words in flags.items() if key in _CHECKED_OPTIONS}
-    if flags.get("stream"):
-        dims = flags.get("dim", ())
-        checked_flags["dim"] = tuple(x for x in dims if not x.startswith("--dim=steps="))
-        checked_flags.pop("state", None)
+    checked_flags = select_checked_flags(flags)
 
     def export_and_check(flat: FlatModule) -> tuple[Source, list[str]]:
-        metadata = _state_sample_rate(module, sample_rate)
+        rate = _find_sample_rate(module) if sample_rate is None else sample_rate
+        metadata = encode_sample_rate(rate)
         trials = Trials(flat, options, check_inputs)
         problems: dict[str, list[str]] = {}
         for method, export in EXPORTERS.items():

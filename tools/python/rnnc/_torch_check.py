@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from rnnc._errors import RunError
+from rnnc._exports import describe_difference, get_scale
 from rnnc._model import Model
 from rnnc._program import Array
 from rnnc._torch_export import FlatModule
@@ -52,14 +53,14 @@ def compare(model: Model, flat: FlatModule, trials: Trials, tolerance: float | N
             warnings.setdefault(f"refused, long: {trial.is_long}", refusal)
             continue
         for name, expected in trial.expected.items():
-            if not (problem := _describe_difference(actual.get(name), expected, tolerance)):
+            if not (problem := describe_difference(actual.get(name), expected, tolerance)):
                 continue
             problem = f"on {trial.title}, '{name}'{problem}"
             if not trial.is_long:
                 raise Mismatch(problem + _BAKED_IN * (trial.title != "the example"))
             drift = _measure_drift(flat, trials, trial, name)
-            slack = np.inf if drift > _CHAOS * _get_scale(expected) else _MARGIN * drift
-            if _describe_difference(actual.get(name), expected, tolerance, slack):
+            slack = np.inf if drift > _CHAOS * get_scale(expected) else _MARGIN * drift
+            if describe_difference(actual.get(name), expected, tolerance, slack):
                 raise Mismatch(problem + _TOO_LONG)
             warnings.setdefault(
                 "rounding",
@@ -113,31 +114,3 @@ def _measure_drift(flat: FlatModule, trials: Trials, trial: Trial, output: str) 
             errors = np.nan_to_num(np.abs(moved - expected), nan=np.inf, posinf=np.inf)
             drift = errors[np.isfinite(expected)].max(initial=drift)
     return drift
-
-
-def _get_scale(values: Array) -> float:
-    return float(np.abs(values[np.isfinite(values)]).max(initial=1))
-
-
-def _describe_difference(
-    actual: Array | None, expected: Array, tolerance: float | None, slack: float = 0
-) -> str:
-    if actual is None:
-        return " is missing"
-    if actual.shape != expected.shape:
-        return f" has shape {list(actual.shape)}, but should have {list(expected.shape)}"
-    if slack == np.inf:
-        return ""
-    if expected.dtype.kind == "f":
-        if tolerance is None:
-            tolerance = 5e-3 if expected.dtype == np.float16 else 1e-4
-        bound = tolerance * _get_scale(expected)
-        wrong = ~np.isclose(actual, expected, rtol=0, atol=max(bound, slack), equal_nan=True)
-    else:
-        wrong = np.abs(actual.astype(float) - expected) > slack if slack else actual != expected
-    if not wrong.any():
-        return ""
-    with np.errstate(invalid="ignore"):
-        errors = np.where(wrong, np.abs(actual.astype(float) - expected), -1)
-    worst = tuple(map(int, np.unravel_index(np.argmax(errors), expected.shape)))
-    return f"{list(worst)} is {actual[worst]:g}, but should be {expected[worst]:g}"
