@@ -63,7 +63,7 @@ LogicalResult checkLostConstants(const onnx::GraphProto &graph,
         << list;
   error.attachNote() << "from_function and Keras's model.export(format='onnx') "
                         "do that to a Normalization layer's mean and variance";
-  error.attachNote() << "convert the model again, with "
+  error.attachNote() << "convert the model again, with rnnc.from_keras, "
                         "tf2onnx.convert.from_keras or from a SavedModel";
   error.attachNote() << "or give the values: " << llvm::join(flags, " ");
   error.attachNote() << "to pass one with each call, name it with --rename";

@@ -51,6 +51,15 @@ def test_one_library_serves_every_capture(tmp_path, kind):
         assert_close(stream(library, x, tmp_path / "blob"), {"y": y})
 
 
+def test_capture_for_another_rate(tmp_path):
+    path = draw(tmp_path, "lstm.nam")[0]
+    Library(path, tmp_path, "--external-weights")
+    words = ["weights", path, "--for", tmp_path / "net.json", "-o", tmp_path / "blob"]
+    assert "warning" not in rnnc(*words).stderr
+    save(path, json.loads(path.read_text()) | {"sample_rate": 44100})
+    assert "is for 44100 Hz, but the library's header says 48000 Hz" in rnnc(*words).stderr
+
+
 def test_gru_that_resets_before_its_product(tmp_path):
     dice = Dice(0)
     w, r, bias = dice.weights(1, 6), dice.weights(2, 6), dice.weights(6)
@@ -167,6 +176,7 @@ def test_refused_values(tmp_path, kind, place, value, words):
         ("m.nam", '{"a":[' + "{}," * 10**5 + "0]}", "50,000 objects"),
         ("m.nam", "version https://git-lfs", "git lfs pull"),
         ("m.nam", "PK\x03\x04\x14\0amp.nam", "unpack"),
+        ("m.json", '```json\n{"in_shape": [1]}\n```', "must hold a JSON object"),
         ("m.json", "[1, 2]", "must hold a JSON object"),
         ("m.json", '{"rnnc_version": "0.1.0"}', "the manifest of a compiled model"),
         ("m.json", '{"class_name": "Sequential"}', "a Keras model"),

@@ -25,6 +25,7 @@ Expected<ManifestWeights> ManifestWeights::read(StringRef path) {
   ManifestWeights weights;
   weights.path = path.str();
   weights.version = version->str();
+  weights.sampleRate = top->getInteger("sample_rate").value_or(0);
   llvm::json::Path::Root root;
   llvm::json::ObjectMapper mapper(*entry, root);
   auto isPair = [](const auto &words) { return words.size() == 2; };

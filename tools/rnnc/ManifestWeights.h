@@ -17,6 +17,8 @@ struct ManifestWeights {
 
   std::string path, version, structure, layout, graph;
   std::vector<std::vector<std::string>> flags, tensors;
+  /// 0 if the library's model states none.
+  int64_t sampleRate = 0;
   /// Whether it can balance the columns of int8 weights.
   bool takesShifts = false;
   /// See `WideProducts`.

@@ -177,11 +177,19 @@ Error weightsCommand(CommandLine &line) {
     if (flag->getNumOccurrences())
       if (Error error = ManifestWeights::read(*flag).moveInto(*into))
         return error;
+  auto packTrained = [&] {
+    const int64_t rate = Interface::read(loader.getFunction()).sampleRate;
+    if (rate && library.sampleRate && rate != library.sampleRate)
+      warn(loader.path,
+           llvm::formatv("this model is for {0} Hz, but the library's header "
+                         "says {1} Hz; run these weights at their own rate",
+                         rate, library.sampleRate));
+    return loader.packWeights();
+  };
   Expected<Loader::Blob> blob =
-      upgrades ? upgradeBlob(oldBlob, oldLibrary, library, loader, line)
-      : hasLibrary
-          ? packFor(library, loader, line, [&] { return loader.packWeights(); })
-          : packWithGivenFlags(loader, line);
+      upgrades     ? upgradeBlob(oldBlob, oldLibrary, library, loader, line)
+      : hasLibrary ? packFor(library, loader, line, packTrained)
+                   : packWithGivenFlags(loader, line);
   if (!blob)
     return blob.takeError();
   const StringRef bytes =
