@@ -4,7 +4,7 @@ set(documents share/doc/rnnc)
 install(FILES LICENSE DESTINATION ${documents})
 
 # The terms of the libraries that are linked in, where the system has them.
-set(linked libonnx-dev libprotobuf-dev liblld-22-dev)
+set(linked libflatbuffers-dev libonnx-dev libprotobuf-dev liblld-22-dev)
 if(RNNC_STATIC)
   list(APPEND linked libarchive-dev libbz2-dev libcsv-dev liblzma-dev
        libzstd-dev llvm-22-dev nettle-dev zlib1g-dev)
