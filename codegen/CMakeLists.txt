@@ -102,6 +102,7 @@ rnnc_library(RnncCodegen
   target/Architecture.cpp
   target/ArmKernels.cpp
   target/HeliumComparisons.cpp
+  target/HeliumConversions.cpp
   target/MicroKernel.cpp
   target/Nvidia.cpp
   target/Platform.cpp

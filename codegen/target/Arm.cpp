@@ -240,8 +240,10 @@ struct ArmArchitecture : Architecture {
   }
 
   void avoidFaults(const Target &target, llvm::Module &module) const override {
-    if (CpuFeatures(target).has("mve.fp"))
-      guardHeliumComparisons(module);
+    if (!CpuFeatures(target).has("mve.fp"))
+      return;
+    guardHeliumComparisons(module);
+    guardHeliumConversions(module);
   }
 
   SmallVector<HeaderGuard> getGuards(const Target &target) const override {

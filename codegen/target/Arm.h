@@ -14,6 +14,10 @@ std::shared_ptr<MicroKernel> makeArmKernel(const Target &target,
 /// To compare with a scalar, LLVM turns `scalar > vector` around into Helium's
 /// "less than", which also holds for a NaN. This hides such scalars from it.
 void guardHeliumComparisons(llvm::Module &module);
+/// The back end fuses a conversion between integers and floats with a product
+/// by 2^n. If the number n has another use, it then encodes that use's register
+/// in the place of n. This keeps the two apart.
+void guardHeliumConversions(llvm::Module &module);
 
 } // namespace rnnc
 

@@ -267,3 +267,18 @@ def test_float64_weights_can_be_narrowed(kind, share, tmp_path):
     library, inputs = Library(model, tmp_path, "--weights", kind), {"tokens": np.arange(3)}
     assert library.manifest["bytes"]["constants"] < share * 2 * constants["W"].nbytes
     assert_close(library(inputs), reference(model, inputs), 5e-3)
+
+
+def test_helium_scales_conversions_by_powers_of_two(tmp_path):
+    """LLVM gets these wrong if the code has another use for the exponent, 12."""
+    model = from_text(
+        tmp_path / "m.onnx",
+        """m (int32[16] n, float[16] x) => (float[16] y)
+        <float up = {4096}, float down = {0.000244140625}> {
+          real = Cast<to = 1>(n)  small = Mul(real, down)  sum = Add(small, x)
+          large = Mul(sum, up)  whole = Cast<to = 6>(large)  both = Add(whole, n)
+          again = Cast<to = 1>(both)  y = Mul(again, down)
+        }""",
+    )
+    inputs = {"n": np.arange(16, dtype=np.int32) * 1000, "x": np.arange(16, dtype=np.float32) / 8}
+    assert_close(run_on("cortex-m55", model, tmp_path, inputs), reference(model, inputs))
