@@ -178,8 +178,15 @@ def test_external_weights_cannot_change_a_scale_of_the_header(tmp_path):
     assert "does not fit" in rnnc("weights", *words, status=1).stderr
 
 
-def test_recorded_sets_follow_one_another(tmp_path):
-    model, random = save(make_fused(), tmp_path), np.random.default_rng(0)
+@pytest.mark.parametrize("target", ["cortex-m4", "cortex-m55"])
+def test_an_integer_lstm_runs_on_microcontrollers(tmp_path, target):
+    model = save(make_fused(form="int8", steps=1), tmp_path)
+    rnnc("verify", model, "--target", target, "--trials", 1)
+
+
+@pytest.mark.parametrize("form", ["float", "int8"])
+def test_recorded_sets_follow_one_another(tmp_path, form):
+    model, random = save(make_fused(form=form), tmp_path), np.random.default_rng(0)
     litert = LiteRt(model.read_bytes())
     for index in range(3):
         (folder := tmp_path / f"test_data_set_{index}").mkdir()
@@ -188,6 +195,8 @@ def test_recorded_sets_follow_one_another(tmp_path):
         np.save(folder / "output_0.npy", litert(inputs)[0])
     rnnc("verify", model, "--data", tmp_path, "--evaluate")
     rnnc("verify", model)
+    np.save(folder / "output_0.npy", np.load(folder / "output_0.npy") + 20)
+    assert "test_data_set_2: 'y'" in rnnc("verify", model, "--data", tmp_path, status=1).stderr
 
 
 def test_buffers_may_lie_behind_the_tables(tmp_path):

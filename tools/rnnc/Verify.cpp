@@ -99,6 +99,17 @@ static SmallVector<State, 0> findKeptVariables(const Interface &interface,
   });
 }
 
+/// The numbers that a port's elements stand for.
+static HostTensor toReals(const HostTensor &tensor, const Port &port) {
+  if (!port.quantization)
+    return tensor;
+  const auto [scale, zeroPoint] = *port.quantization;
+  HostTensor reals = HostTensor::zeros(DType::Float64, tensor.shape);
+  for (const int64_t at : llvm::seq(tensor.getNumElements()))
+    reals.setDouble(at, (tensor.getDouble(at) - zeroPoint) * scale);
+  return reals;
+}
+
 /// `variables` holds what the last recorded set left, by argument.
 static Outcome check(const Executable &executable, DataSet set,
                      SomeTensors &variables, bool inChunks, double tolerance,
@@ -146,11 +157,12 @@ static Outcome check(const Executable &executable, DataSet set,
                         formatShape(toShape(expected->shape)));
       return outcome;
     }
-    Comparison worst = compare(actual, *expected, tolerance);
+    Comparison worst =
+        compare(toReals(actual, port), toReals(*expected, port), tolerance);
     if (precision) {
       precision->add(port, actual, *expected);
       // Narrow weights will tip a close decision now and then.
-      if (!isFloat(port.dtype) && worst.wrong) {
+      if (!isFloat(port.dtype) && !port.quantization && worst.wrong) {
         worst.error = static_cast<double>(worst.wrong) /
                       static_cast<double>(actual.getNumElements());
         if (worst.error <= tolerance)
@@ -164,11 +176,11 @@ static Outcome check(const Executable &executable, DataSet set,
     }
     if (!outcome.output.empty() && worst.error <= outcome.worst.error)
       continue;
-    outcome.output = port.name;
+    outcome.output = port.name.empty() ? port.cName : port.name;
     outcome.worst = worst;
     if (worst.wrong) {
       llvm::raw_string_ostream os(outcome.problem = "");
-      os << formatElement(port.name, worst)
+      os << formatElement(outcome.output, worst)
          << llvm::format(" is %.9g, but should be %.9g", worst.actual,
                          worst.expected)
          << llvm::formatv("; {0} of its {1} elements differ", worst.wrong,
@@ -252,9 +264,10 @@ Error verifyCommand(CommandLine &line) {
       line.flag("tolerance E",
                 "The error allowed, times the larger of 1 and an output's\n"
                 "largest magnitude; by default 1e-5, or 2e-3 for float16,\n"
-                "5e-3 for --weights f16, and 5e-2 for int8 or a\n"
-                "DynamicQuantizeLSTM. The default also allows for\n"
-                "the rounding ties of a quantised model"));
+                "5e-3 for --weights f16, and 5e-2 for int8, a\n"
+                "DynamicQuantizeLSTM or TFLite's 8-bit kernels.\n"
+                "The default also allows for the rounding ties of a\n"
+                "quantised model"));
   cl::opt<unsigned> trials(
       line.flag("trials N", "How many random sets; by default 4"), cl::init(4));
   cl::opt<unsigned> frames(
@@ -300,11 +313,17 @@ Error verifyCommand(CommandLine &line) {
   if (streams && frames)
     if (Error error = loader.loadWithWideWeights().moveInto(wide))
       return error;
-  const WeightType coarsest =
-      roundsOperands(loader.getFunction()) ? WeightType::Int8 : weights;
   const std::optional<Ties> ties =
       tolerance.getNumOccurrences() ? std::nullopt
                                     : Ties::find(loader.getReference(), seed);
+  // TFLite's integer kernels round within an operator, each in its own way.
+  const bool isFromIntegerKernels =
+      recorded && ties &&
+      StringRef(loader.path).ends_with_insensitive(".tflite");
+  const WeightType coarsest =
+      isFromIntegerKernels || roundsOperands(loader.getFunction())
+          ? WeightType::Int8
+          : weights;
   Expected<Executable> executable = loader.compileAndLoad();
   if (!executable)
     return executable.takeError();

@@ -32,7 +32,10 @@ static std::string runCell(Op &op, const Sequences &sequences,
                            Cell cell) {
   Names operands;
   for (const auto &[index, units] : states)
-    operands.push_back(reshape(op.b, op.raw(index), {-1, units}));
+    operands.push_back(op.input(index).getRank() == 2 &&
+                               op.input(index).shape[1] == units
+                           ? op.raw(index)
+                           : reshape(op.b, op.raw(index), {-1, units}));
   Names results;
   if (op.input(0).getRank() == 2) {
     Names frames;
