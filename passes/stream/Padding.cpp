@@ -141,7 +141,7 @@ bool Streamer::visitPartOfPadding(ViewOp op) {
       });
   if (isShift) {
     track.tail -= cut;
-    track.length -= cut;
+    track.length = Extent::max(track.length - cut, 0);
   } else if (concat.getInputs().size() != 2 ||
              concat.getInputs().front() != op ||
              !takesFirstFrames(op, count, track.getWholePeriod())) {

@@ -228,6 +228,15 @@ def test_a_sequence_shorter_than_the_latency(length, tmp_path):
     assert_close(feed(library, inputs, [0, length, length])[0], reference(model, inputs))
 
 
+def test_a_sequence_shorter_than_its_shift(tmp_path):
+    body = cut_of("x", "c", 0, -3) + "p = Concat<axis = 2>(prefix, c) y = Conv<pads = [1, 1]>(p, K)"
+    model = save(tmp_path, body)
+    library = Library(model, tmp_path, "--stream", "x=2")
+    for length in (1, 2, 3, 4):
+        inputs = {"x": noise(2, 4, length)}
+        assert_close(feed(library, inputs, cut(length, 1))[0], reference(model, inputs))
+
+
 @pytest.mark.parametrize("steps", ["4", "..5"])
 def test_chunks_of_a_known_size_have_a_static_workspace(steps, tmp_path):
     model, inputs = save(tmp_path, MODELS["paths_that_take_turns"][0]), {"x": noise(2, 4, 40)}
