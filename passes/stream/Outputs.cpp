@@ -66,6 +66,16 @@ LogicalResult Streamer::countOutputs(MutableArrayRef<Track> outputs,
     if (failed(drain))
       return failure();
     interface.lag = Lag{0, *drain, steps};
+  } else if (llvm::any_of(waits, [&](const Wait &wait) {
+               const auto left =
+                   findRipple(wait.wanted - wait.arrived, getGrain());
+               return left && left->high > 0;
+             })) {
+    emitWarning(model.getLoc())
+        << "at some lengths other than " << inputLength.str()
+        << ", the model's last frame needs padding at the end, and the stream "
+           "lacks that frame; to get it from a flush, free the time axis with "
+           "--shape";
   }
 
   Track *track = outputs.begin();

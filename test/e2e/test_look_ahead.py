@@ -215,6 +215,16 @@ def test_the_latency_is_the_longest_wait(name, tmp_path):
     assert f"#define NET_LATENCY {max(waits)}\n" in library.header.read_text()
 
 
+@pytest.mark.parametrize(
+    ("declared", "flags", "warns"),
+    [(36, [], True), (36, ["--dim", "steps=4"], False), (37, [], False), ("time", [], False)],
+)
+def test_a_last_frame_that_no_flush_gives_is_named(declared, flags, warns, tmp_path):
+    model = save(tmp_path, "y = Conv<strides = [2], pads = [1, 1]>(x, K)", declared)
+    done = rnnc("compile", model, "-o", tmp_path, "--stream", "x=2", *flags)
+    assert ("lacks that frame" in done.stderr) == warns
+
+
 @pytest.mark.parametrize("length", [0, 1, 2, 3])
 def test_a_sequence_too_short_for_the_model_gives_no_frames(length, tmp_path):
     library = Library(save(tmp_path, MODELS["reflected"][0]), tmp_path, "--stream", "x=2")
