@@ -192,6 +192,7 @@ class LiteRt:
     def draw_inputs(self, random: np.random.Generator, free: int = 1) -> list[Array]:
         """Integers without a scale are small, so that they can be indices."""
         inputs = []
+        values: Array
         for port in self.interpreter.get_input_details():
             shape = [free if n < 0 else n for n in port["shape_signature"]]
             dtype = np.dtype(port["dtype"])
@@ -206,10 +207,10 @@ class LiteRt:
 
     def __call__(self, inputs: Sequence[Array]) -> list[Array]:
         ports = list(zip(self.interpreter.get_input_details(), inputs, strict=True))
-        for port, value in ports:
-            if tuple(port["shape"]) != value.shape:
+        if any(tuple(port["shape"]) != value.shape for port, value in ports):
+            for port, value in ports:
                 self.interpreter.resize_tensor_input(port["index"], value.shape)
-                self.interpreter.allocate_tensors()
+            self.interpreter.allocate_tensors()
         for port, value in ports:
             self.interpreter.set_tensor(port["index"], value)
         self.interpreter.invoke()

@@ -45,7 +45,7 @@ class Maker:
         return bool(self.pick(False, True))
 
     def draw(self, *shape: int) -> Array:
-        return self.random.normal(size=shape) / shape[-1] ** 0.5
+        return self.random.normal(0, shape[-1] ** -0.5, shape)
 
     def weights(self, *shape: int, axis: int | None = None) -> Tensor:
         """`axis` gets a scale for each position."""
@@ -246,7 +246,7 @@ def draw_layers(m: Maker) -> File:
     """Layers side by side, so that the roundings of one do not reach another."""
     g, x = m.graph, m.graph.input([2, m.pick(7, 8), m.pick(9, 10), 4], m.type)
 
-    def draw_window() -> dict[str, int]:
+    def draw_window() -> dict[str, Any]:
         return {"padding": m.pick(SAME, VALID), "strideH": m.pick(1, 2), "strideW": m.pick(1, 3)}
 
     def draw_filter() -> dict[str, int]:

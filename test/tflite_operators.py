@@ -90,9 +90,9 @@ def make_shapes() -> File:
         g.op("BATCH_MATMUL", x, x, adjX=True),
         *(g.op(code, m.reshape(spectrum, 4, 9), type=FLOAT) for code in ["COMPLEX_ABS", "IMAG"]),
         *(
-            g.op(code, images, [5, 7], **options)
+            g.op(code, images, [5, 7], alignCorners=way == 1, halfPixelCenters=way == 2)
             for code in ["RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"]
-            for options in [{}, {"alignCorners": True}, {"halfPixelCenters": True}]
+            for way in range(3)
         ),
     )
 

@@ -184,7 +184,7 @@ llvm::Error FileParser::readTensor(const schema::Tensor &table,
                                    TensorInfo &tensor) {
   tensor.name = toText(table.name());
   tensor.type = table.type();
-  tensor.isVariable = table.is_variable();
+  tensor.isMutable = tensor.isVariable = table.is_variable();
   if (std::max(countOf(table.shape()), countOf(table.free_shape())) >
       limits::kRank)
     return makeError("has more than the limit of {0} axes", limits::kRank);
@@ -245,11 +245,11 @@ llvm::Error FileParser::readOperator(const schema::Operator &table,
       ++graph.tensors[input].readers;
   for (const int output : op.outputs) {
     TensorInfo &tensor = graph.tensors[output];
-    if (tensor.writer >= 0 || tensor.isVariable || !tensor.bytes.empty())
+    if (tensor.writer >= 0 || (!tensor.isMutable && !tensor.bytes.empty()))
       return makeError("writes {0}, which has a value already",
                        quote(tensor.name));
     tensor.writer = static_cast<int>(graph.operators.size());
-    tensor.isConstant = false;
+    tensor.isConstant = tensor.isVariable = false;
   }
   graph.operators.push_back(std::move(op));
   return llvm::Error::success();

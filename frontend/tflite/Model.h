@@ -26,7 +26,12 @@ struct TensorInfo {
   Ints shape, freeShape;
   /// A constant's elements. Those of int4 come two to a byte.
   StringRef bytes;
-  bool isConstant = false, isVariable = false;
+  bool isConstant = false;
+  /// Whether a recurrent operator may update it in place.
+  bool isMutable = false;
+  /// Whether that lasts to the next call. It does not if the caller or an
+  /// operator, such as a FILL, first gives the tensor a value.
+  bool isVariable = false;
   /// One for the tensor, or one for each position along `axis`. A real number
   /// is `scale * (integer - zeroPoint)`.
   std::vector<float> scales;

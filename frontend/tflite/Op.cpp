@@ -193,10 +193,14 @@ void Op::setCast(const std::string &value, unsigned index) {
 
 void Op::update(unsigned index, const std::string &value) {
   const TensorInfo &tensor = input(index);
-  if (!tensor.isVariable)
+  if (!tensor.isMutable)
     return fail("the state {0} must be a variable tensor", quote(tensor.name));
-  translation.variables[translation.variableTensors.at(&tensor)].value = {
-      reshape(b, value, tensor.shape), &tensor};
+  const Binding next = {b.add("Reshape", {value, b.add("Shape", raw(index))}),
+                        &tensor};
+  if (tensor.isVariable)
+    translation.variables[translation.variableTensors.at(&tensor)].value = next;
+  else
+    frame.set(info.inputs[index], next);
 }
 
 std::string Op::activate(GraphBuilder &graph, const std::string &value,

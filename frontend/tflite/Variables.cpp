@@ -129,8 +129,11 @@ static void translateCallOnce(Op &op) {
   if (!graph.inputs.empty() || !graph.outputs.empty())
     return op.fail("its subgraph must have no inputs and no outputs");
   if (&op.frame.graph != &translation.model.graphs.front() ||
-      !translation.resources.empty())
-    return op.fail("must be in the main graph, before any VAR_HANDLE");
+      llvm::any_of(translation.resources, [&](const auto &entry) {
+        return !translation.variables[entry.second].value.name.empty();
+      }))
+    return op.fail(
+        "must be in the main graph, before any variable has a value");
   Frame(translation, graph, op.b).run({});
   for (Variable &variable : translation.variables) {
     if (variable.value.name == variable.start)

@@ -144,6 +144,23 @@ def test_the_interface_has_names_scales_and_a_note_on_state(tmp_path):
     assert "x: scale 2.500000e-02, zero point -5" in report
 
 
+def test_a_state_that_each_call_sets_is_not_kept(tmp_path):
+    """For a free batch, converters fill the state with zeros. It may be an input too."""
+    m = Maker(0)
+    g, x = m.graph, m.graph.input([-1, 3, 5])
+    h, c = g.input([-1, 4], isVariable=True), g.variable([-1, 4])
+    g.add("FILL", [g.op("SHAPE", h, shape=[2], type=INT32, outType=2), 0.0], [c])
+    y = Lstm(4).add(m, x)
+    g.table.operators[-1].inputs[18:20] = [h.index, c.index]
+    assert not check(m.finish(y, c), tmp_path).manifest["state"]
+
+
+def test_a_kept_state_fixes_a_free_batch(tmp_path):
+    file = make_fused()
+    file.main.table.tensors[0].shapeSignature = [-1, -1, 32]
+    assert inspect(file, tmp_path)["inputs"][0]["shape"] == [1, "x_dim1", 32]
+
+
 def test_an_output_may_have_the_name_of_an_input(tmp_path):
     m = Maker(0)
     x, h = m.graph.input([2]), m.graph.input([2])

@@ -71,7 +71,8 @@ public:
 
 private:
   bool isInvariant(size_t position) const {
-    return body.inputs[position] == body.outputs[position];
+    return body.inputs[position] == body.outputs[position] &&
+           !body.tensors[body.inputs[position]].isMutable;
   }
   bool isCounter(size_t position) const;
   bool isCounted() const;

@@ -30,12 +30,14 @@ using Cell = function_ref<Names(GraphBuilder &, ArrayRef<std::string> frames,
 static std::string runCell(Op &op, const Sequences &sequences,
                            ArrayRef<std::pair<unsigned, int64_t>> states,
                            Cell cell) {
+  // A state of a fixed size settles a batch that the input leaves free.
+  const int64_t batchAxis = sequences.isTimeMajor && op.input(0).getRank() == 3;
+  const std::string batch = measure(op.b, op.raw(0), batchAxis, batchAxis + 1);
   Names operands;
   for (const auto &[index, units] : states)
-    operands.push_back(op.input(index).getRank() == 2 &&
-                               op.input(index).shape[1] == units
-                           ? op.raw(index)
-                           : reshape(op.b, op.raw(index), {-1, units}));
+    operands.push_back(
+        op.b.add("Reshape", {op.raw(index),
+                             concat(op.b, {batch, op.b.addInts(units)}, 0)}));
   Names results;
   if (op.input(0).getRank() == 2) {
     Names frames;
