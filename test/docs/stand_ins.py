@@ -63,5 +63,12 @@ if __name__ == "__main__":
     for training, name in enumerate(sys.argv[1:]):
         if name.endswith(".nam"):
             Path(name).write_text(json.dumps(draw_wavenet(Dice(0, training))[0]))
+        elif name.endswith(".tflite"):
+            # Only one page needs LiteRT, which is slow to load.
+            from tflite_models import Maker, make_streaming_convolutions
+
+            model = make_streaming_convolutions(Maker(training, "int8"), 8, 8, [3, 3])
+            model.sign(["x"], ["y"])
+            Path(name).write_bytes(model.to_bytes())
         else:
             STAND_INS[name](Path(f"{name}.onnx"))
