@@ -43,6 +43,26 @@ Value FixedLength::markCut(ArrayBuilder &b, Value array, unsigned axis,
   return mark(b, array, {AxisMark::Kind::Boundary, axis});
 }
 
+Value FixedLength::markStride(ArrayBuilder &b, Value array,
+                              unsigned axis) const {
+  auto view = array.getDefiningOp<ViewOp>();
+  if (!length || !view)
+    return array;
+  const Access access = view.getAccess();
+  const unsigned along =
+      llvm::find(access.steps[axis], 1) - access.steps[axis].begin();
+  if (along == access.getSourceRank())
+    return array;
+  const Extent highest = access.getReach(shapeOf(view), along).second;
+  const int64_t dropped =
+      (shapeOf(view.getSource())[along] - 1 - highest).staticOr(0);
+  if (dropped < 1)
+    return array;
+  return b.view(
+      mark(b, view.getSource(), {AxisMark::Kind::Drops, along, dropped}),
+      access, shapeOf(view));
+}
+
 Value FixedLength::markPieces(ArrayBuilder &b, Value array,
                               ArrayRef<Extent> shape, unsigned inferred) const {
   // Only the axis that the reshape splits just before its -1 needs a mark.

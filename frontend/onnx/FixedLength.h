@@ -23,6 +23,8 @@ public:
   /// For a read of `count` positions, which would not grow with the axis.
   Value markCut(ArrayBuilder &b, Value array, unsigned axis,
                 const Extent &count) const;
+  /// For a read with a stride, of an array that may be a cut of another.
+  Value markStride(ArrayBuilder &b, Value array, unsigned axis) const;
   /// For a reshape to `shape`, whose axis `inferred` takes up any growth.
   Value markPieces(ArrayBuilder &b, Value array, ArrayRef<Extent> shape,
                    unsigned inferred) const;

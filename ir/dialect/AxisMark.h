@@ -27,6 +27,9 @@ struct AxisMark {
     Padding,
     /// The array was repeated along the axis, as often as there are frames.
     Repeats,
+    /// The reader skips positions, and leaves out the last `count` of any axis.
+    /// At one length, a stride can hide that.
+    Drops,
     /// The reader wants ones in the array's shape, to count positions along
     /// the axis. Such a mark is the one kind that does change the elements.
     Ones,

@@ -101,9 +101,7 @@ Value Streamer::countReal(const Track &track) {
 
 /// Notes that a result needs all frames of the whole array.
 void Streamer::await(const Track &track) {
-  const std::optional<Ripple> tail = findRipple(track.tail);
-  waits.push_back({track.clock.total, track.length - track.lead,
-                   !tail || tail->high > 0, b.getLoc()});
+  waits.push_back({track.clock.total, track.length - track.lead, b.getLoc()});
 }
 
 /// For each frame of a chunk, a number that is positive unless it is junk.

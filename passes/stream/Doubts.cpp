@@ -35,7 +35,8 @@ void markPartialReads(ScanOp scan) {
 
 bool Streamer::isInDoubt(const AxisMark &mark, const Track &track) const {
   if (mark.axis != track.axis || mark.kind == AxisMark::Kind::Boundary ||
-      mark.kind == AxisMark::Kind::Repeats)
+      mark.kind == AxisMark::Kind::Repeats ||
+      mark.kind == AxisMark::Kind::Drops)
     return false;
   if (mark.kind == AxisMark::Kind::Cut) {
     // A cut that only removes padding that was added before is harmless.

@@ -28,8 +28,11 @@ static int64_t findLatency(const Clock &clock) {
 }
 
 bool Streamer::needsFlush() const {
-  return !request.hasFixedDelay &&
-         llvm::any_of(waits, std::mem_fn(&Wait::hasTail));
+  return !request.hasFixedDelay && llvm::any_of(waits, [&](const Wait &wait) {
+    const std::optional<Ripple> tail =
+        findRipple(withoutFreeAxes(wait.wanted - wait.arrived), getGrain());
+    return !tail || tail->high > 0;
+  });
 }
 
 /// How many steps `NAME_flush` must run on for, until all frames have come.
@@ -42,7 +45,8 @@ FailureOr<int64_t> Streamer::findDrain(int64_t leastLength) {
                  leastLength);
     if (!own)
       return emitError(wait.loc, "cannot be streamed: ")
-             << "the padding at the end grows with the whole sequence";
+             << "the padding at the end grows with the whole sequence, or is "
+                "millions of steps long";
     drain = std::max(drain, *own);
   }
   return drain;
@@ -66,16 +70,6 @@ LogicalResult Streamer::countOutputs(MutableArrayRef<Track> outputs,
     if (failed(drain))
       return failure();
     interface.lag = Lag{0, *drain, steps};
-  } else if (llvm::any_of(waits, [&](const Wait &wait) {
-               const auto left =
-                   findRipple(wait.wanted - wait.arrived, getGrain());
-               return left && left->high > 0;
-             })) {
-    emitWarning(model.getLoc())
-        << "at some lengths other than " << inputLength.str()
-        << ", the model's last frame needs padding at the end, and the stream "
-           "lacks that frame; to get it from a flush, free the time axis with "
-           "--shape";
   }
 
   Track *track = outputs.begin();

@@ -150,8 +150,6 @@ private:
   /// Frames that `NAME_flush` must wait for: the first `wanted` of a clock.
   struct Wait {
     Extent arrived, wanted;
-    /// Whether any of them come after the end of the input.
-    bool hasTail;
     Location loc;
   };
   /// A history, followed by a chunk.

@@ -159,11 +159,16 @@ FailureOr<Track> Streamer::slide(Operation *op, const Track &source,
       stride != 1 || !extra
           ? 0
           : std::max<int64_t>(0, std::min(extra->low, source.lead - high));
-  result.length = (source.length - 1 - high).floorDiv(stride) + 1;
+  const std::optional<AxisMark> mark =
+      AxisMark::find(op->getOperand(0).getDefiningOp());
+  const bool drops =
+      mark && mark->kind == AxisMark::Kind::Drops && mark->axis == axis;
+  const int64_t unread = high + 1 + (drops ? mark->count : 0);
+  result.length = (source.length - unread).floorDiv(stride) + 1;
   if (count.isStatic()) {
     margins.push_back(result.length - 1);
     result.length -=
-        (source.getWholePeriod() - 1 - high).floorDiv(stride) + 1 - count;
+        (source.getWholePeriod() - unread).floorDiv(stride) + 1 - count;
   } else if (const auto room = findRipple(result.length - count);
              room && room->low < 0) {
     // The model takes only some lengths, but a stream may end at any.
@@ -176,7 +181,9 @@ FailureOr<Track> Streamer::slide(Operation *op, const Track &source,
   // The frame whose arrival gives the first window: the earliest with which the
   // stream never has more windows than the whole array.
   const std::optional<Ripple> spare =
-      findRipple(source.frames - count * stride);
+      findRipple(count.isStatic() ? source.clock.total -
+                                        (result.length - result.lead) * stride
+                                  : source.frames - count * stride);
   if (!spare)
     return refuseFreeAxes(op, count);
   const int64_t delay =
@@ -255,6 +262,9 @@ FailureOr<Value> Streamer::readEnd(Operation *op, Track source, Access access,
   const FailureOr<Value> joined = prependHistory(op, source, {1});
   if (failed(joined))
     return failure();
+  // Only a flush reads it then, so a saved stream may do without.
+  if (!source.clock.count)
+    feedback.back().stem = "latest_";
   return b.view(
       readFrames(*joined, source.axis, real, 1 + source.lead - count, count),
       access, shape);

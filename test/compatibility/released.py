@@ -102,6 +102,14 @@ def save_dilated(path: Path) -> Path:
     return from_text(path, text, pads=np.array([0, 0, 150, 0, 0, 0]), K=pattern(8, 8, 2))
 
 
+def save_pooled(path: Path) -> Path:
+    """Only at odd lengths does its last window reach the end."""
+    text = """m (float[1, 3, 8] x) => (float[1, 3, frames] y) {
+      y = MaxPool<kernel_shape = [4], strides = [2], ceil_mode = 1>(x)
+    }"""
+    return from_text(path, text)
+
+
 def list_keys(value: Any, path: str) -> Iterator[str]:
     """Yield the path and the type of everything in a JSON value."""
     if isinstance(value, dict):
@@ -237,6 +245,13 @@ def store(folder: Path) -> None:
         model = save_dilated(folder / "m.onnx").read_bytes()
         stream = import_module("rnnc").compile(model, stream={"x": 2}).stream()
         stream.run(None, {"x": pattern(1, 8, 400)[..., :170]})
+        path.write_bytes(pickle.dumps(stream))
+
+    path = STORED / "pooled-stream.pickle"
+    if not path.exists():
+        model = save_pooled(folder / "m.onnx").read_bytes()
+        stream = import_module("rnnc").compile(model, stream={"x": 2}).stream()
+        stream.run(None, {"x": pattern(1, 3, 8)[..., :3]})
         path.write_bytes(pickle.dumps(stream))
 
     path = STORED / "names.txt"

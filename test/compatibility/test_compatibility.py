@@ -20,6 +20,7 @@ from released import (
     pattern,
     save_dilated,
     save_head,
+    save_pooled,
 )
 
 from harness import CC, ROOT, STRICT, Library, assert_close, reference, rnnc, run
@@ -165,6 +166,15 @@ def test_pickled_stream_goes_on_though_its_histories_are_now_rings(tmp_path):
     y, _ = stream.run(None, {"x": x[..., 170:]})
     expected = reference(save_dilated(tmp_path / "m.onnx"), {"x": x})["y"]
     assert_close({"y": y}, {"y": expected[..., 30:]})
+
+
+def test_pickled_stream_goes_on_though_it_now_looks_ahead(tmp_path):
+    x = pattern(1, 3, 8)
+    stream = pickle.loads((STORED / "pooled-stream.pickle").read_bytes()).copy()
+    y, count = stream.run(None, {"x": x[..., 3:]})
+    assert_close({"y": y[..., :count]}, reference(save_pooled(tmp_path / "m.onnx"), {"x": x}))
+    with pytest.raises(Exception, match="cannot be flushed"):
+        stream.flush()
 
 
 def test_pickled_stream_of_float64_goes_on_though_its_state_was_float32():

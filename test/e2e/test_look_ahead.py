@@ -215,14 +215,33 @@ def test_the_latency_is_the_longest_wait(name, tmp_path):
     assert f"#define NET_LATENCY {max(waits)}\n" in library.header.read_text()
 
 
+@pytest.mark.parametrize("declared", [LENGTH, LENGTH + 1])
 @pytest.mark.parametrize(
-    ("declared", "flags", "warns"),
-    [(36, [], True), (36, ["--dim", "steps=4"], False), (37, [], False), ("time", [], False)],
+    "body",
+    [
+        "y = Conv<strides = [2], pads = [1, 1]>(x, K)",
+        "y = MaxPool<kernel_shape = [3], strides = [2], ceil_mode = 1>(x)",
+        "y = AveragePool<kernel_shape = [3], strides = [3], ceil_mode = 1>(x)",
+        "y = AveragePool<kernel_shape = [2], strides = [2],"
+        " ceil_mode = 1, count_include_pad = 1>(x)",
+        'y = AveragePool<kernel_shape = [2], strides = [2], auto_pad = "SAME_UPPER">(x)',
+        cut_of("x", "y", 0, -1, 2),
+        CENTRED + cut_of("c", "d", 0, -1) + "y = Conv<strides = [2]>(d, K)",
+        cut_of("x", "c", 1, -2) + "y = Conv<strides = [3]>(c, K)",
+    ],
 )
-def test_a_last_frame_that_no_flush_gives_is_named(declared, flags, warns, tmp_path):
-    model = save(tmp_path, "y = Conv<strides = [2], pads = [1, 1]>(x, K)", declared)
-    done = rnnc("compile", model, "-o", tmp_path, "--stream", "x=2", *flags)
-    assert ("lacks that frame" in done.stderr) == warns
+def test_a_stride_hides_nothing_at_the_length_of_the_export(body, declared, tmp_path):
+    library = Library(save(tmp_path, body, declared), tmp_path, "--stream", "x=2")
+    for length in (6, 7, 8, 9):
+        inputs = {"x": noise(2, 4, length)}
+        expected = reference(save(tmp_path, body), inputs)
+        assert_close(feed(library, inputs, cut(length, 0))[0], expected)
+
+
+def test_fixed_chunks_of_whole_strides_need_no_flush(tmp_path):
+    model = save(tmp_path, "y = Conv<strides = [2], pads = [1, 1]>(x, K)")
+    library = Library(model, tmp_path, "--stream", "x=2", "--dim", "steps=4")
+    assert (library.manifest["flush"], len(library.manifest["outputs"])) == (False, 1)
 
 
 @pytest.mark.parametrize("length", [0, 1, 2, 3])

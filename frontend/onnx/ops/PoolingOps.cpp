@@ -131,7 +131,7 @@ static Value countTaps(Node &node, const Pool &pool, Value sums) {
     const unsigned spatial = index + 1;
     const Extent room =
         shape[spatial] + (includesPadding ? axis.before + axis.after : 0);
-    if ((includesPadding || axis.before == 0) &&
+    if (axis.overhang == 0 && (includesPadding || axis.before == 0) &&
         provablyAtMost((axis.count - 1) * axis.stride + axis.getSpan(), room) &&
         (includesPadding || axis.after == 0 ||
          !node.getImporter().fixedLength)) {

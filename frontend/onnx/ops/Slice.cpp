@@ -117,6 +117,10 @@ static FailureOr<Value> viewRange(Node &node, ArrayBuilder &b, Value array,
         b, array, range.axis,
         count == 1 ? count
                    : Extent::max((*last - *first) * range.getSign(), 0));
+  else if (const FixedLength &fixed = node.getImporter().fixedLength;
+           fixed && range.step > 1 && count.staticOr(0) > 1)
+    array =
+        fixed.markStride(b, b.slice(array, range.axis, 0, *last), range.axis);
   return b.slice(array, range.axis, count == 0 ? 0 : *first, count, range.step);
 }
 

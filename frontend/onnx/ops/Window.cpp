@@ -54,20 +54,25 @@ void Window::splitPadding(WindowAxis &axis, const Extent &total) const {
 
 LogicalResult Window::fit(Node &node, bool roundsUp) {
   roundsUp &= autoPad == "NOTSET";
+  if (node.getImporter().fixedLength)
+    stream = &node.getImporter().fixedLength;
   Shape windows(node.input(0).shape().take_front(2));
   for (auto [axis, extent] :
        llvm::zip(axes, node.input(0).shape().drop_front(2))) {
     const int64_t span = axis.getSpan();
+    // A stream may end at any length, so it needs the most padding of them all.
+    const bool mayStream = stream && extent.isStatic();
     if (padsToSame()) {
       // The total lies between these two, by the remainder of the extent.
       WindowAxis least = axis, most = axis;
       splitPadding(least, std::max<int64_t>(span - axis.stride, 0));
       splitPadding(most, span - 1);
-      axis.padsByLength =
-          node.getImporter().fixedLength && least.before != most.before;
+      axis.padsByLength = stream && least.before != most.before;
       axis.count = extent.ceilDiv(axis.stride);
       splitPadding(
           axis, Extent::max((axis.count - 1) * axis.stride + span - extent, 0));
+      if (mayStream && !axis.padsByLength)
+        axis.overhang = (most.after - axis.after).getStatic();
     } else {
       const int64_t slack = roundsUp ? axis.stride - 1 : 0;
       const Extent padded = extent + axis.before + axis.after;
@@ -79,10 +84,29 @@ LogicalResult Window::fit(Node &node, bool roundsUp) {
       if (roundsUp && !provablyAtMost(axis.after + axis.stride, span))
         axis.count = Extent::min(axis.count,
                                  (extent + axis.before).ceilDiv(axis.stride));
+      if (mayStream)
+        axis.overhang =
+            std::clamp<int64_t>(span - 1 - axis.after.getStatic(), 0, slack);
     }
     windows.push_back(axis.count * axis.taps);
   }
   return isPlausible(windows) ? success() : node.checkShape(windows);
+}
+
+/// Pads the end of an axis in the array that `x` is a transpose of. A stream's
+/// history then has the same layout as with no padding, as saved streams
+/// expect.
+static Value padUnderView(ArrayBuilder &b, Value x, unsigned axis,
+                          const Extent &count, Value fill) {
+  auto view = x.getDefiningOp<ViewOp>();
+  if (count == 0 || !view || !view.getInverse() ||
+      !llvm::is_contained(view.getAccess().steps[axis], 1))
+    return padWith(b, x, axis, 0, count, fill);
+  const Access access = view.getAccess();
+  const unsigned along =
+      llvm::find(access.steps[axis], 1) - access.steps[axis].begin();
+  return b.view(padWith(b, view.getSource(), along, 0, count, fill), access,
+                getResizedType(x, axis, shapeOf(x)[axis] + count).getShape());
 }
 
 Value Window::slide(ArrayBuilder &b, Value x, Value fill) const {
@@ -96,11 +120,14 @@ Value Window::slide(ArrayBuilder &b, Value x, Value fill) const {
     const Extent needed = reach - axis.before - shape[spatial];
     if (axis.padsByLength)
       x = AxisMark{AxisMark::Kind::Padding, spatial}.addTo(b, x);
-    x = padWith(b, x, spatial, axis.before,
-                provablyAtMost(needed, axis.after) || padsToSame()
-                    ? axis.after
-                    : Extent::max(needed, 0),
-                fill);
+    Extent after = axis.after + axis.overhang;
+    if (!provablyAtMost(needed, after) && !padsToSame())
+      after = Extent::max(needed, 0);
+    x = axis.before == 0 && axis.after == 0 && provablyAtMost(needed, 0)
+            ? padUnderView(b, x, spatial, after, fill)
+            : padWith(b, x, spatial, axis.before, after, fill);
+    if (stream && axis.stride > 1)
+      x = stream->markStride(b, x, spatial);
     shape[spatial] = axis.count;
     access.steps[spatial][spatial] = axis.stride;
     shape.push_back(axis.taps);

@@ -7,6 +7,8 @@
 
 namespace rnnc {
 
+class FixedLength;
+
 /// How a window moves along one spatial axis.
 struct WindowAxis {
   int64_t taps, stride, dilation;
@@ -16,6 +18,8 @@ struct WindowAxis {
   Extent count;
   /// Whether `before` would differ for a stream of another length.
   bool padsByLength = false;
+  /// How far beyond `after` a stream of another length may reach.
+  int64_t overhang = 0;
 
   int64_t getSpan() const { return (taps - 1) * dilation + 1; }
 };
@@ -23,6 +27,8 @@ struct WindowAxis {
 struct Window {
   SmallVector<WindowAxis, 2> axes;
   StringRef autoPad;
+  /// Set by `fit`, if the model has a fixed length and is to be streamed.
+  const FixedLength *stream = nullptr;
 
   /// Reads the strides, dilations and padding of a node whose first input is
   /// `[batch, channel, spatial...]`.

@@ -12,7 +12,7 @@ from rnnc._errors import CompileWarning, Error
 from rnnc._forks import cached
 from rnnc._options import Flags, Options, to_flags
 from rnnc._program import Array, Feeds, Program, TensorInfo, get_program
-from rnnc._saved_streams import StoredHeads, load_state, save_state
+from rnnc._saved_streams import StoredHeads, knows_position, load_state, save_state
 from rnnc._source import ModelLike, Source
 
 
@@ -131,6 +131,7 @@ class Stream:
             )
         self._bytes = self._program.make_state()
         self._stored_heads: StoredHeads | None = None
+        self._knows_position = True
 
     def run(
         self,
@@ -162,6 +163,11 @@ class Stream:
                 "a stream with fixed_delay has no end to flush; "
                 f"run {self._model.latency} more steps of zeros to get its last frames"
             )
+        if program.flushes and not self._knows_position:
+            raise Error(
+                "this stream was saved by rnnc 0.1.0, which did not count its steps, so it cannot "
+                "be flushed; call reset to start the next sequence"
+            )
         feeds = program.add_empty_chunk({} if input_feed is None else input_feed)
         outputs = self._call(output_names, feeds, seed, True)
         self.reset()
@@ -186,15 +192,17 @@ class Stream:
     def reset(self) -> None:
         """Goes back to the initial state."""
         self._program.get_library().reset(self._bytes)
-        self._stored_heads = None
+        self._stored_heads, self._knows_position = None, True
 
     def copy(self) -> "Stream":
         """A stream that goes on from the same state by itself."""
         return copy.copy(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"model": self._model} | save_state(self._program, self._bytes, self._stored_heads)
+        own = {"model": self._model, "knows_position": self._knows_position}
+        return own | save_state(self._program, self._bytes, self._stored_heads)
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         Stream.__init__(self, saved["model"])
         self._stored_heads = load_state(self._program, self._bytes, saved)
+        self._knows_position = knows_position(saved)

@@ -34,6 +34,11 @@ class StoredHeads:
         return True
 
 
+def knows_position(saved: dict[str, Any]) -> bool:
+    """Whether the stream has counted its steps, as a flush needs. The first release did not."""
+    return "answers" not in saved and saved.get("knows_position", True)
+
+
 def save_state(program: Program, state: bytearray, heads: StoredHeads | None) -> dict[str, Any]:
     # Pickles outlive releases: these keys keep their meaning.
     fields = program.view_state(state)
