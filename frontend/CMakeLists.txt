@@ -49,6 +49,7 @@ rnnc_library(RnncFrontend
   onnx/NodeChecks.cpp
   onnx/Operators.cpp
   onnx/OptionalInputs.cpp
+  onnx/QuantizedStates.cpp
   onnx/SampleRate.cpp
   onnx/Tidy.cpp
   onnx/control/ControlOps.cpp

@@ -4,6 +4,7 @@
 #include "frontend/onnx/LostConstants.h"
 #include "frontend/onnx/Operators.h"
 #include "frontend/onnx/OptionalInputs.h"
+#include "frontend/onnx/QuantizedStates.h"
 #include "frontend/onnx/SampleRate.h"
 #include "frontend/onnx/Tidy.h"
 
@@ -203,12 +204,15 @@ static LogicalResult buildModel(Importer &importer, Signature &signature,
   }
   importer.broadcasts.giveDefaults(importer.builder, importer.model,
                                    importer.interface.dims);
+  rescaleStates(importer, options, *outputs);
   const auto results = llvm::map_to_vector(*outputs, [](const Edge &edge) {
     return Signature::Output{edge.tensor, edge.trueLength};
   });
   importer.interface.sampleRate = findSampleRate(file);
   if (failed(signature.defineOutputs(results, [&](const Port &state) {
-        return readResetValue(file, state, importer.builder.getContext());
+        MLIRContext *context = importer.builder.getContext();
+        return state.quantization ? getQuantizedZeros(state, context)
+                                  : readResetValue(file, state, context);
       })))
     return failure();
   hideVariables(file, importer);

@@ -170,6 +170,21 @@ def test_an_output_may_have_the_name_of_an_input(tmp_path):
     assert [library({"x": x}, state)["y"][1] for _ in range(3)] == [0, -2, -4]
 
 
+@pytest.mark.parametrize(("name", "zero"), [("int8", -20), ("uint8", 140), ("int16", 0)])
+def test_a_state_keeps_its_meaning_between_two_scales(tmp_path, name, zero):
+    """The state adds up x, from zero, until its input's range ends."""
+    m, scale = Maker(0), 1 / 8 if "8" in name else 1 / 2048
+    g, x, h = m.graph, m.graph.input([2]), m.graph.input([2], Type(name, scale, zero))
+    total = g.op("ADD", x, g.op("DEQUANTIZE", h, type=FLOAT))
+    stored = g.op("QUANTIZE", total, type=Type(name, 2 * scale, zero - zero // 4))
+    m.finish(stored, total).sign(["x", "h"], ["next", "y"])
+    library = Library(save(m.file, tmp_path), tmp_path, "--state", "h=next")
+    state, x = library.new_state(), np.float32([-1.25, 6])
+    sums = [library({"x": x}, state)["y"].tolist() for _ in range(4)]
+    largest = (np.iinfo(name).max - zero) * scale
+    assert sums == [[-1.25, 6], [-2.5, 12], [-3.75, 18], [-5, min(18, largest) + 6]]
+
+
 def test_a_fused_lstm_takes_another_length_as_a_stream(tmp_path):
     library = Library(save(make_fused(), tmp_path), tmp_path, "--stream", "x=1")
     x, state = Maker(0).draw(1, 7, 32).astype(np.float32), library.new_state()

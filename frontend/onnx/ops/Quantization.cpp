@@ -69,9 +69,7 @@ static std::pair<int, int> getQuantizedLimits(DType dtype) {
   return {low, low + count - 1};
 }
 
-/// Rounds to the nearest integer of `dtype`, or its limit. NaN gives the
-/// lowest.
-static Real saturate(Real x, DType dtype) {
+Real saturate(Real x, DType dtype) {
   const auto [low, high] = getQuantizedLimits(dtype);
   const Real raised = x.when(x > low, x.number(low));
   return raised.when(raised < high, x.number(high)).apply<math::RoundEvenOp>();

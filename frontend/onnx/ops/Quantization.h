@@ -5,6 +5,7 @@
 
 #include "frontend/onnx/Operators.h"
 #include "ir/dialect/Quantized.h"
+#include "ir/dialect/Real.h"
 
 namespace rnnc {
 
@@ -39,6 +40,10 @@ std::optional<Quantized> readBytes(Node &node, ArrayBuilder &b, Tensor x,
 /// point may be left out.
 Value dequantize(Node &node, ArrayBuilder &b, Tensor x, unsigned scale,
                  unsigned zero, Spread spread, bool roundsOperand = false);
+
+/// Rounds to the nearest integer of `dtype`, or its limit. NaN gives the
+/// lowest. The type has at most 16 bits.
+Real saturate(Real x, DType dtype);
 
 /// Rounds a number of steps from the zero point to an integer of `dtype`.
 Value quantize(Node &node, ArrayBuilder &b, Value steps, Value zero,
