@@ -153,7 +153,7 @@ def _draw_array(
                 gate = sigmoid(sums[:, width:])
                 z = gate * z + (1 - gate) * sums[:, :width] * (mode == "blended")
             x, head = x + z @ matrix.T + offset, head + z
-        return x, convolve(head, end) + (end_bias if has_bias else 0)
+        return x, convolve(head, end, head_taps) + (end_bias if has_bias else 0)
 
     config: Json = {"input_size": inputs, "condition_size": conditions, "channels": channels}
     config["dilations"] = dilations
@@ -171,6 +171,8 @@ def _draw_array(
             "groups_input": 1,
             "slimmable": None,
         }
+        if head_taps > 1:
+            config["head"]["head_dilation"] = head_taps
     else:
         taps, (activation, _), mode = options[0]
         config |= {"kernel_size": taps, "activation": activation, "gated": mode == "gated"}

@@ -52,20 +52,35 @@ static Frames translateNamLstm(const JsonField &config, NamWeights &weights,
   return b.dense(x, outputs, matrix, weights.take(outputs));
 }
 
-Frames translateNam(const JsonField &file, AudioLayers &b) {
-  const JsonField version = file["version"];
+/// A container holds one capture in several sizes, each a whole model. Players
+/// start with the last, which is the largest.
+static JsonField findFullModel(const JsonField &file) {
+  if (file["architecture"].getString() != "SlimmableContainer")
+    return file;
+  file["config"].expectKeys({"submodels"});
+  const JsonField sizes = file["config"]["submodels"];
+  return sizes.at(std::max<size_t>(sizes.getLength(INT32_MAX), 1) - 1)["model"];
+}
+
+static void checkNamVersion(const JsonField &version) {
   if (llvm::VersionTuple number; number.tryParse(version.getString()) ||
                                  number < llvm::VersionTuple(0, 5) ||
                                  number >= llvm::VersionTuple(0, 8))
     version.refuseValue("only versions 0.5 to 0.7 are supported");
-  const JsonField architecture = file["architecture"];
+}
+
+Frames translateNam(const JsonField &file, AudioLayers &b) {
+  const JsonField model = findFullModel(file);
+  checkNamVersion(file["version"]);
+  checkNamVersion(model["version"]);
+  const JsonField architecture = model["architecture"];
   const bool isLstm = architecture.getString() == "LSTM";
   if (!isLstm && architecture.getString() != "WaveNet")
     architecture.refuseValue("only 'LSTM' and 'WaveNet' are supported");
 
-  NamWeights weights(file["weights"]);
-  Frames y = isLstm ? translateNamLstm(file["config"], weights, b)
-                    : translateWaveNet(file["config"], weights, b);
+  NamWeights weights(model["weights"]);
+  Frames y = isLstm ? translateNamLstm(model["config"], weights, b)
+                    : translateWaveNet(model["config"], weights, b);
   weights.finish();
   return y;
 }

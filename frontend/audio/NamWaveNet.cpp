@@ -226,13 +226,16 @@ void WaveNet::addArray(const JsonField &array, size_t index) {
   b.startLayer(name + ", head");
   const JsonField end = array["head"];
   if (end)
-    end.expectKeys({"out_channels", "kernel_size", "bias"});
+    end.expectKeys({"out_channels", "kernel_size", "head_dilation", "bias"});
   const int64_t outputs =
       (end ? end["out_channels"] : array["head_size"]).getSize();
   const int64_t taps = end ? end["kernel_size"].getSize() : 1;
+  const int64_t dilation =
+      end["head_dilation"] ? end["head_dilation"].getInteger(1, kMostDilation)
+                           : 1;
   const bool hasBias = (end ? end["bias"] : array["head_bias"]).getBool();
   const ArrayRef<float> kernel = weights.take(outputs * width * taps);
-  head = b.convolve(head.value_or(x), outputs, {taps}, kernel,
+  head = b.convolve(head.value_or(x), outputs, {taps, dilation}, kernel,
                     weights.take(hasBias ? outputs : 0));
 }
 

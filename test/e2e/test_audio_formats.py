@@ -51,6 +51,19 @@ def test_one_library_serves_every_capture(tmp_path, kind):
         assert_close(stream(library, x, tmp_path / "blob"), {"y": y})
 
 
+def test_a_container_gives_its_largest_model(tmp_path):
+    small = KINDS["lstm.nam"](Dice(0))[0]
+    path, x, y = draw(tmp_path, "wavenet.nam")
+    sizes = [{"max_value": 0.5, "model": small}]
+    sizes.append({"max_value": 1, "model": json.loads(path.read_text())})
+    container = {"architecture": "SlimmableContainer", "config": {"submodels": sizes}}
+    library = Library(save(path, small | container | {"weights": []}), tmp_path, "--stream=x=0")
+    assert_close(stream(library, x), {"y": y})
+    assert library.manifest["sample_rate"] == 48000
+    sizes.clear()
+    assert "config.submodels is a list of 0" in refusal(save(path, small | container))
+
+
 def test_capture_for_another_rate(tmp_path):
     path = draw(tmp_path, "lstm.nam")[0]
     Library(path, tmp_path, "--external-weights")
