@@ -243,13 +243,19 @@ llvm::Error FileParser::readOperator(const schema::Operator &table,
   for (const int input : op.inputs)
     if (input >= 0)
       ++graph.tensors[input].readers;
+  // TFLite dequantises a constant in its first call only. That is how a float16
+  // file starts the state of a fused LSTM, which then lasts.
+  const bool runsOnce = op.code == Builtin::DEQUANTIZE && !op.inputs.empty() &&
+                        op.inputs[0] >= 0 &&
+                        graph.tensors[op.inputs[0]].isConstant;
   for (const int output : op.outputs) {
     TensorInfo &tensor = graph.tensors[output];
     if (tensor.writer >= 0 || (!tensor.isMutable && !tensor.bytes.empty()))
       return makeError("writes {0}, which has a value already",
                        quote(tensor.name));
     tensor.writer = static_cast<int>(graph.operators.size());
-    tensor.isConstant = tensor.isVariable = false;
+    tensor.isConstant = false;
+    tensor.isVariable &= runsOnce;
   }
   graph.operators.push_back(std::move(op));
   return llvm::Error::success();

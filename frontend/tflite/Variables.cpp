@@ -25,6 +25,24 @@ void declareVariableTensors(Translation &translation,
   }
 }
 
+void initializeVariableTensor(Op &op) {
+  Translation &translation = op.translation;
+  const TensorInfo &constant = op.input(0), &tensor = op.output();
+  if (!constant.isConstant || constant.shape != tensor.shape)
+    return op.fail("a variable must start from a constant of its shape");
+  const auto found = translation.variableTensors.find(&tensor);
+  // Zeros are what a variable holds anyway.
+  if (found == translation.variableTensors.end() ||
+      (constant.isFloat() && constant.bytes.ltrim('\0').empty()))
+    return;
+  GraphBuilder &b = translation.main;
+  translation.variables[found->second].initial.name =
+      castTo(b,
+             translation.getQuantizer(constant).toReal(
+                 b, translation.getConstant(constant)),
+             translation.getDType(tensor));
+}
+
 std::vector<std::pair<std::string, std::string>>
 feedVariablesBack(Translation &translation) {
   GraphBuilder &b = translation.main;
@@ -66,8 +84,8 @@ feedVariablesBack(Translation &translation) {
     }
     std::string start =
         addPair(input, variable.value.name, dtype, tensor.shape);
-    if (!tensor.isConstant && !tensor.isVariable) {
-      // CALL_ONCE computes this value, so the first call does.
+    if (!tensor.isConstant && !variable.initial.name.empty()) {
+      // An operator computes this value, so the first call does.
       if (hasStarted.empty())
         hasStarted =
             addPair(b.makeName("started"), b.addLiteral(DType::Bool, {}, "\1"),

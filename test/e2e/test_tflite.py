@@ -155,6 +155,19 @@ def test_a_state_that_each_call_sets_is_not_kept(tmp_path):
     assert not check(m.finish(y, c), tmp_path).manifest["state"]
 
 
+@pytest.mark.parametrize("start", [0, 0.5])
+def test_a_state_that_starts_from_halves_is_kept(tmp_path, start):
+    """That is how converters write a fused LSTM in a float16 file."""
+    m = Maker(0)
+    g, x = m.graph, m.graph.input([1, 3, 5])
+    states = [g.variable([1, 4]) for _ in "hc"]
+    for state in states:
+        g.add("DEQUANTIZE", [g.constant(np.full([1, 4], start), Type("float16"))], [state])
+    y = Lstm(4).add(m, x)
+    g.table.operators[-1].inputs[18:20] = [state.index for state in states]
+    assert len(check(m.finish(y), tmp_path).manifest["state"]) == 2 + bool(start)
+
+
 def test_a_kept_state_fixes_a_free_batch(tmp_path):
     file = make_fused()
     file.main.table.tensors[0].shapeSignature = [-1, -1, 32]

@@ -1,6 +1,7 @@
 // Operators that compute each element by itself.
 
 #include "frontend/tflite/Operators.h"
+#include "frontend/tflite/Variables.h"
 
 namespace rnnc::tflite {
 
@@ -97,6 +98,8 @@ static void translateDequantize(Op &op) {
   if (!op.output().isFloat() ||
       (!op.input(0).isFloat() && !op.input(0).isQuantized()))
     op.fail("must turn quantised numbers or halves into floats");
+  if (op.output().isVariable)
+    return initializeVariableTensor(op);
   op.setCast(op.real(0));
 }
 
