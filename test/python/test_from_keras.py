@@ -111,7 +111,17 @@ def frames(keras, k):
     ]
 
 
-@pytest.mark.parametrize("make", [masked_tagger, masked_classifier, convolutions, frames])
+def decoder(keras, k):
+    return [
+        k.Conv1DTranspose(2, 4, strides=2, padding="same", activation="tanh"),
+        k.Conv1DTranspose(4, 2, strides=3),
+        k.Reshape((-1, 2, 2)),
+        k.ZeroPadding2D(((1, 0), (0, 2))),
+        k.Conv2DTranspose(1, (3, 2), strides=(2, 1), padding="same"),
+    ]
+
+
+@pytest.mark.parametrize("make", [masked_tagger, masked_classifier, convolutions, frames, decoder])
 def test_layers(keras, make):
     model = stack(keras, (None, 3), *make(keras, keras.layers))
     compiled = rnnc.from_keras(model)
@@ -136,6 +146,23 @@ def test_encoder_and_decoder_from_a_file(keras, tmp_path):
     compiled = rnnc.from_keras(tmp_path / "m.keras")
     assert [x.name for x in compiled.get_outputs()][:3] == ["y", "decoder", "decoder_1"]
     assert_same(model, compiled, np.int32([[3, 0, 8, 0], [0, 1, 2, 5]]), padded(2, 6, 2))
+
+
+def test_attention(keras):
+    k, x = keras.layers, keras.Input((None, 3))
+    plain, masked = k.Dense(4)(x), k.Dense(4)(k.Masking()(x))
+    other = k.Dense(4)(x)
+    outputs = [
+        k.GlobalAveragePooling1D()(k.Attention(use_scale=True)([masked, masked])),
+        k.Attention(score_mode="concat")([plain, other, plain], use_causal_mask=True),
+        *k.AdditiveAttention()([plain, masked], return_attention_scores=True),
+        k.MultiHeadAttention(2, 3, value_dim=5)(plain, x, use_causal_mask=True),
+        *k.MultiHeadAttention(2, 3, use_bias=False)(x, plain, other, return_attention_scores=True),
+    ]
+    model = train(keras.Model(x, outputs))
+    assert_same(model, rnnc.from_keras(model), padded(2, 11, 3))
+    with pytest.raises(rnnc.ExportError, match="has masked inputs"):
+        rnnc.from_keras(keras.Model(x, k.MultiHeadAttention(2, 3)(masked, masked)))
 
 
 def test_stateful_layers_keep_their_state(keras):

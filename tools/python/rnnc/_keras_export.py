@@ -8,6 +8,7 @@ import onnx
 from onnx import helper
 
 from rnnc._errors import ExportError
+from rnnc._keras_attention import ATTENTION_LAYERS, attend
 from rnnc._keras_graph import OPSET, Graph, Unsupported, Value, flatten, get_onnx_type, to_numpy
 from rnnc._keras_layers import IDLE_LAYERS, LAYERS, MASK_LAYERS, embed, get_class_name
 from rnnc._keras_operations import operate
@@ -84,6 +85,8 @@ def _translate(g: Graph, layer: Any, arguments: list[Any], keywords: dict[str, A
         raise Unsupported("is called with training=True, which is not supported")
     if getattr(layer, "quantization_mode", None):
         raise Unsupported("is quantised; give the float model, with weights='int8'")
+    if kind in ATTENTION_LAYERS:
+        return attend(g, layer, arguments, keywords)
     x: Any = arguments[0] if arguments else keywords.get("inputs", keywords.get("sequences"))
     if kind in RECURRENT_LAYERS:
         states = arguments[1] if arguments[1:] else keywords.get("initial_state")

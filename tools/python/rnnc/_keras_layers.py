@@ -192,6 +192,26 @@ def _depthwise(g: Graph, layer: Any, x: Value) -> Value:
     return _finish(g, layer, y)
 
 
+def _transposed_convolution(g: Graph, layer: Any, x: Value) -> Value:
+    """The kernel is [taps..., outputs, inputs]."""
+    _expect_channels_last(layer)
+    if getattr(layer, "output_padding", None) is not None:
+        raise Unsupported("has output_padding, which is not supported")
+    kernel = to_numpy(layer.kernel)
+    surplus = (np.array(kernel.shape[:-2]) - 1) * layer.dilation_rate + 1 - layer.strides
+    cut = np.maximum(surplus, 0) * (layer.padding == "same")
+    y = g.add(
+        "ConvTranspose",
+        g.add("Transpose", x, perm=[0, x.rank - 1, *range(1, x.rank - 1)]),
+        g.weight(np.moveaxis(kernel, [-1, -2], [0, 1])),
+        strides=list(layer.strides),
+        dilations=list(layer.dilation_rate),
+        pads=[*(cut // 2).tolist(), *(cut - cut // 2).tolist()],
+        output_padding=np.maximum(-surplus, 0).tolist(),
+    )
+    return _finish(g, layer, g.add("Transpose", y, perm=[0, *range(2, x.rank), 1]))
+
+
 def _pool(kind: str, g: Graph, layer: Any, x: Value) -> Value:
     return _slide(
         g, layer, kind, x, kernel_shape=list(layer.pool_size), strides=list(layer.strides)
@@ -218,7 +238,8 @@ def _reshape(g: Graph, layer: Any, x: Value) -> Value:
 
 def _pad(g: Graph, layer: Any, x: Value) -> Value:
     _expect_channels_last(layer)
-    return g.add("Pad", x, [0, layer.padding[0], 0, 0, layer.padding[1], 0])
+    before, after = np.reshape(layer.padding, (-1, 2)).T.tolist()
+    return g.add("Pad", x, [0, *before, 0, 0, *after, 0])
 
 
 def _crop(g: Graph, layer: Any, x: Value) -> Value:
@@ -317,7 +338,6 @@ LAYERS: dict[str, Callable[[Graph, Any, Value], Value]] = {
     "Reshape": _reshape,
     "Softmax": _softmax,
     "UpSampling1D": _upsample,
-    "ZeroPadding1D": _pad,
 }
 
 # These take floats too, and work their mask out themselves.
@@ -335,6 +355,8 @@ MASK_LAYERS: dict[str, Callable[[Graph, Any, Any], Value]] = {
 
 for _axes in ("1D", "2D"):
     LAYERS[f"Conv{_axes}"] = _convolution
+    LAYERS[f"Conv{_axes}Transpose"] = _transposed_convolution
+    LAYERS[f"ZeroPadding{_axes}"] = _pad
     LAYERS[f"DepthwiseConv{_axes}"] = LAYERS[f"SeparableConv{_axes}"] = _depthwise
     LAYERS[f"AveragePooling{_axes}"] = functools.partial(_pool, "AveragePool")
     LAYERS[f"MaxPooling{_axes}"] = functools.partial(_pool, "MaxPool")
