@@ -38,6 +38,7 @@ rnnc_library(RnncPasses
   reroll/Search.cpp
   reroll/Step.cpp
   stream/BatchedScans.cpp
+  stream/Borders.cpp
   stream/Clocks.cpp
   stream/Delays.cpp
   stream/Doubts.cpp

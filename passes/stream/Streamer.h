@@ -218,8 +218,10 @@ private:
   FailureOr<Value> readEnd(Operation *op, Track source, Access access,
                            int64_t count, const Extent &after);
 
-  // Padding.cpp: concatenations along time.
+  // Borders.cpp: padding that is made of frames.
   bool visitPartOfPadding(ViewOp op);
+
+  // Padding.cpp: concatenations along time.
   LogicalResult visitPadding(ConcatOp op);
   LogicalResult restoreFirstFrames(ConcatOp op);
   FailureOr<int64_t> findReach(ConcatOp op, ArrayRef<Value> parts, Value main,

@@ -247,7 +247,9 @@ FailureOr<Value> Streamer::readEnd(Operation *op, Track source, Access access,
   start = settle(start) - source.getWholePeriod() + count;
   const ArrayRef<Extent> shape = shapeOf(op->getResult(0));
   const Value real = isCache ? source.clock.count : countReal(source);
-  if (!real) {
+  // The chunk may bring no frame, and then the one before it is the last.
+  const int64_t kept = std::max<int64_t>(1, count - source.lead);
+  if (!real && kept == 1) {
     start += source.getChunkPeriod() - count;
     return b.view(source.chunk, access, shape);
   }
@@ -258,16 +260,16 @@ FailureOr<Value> Streamer::readEnd(Operation *op, Track source, Access access,
     start += cache.size - count;
     return b.view(cache.next, access, shape);
   }
-  // The chunk may bring no frame, and then the one before it is the last.
-  const FailureOr<Value> joined = prependHistory(op, source, {1});
+  const FailureOr<Value> joined = prependHistory(op, source, {kept});
   if (failed(joined))
     return failure();
   // Only a flush reads it then, so a saved stream may do without.
-  if (!source.clock.count)
+  if (!source.clock.count && kept == 1)
     feedback.back().stem = "latest_";
-  return b.view(
-      readFrames(*joined, source.axis, real, 1 + source.lead - count, count),
-      access, shape);
+  return b.view(readFrames(*joined, source.axis,
+                           real ? real : getCount(source.clock),
+                           kept + source.lead - count, count),
+                access, shape);
 }
 
 LogicalResult Streamer::visitView(ViewOp op) {
@@ -294,11 +296,18 @@ LogicalResult Streamer::visitView(ViewOp op) {
 
   const std::optional<unsigned> along = findTimeAxis(op, access, source.axis);
   const std::optional<int64_t> count = (high - low + 1).tryStatic();
-  const std::optional<Ripple> late = findRipple(high + 1 - end);
+  // Where the length is free, a position such as that of `x[-2]` is known to
+  // count from the end. The frames after it are then kept too.
+  const int64_t behind =
+      count && !along && high.mentions(kLength)
+          ? std::max<int64_t>((end - 1 - high).staticOr(0), 0)
+          : 0;
+  const std::optional<Ripple> late = findRipple(high + behind + 1 - end);
   if (count && *count <= source.lead + 1 && late && late->low >= 0 &&
       (!along || shape[*along] != source.frames)) {
     const FailureOr<Value> latest =
-        readEnd(op, source, access, *count, source.getWholePeriod() - 1 - high);
+        readEnd(op, source, access, *count + behind,
+                source.getWholePeriod() - 1 - high - behind);
     if (failed(latest))
       return failure();
     answer(op, *latest);

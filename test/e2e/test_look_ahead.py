@@ -148,6 +148,14 @@ MODELS = {
 }
 # These work something out from the length, and so need it to be free.
 FREE_MODELS = {
+    "third_frame_from_the_end": (
+        "y = Neg(x) " + cut_of("x", "c", 0, -2) + "h = Gather<axis = 2>(c, end)",
+        None,
+    ),
+    "frame_near_the_end_of_late_ones": (
+        CENTRED + "y = Neg(c) " + cut_of("c", "d", 0, -3) + "h = Gather<axis = 2>(d, end)",
+        1,
+    ),
     "running_mean": (
         RANGE
         + "u = Add(t, one)  f = Cast<to = 1>(u)  two = Constant<value_int = 2>() "

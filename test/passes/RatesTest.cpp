@@ -3,9 +3,10 @@
 #include <gtest/gtest.h>
 
 namespace rnnc {
-namespace {
 
-Extent getLength() { return Extent::symbol(kLength); }
+static Extent getLength() { return Extent::symbol(kLength); }
+
+namespace {
 
 TEST(Rates, StridesAndRepeatsHaveTheShortestPeriod) {
   const Extent blocks = (getLength().floorDiv(4) * 4 - 1).floorDiv(2);
