@@ -8,9 +8,9 @@ import re
 import numpy as np
 import pytest
 
-from batches import check_streams
+from batches import Batch, check_streams
 from harness import Library, Status, assert_close, reference, rnnc
-from look_ahead import call, feed
+from look_ahead import call, feed, get_frames
 from models import from_text, noise, weights
 
 LENGTH = 36
@@ -26,6 +26,8 @@ WEIGHTS = {
     "zeros": np.zeros((2, 4), np.float32),
     "end": np.array(-1),
     "taps": np.arange(5),
+    "twice": np.array([1, 1, 1, 2], np.float32),
+    "thrice": np.array([1, 1, 3], np.float32),
 }
 
 
@@ -106,6 +108,12 @@ MODELS = {
     "average_of_what_is_there": ("y = AveragePool<kernel_shape = [5], pads = [2, 2]>(x)", 2),
     "causal_average": ("y = AveragePool<kernel_shape = [3], pads = [2, 0]>(x)", None),
     "transposed": ("y = ConvTranspose<strides = [2], pads = [1, 1]>(x, K4)", 1),
+    "interpolated": ('y = Resize<mode = "linear">(x, "", thrice)', 1),
+    "interpolated_by_cubics": (
+        ints(axis=[2])
+        + 'c = Unsqueeze(x, axis)  d = Resize<mode = "cubic">(c, "", twice)  y = Squeeze(d, axis)',
+        2,
+    ),
     "paths_that_take_turns": (
         "d = Conv<strides = [4]>(x, K4)  u = ConvTranspose<strides = [4]>(d, K4) "
         "c = Conv<dilations = [2], pads = [2, 2]>(x, K)  y = Add(u, c)",
@@ -397,6 +405,18 @@ def test_step_batch(name, tmp_path):
         return {"x": np.random.default_rng([turn, stream]).normal(size=shape).astype(np.float32)}
 
     check_streams(library, make_inputs, (2, 5, 3, 5))
+
+
+def test_a_stream_of_a_batch_is_flushed_alone(tmp_path):
+    model, x = save(tmp_path, MODELS["reflected"][0]), noise(2, 4, 9)
+    library = Library(model, tmp_path, "--stream", "x=2", "--step-batch")
+    states = [library.new_state(), library.new_state()]
+    batch = Batch(library, [{"x": -x}, {"x": x}], states)
+    assert batch.invoke() == Status.OK
+    calls = [{name: value[1] for name, value in batch.outputs.items()}]
+    calls.append(call(library, {"x": noise(2, 4, 0)}, states[1], is_last=True))
+    y = np.concatenate([get_frames(library, outputs, "y") for outputs in calls])
+    assert_close({"y": np.moveaxis(y, 0, 2)}, reference(model, {"x": x}))
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@
 #include "ir/dialect/Integer.h"
 
 #include <cmath>
+#include <map>
 
 namespace rnnc {
 
@@ -129,6 +130,33 @@ static std::optional<Taps> computeTaps(const Resampling &how,
   return taps;
 }
 
+/// `[input, phase, tap, ...]` for a whole scale: what each of the outputs that
+/// an input becomes reads. These are windows over the input with its ends
+/// repeated, which a stream can follow where it could not follow a gather.
+static Value slideTaps(ArrayBuilder &b, Value x, const Taps &taps) {
+  const Extent size = shapeOf(x)[0];
+  const int64_t before = std::max<int64_t>(-taps.positions.front(), 0);
+  const int64_t after = std::max<int64_t>(taps.positions.back(), 0);
+  const Value padded = b.concat(
+      {b.slice(x, 0, 0, before, 0), x, b.slice(x, 0, size - 1, after, 0)}, 0);
+
+  // Neighbouring phases mostly start at the same input.
+  std::map<int64_t, int64_t> phasesByStart;
+  for (size_t at = 0; at < taps.positions.size(); at += taps.width)
+    ++phasesByStart[taps.positions[at]];
+  SmallVector<Value> groups;
+  for (const auto [start, phases] : phasesByStart) {
+    Access access = Access::identity(rankOf(x));
+    access.start[0] = start + before;
+    access.steps.insert(access.steps.begin() + 1,
+                        {Shape(rankOf(x)), access.steps[0]});
+    Shape shape(shapeOf(x));
+    shape.insert(shape.begin() + 1, {phases, taps.width});
+    groups.push_back(b.view(padded, access, shape));
+  }
+  return b.concat(groups, 1);
+}
+
 /// Resizes the first axis. Under a whole scale the table repeats for each
 /// input, so it is needed only once, and the extent need not be known.
 static FailureOr<Value> resizeFirstAxis(Node &node, ArrayBuilder &b,
@@ -160,16 +188,23 @@ static FailureOr<Value> resizeFirstAxis(Node &node, ArrayBuilder &b,
             RankedTensorType::get({count, taps->width}, type), elements)),
         table);
   };
-  const Value last = b.scalar(axis.from - 1);
-  const Value positions = b.map({b.positions(table, 0, i64),
-                                 constant(ArrayRef(taps->positions), i64),
-                                 b.broadcast(last, table)},
-                                [](ImplicitLocOpBuilder &b, ValueRange in) {
-                                  return (Integer(b, in[0]) + in[1])
-                                      .apply<arith::MinSIOp>(in[2])
-                                      .apply<arith::MaxSIOp>(0);
-                                });
-  const Value inputs = b.gather(x, positions);
+  auto gatherTaps = [&] {
+    const Value last = b.scalar(axis.from - 1);
+    return b.gather(x, b.map({b.positions(table, 0, i64),
+                              constant(ArrayRef(taps->positions), i64),
+                              b.broadcast(last, table)},
+                             [](ImplicitLocOpBuilder &b, ValueRange in) {
+                               return (Integer(b, in[0]) + in[1])
+                                   .apply<arith::MinSIOp>(in[2])
+                                   .apply<arith::MaxSIOp>(0);
+                             }));
+  };
+  // An empty axis has no ends to repeat.
+  Importer &importer = node.getImporter();
+  const bool slides = repeats && !importer.file.asFirstRelease &&
+                      !mayHold(Condition::atMost(axis.from, 0),
+                               collectConditions(importer.model));
+  const Value inputs = slides ? slideTaps(b, x, *taps) : gatherTaps();
   if (taps->width == 1)
     return b.reshape(inputs, shape);
   Value weights = b.convertFloats(
