@@ -77,13 +77,29 @@ Value ArrayBuilder::extents(ArrayRef<Extent> values, ArrayType type) {
   return constant(tensor.shape, type.getElementType(), tensor.bytes);
 }
 
+static bool readsOutside(Value source, const Access &access,
+                         ArrayRef<Extent> shape) {
+  if (product(shape).staticOr(0) == 0)
+    return false;
+  return llvm::any_of(llvm::enumerate(shapeOf(source)), [&](auto axis) {
+    const auto [low, high] = access.getReach(shape, axis.index());
+    return low.staticOr(0) < 0 || (axis.value() - high).staticOr(1) <= 0;
+  });
+}
+
 Value ArrayBuilder::view(Value source, const Access &access,
                          ArrayRef<Extent> shape) {
   Access total = access;
+  bool isCheckedByRun = false;
   while (auto inner = source.getDefiningOp<ViewOp>()) {
+    isCheckedByRun |= !tryStatic(shapeOf(inner));
     total = inner.getAccess().then(total);
     source = inner.getSource();
   }
+  // The conditions on the inner view's extents then contradict those of this
+  // one, so no call gets here. Folding must not read past a constant.
+  if (isCheckedByRun && readsOutside(source, total, shape))
+    return zeros(typeOf(source).withShape(shape));
 
   // Set the step of each axis of extent 1 to 0, so that equal views are equal.
   Access identity = Access::identity(shape.size());
@@ -194,7 +210,8 @@ Value ArrayBuilder::reshape(Value source, ArrayRef<Extent> shape) {
     access = inner.getAccess();
   }
   if (std::optional<Access> direct =
-          reshapeAsView(access, shapeOf(source), shape))
+          reshapeAsView(access, shapeOf(source), shape);
+      direct && !readsOutside(base, *direct, shape))
     return view(base, *direct, shape);
 
   // A view that leaves the row-major order as it is makes no difference.

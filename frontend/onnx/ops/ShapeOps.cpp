@@ -56,12 +56,6 @@ static LogicalResult importReshape(Node &node, ArrayBuilder &b) {
   if (failed(node.requireEqual(count, product(shape),
                                "the size of " + node.inputName(0))))
     return failure();
-  // An earlier reshape that only the run can check may contradict this one.
-  if (auto view = data.value.getDefiningOp<ViewOp>();
-      view && !count.isStatic() && tryStatic(shape) &&
-      tryStatic(shapeOf(view.getSource())))
-    return node.result(
-        data.with(ReshapeOp::create(b, typeOf(view).withShape(shape), view)));
   const Value source = inferred
                            ? node.getImporter().fixedLength.markPieces(
                                  b, data.value, shape, inferred - shape.begin())
