@@ -13,7 +13,7 @@ using llvm::ArrayRef;
 using llvm::StringRef;
 using llvm::Twine;
 
-// docs/limits.md states these.
+// These lie far above what real files need.
 constexpr size_t kMostJsonBytes = 1 << 28;
 constexpr int64_t kMostJsonDepth = 100, kMostJsonValues = 10'000'000,
                   kMostJsonObjects = 50'000, kMostLayerSize = 65'536;

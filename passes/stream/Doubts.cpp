@@ -2,6 +2,18 @@
 // by ONNX's rules it keeps 20 frames of any sequence. Each such place is a
 // doubt. The model is refused unless the rest of the graph settles the doubt,
 // by showing that the number was derived from the length.
+//
+// These are the readings that it accepts, again for 24 frames:
+//
+//   x[2:], x[:-4], x[::2], a constant Pad, a Resize by scales: as in ONNX
+//   x[23], x[23:]:                the last frame
+//   padded[:24]:                  undoes padding, and takes off no more
+//   x[1:] - x[:23]:               lines up with a path that follows the length
+//   a Reshape, loop or Gather of windows over all frames: follows the length
+//   a Reshape to [12, -1]:        pairs of frames, if weights fix their size
+//
+// A stride whose last window would reach the padding only at other lengths acts
+// as in ONNX. So the stream looks ahead, unless its chunks rule those out.
 
 #include "passes/Rewriting.h"
 #include "passes/stream/Streamer.h"

@@ -1,6 +1,16 @@
 // The fused LSTM, RNN and SVDF operators. ONNX's LSTM has no clip for its cell,
 // which converters set by default, and no projection or normalisation. So each
 // cell is written out in a Scan, which is what a layer expands to anyway.
+//
+// In three cases LiteRT 2.4 strays from an operator's definition, and this file
+// follows the definition:
+//
+// - For a BIDIRECTIONAL_SEQUENCE_LSTM with merged outputs and the batch first,
+//   LiteRT mixes up the states of a batch above 1.
+// - For a BIDIRECTIONAL_SEQUENCE_RNN with 8-bit weights and time first, it runs
+//   the sequence once for each step.
+// - For a BIDIRECTIONAL_SEQUENCE_RNN with the batch first, it does not give the
+//   backward direction an input of its own.
 
 #include "frontend/tflite/Operators.h"
 
