@@ -53,6 +53,32 @@ def from_keras(
         options: As for `compile`. Layers with `stateful=True` add their pairs to `state`.
 
     Raises ExportError if a layer is not supported, or if the result differs from Keras's.
+
+    Layers:
+        Recurrent: LSTM, GRU, SimpleRNN, RNN with one of their cells, and Bidirectional, with
+            go_backwards, initial_state and return_state.
+        Products: Dense, Embedding and Dot. Conv, its Transpose, DepthwiseConv and SeparableConv,
+            in 1D and 2D with channels last.
+        Attention: Attention, AdditiveAttention, and MultiHeadAttention on inputs without a mask.
+            Each takes use_causal_mask.
+        Scaling: Normalization, Rescaling, BatchNormalization and LayerNormalization.
+        Activations: Activation, ReLU, LeakyReLU, PReLU, ELU and Softmax.
+        Pools: Maximum and average, also global, in 1D and 2D.
+        Shapes: Flatten, Reshape, Permute, RepeatVector, ZeroPadding1D, ZeroPadding2D, Cropping1D
+            and UpSampling1D.
+        Merges: Add, Subtract, Multiply, Average, Maximum, Minimum and Concatenate, and arithmetic
+            and slices of tensors.
+        Others: Masking, TimeDistributed and nested models. Dropout and noise do nothing.
+
+    An axis of None becomes the free axis batch or time. If several inputs have a free length, each
+    gets its own, such as x_time. A layer a with stateful=True gets the state a_h, and an LSTM also
+    a_c, which start as zeros. The file of onnx_path then needs flags such as --state a_h=a_h_next.
+
+    With Masking, or an Embedding with mask_zero, any steps may be masked. The mask goes to the
+    layers that get it in your version of Keras. Mixed precision is computed in float32.
+
+    The check runs random inputs at lengths from 1 to 100, with masked steps, with random states,
+    and in the units that a Normalization was adapted to.
     """
     if not importlib.util.find_spec("onnx"):
         raise ImportError("from_keras needs onnx: pip install onnx", name="onnx")

@@ -47,10 +47,14 @@ def from_torch(
 
     Args:
         module: Is used in eval mode, and left as it was.
-        example: A tensor, a tuple of arguments or a dict of keyword arguments. They may nest.
-        free_axes: For each input, the axes that are chosen at run time, and their names.
-        input_names: One for each tensor of the example. By default, the parameters' names.
-        output_names: One for each tensor of the result. By default, output_0, output_1 and so on.
+        example: A tensor, a tuple of arguments or a dict of keyword arguments. They may nest in
+            tuples and dicts, but not in other objects. What is not a tensor stays constant.
+        free_axes: For each input, the axes that are chosen at run time, and their names. Axes
+            with one name are equal. The option `shape` frees axes too.
+        input_names: One for each tensor of the example. By default, the parameters' names, with
+            hx_0 and hx_1 for a pair hx. An input that is never read is left out, with a warning.
+        output_names: One for each tensor of the result. By default, output for a single one, a
+            dict's keys, or output_0, output_1_0 and so on.
         check_inputs: Further examples to check with. By default they are drawn at random, at
             other extents and with nonzero states. Long extents are checked either way.
         tolerance: The largest error, over the larger of 1 and an output's largest magnitude.
@@ -62,6 +66,58 @@ def from_torch(
         options: As for `compile`.
 
     Raises ExportError if no exporter gives a model that compiles and agrees with the module.
+
+    Exporters:
+        The module is traced first. If that export fails the check, the module is scripted, and
+        then given to torch.export. A trace is not used if the module reads an input's value into
+        Python, as with int(n), .item() or an if, unless it only asserts, raises or prints.
+
+        rnnc supplies its own export for nn.LSTM with proj_size, for the built-in cells in a loop
+        of free length, and for nn.RMSNorm, logcumsumexp and torch.multinomial. If the export can
+        be streamed only with a free time axis, that axis is freed.
+
+    A loop whose count is an input:
+        Give the count as a tensor in the example. The loop may be over range(n), range(int(n)) or
+        range(n.item()), and the parameter may be declared as an int. Such a module is scripted,
+        so it must keep to TorchScript. For example, a state must start as zeros and not as None.
+
+    Mamba and RWKV:
+        The Mamba, Mamba2, FalconMamba and RWKV classes of transformers may stand alone or inside
+        your module. Their loops over time are found by their names in transformers 5.27. They run
+        with use_cache=False, unless the example sets that argument or your module reads the
+        cache. RWKV's state is a list of tensors, which may be passed in and returned. Mamba's
+        cache is an object, so it stays out of the interface; use the option `stream`.
+
+    Fourier transforms and complex tensors:
+        torch.stft and torch.istft work with all their options and a real window. So do fft, ifft,
+        rfft and irfft of torch.fft, their forms for several axes, and torchaudio's Spectrogram,
+        MelSpectrogram and InverseSpectrogram. Complex tensors support these operations:
+
+            +, -, *, /, **, @, einsum, linear, exp, log, sqrt, sgn, conj, sum, mean, where
+            abs, angle, real, imag, polar, complex, view_as_real, view_as_complex
+            indexing, assignment, transposes, reshapes, cat, stack, split, pad
+
+        A complex input or output becomes a real tensor with a last axis of 2. Such a module must
+        be traced, so it cannot be TorchScript or loop in Python over a free number of frames.
+
+    The check:
+        It runs the example, and random inputs at the example's extents, at longer and shorter
+        ones, and at 1. States, and float inputs that the example holds constant, are drawn between
+        -1 and 1. Lengths are drawn in falling order, and other values from the example's own. A
+        lone integer or flag is also tried with another value.
+
+        Each free axis then grows fourfold at a time, up to its bound in `dim`, or else to the
+        larger of 1,024 and 64 times the example's extent. It stops sooner if the module rejects
+        the length or overflows, or if a run would be costly; a stop for cost below 256 gives a
+        warning. With check_inputs, these long inputs repeat the example.
+
+        Over a long sequence, rounding alone can exceed the tolerance. Such a difference passes,
+        with a warning, if it is at most eight times what the module's own answer moves when its
+        weights and inputs change by a millionth.
+
+        A module that draws random floats is checked with the draws held fixed. One that samples
+        with torch.multinomial or Categorical is checked with the likeliest classes. Both give a
+        warning, and the compiled model still draws. Other ways of sampling are refused.
     """
     for package in ("torch", "onnx"):
         if not importlib.util.find_spec(package):
