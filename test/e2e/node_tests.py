@@ -165,7 +165,8 @@ def render_page(families: dict[str, str], results: list[Result]) -> str:
     lines = [
         PAGE.read_text().split(TABLES_MARK)[0] + TABLES_MARK,
         f"rnnc imports {len(families)} operators. ONNX {onnx.__version__} has {len(results)} node "
-        f"tests that use only these: {count(results, Verdict.PASSED)} pass, "
+        "tests that use only these:",
+        f"{count(results, Verdict.PASSED)} pass, "
         f"{count(results, Verdict.REFUSED)} are refused and {count(results, Verdict.FAULTY)} fail.",
         "",
         "| Group | Operators | Tests passed | The others need |",

@@ -1,4 +1,4 @@
-"""A model past a limit of docs/limits.md is refused by name, within 1 GiB of memory."""
+"""A model past one of the compiler's limits is refused by name, within 1 GiB of memory."""
 
 import os
 import resource

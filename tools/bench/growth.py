@@ -2,6 +2,19 @@
 
 Each family of graphs strains another part of the compiler. The figures are those of one run, as
 the kernel counts them: user plus system time, and the largest resident set. It needs GNU time.
+
+These figures are for the target native, from a -O1 build of rnnc on a busy Zen 3:
+
+    Graph                                         20,000 nodes      200,000 nodes
+    An LSTM written out step by step              1.0 s, 140 MiB    8.1 s, 430 MiB
+    The same, stored in random order              0.9 s, 140 MiB    8.4 s, 433 MiB
+    An unrolled cell with irregular steps         5.8 s, 212 MiB
+    A chain of transposes and reshapes            1.9 s, 164 MiB    20 s, 639 MiB
+    A chain of elementwise operators              8.7 s, 217 MiB
+    A chain of dense layers                       7.9 s, 247 MiB    75 s, 1452 MiB
+    GRU and dense layers over a run-time length   19 s, 269 MiB
+    Dense layers side by side                     17 s, 257 MiB
+    Products that are added up one by one         14 s, 261 MiB
 """
 
 import argparse
