@@ -7,6 +7,8 @@
 # its external data or rnnc changes. If <target> exists, the model is added to it.
 # Otherwise <target> becomes a library to link with.
 #
+#   MODEL   The model's file, in any format that rnnc reads, relative to the
+#           current source folder.
 #   NAME    The prefix of the C names. By default it is the name of a new target,
 #           or the model file's stem for one that exists.
 #   TARGET  What rnnc's --target takes. By default it is the machine that the C
@@ -15,7 +17,28 @@
 #   FLAGS   Further flags of `rnnc compile`.
 #
 # The files are in the folder that the library's property RNNC_OUTPUT_DIRECTORY
-# names. For a <target> that exists, that library is <target>_<name>.
+# names. For a <target> that exists, that library is <target>_<name>. A rule or
+# install(FILES) may use any of them: <name>.weights with --external-weights,
+# lib<name>.so with --shared, and <name>.wasm, <name>.mjs and <name>.d.mts for
+# wasm32. A rule should depend on both the file and the target <library>_compile.
+#
+# Without TARGET, the C compiler's flags give the machine, as in these examples:
+#
+#   -mcpu=cortex-m4 -mfloat-abi=hard           cortex-m4
+#   -mcpu=cortex-m33+nodsp -mfloat-abi=softfp  cortex-m33,-dsp,float-abi=softfp
+#   -march=rv32imc -mabi=ilp32                 riscv32-none-elf,+m,+c,-f,-d
+#   -march=x86-64-v3, or -march=native         x86-64-v3, or native
+#   none, on x86-64                            x86-64
+#
+# In an ESP-IDF component, or in a Zephyr application with `app` as the target:
+#
+#   find_package(rnnc REQUIRED NO_CMAKE_FIND_ROOT_PATH)
+#   rnnc_add_model(${COMPONENT_LIB} MODEL wake.onnx FLAGS --weights int8)
+#
+# Put those lines after idf_component_register, or after find_package(Zephyr) and
+# project. An Xtensa compiler's flags do not name the core, so it comes from
+# IDF_TARGET or CONFIG_SOC, and must be an ESP32's. The tests use small projects
+# that stand in for the two systems, and have not run either system itself.
 
 if(CMAKE_VERSION VERSION_LESS 3.20)
   set(rnnc_FOUND FALSE)

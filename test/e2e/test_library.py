@@ -161,11 +161,11 @@ def test_example_removes_most_of_the_noise(tmp_path):
     assert float(decibels) > 5
 
 
-def test_program_of_getting_started_runs(tmp_path):
-    page = (ROOT / "docs/getting-started.md").read_text()
+def test_first_program_of_the_manual_runs(tmp_path):
+    page = (ROOT / "docs/c-interface.md").read_text()
     (tmp_path / "app.c").write_text(re.search(r"(?s)```c\n(.*?)```", page)[1])
-    shutil.copy(ROOT / "examples/denoise/denoise.onnx", tmp_path)
-    for arguments in re.findall(r"(?m)^\$ rnnc (.*)", page):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    for arguments in re.findall(r"(?m)^rnnc (.*)", page):
         run(RNNC, *arguments.split(), cwd=tmp_path)
     run(CC, *STRICT, "app.c", "-Iout", "out/libdenoise.a", "-o", "app", cwd=tmp_path)
     assert len(read_floats(run(tmp_path / "app", input="0.1 0.9 0.4").stdout)) == 3
