@@ -3,7 +3,22 @@
   import FILE [FLAG...]   print what `rnnc compile --emit layers` says of each model
   save FILE FOLDER        write each model to FOLDER/GRAPH_NAME.onnx
 
-docs/development.md describes the file.
+A lit test calls these as `%import %s [FLAG...]` and `%onnx %s FOLDER`. It can also call `%python`,
+`rnnc`, `rnnc-opt` and LLVM's tools. Starting Python takes a second, so keep related models in one
+file, with a line of `# -----` between them:
+
+  # RUN: %import %s | FileCheck %s
+
+  # CHECK-LABEL: model fixed_length:
+  # CHECK: math.tanh
+  # FLAGS: --dim time=5
+  fixed_length (float[time, 4] x) => (float[time, 4] y) { y = Tanh(x) }
+
+A model with no `<...>` header has opset 17. These comments apply to the model that they stand by:
+
+  # FLAGS: FLAG...      more flags for rnnc; an `--emit` chooses another level
+  # WEIGHTS: INPUT...   turns these inputs into random weights
+  # REFUSED             rnnc must exit with status 1 or 2; any other failure fails the test
 """
 
 import re

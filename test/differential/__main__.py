@@ -1,4 +1,20 @@
-"""Tries a range of seeds, and leaves a small model of each fault in a folder of its own."""
+"""Tries a range of seeds, and leaves a small model of each fault in a folder of its own.
+
+Each seed draws a graph of recurrent layers, matrix states, pruned and quantised products, loops
+and branches among random operators. A quarter are streams, which are fed in random chunks. Some
+libraries are also called from outside, with guard pages, shared buffers and --step-batch. Narrow
+weights are drawn so that their type holds them exactly, which keeps the tolerance tight.
+
+The outcomes are these, of which the last three are faults:
+
+  right         The code, the evaluator and ONNX Runtime agree.
+  refused       rnnc refuses the model, as it must a stream that needs the whole future.
+  unstable      ONNX Runtime's own answer moves as far when its operands are nudged.
+  no answer     ONNX Runtime cannot run the model.
+  wrong code    The code differs from the evaluator, or refuses a call that the evaluator takes.
+  wrong import  The code and the evaluator agree, and ONNX Runtime differs.
+  crashed       There was a crash, an internal error or a hang.
+"""
 
 import argparse
 import collections
@@ -20,7 +36,11 @@ def save_smallest(case: Case, outcome: Outcome, targets: list[str], folder: Path
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser("tools/dev differential", description=__doc__)
+    parser = argparse.ArgumentParser(
+        "tools/dev differential",
+        description=__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     parser.add_argument("first", type=int, help="the first seed")
     parser.add_argument("count", type=int, nargs="?", default=1, help="how many graphs")
     parser.add_argument("--target", action="append", help="draw from these targets only")

@@ -1,6 +1,24 @@
 """Runs the examples of one page of the documentation, in order, in the current folder.
 
-docs/development.md says how each kind of block is run.
+The folder is a scratch copy of the checkout, and `rnnc` is on the PATH and importable. The folder,
+exported variables and Python's names carry over from block to block. To run one page:
+
+  .venv/bin/pytest test/docs -k streaming
+
+A block's language says what happens to it:
+
+  sh, python                It runs, and must succeed.
+  console                   Each `$` command runs, and must print the lines below it. `...` stands
+                            for any text, or alone on a line for any lines.
+  json, mlir, text, none    It is only shown.
+
+A comment on the line before a block overrides that. Other languages need one of the first two:
+
+  <!-- example: COMMAND -->    The block is saved as $EXAMPLE, and COMMAND runs.
+  <!-- not run: REASON -->     For what CI does anyway, or what needs other hardware.
+  <!-- setup: COMMAND -->      Needs no block. COMMAND runs, as to make a file that the page uses.
+
+helpers.sh has functions for those commands. $ROOT is the real checkout, and $BUILD its build.
 """
 
 import os

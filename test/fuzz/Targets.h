@@ -15,9 +15,11 @@ llvm::Error fuzzAudioModel(llvm::StringRef bytes);
 /// A TFLite file.
 llvm::Error fuzzTflite(llvm::StringRef bytes);
 /// Lines with the entries of a tensor that is stored in another file, as in
-/// `location=w.bin`. The keys `dim` and `type` describe the tensor itself.
+/// `location=w.bin`. The keys `dim` and `type` describe the tensor itself. No
+/// byte may come from outside the model's folder.
 llvm::Error fuzzExternalData(llvm::StringRef bytes);
 /// A blob for the sample model, whose generated code loads and uses it.
+/// Exactly the sound blobs must load.
 llvm::Error fuzzBlob(llvm::StringRef bytes);
 /// The sample model's manifest, as `rnnc weights --for` reads it.
 llvm::Error fuzzManifest(llvm::StringRef bytes);

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Tries a build of rnnc for AArch64 in QEMU, from the top of a checkout.
+# QEMU does not show the core's name, so `native` tunes for `generic` here.
 #
 # Usage: aarch64.sh ARM_RNNC SYSROOT HOST_RNNC
 set -euo pipefail
