@@ -2,7 +2,20 @@
 
 Needs a C compiler, NumPy, PyTorch and compute-sanitizer. Every part runs in a process of its own
 under a time limit, so a crash or a hang costs one row. The table is also saved as results.md, and
-all that the parts print as results.log.
+all that the parts print as results.log. The parts are these:
+
+  answers    Compares every case, and so every tier, with float64 NumPy. The cases include
+             state-space scans, a run-time batch, halves, a scan from global memory, a fallback
+             layout, and calls of net_step, net_reset and net_wait. The table marks each case that
+             fell back.
+  race       Times LSTM and GRU against cuDNN without TF32, for 100 steps, 64 to 1,024 units and
+             batches of 1, 8 and 64. Each side gets the better of a plain call and a CUDA graph, by
+             CUDA events; only cuDNN may fail to be captured. Some cases also run on a rival tier,
+             to test the cost model. The state-space scans are timed alone.
+  memcheck,  Run small bidirectional layers with lengths, on every tier, and small state-space
+  racecheck  scans, under compute-sanitizer.
+
+`tools/dev gpu-kit --emulated` makes a kit for a rehearsal without a GPU.
 """
 
 import argparse
@@ -154,7 +167,9 @@ class Kit:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--only", default="", help="run the cases whose names contain this")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("-o", dest="output", type=Path, default=KIT, help="where the results go")
