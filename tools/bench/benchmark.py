@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from racing import Declined, build_peers, race, run
-from report import Results, draw_chart, format_times, write_page
+from report import Results, draw_chart, format_times, write_costs, write_page
 from state_spaces import STATE_SPACES
 from workloads import LAYERS, Workload, find_models
 
@@ -86,8 +86,9 @@ def main() -> None:
         command += " --models DIR" if saved else ""
         out.mkdir(parents=True, exist_ok=True)
         (out / f"{stem}.svg").write_text(draw_chart(results))
-        (out / f"{stem}.md").write_text(write_page(results, f"{stem}.svg", command))
-        print(f"Wrote {out / stem}.md and {stem}.svg")
+        (out / f"{stem}.csv").write_text(write_costs(results))
+        (out / f"{stem}.md").write_text(write_page(results, stem, command))
+        print(f"Wrote {out / stem}.md, {stem}.svg and {stem}.csv")
 
 
 if __name__ == "__main__":

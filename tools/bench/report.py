@@ -1,5 +1,7 @@
-"""Writes the benchmark's results as a page of Markdown and a chart."""
+"""Writes the benchmark's results as a page of Markdown, a chart and a CSV file of costs."""
 
+import csv
+import io
 import math
 import statistics
 from collections.abc import Iterable, Sequence
@@ -11,6 +13,21 @@ from racing import DENSE_RNNC, INT8_TOLERANCE, ROUND_SECONDS, ROUNDS, TOLERANCE,
 # Told apart with any colour vision, on a white page or a dark one.
 COLOURS = ["#d55e00", "#0072b2", "#56b4e9", "#009e73", "#999999", "#e69f00"]
 FEWEST_FOR_MEDIAN = 5
+# What takes most of rnnc's time in each class.
+BOTTLENECKS = {
+    "one step": "Loading each weight for a single multiply-add, and the call's checks",
+    "small": "The activations, which take as many instructions as the products",
+    "medium": "The activations, and reading the recurrent weights from the cache",
+    "large": "Reading the recurrent weights from the third cache or from memory",
+    "batched": "Multiply-adds, as in ONNX Runtime",
+    "tiny": "The activations, and each step's wait for the one before",
+    "int8": "Reading the weights for one step, and the dot products for more",
+    "quantised files": "The same as for int8",
+    "pruned": "Reading the blocks, and the activations, which pruning does not shorten",
+    "state-space scans": "An exponential (Mamba) or five multiply-adds (RWKV-7) per element",
+    "state-space layers": "The multiply-adds of the dense products",
+    "whole models": "It varies. Graphs of many small nodes gain the most",
+}
 
 
 @dataclass
@@ -70,6 +87,7 @@ def summarise(results: Results, group: str, rows: list[Row]) -> list[str]:
     shares = [results.get_limit(row) / row.nanoseconds["rnnc"] for row in rows if row.multiply_adds]
     return [
         group,
+        BOTTLENECKS[group],
         f"{round_off(statistics.geometric_mean(speed_ups))}x",
         f"{round_off(statistics.median(speed_ups))}x",
         f"{round_off(min(speed_ups))}x",
@@ -77,71 +95,96 @@ def summarise(results: Results, group: str, rows: list[Row]) -> list[str]:
     ]
 
 
-def format_costs(results: Results, row: Row) -> list[str]:
-    firsts = [
-        round_off(row.first_seconds[name] * 1e3) if name in row.nanoseconds else "-"
-        for name in results.names[:-1]
-    ]
-    sizes = [format_bytes(row.archive_bytes), format_bytes(row.code_bytes)]
-    return [row.name, f"{row.compile_seconds:.2f} s", *sizes, *firsts]
+def write_costs(results: Results) -> str:
+    """For each model, what it costs to compile, to ship and to start."""
+    names = results.names[:-1]
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    firsts = [f"First result of {name} (ms)" for name in names]
+    writer.writerow(["Class", "Model", "Compile (s)", "Archive", "Its code", *firsts])
+    for row in results.rows:
+        firsts = [
+            round_off(row.first_seconds[name] * 1e3) if name in row.nanoseconds else ""
+            for name in names
+        ]
+        sizes = [format_bytes(row.archive_bytes), format_bytes(row.code_bytes)]
+        writer.writerow([row.group, row.name, f"{row.compile_seconds:.2f}", *sizes, *firsts])
+    return text.getvalue()
 
 
-def write_page(results: Results, chart: str, command: str) -> str:
-    names, rows = results.names, results.rows
+def format_starts(results: Results, name: str) -> str:
+    times = [row.first_seconds[name] * 1e3 for row in results.rows if name in row.nanoseconds]
+    return f"{round_off(min(times))} to {round_off(max(times))} ms" if times else "-"
+
+
+def write_page(results: Results, stem: str, command: str) -> str:
+    """The chart and the costs lie beside the page, as `stem`.svg and `stem`.csv."""
+    rows = results.rows
     summaries = [summarise(results, *group) for group in results.groups.items()]
+    summary_heads = ["Class", "What takes rnnc's time", "Mean", "Median", "Least", "Limit reached"]
     times = [format_times(results, row) for row in rows]
-    costs = [format_costs(results, row) for row in rows]
-    sizes = [[peer.name, peer.version, format_bytes(peer.size)] for peer in results.peers]
+    peers = [
+        [peer.name, peer.version, format_bytes(peer.size), format_starts(results, peer.name)]
+        for peer in results.peers
+    ]
+    compiles, codes = [row.compile_seconds for row in rows], [row.code_bytes for row in rows]
+    compiling = f"{min(compiles):.2f} to {max(compiles):.2f} s"
+    code = f"{format_bytes(min(codes))} to {format_bytes(max(codes))}"
     turn = f"{ROUND_SECONDS * 1e3:.0f} ms"
     return f"""\
 # Benchmark on {results.cores}
 
-`{command}` writes this page. It ran on {results.machine}, where a core reaches
-{results.peak_gflops:.0f} GFLOP/s. [Performance](performance.md) says what bounds each class.
+`{command}` races rnnc against other runtimes, its *peers*, and writes this page.
+It ran on {results.machine}, where one core peaks at {results.peak_gflops:.0f} GFLOP/s.
 
-![The speed of each contender, by class of model]({chart})
+![The speed of each contender, by class of model]({stem}.svg)
 
-A speed-up is over the fastest peer on each model. Means are geometric. The limit is the time of a
-model's multiply-adds alone, at that peak rate on every thread.
+This table gives rnnc's speed-up over the fastest peer on each model, with geometric means. \
+A model's *limit* is the
+time that its multiply-adds alone would take at the peak rate. \
+The last column divides that by rnnc's time.
 
-{table(["Class", "Mean speed-up", "Median", "Least", "Part of the limit reached"], summaries, 1)}
+{table(summary_heads, summaries, 2)}
 
 ## Microseconds a call
 
-A dash is a model that the peer does not run. oneDNN runs only single layers, and tract only on one
-thread. In integers the peer is ONNX Runtime, and for pruned weights also rnnc on the whole layer.
+"LSTM 24→32" has 24 inputs and 32 units. \
+A dash means that the peer does not run that model. oneDNN runs
+only single layers, and tract runs only on one thread.
 
-{table(["Class", "Model", *names, "Limit", "Speed-up"], times, 2)}
+{table(["Class", "Model", *results.names, "Limit", "Speed-up"], times, 2)}
 
-## Compile time, size, and milliseconds to the first result
+## Compile time, size and start-up
 
-The archive holds the weights, and is all that an application ships. The first result is timed
-once, from the start of a process, with the files in the page cache.
+rnnc compiled each model in {compiling}, into {code} of code. An application ships only that
+code and the weights. From the start of a process, the first result took \
+{format_starts(results, "rnnc")}, timed once with the files in
+the page cache. [{stem}.csv]({stem}.csv) has these figures for each model. \
+A peer also needs its own libraries:
 
-{table(["Model", "Compile", "Archive", "Its code", *names[:-1]], costs, 1)}
-
-A peer needs the model's file and its own libraries, here without those that they depend on:
-
-{table(["Peer", "Version", "Libraries"], sizes, 2)}
+{table(["Peer", "Version", "Libraries, without their dependencies", "First result"], peers, 2)}
 
 ## Method
 
-Each contender is called from C, in a process of its own, with every shape fixed.
-A peer that fails on a whole model with fixed shapes gets it as it was saved instead.
-rnnc compiles for `native`, with a scalar integer input, such as a sample rate, as a constant. The
-contenders take {ROUNDS} turns of at least {turn} each, and a time is the median.
-The first and the last answer of each must be within {TOLERANCE:g} of ONNX Runtime's with
-its optimisations off, times the larger of 1 and the output's largest value.
-Single layers have random weights, and start from a state that is not zero.
+Each contender is called from C, in a process of its own, with every shape fixed. \
+A peer that fails on a whole model
+with fixed shapes gets it as it was saved. rnnc compiles for `native`, \
+and takes a scalar integer input, such as a
+sample rate, as a constant. The contenders take {ROUNDS} turns of at least {turn} each, \
+and a time is the median. Single
+layers have random weights, and start from a state that is not zero.
 
-Three classes are in integers, with a tolerance of {INT8_TOLERANCE:g}. ONNX Runtime runs the
-file that its `quantize_dynamic` makes, which leaves a GRU in floats.
+Each contender's first and last answers must be within {TOLERANCE:g} of unoptimised \
+ONNX Runtime's, scaled by the output's
+largest value if that is above 1. Otherwise the table says "wrong".
 
-| Class | What rnnc gets |
-|---|---|
-| int8 | The float model, and `--weights int8` |
-| quantised files | ONNX Runtime's file, and no flag |
-| pruned | As for int8, with a third of the blocks of 8 units by 4 inputs kept |
+Three classes compute in integers, with a tolerance of {INT8_TOLERANCE:g}. \
+There ONNX Runtime runs the file that its
+`quantize_dynamic` makes, which leaves a GRU in floats. \
+For *quantised files*, rnnc compiles that same file. For *int8*,
+it compiles the float model with `--weights int8`. \
+For *pruned*, it does so with only a third of the blocks of 8 units
+by 4 inputs kept, and its own time on the unpruned layer counts as a peer.
 """
 
 
