@@ -2,7 +2,7 @@
 
 Both run in QEMU. rnnc's figures are those of `rnnc bench`, with the state kept or passed, whichever
 takes more. The other's are taken in the same way, with the best of several sets of GCC's flags, and
-only if its answer is right.
+only if its answer is right. It is linked with newlib's libm.
 """
 
 import argparse

@@ -6,6 +6,14 @@ MODEL is onnx/model.onnx of onnx-community/Kokoro-82M-v1.0-ONNX on Hugging Face.
 audio is ill-conditioned, so the spectrogram is compared, against the spread between ONNX Runtime's
 own optimisation levels. The durations must be the same. So must the samples, once the model is
 given the magnitudes and phases of the harmonic source that ONNX Runtime found.
+
+The phase is ill-conditioned because the model takes it from Fourier bins that hold nothing but
+rounding errors. On a Zen 4, for 17 and 62 phonemes, the mean distances between the spectrograms
+were 4.4 and 4.9 dB, and the spreads 2.8 and 3.9 dB. Given ONNX Runtime's bins, the samples agreed
+to 1e-5 of their peak. The voice is random, since the model's file has none.
+
+Two thirds of rnnc's time go to convolutions; see passes/ShortenConvolutions.cpp. The workspace is
+in proportion to the bound on the frames, but a call touches only the part that its frames need.
 """
 
 import ctypes

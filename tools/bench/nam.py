@@ -1,6 +1,9 @@
 """Times Neural Amp Modeler's WaveNets, with random weights, as multiples of real time.
 
 nam.py [RNNC [FLAG...]]    runs build/bin/rnnc by default; the flags go to `rnnc bench`
+
+The presets have 13,802, 6,554 and 3,026 weights, and use the exact tanh. The standard one is bound
+by its multiply-adds and its tanh. Keeping the layers' histories takes about a tenth of its time.
 """
 
 import json
