@@ -1,3 +1,8 @@
+// Replaces a product whose weights are a Fourier basis by `rnn.dft`. The basis
+// may be forward or inverse, with any window, sign and scale. Its real and
+// imaginary rows may be stacked, interleaved or in two products, and they start
+// at bin 0. A basis that was computed from large float32 angles is too inexact.
+
 #include "ir/dialect/Constant.h"
 #include "ir/dialect/External.h"
 #include "ir/dialect/Fourier.h"

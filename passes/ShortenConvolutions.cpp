@@ -7,6 +7,9 @@
 // transpose of the interpolation through those points. A longer filter is cut
 // into pieces of four taps. Each piece reads the next tile of four inputs, so
 // the pieces share B^T x, and their products add up before A^T is applied.
+//
+// The weights grow by up to a factor of 2.8. So narrow and external weights are
+// left alone, as is code for GPUs and microcontrollers.
 
 #include "passes/Passes.h"
 #include "passes/Rewriting.h"

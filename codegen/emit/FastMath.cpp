@@ -1,5 +1,11 @@
 // The scripts in tools/fit derive the coefficients, which are listed with the
 // highest power first.
+//
+// tanh is a clamped rational function, within 4e-7 of the true value
+// relatively. A gate, which is a sigmoid that only multiplies other values, is
+// within 3e-7 absolutely. exp is a polynomial times a power of two, within 5e-7
+// relatively, and so is softplus. Any other sigmoid is computed from exp, and
+// keeps its relative accuracy in the tail.
 
 #include "codegen/emit/FastMath.h"
 

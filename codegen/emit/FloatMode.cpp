@@ -1,3 +1,7 @@
+// x86 code runs with subnormal numbers flushed to 0. A stage that must keep
+// them is a function of its own, which is called in the ordinary mode. The
+// vectors of 32-bit Arm always flush, so there such a stage is scalar instead.
+
 #include "codegen/emit/FloatMode.h"
 
 namespace rnnc {

@@ -1,3 +1,9 @@
+// A scan that not every GPU can hold is compiled in up to three layouts, which
+// share their weights. The first is for the target's own card. The second is
+// for a quarter of its multiprocessors, clusters of at most 8, and the least
+// shared memory of any later family. The third runs on any of those GPUs: it is
+// one block if the scan fits one, and otherwise a launch for each step.
+
 #include "codegen/gpu/Allowance.h"
 
 #include "runtime/rnnc_cuda.h"

@@ -1,5 +1,11 @@
 // Turns the kernels' LLVM IR into IR for the host. Only the instructions that
 // the host lacks are replaced, so the emulator runs what the GPU would.
+//
+// The real launcher drives the result through runtime/rnnc_emulator_driver.c,
+// and runtime/rnnc_emulator_fibres.c runs its threads. Unwritten memory reads
+// as NaN. An access faults if it is a misaligned vector, or past the end of an
+// allocation or of shared memory. Threads that meet at different barriers fail
+// the launch.
 
 #include "codegen/gpu/Kernels.h"
 

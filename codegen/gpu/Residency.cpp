@@ -2,6 +2,10 @@
 //
 // Its figures are cycles, from NVIDIA's published latencies and throughputs.
 // None has been measured.
+//
+// A gang is the blocks that take some sequences through all steps. Each block
+// has a share of the units, and a few lanes split each unit's sums. A large
+// layer on the grid tier with a run-time batch can spill a few registers.
 
 #include "codegen/gpu/Cell.h"
 

@@ -1,3 +1,12 @@
+// A cost model chooses the radices of the passes, from 2 to 16, and their
+// widths. The lanes run along one frame, so that a single frame is as fast as
+// many. Where frames lie side by side in memory, each lane takes a frame.
+//
+// A length with a prime factor above 13 becomes a convolution with a chirp. So
+// does a length that the run chooses, or a very long one. Those two have no
+// table, and compute it at each call. A real transform of 1,024 points holds
+// 6.5 kB of constants, and needs 8.5 kB of workspace.
+
 #include "codegen/schedule/Fourier.h"
 
 #include "codegen/schedule/FourierTables.h"

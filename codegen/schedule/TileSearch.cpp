@@ -1,4 +1,7 @@
-// The search for a kernel's axes, tile and loop order.
+// The search for a kernel's axes, tile and loop order. It tries every axis in
+// the vector lanes, every other one as the rows, and every tile that fits the
+// registers. The units usually end up in the lanes. A tiny cell with a large
+// batch gets the batch there, and a narrow product its depth.
 
 #include "codegen/schedule/TileCost.h"
 

@@ -1,3 +1,7 @@
+// Drives the Streamer. A flush is a longer call of the same function, and not a
+// function of its own, since a second one would hold the weights twice wherever
+// it packed them in another way.
+
 #include "passes/stream/Stream.h"
 
 #include "ir/Spelling.h"
