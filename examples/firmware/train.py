@@ -1,4 +1,7 @@
-"""Train vibration.onnx on made-up signals of a motor. Needs numpy and onnx."""
+"""Train vibration.onnx on made-up signals of a motor. Needs numpy and onnx.
+
+It also writes recording.npz, which training never sees, and the true labels.npy of its frames.
+"""
 
 from pathlib import Path
 
@@ -13,10 +16,9 @@ Labels = NDArray[np.int64]
 SAMPLES, UNITS, CONDITIONS = 8, 32, 4
 FRAMES, BATCH, ROUNDS = 40, 32, 800
 WORN_BEARING = 3
-random = np.random.default_rng(0)
 
 
-def make_batch() -> tuple[Array, Labels]:
+def make_batch(random: np.random.Generator) -> tuple[Array, Labels]:
     """Return frames [time, batch, 24] whose condition changes halfway, and each one's label."""
     labels = random.integers(CONDITIONS, size=(2, BATCH)).repeat(FRAMES // 2, axis=0)
     condition = labels.repeat(SAMPLES, axis=0)
@@ -61,6 +63,7 @@ def find_gradients(weights: dict[str, Array], x: Array, labels: Labels) -> dict[
 
 def train() -> dict[str, Array]:
     """Run RMSprop, with a rate that falls to zero."""
+    random = np.random.default_rng(0)
     shapes = {
         "W": (3 * UNITS, 3 * SAMPLES),
         "R": (3 * UNITS, UNITS),
@@ -71,7 +74,7 @@ def train() -> dict[str, Array]:
     weights = {name: random.uniform(-0.18, 0.18, shape) for name, shape in shapes.items()}
     squares = {name: np.ones(shape) for name, shape in shapes.items()}
     for done in range(ROUNDS):
-        for name, gradient in find_gradients(weights, *make_batch()).items():
+        for name, gradient in find_gradients(weights, *make_batch(random)).items():
             squares[name] = 0.9 * squares[name] + 0.1 * gradient**2
             weights[name] -= 0.01 * (1 - done / ROUNDS) * gradient / np.sqrt(squares[name] + 1e-8)
     return weights
@@ -99,5 +102,15 @@ def export(weights: dict[str, Array]) -> onnx.ModelProto:
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
 
 
+def save_recording(folder: Path) -> None:
+    """Join ten sequences into one of 400 frames."""
+    frames, labels = (part.swapaxes(0, 1)[:10] for part in make_batch(np.random.default_rng(1)))
+    np.savez(
+        folder / "recording.npz", samples=frames.reshape(-1, 1, 3 * SAMPLES).astype(np.float32)
+    )
+    np.save(folder / "labels.npy", labels.ravel())
+
+
 if __name__ == "__main__":
     onnx.save(export(train()), Path(__file__).with_name("vibration.onnx"))
+    save_recording(Path(__file__).parent)
