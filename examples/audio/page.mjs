@@ -1,4 +1,6 @@
 // Sends a recording through the denoiser in an AudioWorklet, to hear it and to draw it.
+// docs/audio.md has the command that makes out/. Then serve this folder, as with
+// `python3 -m http.server --bind 127.0.0.1`.
 
 import { description } from "./out/denoiser.mjs";
 

@@ -1,4 +1,4 @@
-// Goes on with what the reader types. docs/web.md has the commands that make out/ and serve this.
+// Goes on with what the reader types. docs/targets.md shows how to make out/ and serve this.
 
 // train.py has the same alphabet.
 const ALPHABET = " abcdefghijklmnopqrstuvwxyz,.";
@@ -63,5 +63,5 @@ try {
   };
   suggest(stream);
 } catch (error) {
-  element("status").textContent = `The model did not load: ${error.message}. See docs/web.md.`;
+  element("status").textContent = `The model did not load: ${error.message}. See docs/targets.md.`;
 }
