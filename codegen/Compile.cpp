@@ -348,6 +348,8 @@ FailureOr<CompiledModel> compile(ModuleOp module,
   model.stackBytes = object->stackBytes;
   model.hasPool = options.withPool;
   model.blob = vectors->blob;
+  model.weights = options.weights;
+  model.layerWeights = options.layerWeights;
   model.constantShares = getShares(
       SmallVector<const Buffer *>(vectors->modules[0]->getConstants()),
       variants->front().plans[0]);

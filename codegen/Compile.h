@@ -11,6 +11,7 @@
 
 namespace rnnc {
 
+struct Buffer;
 struct LayerWork;
 struct StoredWeights;
 struct WeightsBlob;
@@ -31,6 +32,12 @@ struct WideProducts {
   std::vector<std::string> names;
   /// Whether the library exists already, so that no other can join them.
   bool areSettled = false;
+};
+
+/// One `--weights LAYER=TYPE`.
+struct LayerWeights {
+  std::string layer;
+  WeightType type;
 };
 
 struct CompileOptions {
@@ -66,6 +73,12 @@ struct CompileOptions {
   /// change that moves weights must be skipped when this is set. No code is
   /// made this way, so its numbers do not matter.
   bool asFirstRelease = false;
+  /// The layers that are kept wider than `weights`, for the manifest. The
+  /// module must have their constants marked; see `ir/dialect/Trained.h`.
+  std::vector<LayerWeights> layerWeights = {};
+  /// Planning fills this in with the buffers of those constants.
+  DenseMap<const Buffer *, WeightType> wideBuffers =
+      DenseMap<const Buffer *, WeightType>();
 };
 
 /// The bytes that one node of the model takes up.
@@ -131,6 +144,9 @@ struct CompiledModel {
 
   /// What makes up the constants, and the workspace where it is fullest.
   std::vector<MemoryShare> constantShares = {}, workspaceShares = {};
+  /// As in `CompileOptions`.
+  WeightType weights = WeightType::F32;
+  std::vector<LayerWeights> layerWeights = {};
 };
 
 /// The levels that `--emit` can print. `rnnc-opt` reads back those that are

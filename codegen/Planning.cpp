@@ -43,7 +43,9 @@ constexpr PlanRewrite kPlanRewrites[] = {
        for (Buffer &buffer : plan.buffers)
          buffer.isTrained |= options.asFirstRelease && buffer.element.isF32();
        if (options.weights == WeightType::Int8)
-         allowRoundedOperands(plan);
+         allowRoundedOperands(plan, [&](const Buffer &weights) {
+           return !options.wideBuffers.contains(&weights);
+         });
        return success();
      }},
     {"channels",
@@ -133,6 +135,7 @@ LogicalResult makePlan(ModuleOp stages, const CompileOptions &given, Plan &plan,
   if (failed(planModel(getModel(stages), options.target, plan,
                        getEmptyChunk(stages))))
     return failure();
+  options.wideBuffers = findWideBuffers(stages, plan);
   for (const PlanRewrite &rewrite : kPlanRewrites) {
     if (failed(rewrite.run(plan, options)))
       return failure();

@@ -11,9 +11,6 @@ namespace rnnc {
 #define GEN_PASS_DEF_NARROWTABLES
 #include "passes/Passes.h.inc"
 
-/// A narrower row is more likely a list of exact values than an embedding, and
-/// its scale would take back most of the saving.
-constexpr int64_t kNarrowestEmbedding = 8;
 constexpr StringLiteral kWayOut =
     "compile without --external-weights, or with wider --weights";
 
@@ -47,7 +44,8 @@ NarrowTables::Table NarrowTables::round(Value table) {
       llvm::is_contained(*shape, 0) || shape->back() < kNarrowestEmbedding ||
       llvm::product_of(*shape) > view->storage.getNumElements())
     return {};
-  const WeightType type = halves ? WeightType::F16 : WeightType::Int8;
+  const bool asHalves = halves || getLeastBits(table) == 16;
+  const WeightType type = asHalves ? WeightType::F16 : WeightType::Int8;
   const WeightRows weights{getRawData(view->storage), view->layout, *shape,
                            SmallVector<bool>(shape->size() - 1)};
   Balance balance = balanceTable(weights, type);
@@ -82,9 +80,9 @@ NarrowTables::Table NarrowTables::round(Value table) {
                   : b.constant(extents, element, bytes);
   };
   Table result;
-  result.elements = store(*shape, halves ? Type(b.getF16Type()) : b.getI8Type(),
-                          rows->elements);
-  if (!halves)
+  result.elements = store(
+      *shape, asHalves ? Type(b.getF16Type()) : b.getI8Type(), rows->elements);
+  if (!asHalves)
     result.scales =
         store(ArrayRef(*shape).drop_back(), b.getF32Type(), rows->scales);
   if (!balance.shifts.empty())
@@ -111,15 +109,16 @@ void NarrowTables::narrow(GatherOp gather) {
                                 rankOf(gather) - 1, shapeOf(gather).back()));
   if (table.factors)
     rows.push_back(b.broadcast(table.factors, shapeOf(gather)));
-  gather.replaceAllUsesWith(b.map(rows, [&](ImplicitLocOpBuilder &body,
-                                            ValueRange scalars) {
-    const Type f32 = body.getF32Type();
-    Value value = halves ? Value(arith::ExtFOp::create(body, f32, scalars[0]))
-                         : arith::SIToFPOp::create(body, f32, scalars[0]);
-    for (Value factor : scalars.drop_front())
-      value = arith::MulFOp::create(body, value, factor);
-    return value;
-  }));
+  gather.replaceAllUsesWith(
+      b.map(rows, [&](ImplicitLocOpBuilder &body, ValueRange scalars) {
+        const Type f32 = body.getF32Type();
+        Value value =
+            table.scales ? Value(arith::SIToFPOp::create(body, f32, scalars[0]))
+                         : arith::ExtFOp::create(body, f32, scalars[0]);
+        for (Value factor : scalars.drop_front())
+          value = arith::MulFOp::create(body, value, factor);
+        return value;
+      }));
   gather.erase();
 }
 

@@ -8,6 +8,10 @@
 
 namespace rnnc {
 
+/// A narrower row is more likely a list of exact values than an embedding, and
+/// its scale would take back most of the saving.
+constexpr int64_t kNarrowestEmbedding = 8;
+
 /// The largest magnitude of an int8 weight. Leaving out -128 keeps rows
 /// symmetric, so that they need no zero point.
 constexpr int64_t kInt8Limit = 127;

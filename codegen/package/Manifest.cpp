@@ -2,6 +2,7 @@
 #include "codegen/package/Bounds.h"
 #include "codegen/package/Package.h"
 #include "codegen/package/Text.h"
+#include "ir/Spelling.h"
 #include "ir/dialect/Draws.h"
 
 namespace json = llvm::json;
@@ -132,6 +133,11 @@ void writeManifest(const CompiledModel &model, raw_ostream &os) {
     out.attribute("uses_seed", model.usesSeed);
     if (model.target.gpu)
       out.attribute("gpu", describeGpu(model));
+    out.attribute("weights", getName(model.weights));
+    out.attributeObject("layer_weights", [&] {
+      for (const auto &[layer, type] : model.layerWeights)
+        out.attribute(toPrintable(layer), getName(type));
+    });
     if (model.blob)
       out.attributeObject("external_weights",
                           [&] { describeBlob(out, *model.blob); });

@@ -3,6 +3,7 @@
 #include "codegen/schedule/Dots.h"
 #include "codegen/schedule/FirstRelease.h"
 #include "codegen/schedule/Fourier.h"
+#include "codegen/schedule/Narrowing.h"
 #include "codegen/schedule/TileCost.h"
 #include "codegen/schedule/WeightReuse.h"
 #include "codegen/schedule/channels/Channels.h"
@@ -50,10 +51,11 @@ double StepCost::getCycles(Kernel kernel) const {
   };
   for (Kernel::Term &term : getTerms(kernel)) {
     fix(term.depth);
-    const bool isTrained = term.rhs && term.rhs.buffer->isTrained;
-    if (isTrained && options.weights == WeightType::F16)
+    const WeightType type =
+        term.rhs ? getNarrowedType(*term.rhs.buffer, options) : WeightType::F32;
+    if (type == WeightType::F16)
       retype(term.rhs, 16);
-    if (!(isTrained && isInt8) && !multipliesIntegers(term))
+    if (type != WeightType::Int8 && !multipliesIntegers(term))
       continue;
     const std::optional<DotChoice> dot =
         chooseDot(options.target, describeProduct(kernel, term, guess));

@@ -91,10 +91,10 @@ void GivenBytes::rewrite(Kernel &kernel, Steps &before) {
   }
 }
 
-void allowRoundedOperands(Plan &plan) {
-  plan.forEachKernel([](Step &step, Scan *) {
+void allowRoundedOperands(Plan &plan, function_ref<bool(const Buffer &)> test) {
+  plan.forEachKernel([&](Step &step, Scan *) {
     for (Kernel::Term &term : getTerms(std::get<Kernel>(step)))
-      term.roundsOperand |= bool(term.rhsScale);
+      term.roundsOperand |= term.rhsScale && test(*term.rhs.buffer);
   });
 }
 

@@ -7,8 +7,9 @@
 
 namespace rnnc {
 
-/// For `--weights int8`: lets every product of floats by bytes be in integers.
-void allowRoundedOperands(Plan &plan);
+/// For `--weights int8`: lets each product of floats by bytes be in integers,
+/// if those bytes pass the test.
+void allowRoundedOperands(Plan &plan, function_ref<bool(const Buffer &)> test);
 
 /// A term that no dot product suits stays as it is, and widens its bytes.
 void multiplyGivenBytes(Plan &plan, const Target &target);

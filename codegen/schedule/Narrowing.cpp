@@ -2,6 +2,8 @@
 
 #include "codegen/schedule/Dots.h"
 #include "codegen/schedule/Terms.h"
+#include "ir/dialect/Constant.h"
+#include "ir/dialect/Trained.h"
 #include "passes/Balancing.h"
 
 #include "llvm/ADT/EquivalenceClasses.h"
@@ -35,9 +37,9 @@ struct Matrix {
 /// balanced and rounded, to make the kernels use them.
 class Narrower {
 public:
-  Narrower(Plan &plan, const CompileOptions &options)
+  Narrower(Plan &plan, const CompileOptions &options, WeightType type)
       : plan(plan), options(options), target(options.target),
-        dots(plan, target), type(options.weights) {}
+        dots(plan, target), type(type) {}
 
   LogicalResult run();
 
@@ -78,6 +80,29 @@ static Location getOrigin(const Buffer &buffer) {
 // Finding the weights
 //===----------------------------------------------------------------------===//
 
+DenseMap<const Buffer *, WeightType> findWideBuffers(ModuleOp stages,
+                                                     const Plan &plan) {
+  DenseMap<const char *, WeightType> byData;
+  stages.walk([&](ConstantOp constant) {
+    if (const unsigned bits = getLeastBits(constant))
+      byData[getRawData(constant.getValue()).data()] =
+          bits == 16 ? WeightType::F16 : WeightType::F32;
+  });
+  DenseMap<const Buffer *, WeightType> wide;
+  for (const Buffer &buffer : plan.buffers)
+    if (const auto found = byData.find(buffer.data.data());
+        found != byData.end())
+      wide[&buffer] = found->second;
+  return wide;
+}
+
+WeightType getNarrowedType(const Buffer &buffer,
+                           const CompileOptions &options) {
+  return buffer.isTrained
+             ? options.wideBuffers.lookup_or(&buffer, options.weights)
+             : WeightType::F32;
+}
+
 /// For a convolution whose windows were not gathered. Its operand cannot be
 /// balanced, which a library for external weights must allow for.
 bool Narrower::canWidenBytes(const Kernel &kernel,
@@ -106,7 +131,8 @@ static Layout getColumnLayout(const Kernel &kernel, const Kernel::Term &term) {
 /// Gives null for a term that keeps its floats.
 Matrix *Narrower::findMatrix(const Kernel &kernel, const Kernel::Term &term) {
   if (!isPackable(term.rhs, kernel.shape, term.depth) ||
-      !term.rhs.buffer->isTrained || !term.rhs.buffer->element.isF32() ||
+      getNarrowedType(*term.rhs.buffer, options) != type ||
+      !term.rhs.buffer->element.isF32() ||
       term.rhs.buffer->data.size() == sizeof(float))
     return nullptr;
   const bool isInt8 = type == WeightType::Int8;
@@ -394,8 +420,13 @@ LogicalResult Narrower::run() {
 }
 
 LogicalResult narrowWeights(Plan &plan, const CompileOptions &options) {
-  return options.weights == WeightType::F32 ? success()
-                                            : Narrower(plan, options).run();
+  for (const WeightType type : {WeightType::Int8, WeightType::F16})
+    if ((options.weights == type ||
+         llvm::is_contained(llvm::make_second_range(options.wideBuffers),
+                            type)) &&
+        failed(Narrower(plan, options, type).run()))
+      return failure();
+  return success();
 }
 
 } // namespace rnnc

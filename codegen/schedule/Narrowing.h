@@ -8,6 +8,14 @@
 
 namespace rnnc {
 
+/// Finds `CompileOptions::wideBuffers` in a plan that was just made of
+/// `stages`.
+DenseMap<const Buffer *, WeightType> findWideBuffers(ModuleOp stages,
+                                                     const Plan &plan);
+
+/// The type that the buffer is to get if a product reads it as its weights.
+WeightType getNarrowedType(const Buffer &buffer, const CompileOptions &options);
+
 /// Halves are widened as they are loaded, and so are the bytes of a convolution
 /// with few units. Other bytes meet a rounded operand; see `Dots.h`.
 ///

@@ -1,6 +1,7 @@
 #include "codegen/schedule/Windows.h"
 
 #include "codegen/schedule/Dots.h"
+#include "codegen/schedule/Narrowing.h"
 #include "codegen/schedule/Packing.h"
 #include "codegen/schedule/Terms.h"
 
@@ -71,8 +72,9 @@ std::optional<Kernel::Term> WindowGatherer::findWindows(Kernel &kernel) {
     term.isFilterBank = term.depth.size() == 1 &&
                         llvm::is_contained(before.get().depth, term.depth[0]) &&
                         term.depth[0].getStatic() >= kShortestBankFilter;
-    const bool isRounded = options.weights == WeightType::Int8 &&
-                           term.rhs.buffer->isTrained && !term.isFilterBank;
+    const bool isRounded =
+        getNarrowedType(*term.rhs.buffer, options) == WeightType::Int8 &&
+        !term.isFilterBank;
     if (!isRounded && !multipliesIntegers(term))
       continue;
     if (term.depth.size() > 1)

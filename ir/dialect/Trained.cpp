@@ -14,12 +14,15 @@ static ConstantOp findViewedConstant(Value array) {
   return getUnderlyingArray(array).getDefiningOp<ConstantOp>();
 }
 
-void markTrained(Value array) {
+void markTrained(Value array, unsigned leastBits) {
+  ConstantOp constant = findViewedConstant(array);
   // A splat stays unmarked, so that CSE merges it with equal literals.
-  if (ConstantOp constant = findViewedConstant(array);
-      constant && !isa<SplatElementsAttr>(constant.getValue()))
-    constant->setDiscardableAttr(kTrainedMark,
-                                 UnitAttr::get(array.getContext()));
+  if (!constant || isa<SplatElementsAttr>(constant.getValue()))
+    return;
+  Builder b(array.getContext());
+  constant->setDiscardableAttr(kTrainedMark,
+                               leastBits ? b.getI64IntegerAttr(leastBits)
+                                         : Attribute(b.getUnitAttr()));
 }
 
 Value keepExact(OpBuilder &builder, Value array) {
@@ -41,8 +44,16 @@ bool hasTrainedMark(Value array) {
   return constant && constant->getDiscardableAttr(kTrainedMark);
 }
 
+unsigned getLeastBits(Value array) {
+  ConstantOp constant = findViewedConstant(array);
+  auto bits = constant ? constant->getAttrOfType<IntegerAttr>(kTrainedMark)
+                       : IntegerAttr();
+  return bits ? bits.getInt() : 0;
+}
+
 bool holdsTrainedWeights(Value array) {
-  if (!hasTrainedMark(array) || !elementTypeOf(array).isF32())
+  if (!hasTrainedMark(array) || !elementTypeOf(array).isF32() ||
+      getLeastBits(array) == 32)
     return false;
   const ElementsAttr values = findViewedConstant(array).getValue();
   if (getExternalOrigin(values))

@@ -161,7 +161,8 @@ static Value foldConstants(ArrayBuilder &builder, Operation *op) {
                                      tensor->bytes, alignof(int64_t))))
                            : builder.constant(*shape, element, tensor->bytes);
   if (foldsToWeights(op, operands))
-    markTrained(stored);
+    markTrained(stored, *llvm::max_element(llvm::map_to_vector(
+                            op->getOperands(), getLeastBits)));
   return builder.broadcast(stored, shapeOf(result));
 }
 

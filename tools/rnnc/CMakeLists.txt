@@ -34,6 +34,7 @@ rnnc_library(RnncTool
   Ties.cpp
   Verify.cpp
   VerifySets.cpp
+  WeightLayers.cpp
   Weights.cpp
   data/Csv.cpp
   data/GivenInputs.cpp

@@ -2,6 +2,8 @@
 
 #include "ir/dialect/Constant.h"
 
+#include "llvm/Support/SaveAndRestore.h"
+
 namespace rnnc {
 
 Loader::Loader(CommandLine &line) : ModelFlags(line), line(line) {
@@ -92,6 +94,15 @@ Error Loader::import(WeightValues values) {
     compileOptions.externalWeights = structure.digest;
   if (values == WeightValues::Probe)
     compileOptions.unevenColumns = UnevenColumns::Ignore;
+  if (values == WeightValues::Trained &&
+      compileOptions.weights != WeightType::F32)
+    unprepared = module->clone();
+  return prepareModule(values);
+}
+
+Error Loader::prepareModule(WeightValues values) {
+  if (Error error = markWideLayers(getFunction(), compileOptions))
+    return error;
   if (streamRequest.inputs.empty()) {
     advanceDraws(getFunction());
   } else {
@@ -169,6 +180,29 @@ Expected<Executable> Loader::loadWithWideWeights() {
   if (Error error = Target::parse("native").moveInto(options.target))
     return error;
   return loadCopy(options);
+}
+
+Expected<Executable>
+Loader::loadWithOtherWeights(WeightType type,
+                             std::vector<LayerWeights> layers) {
+  const ScopedDiagnosticHandler quiet = silenceWarnings();
+  const llvm::SaveAndRestore givenOptions(compileOptions);
+  const llvm::SaveAndRestore givenModule(
+      module, OwningOpRef<ModuleOp>(unprepared->clone()));
+  const llvm::SaveAndRestore givenWhole(whole, OwningOpRef<ModuleOp>());
+  compileOptions.weights = type;
+  compileOptions.layerWeights = std::move(layers);
+  compileOptions.unevenColumns = UnevenColumns::Balance;
+  compileOptions.wideProducts = std::make_shared<WideProducts>();
+  if (Error error = prepareModule(WeightValues::Trained))
+    return error;
+  return compileAndLoad();
+}
+
+std::vector<WeightLayer> Loader::listWeightLayers() const {
+  OwningOpRef<func::FuncOp> copy = getModel(*unprepared).clone();
+  llvm::cantFail(markWideLayers(*copy, compileOptions));
+  return findWeightLayers(*copy, compileOptions);
 }
 
 Expected<Executable> Loader::loadProfiled() {

@@ -7,6 +7,7 @@
 #include "frontend/onnx/weights/ExternalWeights.h"
 #include "tools/rnnc/Executable.h"
 #include "tools/rnnc/ModelFlags.h"
+#include "tools/rnnc/WeightLayers.h"
 
 namespace rnnc {
 
@@ -40,6 +41,12 @@ public:
   /// The imported function with f32 weights, on this machine. It stays to be
   /// compiled again.
   Expected<Executable> loadWithWideWeights();
+  /// The model as `compileAndLoad` would give it after other `--weights` flags.
+  /// The import must have been for narrow weights, and may have been consumed.
+  Expected<Executable> loadWithOtherWeights(WeightType type,
+                                            std::vector<LayerWeights> layers);
+  /// The layers that `--weights` narrows, after such an import.
+  std::vector<WeightLayer> listWeightLayers() const;
   /// The model for one thread of this machine, with a clock on each layer. This
   /// too leaves the imported function as it is.
   Expected<Executable> loadProfiled();
@@ -65,6 +72,8 @@ public:
 
 private:
   Error checkRunner();
+  /// Applies the flags that come after the import to `module`.
+  Error prepareModule(WeightValues values);
   ScopedDiagnosticHandler silenceWarnings();
   Expected<Executable> loadCopy(const CompileOptions &options);
   Expected<CompiledModel> compileWithoutWeights();
@@ -76,6 +85,8 @@ private:
   // One thread keeps diagnostics in order, and is quicker to start.
   MLIRContext context{MLIRContext::Threading::DISABLED};
   OwningOpRef<ModuleOp> module, whole;
+  /// For narrow weights, a copy of the module before it was prepared.
+  OwningOpRef<ModuleOp> unprepared;
 };
 
 } // namespace rnnc

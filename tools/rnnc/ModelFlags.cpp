@@ -28,6 +28,11 @@ ModelFlags::ModelFlags(CommandLine &line)
           line.flag("stream IN=AXIS",
                     "Take a whole-sequence model in chunks along AXIS,\n"
                     "which becomes the axis 'steps'; rnnc finds the state")),
+      weights(
+          line.flag("weights TYPE",
+                    "Store the weights as f32, f16 or int8. 'rnnc verify'\n"
+                    "shows what that costs in accuracy. A further\n"
+                    "--weights LAYER=f32 or LAYER=f16 keeps a layer wider")),
       target(line.flag("target T",
                        "The machine to compile for; see 'rnnc targets'.\n"
                        "The default, native, may not run on older processors"),
@@ -37,10 +42,6 @@ ModelFlags::ModelFlags(CommandLine &line)
                     "Also hold code for these levels of x86-64, such as\n"
                     "x86-64-v3,x86-64-v4, and choose at run time. --target\n"
                     "is then the lowest level, by default x86-64")),
-      weights(line.flag("weights TYPE",
-                        "Store the weights as f32, f16 or int8. 'rnnc verify'\n"
-                        "shows what that costs in accuracy"),
-              cl::init("f32")),
       threads(line.flag("threads N", "Plan for up to N threads; by default 1"),
               cl::init(1)),
       unroll(line.flag("unroll N",
@@ -237,6 +238,45 @@ Error ModelFlags::readLevels() {
   return Error::success();
 }
 
+Error ModelFlags::readWeights() {
+  std::vector<LayerWeights> &layers = compileOptions.layerWeights;
+  weightTypes.clear();
+  for (StringRef text : weights) {
+    const bool namesLayer = text.contains('=');
+    const StringRef layer = text.rsplit('=').first;
+    const auto *found =
+        llvm::find(kWeightTypeNames, text.substr(text.rfind('=') + 1));
+    if (found == std::end(kWeightTypeNames) || layer.empty())
+      return usageError("--weights cannot be '" + text + "'",
+                        namesLayer
+                            ? "keep a layer wide with LAYER=f32 or LAYER=f16"
+                            : "choose one of " +
+                                  llvm::join(ArrayRef(kWeightTypeNames), ", "));
+    const auto type = static_cast<WeightType>(found - kWeightTypeNames);
+    const auto earlier = llvm::find_if(
+        layers, [&](const LayerWeights &flag) { return flag.layer == layer; });
+    if (!namesLayer)
+      weightTypes.push_back(type);
+    else if (earlier == layers.end())
+      layers.push_back({layer.str(), type});
+    else if (earlier->type != type)
+      return usageError("--weights gives '" + layer + "' two types");
+  }
+  if (weightTypes.empty())
+    weightTypes.push_back(WeightType::F32);
+  compileOptions.weights = weightTypes.back();
+  const WeightType narrowest = *llvm::max_element(weightTypes);
+  for (const auto &[layer, type] : layers)
+    if (type >= narrowest)
+      return usageError(
+          spellFlag("--weights", layer, getName(type)) +
+              ": a layer can only be wider than the rest, which are " +
+              getName(narrowest),
+          "narrow the whole model and name the exceptions, as in "
+          "--weights int8 --weights LAYER=f32");
+  return Error::success();
+}
+
 Error ModelFlags::readCompileOptions() {
   CompileOptions &options = compileOptions = CompileOptions();
   if (Error error = Target::parse(target).moveInto(options.target))
@@ -251,12 +291,8 @@ Error ModelFlags::readCompileOptions() {
   options.stepBatch = stepBatch;
   if (externalWeights)
     options.externalWeights = 0; // The import finds the structure.
-  const auto *type = llvm::find(kWeightTypeNames, weights.getValue());
-  if (type == std::end(kWeightTypeNames))
-    return usageError("--weights cannot be '" + weights + "'",
-                      "choose one of " +
-                          llvm::join(ArrayRef(kWeightTypeNames), ", "));
-  options.weights = static_cast<WeightType>(type - kWeightTypeNames);
+  if (Error error = readWeights())
+    return error;
   if (threads < 1 || threads > RNNC_MAX_THREADS)
     return usageError("--threads needs a number from 1 to " +
                       Twine(RNNC_MAX_THREADS));
@@ -268,8 +304,8 @@ Error ModelFlags::readCompileOptions() {
                       "the thread pool runs on x86-64 and AArch64, under Linux "
                       "and macOS, and on x86-64 under Windows");
   if (options.target.gpu && options.weights == WeightType::Int8)
-    return usageError("--weights " + weights + " is for CPU targets, and " +
-                          target + " is a GPU",
+    return usageError("--weights int8 is for CPU targets, and " + target +
+                          " is a GPU",
                       "a GPU takes --weights f16");
   return Error::success();
 }

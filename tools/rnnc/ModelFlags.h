@@ -26,6 +26,8 @@ public:
   StreamRequest streamRequest;
   /// The name in these is that of the model's file.
   CompileOptions compileOptions;
+  /// Each `--weights TYPE`, or else f32. The options have the last one.
+  std::vector<WeightType> weightTypes;
 
 private:
   /// Reads the flags of the form `LEFT=RIGHT`.
@@ -33,10 +35,11 @@ private:
   Error readCompileOptions();
   /// Adds the levels of --dispatch to the target.
   Error readLevels();
+  Error readWeights();
 
   cl::list<std::string> paths, shapes, dims, constants, renames, states,
-      streams;
-  cl::opt<std::string> target, dispatch, weights;
+      streams, weights;
+  cl::opt<std::string> target, dispatch;
   cl::opt<unsigned> threads, unroll;
   cl::opt<bool> fixedDelay, stepBatch, noFuse, externalWeights;
 };

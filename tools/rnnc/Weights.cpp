@@ -100,14 +100,18 @@ static Expected<Loader::Blob> upgradeBlob(StringRef path, ManifestWeights from,
     return error;
 
   // Weights that have been rounded alike, with no shifts, lose nothing more.
-  const std::vector<std::string> precision{
-      "weights", getName(loader.compileOptions.weights).str()};
+  auto getWeightFlags = [](const ManifestWeights &library) {
+    return llvm::filter_to_vector(
+        library.flags, [](const auto &flag) { return flag[0] == "weights"; });
+  };
+  const WeightType type = loader.compileOptions.weights;
+  const bool isAlike =
+      type != WeightType::F32 && getWeightFlags(from) == getWeightFlags(to);
   const bool hasShifts =
       from.takesShifts &&
       static_cast<int64_t>(header->size) == from.contents.arrays[0].bytes &&
-      precision[1] == "int8";
-  const UnevenColumns columns = llvm::is_contained(from.flags, precision) &&
-                                        !hasShifts && from.wide.empty()
+      type == WeightType::Int8;
+  const UnevenColumns columns = isAlike && !hasShifts && from.wide.empty()
                                     ? UnevenColumns::Ignore
                                 : to.takesShifts ? UnevenColumns::Balance
                                                  : UnevenColumns::Refuse;

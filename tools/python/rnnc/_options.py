@@ -23,6 +23,7 @@ class Options(TypedDict, total=False):
     threads: int
     step_batch: bool
     weights: str
+    layer_weights: Mapping[str, str]  # Each is a `--weights LAYER=TYPE`.
     unroll: int
     no_fuse: bool
     name: str
@@ -52,7 +53,7 @@ def to_flags(options: Options) -> Flags:
             close = difflib.get_close_matches(key, Options.__annotations__, n=1)
             hint = f"did you mean '{close[0]}'?" if close else "see help(rnnc.Options)"
             raise TypeError(f"there is no option '{key}'; {hint}")
-        flag = "--" + key.replace("_", "-")
+        flag = "--weights" if key == "layer_weights" else "--" + key.replace("_", "-")
         if value is None or value is False:
             flags[key] = ()
         elif value is True:
