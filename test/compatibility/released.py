@@ -222,6 +222,13 @@ def store(folder: Path) -> None:
         stream.run(None, {"x": pattern(4, 1, 9)[:2]})
         path.write_bytes(pickle.dumps(stream))
 
+    path = STORED / "stream.state"
+    if not path.exists():
+        model = PICKLED.save(folder / "m.onnx").read_bytes()
+        stream = import_module("rnnc").compile(model, state={"h": "hn"}).stream()
+        stream.state["h"][...] = pattern(1, 1, PICKLED.hidden)
+        path.write_bytes(stream.save())
+
     path = STORED / "streams.pickle"
     if not path.exists():
         compile_model = import_module("rnnc").compile

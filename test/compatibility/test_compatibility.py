@@ -6,6 +6,7 @@ If one of these fails, change the compiler and not stored/; see docs/development
 import dataclasses
 import json
 import pickle
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -180,3 +181,18 @@ def test_pickled_stream_goes_on_though_it_now_looks_ahead(tmp_path):
 def test_pickled_stream_of_float64_goes_on_though_its_state_was_float32():
     stream = pickle.loads((STORED / "float64-stream.pickle").read_bytes())
     assert stream.run(None, {"x": np.array([4.0])})[0].tolist() == [7.5]
+
+
+def test_pickled_stream_that_lacks_a_part_of_its_state_gives_no_bytes():
+    head, _ = pickle.loads((STORED / "streams.pickle").read_bytes())
+    with pytest.raises(Exception, match="keep it as a pickle"):
+        head.save()
+    head.run(None, {"x": pattern(1, 1, 9)})
+    head.restore(head.save())
+
+
+def test_saved_state_goes_on(tmp_path):
+    model = import_module("rnnc").compile(PICKLED.save(tmp_path / "m.onnx"), state={"h": "hn"})
+    stream = model.stream()
+    stream.restore((STORED / "stream.state").read_bytes())
+    np.testing.assert_equal(stream.state["h"], pattern(1, 1, PICKLED.hidden))

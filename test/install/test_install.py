@@ -107,11 +107,41 @@ tone = numpy.sin(0.3 * numpy.arange(100))
 clean = [stream.run(None, {{"noisy": [[[x]]]}})[0].item() for x in tone]
 assert numpy.abs(clean - tone)[50:].max() < 0.3
 print(rnnc.__version__, end="")"""
-    bare = {"cwd": tmp_path, "env": {"PATH": ""}}
+    bare = {"cwd": tmp_path, "env": {"PATH": "", "HOME": str(tmp_path)}}
     version = run(wheel_prefix / "bin/python", "-c", script, **bare).stdout
     printed = run(wheel_prefix / "bin/python", "-m", "rnnc", "--version", **bare).stdout
     assert printed.startswith(f"rnnc {version} ")
     assert list(wheel_prefix.glob("lib/*/site-packages/rnnc/py.typed"))
+    assert len(list(tmp_path.glob(".cache/rnnc/*"))) == 1
+
+
+SERVICE = """
+import sys, numpy, rnnc
+def refuse_processes(event, _):
+    assert not event.startswith(("subprocess", "os.exec", "os.fork", "os.posix_spawn")), event
+sys.addaudithook(refuse_processes)
+model = rnnc.load("saved")
+batch = model.batch()
+for sensor in range(1000):
+    batch.add(sensor)
+tones = numpy.sin(numpy.outer(numpy.arange(100), numpy.linspace(0.15, 0.5, 1000)))
+for step, samples in enumerate(tones):
+    if step == 70:
+        saved = {sensor: stream.save() for sensor, stream in batch.items()}
+        batch = rnnc.load("saved").batch()
+        for sensor, state in saved.items():
+            batch.add(sensor, state)
+    (clean,) = batch.run(None, {"noisy": samples.reshape(-1, 1, 1, 1)})
+    assert step < 50 or numpy.abs(clean.ravel() - samples).max() < 0.4
+"""
+
+
+@pytest.mark.parametrize("flags", [[], ["--step-batch", "--external-weights"]])
+def test_a_saved_model_serves_a_thousand_streams(wheel_prefix, flags, tmp_path):
+    bare = {"cwd": tmp_path, "env": {"PATH": "", "HOME": str(tmp_path)}}
+    compile_model = [wheel_prefix / "bin/rnnc", "compile", MODEL, *STATE, *flags]
+    run(*compile_model, "--shared", "-o", "saved", **bare)
+    run(wheel_prefix / "bin/python", "-c", SERVICE, **bare)
 
 
 SHARING_THREADS = f"""
@@ -136,7 +166,8 @@ def test_threads_share_a_model_without_the_gil(wheel_prefix, tmp_path):
     (tmp_path / "bin").symlink_to(wheel_prefix / "bin")
     (headers,) = environment.glob("include/python3.*t")
     flags = ["-shared", "-fPIC", "-I", ROOT, "-I", headers, '-DRNNC_VERSION="VERSION"']
-    run(CC, *flags, ROOT / "tools/python/Native.c", "-o", tmp_path / "rnnc/_native.so")
+    sources = ROOT.glob("tools/python/native/*.c")
+    run(CC, *flags, *sources, "-o", tmp_path / "rnnc/_native.so")
     run(environment / "bin/python", "-c", SHARING_THREADS, cwd=tmp_path)
 
 

@@ -234,7 +234,7 @@ def test_chunks_give_the_whole_sequence(tmp_path):
 
 def test_save_writes_what_the_command_does(path, model, tmp_path):
     model.save(tmp_path / "python", target="x86-64")
-    run(RNNC, "compile", path, "-o", tmp_path / "command", "--target", "x86-64")
+    run(RNNC, "compile", path, "-o", tmp_path / "command", "--target", "x86-64", "--shared")
     ours, theirs = ({x.name: x.read_bytes() for x in y.iterdir()} for y in tmp_path.iterdir())
     assert ours == theirs and "libtagger.a" in ours
 

@@ -13,7 +13,8 @@ if(Python_SOABI MATCHES "^cpython-[0-9]+t")
   set(abi ${Python_SOABI})
 endif()
 
-add_library(RnncPython MODULE Native.c)
+add_library(RnncPython MODULE
+  native/Call.c native/Library.c native/Module.c native/Processor.c)
 target_link_libraries(RnncPython PRIVATE Python::Module RnncGlibc ${CMAKE_DL_LIBS})
 set_target_properties(RnncPython PROPERTIES
   OUTPUT_NAME _native PREFIX "" SUFFIX .${abi}.so

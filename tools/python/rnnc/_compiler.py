@@ -7,12 +7,15 @@ import re
 import subprocess
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from rnnc import _native
 from rnnc._errors import CompileError
 from rnnc._forks import delaying_forks, temporary_folder
-from rnnc._options import Flags
+from rnnc._options import Flags, get_value
 from rnnc._source import Source
+
+SHARED: Flags = {"shared": ("--shared",)}
 
 
 @functools.cache
@@ -53,11 +56,20 @@ def _run(*words: str, folder: Path | None = None) -> tuple[str, str]:
 
 
 @functools.cache
-def runs_in_process(target: str) -> bool:
-    if target == "native":
-        return True
+def _describe_target(target: str) -> dict[str, Any]:
     (row,) = json.loads(_run("targets", "--json", "--", target)[0])
-    return bool(row["loads_here"])
+    return dict(row)
+
+
+def runs_in_process(flags: Flags) -> bool:
+    target = get_value(flags, "target", "native")
+    return target == "native" or bool(_describe_target(target)["loads_here"])
+
+
+def _is_linux_cpu(flags: Flags) -> bool:
+    target = get_value(flags, "target", "native")
+    # A GPU's triple is that of its host.
+    return not target.startswith("sm_") and "-linux" in _describe_target(target)["triple"]
 
 
 def compile_to(folder: str | os.PathLike[str], source: Source, flags: Flags) -> list[str]:
@@ -66,3 +78,15 @@ def compile_to(folder: str | os.PathLike[str], source: Source, flags: Flags) -> 
     with temporary_folder() as scratch:
         _, messages = _run(*words, "--", source.write(scratch), folder=scratch)
     return re.findall(r"^\S.*: warning: .*(?:\n  note: .*)*", messages, re.MULTILINE)
+
+
+def save_to(folder: str | os.PathLike[str], source: Source, flags: Flags) -> list[str]:
+    """As `compile_to`, with a shared library if the target allows one and the flags do not say."""
+    if "shared" not in flags and _is_linux_cpu(flags):
+        try:
+            return compile_to(folder, source, flags | SHARED)
+        except CompileError as error:
+            # Some code needs a C compiler's routines, and only compiling it shows that.
+            if "leave out --shared" not in str(error):
+                raise
+    return compile_to(folder, source, flags)

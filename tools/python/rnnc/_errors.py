@@ -13,8 +13,14 @@ class CompileError(Error):
     __module__ = "rnnc"
 
 
+class LoadError(Error):
+    """A folder holds no model that this process can run."""
+
+    __module__ = "rnnc"
+
+
 class RunError(Error, ValueError):
-    """A call is refused. A stream's state is then as it was."""
+    """A call or a saved state is refused. The state of every stream is then as it was."""
 
     __module__ = "rnnc"
 

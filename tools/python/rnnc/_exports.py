@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from rnnc._errors import ExportError
+from rnnc._feeds import Array
 from rnnc._options import Flags
-from rnnc._program import Array
 
 # The check is of the export. These options leave its numbers, and its whole sequences, as they are.
 _CHECKED_OPTIONS = ("shape", "dim", "const", "state", "name", "unroll", "no_fuse", "threads")

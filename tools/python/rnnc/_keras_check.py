@@ -9,10 +9,10 @@ import numpy as np
 
 from rnnc._errors import ExportError, RunError
 from rnnc._exports import describe_difference
+from rnnc._feeds import Array
 from rnnc._keras_export import Export, get_ports, map_tensors
 from rnnc._keras_graph import Expectations, flatten, to_numpy
 from rnnc._model import Model
-from rnnc._program import Array
 
 # For the free axes. None stands for the size that Keras declares, where an option has freed it.
 _LENGTHS = (None, 1, 7, 100)

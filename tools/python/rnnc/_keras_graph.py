@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from rnnc._program import Array
+from rnnc._feeds import Array
 
 OPSET = 20
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from rnnc._feeds import Array
 from rnnc._keras_graph import Graph, Unsupported, Value, to_numpy
-from rnnc._program import Array
 
 _PLAIN_ACTIVATIONS = {
     **{

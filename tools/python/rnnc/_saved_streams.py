@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from rnnc._errors import RunError
-from rnnc._program import Array, Feeds, Program
+from rnnc._feeds import Array, Feeds
+from rnnc._program import Program
 
 # The C names of the fields that only the option `stream` knows the meaning of start so.
 _FOUND = "found_"

@@ -8,8 +8,8 @@ import torch
 
 from rnnc._errors import RunError
 from rnnc._exports import describe_difference, get_scale
+from rnnc._feeds import Array
 from rnnc._model import Model
-from rnnc._program import Array
 from rnnc._torch_export import FlatModule
 from rnnc._torch_trials import Trial, Trials
 

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from rnnc._errors import ExportError
+from rnnc._feeds import Array
 from rnnc._options import Options
-from rnnc._program import Array
 from rnnc._torch_export import FlatModule, Tensors
 from rnnc._torch_lengths import USUAL_LENGTH, Climb
 

@@ -9,8 +9,8 @@ import onnx
 from onnx.backend import base
 
 from rnnc._errors import CompileError, RunError
+from rnnc._feeds import Array
 from rnnc._model import Model, compile
-from rnnc._program import Array
 
 
 def _find_wanted_constants(error: CompileError, names: Iterable[str]) -> set[str]:
