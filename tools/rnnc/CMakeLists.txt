@@ -37,6 +37,7 @@ rnnc_library(RnncTool
   WeightLayers.cpp
   Weights.cpp
   data/Csv.cpp
+  data/Examples.cpp
   data/GivenInputs.cpp
   data/Npy.cpp
   data/Npz.cpp

@@ -36,15 +36,13 @@ static void appendFrames(HostTensor &joined, const Port &port, unsigned axis,
   llvm::append_range(joined.bytes, frames.bytes);
 }
 
-/// Makes a call, and leaves its state in `arguments` for the next.
-static Expected<Tensors> callAndCarry(const Executable &executable,
-                                      Tensors &arguments, uint64_t seed,
-                                      bool isLast = false) {
-  Expected<Tensors> results = Call(executable, arguments, seed).invoke(isLast);
-  if (results)
-    for (const State &state : executable.getModel().interface.states)
-      arguments[state.input.index].bytes = (*results)[state.output.index].bytes;
-  return results;
+void carryState(const Interface &interface, const Tensors &results,
+                Tensors &arguments) {
+  for (const State &state : interface.states) {
+    // The evaluator gives float64 for any float.
+    arguments[state.input.index].dtype = results[state.output.index].dtype;
+    arguments[state.input.index].bytes = results[state.output.index].bytes;
+  }
 }
 
 static const Port *findStreamedInput(const Interface &interface) {
@@ -133,9 +131,11 @@ static Expected<Tensors> callInChunks(const Executable &executable,
     // Now and then an empty chunk comes last, and so gives the heads.
     isLast =
         start == total && !(isRandom && range.min == 0 && engine() % 3 == 0);
-    if (Error error = callAndCarry(executable, arguments, seed, isLast && ends)
+    if (Error error = Call(executable, arguments, seed)
+                          .invoke(isLast && ends)
                           .moveInto(results))
       return error;
+    carryState(interface, results, arguments);
     for (const Port &port : interface.outputs)
       if (port.timeAxis)
         appendFrames(joined[port.index], port, *port.timeAxis, interface,
@@ -217,36 +217,38 @@ static bool needsChunks(const Interface &interface, const Tensors &arguments) {
                               getChunkRange(interface).max;
 }
 
-/// Whether the calls seem to be given in place of an input's first axis.
-static bool hasTurnsForFirstAxis(const Interface &interface,
-                                 const Tensors &arguments) {
-  return !interface.states.empty() &&
-         llvm::any_of(interface.inputs, [&](const Port &port) {
-           ArrayRef<int64_t> given = arguments[port.index].shape;
-           return !given.empty() && !port.shape.empty() &&
-                  given[0] > port.shape[0].staticOr(kMaxExtent);
-         });
+/// Fails if the arguments are not those of one call. If they seem to be meant
+/// for several, it says how to give those.
+static Error checkOneCall(const Interface &interface,
+                          const Tensors &arguments) {
+  Error error = findExtents(interface, arguments).takeError();
+  if (!error || llvm::none_of(interface.inputs, [&](const Port &port) {
+        ArrayRef<int64_t> given = arguments[port.index].shape;
+        return !given.empty() && !port.shape.empty() &&
+               given[0] > port.shape[0].staticOr(kMaxExtent);
+      }))
+    return error;
+  return makeError("{0}; {1}", toString(std::move(error)),
+                   interface.states.empty()
+                       ? "a set of examples has one more axis in front"
+                       : "a series of calls has one more axis in front, and a "
+                         "set of examples needs --independent");
 }
 
-Expected<Tensors> callInTurns(const Executable &executable, Tensors arguments,
-                              uint64_t seed, Feed feed) {
-  const Interface &interface = executable.getModel().interface;
-  if (feed == Feed::RandomChunks || feed == Feed::RandomChunksOfPart ||
-      (feed == Feed::AtOnce && needsChunks(interface, arguments)))
-    return callInChunks(executable, std::move(arguments), seed, feed);
+Expected<Tensors>
+makeTurns(const Interface &interface, Tensors arguments,
+          function_ref<Expected<Tensors>(const Tensors &)> call) {
+  auto checkAndCall = [&]() -> Expected<Tensors> {
+    if (Error error = checkOneCall(interface, arguments))
+      return error;
+    return call(arguments);
+  };
   const auto series =
       llvm::filter_to_vector<2>(interface.inputs, [&](const Port &port) {
         return hasTurns(interface, port, arguments[port.index]);
       });
-  if (series.empty()) {
-    Expected<SmallVector<int64_t>> extents = findExtents(interface, arguments);
-    if (!extents && hasTurnsForFirstAxis(interface, arguments))
-      return makeError("{0}; a series of calls has one more axis in front",
-                       toString(extents.takeError()));
-    if (!extents)
-      return extents.takeError();
-    return Call(executable, arguments, seed).invoke();
-  }
+  if (series.empty())
+    return checkAndCall();
   const Tensors whole = arguments;
   const int64_t turns = countTurns(interface, whole);
   for (const Port &port : series)
@@ -259,9 +261,9 @@ Expected<Tensors> callInTurns(const Executable &executable, Tensors arguments,
   for (const int64_t turn : llvm::seq(turns)) {
     for (const Port &port : series)
       arguments[port.index] = copyTurn(whole[port.index], turn);
-    if (Error error =
-            callAndCarry(executable, arguments, seed).moveInto(results))
+    if (Error error = checkAndCall().moveInto(results))
       return error;
+    carryState(interface, results, arguments);
     stacked.resize(results.size());
     for (const Port &port : interface.outputs) {
       HostTensor &all = stacked[port.index];
@@ -279,6 +281,20 @@ Expected<Tensors> callInTurns(const Executable &executable, Tensors arguments,
     result.bytes = std::move(stacked[port.index].bytes);
   }
   return results;
+}
+
+Expected<Tensors> callInTurns(const Executable &executable, Tensors arguments,
+                              uint64_t seed, Feed feed, Progress *progress) {
+  const Interface &interface = executable.getModel().interface;
+  if (feed == Feed::RandomChunks || feed == Feed::RandomChunksOfPart ||
+      (feed == Feed::AtOnce && needsChunks(interface, arguments)))
+    return callInChunks(executable, std::move(arguments), seed, feed);
+  return makeTurns(interface, std::move(arguments), [&](const Tensors &turn) {
+    Expected<Tensors> results = Call(executable, turn, seed).invoke();
+    if (progress)
+      progress->advance();
+    return results;
+  });
 }
 
 } // namespace rnnc

@@ -4,6 +4,7 @@
 #define RNNC_TOOLS_RNNC_CHUNKS_H
 
 #include "tools/rnnc/Executable.h"
+#include "tools/rnnc/Progress.h"
 
 namespace rnnc {
 
@@ -26,8 +27,20 @@ enum class Feed : uint8_t {
 /// joined, and the others are those of the last call. The frames of one that
 /// looks ahead line up with the input: it is flushed, or its fixed delay is
 /// taken off.
+///
+/// `progress` counts the calls of a series.
 Expected<Tensors> callInTurns(const Executable &executable, Tensors arguments,
-                              uint64_t seed, Feed feed = Feed::AtOnce);
+                              uint64_t seed, Feed feed = Feed::AtOnce,
+                              Progress *progress = nullptr);
+
+/// The part of that which makes a series of calls, for any way to make one.
+Expected<Tensors>
+makeTurns(const Interface &interface, Tensors arguments,
+          function_ref<Expected<Tensors>(const Tensors &)> call);
+
+/// Leaves the state that a call gave in the arguments of the next.
+void carryState(const Interface &interface, const Tensors &results,
+                Tensors &arguments);
 
 /// The results that tell something after a whole sequence. A flush has reset
 /// the state by then.

@@ -16,10 +16,17 @@ DIR/C_NAME.npy. A state that is not given starts as NAME_reset leaves it.
 After a WAV file, an output with a sample for each of that file's is also written
 to DIR/C_NAME.wav, with the same rate, format and length.
 
+An input may hold a whole set of examples, along one more axis in front or in
+place of a fixed batch. The outputs then hold the set too, and an input that fits
+as it is serves every example. For a model with state, one more axis in front is
+a series of calls that hand the state on, unless you add --independent.
+
 Examples:
   rnnc run tagger.onnx --input tokens=tokens.npy --input h0=h0.pb -o results
   rnnc run tagger.onnx --input all.npz -o results
       Each array goes to the input of its name.
+  rnnc run activity.onnx --target cortex-m4 --input x_val.npy -o results
+      [N, 128, 9] for a model of [1, 128, 9] makes N calls on an emulated board.
   rnnc run motion.onnx --state h=hn --input log.csv --columns ax,ay,az -o results
       Rows are steps. A model of one step is called for each.
   rnnc run denoise.onnx --stream x=1 --input noisy.wav -o results
@@ -48,6 +55,54 @@ static void reportSound(const SoundOutput &sound, StringRef folder) {
                        sound.clipped, samples.getNumElements(), sound.cName));
 }
 
+static Expected<Tensors> runSequence(const Executable &executable,
+                                     SomeTensors given, uint64_t seed,
+                                     bool isSound) {
+  Tensors arguments = completeArguments(std::move(given), executable);
+  const int64_t turns = countTurns(executable.getModel().interface, arguments);
+  Expected<Tensors> results = [&] {
+    Progress progress("calls", turns);
+    return callInTurns(executable, std::move(arguments), seed, Feed::AtOnce,
+                       &progress);
+  }();
+  if (results && turns > 1)
+    llvm::errs() << "Made " << turns
+                 << " calls, each from the state that the one before left"
+                 << (isSound ? "\n"
+                             : "; for separate examples, add --independent\n");
+  return results;
+}
+
+static Expected<Tensors> runExamples(const Executable &executable,
+                                     const Examples &examples,
+                                     const SomeTensors &given, uint64_t seed) {
+  const SmallVector<Port, 0> ports =
+      getResultPorts(executable.getModel().interface);
+  llvm::errs() << "Running " << toPrintable(examples.describe()) << '\n';
+  std::vector<Tensors> parts(ports.size());
+  Progress progress(examples.countParts() == examples.getCount() ? "examples"
+                                                                 : "batches",
+                    examples.countParts());
+  for (const int64_t part : llvm::seq(examples.countParts())) {
+    Expected<Tensors> results = callInTurns(
+        executable,
+        completeArguments(examples.takeArguments(given, part), executable),
+        seed);
+    if (!results)
+      return makeError("{0}: {1}", examples.namePart(part),
+                       toString(results.takeError()));
+    for (auto [list, result] : llvm::zip_equal(parts, *results))
+      list.push_back(std::move(result));
+    progress.advance();
+  }
+  Tensors joined(ports.size());
+  for (const Port &port : ports)
+    if (Error error = examples.join(std::move(parts[port.index]), port)
+                          .moveInto(joined[port.index]))
+      return error;
+  return joined;
+}
+
 Error runCommand(CommandLine &line) {
   Loader loader(line);
   loader.addRunFlags();
@@ -66,20 +121,20 @@ Error runCommand(CommandLine &line) {
     return error;
 
   const Interface interface = Interface::read(loader.getFunction());
-  Expected<SomeTensors> given = data.readInputs(inputs, loader.getFunction());
+  Expected<SomeTensors> given =
+      data.readAllInputs(inputs, loader.getFunction());
   if (!given)
     return given.takeError();
   Expected<Executable> executable = loader.compileAndLoad();
   if (!executable)
     return executable.takeError();
-  const Tensors arguments = completeArguments(std::move(*given), *executable);
   Tensors results;
-  if (Error error = callInTurns(*executable, arguments, seed).moveInto(results))
+  if (Error error = (data.examples ? runExamples(*executable, *data.examples,
+                                                 *given, seed)
+                                   : runSequence(*executable, std::move(*given),
+                                                 seed, data.sound.has_value()))
+                        .moveInto(results))
     return refusal(loader.path, std::move(error));
-
-  if (const int64_t turns = countTurns(interface, arguments); turns > 1)
-    llvm::errs() << "Made " << turns
-                 << " calls, each from the state that the one before left\n";
 
   std::vector<OutputFile> files;
   const SmallVector<Port, 0> ports = getKeptPorts(interface);
@@ -90,7 +145,7 @@ Error runCommand(CommandLine &line) {
            return Error::success();
          }});
   std::vector<SoundOutput> sounds;
-  if (data.sound)
+  if (data.sound && !data.examples)
     for (const Port &port : interface.outputs)
       if (auto wav = gatherSound(*data.sound, port, interface, results))
         sounds.push_back({port.cName, std::move(*wav)});

@@ -31,6 +31,8 @@ Examples:
       recorded/test_data_set_0 holds input_0.npy... and output_0.npy...
   rnnc verify vad.onnx --data recorded.npz
       The arrays have the names of the model's inputs and outputs.
+  rnnc verify activity.onnx --weights int8 --data x_val.npy --evaluate
+      Each example of a validation set; see 'rnnc run --help'.
   rnnc verify denoise.onnx --stream x=1 --data noisy.wav --evaluate
 )";
 
@@ -46,6 +48,11 @@ struct Outcome {
   /// How many elements rounding ties have put outside the tolerance. The
   /// outputs that hold them are left out of `worst`.
   int64_t tied = 0;
+  /// With narrow weights, the integer results of a part of a set of examples,
+  /// and how many of them differ. Only the whole set is judged by those.
+  int64_t decisions = 0, tipped = 0;
+  /// In a set of examples, the `DataSet::part` that holds the worst element.
+  std::string part = {};
 };
 } // namespace
 
@@ -126,6 +133,8 @@ static Outcome check(const Executable &executable, DataSet set,
                      const std::optional<Ties> &ties) {
   const Interface &interface = executable.getModel().interface;
   const SmallVector<State, 0> kept = findKeptVariables(interface, set);
+  if (!set.part.empty())
+    variables.clear();
   variables.resize(set.arguments.size());
   for (const State &state : kept)
     set.arguments[state.input.index] = variables[state.input.index];
@@ -171,7 +180,13 @@ static Outcome check(const Executable &executable, DataSet set,
     if (precision) {
       precision->add(port, actual, *expected);
       // Narrow weights will tip a close decision now and then.
-      if (!isFloat(port.dtype) && !port.quantization && worst.wrong) {
+      const bool decides = !isFloat(port.dtype) && !port.quantization;
+      if (decides && !set.part.empty()) {
+        outcome.decisions += actual.getNumElements();
+        outcome.tipped += worst.wrong;
+        continue;
+      }
+      if (decides && worst.wrong) {
         worst.error = static_cast<double>(worst.wrong) /
                       static_cast<double>(actual.getNumElements());
         if (worst.error <= tolerance)
@@ -199,6 +214,56 @@ static Outcome check(const Executable &executable, DataSet set,
   return outcome;
 }
 
+/// Sums up the parts of a set of examples by the worst of them.
+static Outcome joinParts(ArrayRef<DataSet> sets, ArrayRef<Outcome> parts,
+                         double tolerance) {
+  const Outcome *worst = llvm::max_element(parts, [](auto &a, auto &b) {
+    return std::pair(!a.problem.empty(), a.worst.error) <
+           std::pair(!b.problem.empty(), b.worst.error);
+  });
+  Outcome all = *worst;
+  all.part = sets[worst - parts.begin()].part;
+  all.tied = all.decisions = all.tipped = 0;
+  int64_t failures = 0;
+  for (const Outcome &part : parts) {
+    all.tied += part.tied;
+    all.decisions += part.decisions;
+    all.tipped += part.tipped;
+    failures += !part.problem.empty();
+  }
+  if (failures)
+    all.problem = llvm::formatv("in {0}, {1}", all.part, all.problem);
+  if (failures > 1)
+    all.problem += llvm::formatv("; {0} more fail too", failures - 1);
+  if (!failures && static_cast<double>(all.tipped) >
+                       tolerance * static_cast<double>(all.decisions))
+    all.problem = llvm::formatv("{0} of {1} integer results differ", all.tipped,
+                                all.decisions);
+  return all;
+}
+
+static std::vector<Outcome>
+checkAll(ArrayRef<DataSet> sets, double tolerance,
+         function_ref<Outcome(const DataSet &)> checkOne) {
+  Progress progress("checking", static_cast<int64_t>(sets.size()));
+  std::vector<Outcome> outcomes;
+  while (!sets.empty()) {
+    const ArrayRef<DataSet> same = sets.take_while([&](const DataSet &set) {
+      return &set == sets.begin() ||
+             (!set.part.empty() && set.name == sets[0].name);
+    });
+    std::vector<Outcome> parts;
+    for (const DataSet &set : same) {
+      parts.push_back(checkOne(set));
+      progress.advance();
+    }
+    outcomes.push_back(
+        same[0].part.empty() ? parts[0] : joinParts(same, parts, tolerance));
+    sets = sets.drop_front(same.size());
+  }
+  return outcomes;
+}
+
 static void printJson(ArrayRef<Outcome> outcomes, double tolerance, bool passed,
                       const PrecisionReport *precision, StringRef emulator) {
   json::Array sets;
@@ -207,6 +272,8 @@ static void printJson(ArrayRef<Outcome> outcomes, double tolerance, bool passed,
                      {"passed", outcome.problem.empty()}};
     if (!outcome.problem.empty())
       set["problem"] = toJsonText(outcome.problem);
+    if (!outcome.part.empty())
+      set["worst_example"] = outcome.part;
     if (outcome.tied)
       set["tied"] = outcome.tied;
     if (!outcome.output.empty())
@@ -234,7 +301,8 @@ static void printText(ArrayRef<Outcome> outcomes) {
     if (!outcome.output.empty())
       llvm::outs() << llvm::format(": largest error %.1e", outcome.worst.error)
                    << ", at "
-                   << toPrintable(formatElement(outcome.output, outcome.worst));
+                   << toPrintable(formatElement(outcome.output, outcome.worst))
+                   << (outcome.part.empty() ? "" : " in " + outcome.part);
     if (outcome.tied)
       llvm::outs() << (outcome.output.empty() ? ": " : "; ")
                    << "rounding ties moved " << outcome.tied
@@ -339,14 +407,15 @@ Error verifyCommand(CommandLine &line) {
   if (!tolerance.getNumOccurrences())
     tolerance = getDefaultTolerance(executable->getModel().interface, coarsest);
 
-  std::vector<Outcome> outcomes;
   SomeTensors variables;
-  for (const DataSet &set : *sets)
-    outcomes.push_back(
-        check(*executable, set, variables,
-              loader.takesChunks() ||
-                  (set.soundStep && !loader.streamRequest.inputs.empty()),
-              tolerance, seed, precision, ties));
+  std::vector<Outcome> outcomes =
+      checkAll(*sets, tolerance, [&](const DataSet &set) {
+        return check(
+            *executable, set, variables,
+            loader.takesChunks() ||
+                (set.soundStep && !loader.streamRequest.inputs.empty()),
+            tolerance, seed, precision, ties);
+      });
   if (wide)
     outcomes.push_back(
         {"a long stream", toString(report.runStream(*executable, *wide, source,

@@ -1,5 +1,7 @@
 #include "tools/rnnc/VerifySets.h"
 
+#include "ir/dialect/Constant.h"
+#include "tools/rnnc/Chunks.h"
 #include "tools/rnnc/InputUnits.h"
 #include "tools/rnnc/RandomInputs.h"
 #include "tools/rnnc/data/GivenInputs.h"
@@ -106,24 +108,34 @@ Expected<std::vector<DataSet>> makeRandomSets(Loader &loader, unsigned trials,
   return sets;
 }
 
+/// What `NAME_reset` stores.
+static HostTensor getResetValue(const State &state) {
+  HostTensor value =
+      HostTensor::zeros(state.input.dtype, *tryStatic(state.input.shape));
+  if (state.initial) {
+    // A splat stores one element.
+    const ArrayRef<char> stored = getRawData(state.initial);
+    for (auto [at, byte] : llvm::enumerate(value.bytes))
+      byte = stored[at % stored.size()];
+  }
+  return value;
+}
+
 /// The same inputs, with the evaluator's answers.
 static Expected<DataSet> evaluateSet(const Loader &loader, DataSet set,
                                      uint64_t seed) {
   const func::FuncOp model = loader.getReference();
+  const Interface interface = Interface::read(model);
+  for (const State &state : interface.states)
+    if (!set.arguments[state.input.index])
+      set.arguments[state.input.index] = getResetValue(state);
   Tensors arguments;
-  for (const Port &port : getArgumentPorts(Interface::read(model))) {
-    // No file can hold a state that rnnc added.
-    if (!set.arguments[port.index] && port.name.empty())
-      set.arguments[port.index] =
-          HostTensor::zeros(port.dtype, *tryStatic(port.shape));
-    if (!set.arguments[port.index])
-      return refusal(set.name, "no file holds the state '" + port.name + "'",
-                     "--evaluate needs every input");
-    arguments.push_back(*set.arguments[port.index]);
-  }
-  if (Error error = findExtents(Interface::read(model), arguments).takeError())
-    return refusal(set.name, std::move(error));
-  Expected<Tensors> results = evaluate(model, arguments, seed);
+  for (const std::optional<HostTensor> &argument : set.arguments)
+    arguments.push_back(*argument);
+  Expected<Tensors> results =
+      makeTurns(interface, std::move(arguments), [&](const Tensors &turn) {
+        return evaluate(model, turn, seed);
+      });
   if (!results)
     return refusal(set.name, results.takeError());
   set.name += " (evaluated)";
@@ -147,8 +159,10 @@ Expected<std::vector<DataSet>> readRecordedSets(Loader &loader, UserData &files,
   if (!recorded)
     return recorded;
 
-  std::vector<DataSet> sets;
-  for (const DataSet &set : *recorded) {
+  std::vector<DataSet> sets, evaluated;
+  Progress progress("evaluating",
+                    evaluates ? static_cast<int64_t>(recorded->size()) : 0);
+  for (auto [index, set] : llvm::enumerate(*recorded)) {
     if (llvm::any_of(set.results, [](auto &t) { return t.has_value(); }))
       sets.push_back(set);
     else if (!evaluates)
@@ -157,8 +171,13 @@ Expected<std::vector<DataSet>> readRecordedSets(Loader &loader, UserData &files,
                      "evaluator");
     if (evaluates)
       if (Error error =
-              evaluateSet(loader, set, seed).moveInto(sets.emplace_back()))
+              evaluateSet(loader, set, seed).moveInto(evaluated.emplace_back()))
         return error;
+    // The parts of a set of examples stay together.
+    if (index + 1 == recorded->size() ||
+        (*recorded)[index + 1].name != set.name)
+      llvm::move(std::exchange(evaluated, {}), std::back_inserter(sets));
+    progress.advance();
   }
   return sets;
 }

@@ -169,9 +169,14 @@ Error UserData::Collector::take(const TensorFile &file, size_t index,
                     : file.read(index, usual,
                                 file.isTable() ? findColumns(ports[port.index])
                                                : std::vector<std::string>(),
-                                /*allowsCalls=*/!interface.states.empty());
+                                /*allowsCalls=*/true);
   if (!tensor)
     return tensor.takeError();
+  // The windows of a table take the place of a batch of one.
+  if (SmallVector<int64_t> &shape = tensor->shape;
+      file.isTable() && interface.states.empty() && !port.shape.empty() &&
+      port.shape[0] == 1 && shape.size() > port.shape.size())
+    shape.erase(shape.begin() + 1);
   if (kind == "input")
     return refusal(file.path, convertForInput(std::move(*tensor), port)
                                   .moveInto(tensors[port.index]));
@@ -284,8 +289,8 @@ Error UserData::Collector::checkStatesWereNotMisnamed() const {
   return Error::success();
 }
 
-Expected<SomeTensors> UserData::readInputs(ArrayRef<std::string> flags,
-                                           func::FuncOp model) {
+Expected<SomeTensors> UserData::readAllInputs(ArrayRef<std::string> flags,
+                                              func::FuncOp model) {
   Collector inputs(*this, model, /*isInput=*/true);
   for (StringRef flag : flags)
     if (Error error = inputs.takeFlag(flag))
@@ -299,7 +304,20 @@ Expected<SomeTensors> UserData::readInputs(ArrayRef<std::string> flags,
     return error;
   if (Error error = checkColumnsWereUsed())
     return error;
+  if (Error error = Examples::find(model, inputs.tensors, areIndependent)
+                        .moveInto(examples))
+    return refusal(paths.back(), std::move(error));
   return std::move(inputs.tensors);
+}
+
+Expected<SomeTensors> UserData::readInputs(ArrayRef<std::string> flags,
+                                           func::FuncOp model) {
+  Expected<SomeTensors> all = readAllInputs(flags, model);
+  if (!all || !examples)
+    return all;
+  llvm::errs() << "Taking " << examples->namePart(0) << " of "
+               << examples->getCount() << '\n';
+  return examples->takeArguments(*all, 0);
 }
 
 //===----------------------------------------------------------------------===//
@@ -340,6 +358,40 @@ Error UserData::Collector::takeNumbered(StringRef folder,
   return Error::success();
 }
 
+Error UserData::addParts(DataSet whole, ArrayRef<Port> results,
+                         func::FuncOp compiled,
+                         std::vector<DataSet> &sets) const {
+  std::optional<Examples> set;
+  if (Error error = Examples::find(compiled, whole.arguments, areIndependent)
+                        .moveInto(set))
+    return error;
+  if (!set) {
+    const Interface interface = Interface::read(compiled);
+    if (!sound && !interface.states.empty() &&
+        llvm::any_of(interface.inputs, [&](const Port &port) {
+          return whole.arguments[port.index]->shape.size() > port.shape.size();
+        }))
+      llvm::errs() << "Taking " << toPrintable(whole.name)
+                   << " as a series of calls that hand the state on; for "
+                      "separate examples, add --independent\n";
+    sets.push_back(std::move(whole));
+    return Error::success();
+  }
+  const std::string name = whole.name + ", " + set->describe();
+  for (const int64_t index : llvm::seq(set->countParts())) {
+    DataSet &part = sets.emplace_back(
+        DataSet{name, set->takeArguments(whole.arguments, index),
+                SomeTensors(results.size()), whole.soundStep, whole.isCutShort,
+                set->namePart(index)});
+    for (const Port &port : results)
+      if (const std::optional<HostTensor> &all = whole.results[port.index])
+        if (Error error = set->takeResult(*all, port, index)
+                              .moveInto(part.results[port.index]))
+          return error;
+  }
+  return Error::success();
+}
+
 Expected<std::vector<DataSet>>
 UserData::readSets(StringRef path, func::FuncOp model, func::FuncOp compiled,
                    ArrayRef<std::string> inputOrder) {
@@ -356,7 +408,7 @@ UserData::readSets(StringRef path, func::FuncOp model, func::FuncOp compiled,
     Expected<TensorFile> file = TensorFile::open(place);
     if (!file)
       return file.takeError();
-    if (file->getWav() && inputs.interface.inputs.size() == 1)
+    if (!file->isArchive() && inputs.interface.inputs.size() == 1)
       return inputs.take(*file, 0, inputs.interface.inputs[0]);
     if (!file->isArchive())
       return refusal(place, "this is one tensor, not a data set", layout);
@@ -392,9 +444,11 @@ UserData::readSets(StringRef path, func::FuncOp model, func::FuncOp compiled,
     }
     if (const Port *port = inputs.findMissingInput())
       return refusal(place, "no file holds input '" + port->name + "'", layout);
-    sets.push_back({place, std::move(inputs.tensors),
-                    std::move(outputs.tensors), outputs.soundStep,
-                    inputs.isCutShort});
+    if (Error error = addParts({place, std::move(inputs.tensors),
+                                std::move(outputs.tensors), outputs.soundStep,
+                                inputs.isCutShort},
+                               outputs.ports, compiled, sets))
+      return refusal(place, std::move(error));
   }
   if (Error error = checkColumnsWereUsed())
     return error;
@@ -404,7 +458,11 @@ UserData::readSets(StringRef path, func::FuncOp model, func::FuncOp compiled,
 UserData::UserData(CommandLine &line)
     : columns(line.flag("columns IN=C[,C...]",
                         "The columns of IN's CSV file to take, by name or\n"
-                        "from 1, as in x=ax,ay,az or x=2-4")) {}
+                        "from 1, as in x=ax,ay,az or x=2-4")),
+      areIndependent(
+          line.flag("independent",
+                    "The first axis of the data counts examples, and each\n"
+                    "starts from the initial state")) {}
 
 Error UserData::checkColumnsWereUsed() const {
   for (const std::string &flag : columns)

@@ -4,15 +4,12 @@
 #define RNNC_TOOLS_RNNC_DATA_USERDATA_H
 
 #include "tools/rnnc/CommandLine.h"
-#include "tools/rnnc/Executable.h"
+#include "tools/rnnc/data/Examples.h"
 #include "tools/rnnc/data/Sound.h"
 
 #include "llvm/ADT/StringSet.h"
 
 namespace rnnc {
-
-/// Some of a function's arguments or results, by `Port::index`.
-using SomeTensors = std::vector<std::optional<HostTensor>>;
 
 SomeTensors toSome(Tensors tensors);
 
@@ -27,23 +24,31 @@ struct DataSet {
   std::optional<double> soundStep = std::nullopt;
   /// Whether a stream's input lacks the end that the results were recorded for.
   bool isCutShort = false;
+  /// If it is one part of a set of examples, which part, as in `example 7`. Its
+  /// neighbours with the same `name` are the others.
+  std::string part = {};
 };
 
-/// Constructing this adds `--columns` to a command. Inputs are converted to the
-/// model's types. Every input must be given, but a state need not.
+/// Constructing this adds `--columns` and `--independent` to a command. Inputs
+/// are converted to the model's types. Every input must be given, but a state
+/// need not.
 class UserData {
 public:
   explicit UserData(CommandLine &line);
 
   /// Reads the values of `--input`: `IN=FILE`, `IN=FILE.npz:ARRAY`, or `FILE`.
+  Expected<SomeTensors> readAllInputs(ArrayRef<std::string> flags,
+                                      func::FuncOp model);
+  /// The same, but of a set of examples it gives only the first part.
   Expected<SomeTensors> readInputs(ArrayRef<std::string> flags,
                                    func::FuncOp model);
 
   /// Reads `path/test_data_set_N`, or `path` as one set. A set is an .npz, or a
   /// folder of `input_N` and `output_N`. A tensor without a name goes by its
   /// place in `inputOrder`, or among the results. Inputs that are only in
-  /// `inputOrder` have been made constant. A WAV file alone is a set of the one
+  /// `inputOrder` have been made constant. Any other file is a set of the one
   /// input. `compiled` is the model as the flags have made it, as for a stream.
+  /// A set of examples becomes a set for each of its parts.
   Expected<std::vector<DataSet>> readSets(StringRef path, func::FuncOp model,
                                           func::FuncOp compiled,
                                           ArrayRef<std::string> inputOrder);
@@ -55,11 +60,17 @@ public:
   std::vector<std::string> paths;
   /// The first WAV file among them.
   std::optional<Sound> sound;
+  /// Set if `readAllInputs` has read a set of examples.
+  std::optional<Examples> examples;
 
 private:
   class Collector;
 
+  Error addParts(DataSet whole, ArrayRef<Port> results, func::FuncOp compiled,
+                 std::vector<DataSet> &sets) const;
+
   cl::list<std::string> columns;
+  cl::opt<bool> areIndependent;
   llvm::StringSet<> usedColumns;
   std::string soundPath;
 };
