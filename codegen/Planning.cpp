@@ -135,7 +135,8 @@ LogicalResult makePlan(ModuleOp stages, const CompileOptions &given, Plan &plan,
   if (failed(planModel(getModel(stages), options.target, plan,
                        getEmptyChunk(stages))))
     return failure();
-  options.wideBuffers = findWideBuffers(stages, plan);
+  if (options.weights != WeightType::F32)
+    options.wideBuffers = findWideBuffers(stages, plan);
   for (const PlanRewrite &rewrite : kPlanRewrites) {
     if (failed(rewrite.run(plan, options)))
       return failure();

@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 from harness import RNNC, run
-from models import from_text
+from models import from_text, weights
 
 PREFIX = Path(RNNC).resolve().parents[1]
 MAIN = """
@@ -231,3 +231,13 @@ def test_model_of_another_format(tmp_path):
     configure(tmp_path, body)
     run("cmake", "--build", tmp_path / "build")
     assert run(tmp_path / "build/app").stdout == "7"
+
+
+def test_flags_can_name_a_layer_with_spaces_and_quotes(tmp_path):
+    text = "m (float[300] x) => (float[300] y) { y = MatMul(x, w) }"
+    from_text(tmp_path / "model.onnx", text, w=weights(300, 300))
+    flags = "--weights int8 --weights \"MatMul for 'y'=f16\""
+    configure(tmp_path, f"rnnc_add_model(net MODEL model.onnx FLAGS {flags})")
+    run("cmake", "--build", tmp_path / "build", "--target", "net_compile")
+    manifest = json.loads((tmp_path / "build/rnnc/net/net.json").read_text())
+    assert manifest["layer_weights"] == {"MatMul for 'y'": "f16"}

@@ -111,9 +111,16 @@ def test_a_refusal_has_the_compilers_message(path, tmp_path):
 
 def test_every_flag_is_an_option():
     flags = set(re.findall(r"^  --([a-z-]+)", run(RNNC, "compile", "--help").stdout, re.M))
-    assert flags - {"depfile", "emit", "help"} == {
+    assert flags - {"depfile", "emit", "help"} | {"layer-weights"} == {
         x.replace("_", "-") for x in rnnc.Options.__annotations__
     }
+
+
+def test_layers_can_stay_wide(path):
+    model = rnnc.compile(path, weights="f16", layer_weights={"y": "f32", "scores": "f32"})
+    assert_close(call(model, INPUTS), reference(path, INPUTS))
+    with pytest.raises(rnnc.CompileError, match="did you mean 'scores'"):
+        rnnc.compile(path, weights="f16", layer_weights={"score": "f32"})
 
 
 def test_options_shape_the_interface(path):
