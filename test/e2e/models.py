@@ -56,6 +56,15 @@ def from_text(path: Path, text: str, **initializers: Array) -> Path:
     return path
 
 
+def name_nodes(path: Path, **names: str) -> Path:
+    """Name the node of each output."""
+    model = onnx.load(path)
+    for node in model.graph.node:
+        node.name = names.get(node.output[0], "")
+    onnx.save(model, path)
+    return path
+
+
 @dataclass
 class Layer:
     """A model that is one LSTM, GRU or RNN node."""

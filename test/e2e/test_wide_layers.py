@@ -4,26 +4,16 @@ import json
 import re
 
 import numpy as np
-import onnx
 import pytest
 
 from audio_files import KINDS, Dice
 from harness import FIXED_TARGET, Library, assert_close, reference, rnnc, run_on
-from models import from_text, noise, weights
+from models import from_text, name_nodes, noise, weights
 from tflite_models import Lstm, Maker
 
 INT8 = ("--weights", "int8")
 LAYERS = ["table", "conv", "cell", "head"]
 INPUTS = {"tokens": np.arange(6).reshape(6, 1) * 7 % 11}
-
-
-def name_nodes(path, **names):
-    """Name the node of each output."""
-    model = onnx.load(path)
-    for node in model.graph.node:
-        node.name = names.get(node.output[0], "")
-    onnx.save(model, path)
-    return path
 
 
 def save_stack(path, seed=0):

@@ -6,6 +6,7 @@ rnnc_embed_text(run/Guest.h
 # All but main(), so that unit tests can link it.
 rnnc_library(RnncTool
   Bench.cpp
+  Checker.cpp
   Chunks.cpp
   CommandLine.cpp
   Comparison.cpp
@@ -16,6 +17,7 @@ rnnc_library(RnncTool
   InputUnits.cpp
   Inspect.cpp
   LayerBound.cpp
+  LayerSearch.cpp
   LayerTimes.cpp
   Loader.cpp
   LoaderWeights.cpp
@@ -32,7 +34,9 @@ rnnc_library(RnncTool
   Survey.cpp
   Targets.cpp
   Ties.cpp
+  TopClasses.cpp
   Verify.cpp
+  VerifyOutput.cpp
   VerifySets.cpp
   WeightLayers.cpp
   Weights.cpp

@@ -51,6 +51,16 @@ Comparison compare(const HostTensor &actual, const HostTensor &expected,
   return result;
 }
 
+HostTensor toReals(const HostTensor &tensor, const Port &port) {
+  if (!port.quantization)
+    return tensor;
+  const auto [scale, zeroPoint] = *port.quantization;
+  HostTensor reals = HostTensor::zeros(DType::Float64, tensor.shape);
+  for (const int64_t at : llvm::seq(tensor.getNumElements()))
+    reals.setDouble(at, (tensor.getDouble(at) - zeroPoint) * scale);
+  return reals;
+}
+
 llvm::json::Value toJsonNumber(double value) {
   return std::isfinite(value) ? llvm::json::Value(value) : nullptr;
 }

@@ -31,6 +31,9 @@ Comparison compare(const HostTensor &actual, const HostTensor &expected,
 double getDistance(const HostTensor &actual, const HostTensor &expected,
                    int64_t index);
 
+/// The numbers that a port's elements stand for.
+HostTensor toReals(const HostTensor &tensor, const Port &port);
+
 /// Null for an infinity or a NaN, which JSON does not have.
 llvm::json::Value toJsonNumber(double value);
 

@@ -41,6 +41,7 @@ void PrecisionReport::add(const Port &port, const HostTensor &actual,
   // State that rnnc found has no name, and shows in the other outputs.
   if (!port.name.empty())
     outputs[port.name].add(actual, expected);
+  classes.add(port, actual, expected);
 }
 
 namespace {
@@ -73,14 +74,14 @@ Error PrecisionReport::runStream(const Executable &narrow,
                                  const Executable &wide,
                                  function_ref<Expected<SomeTensors>()> next,
                                  bool inChunks, int64_t frames,
-                                 double tolerance, uint64_t seed) {
-  constexpr int64_t kParts = 10;
+                                 double tolerance, uint64_t seed,
+                                 int64_t partCount) {
   const Interface &interface = narrow.getModel().interface;
   SmallVector<Port, 0> ports = llvm::to_vector<0>(interface.outputs);
   if (ports.empty())
     ports = getResultPorts(interface);
   StreamedModel tested{narrow}, reference{wide};
-  for (int64_t part = 1; part <= kParts; ++part) {
+  for (int64_t part = 1; part <= partCount; ++part) {
     std::vector<Deviation> deviations(ports.size());
     do {
       SomeTensors given;
@@ -92,12 +93,13 @@ Error PrecisionReport::runStream(const Executable &narrow,
       if (Error error =
               reference.advance(given, inChunks, seed++).moveInto(expected))
         return error;
-      for (auto [port, deviation] : llvm::zip_equal(ports, deviations))
-        if (actual[port.index].shape == expected[port.index].shape)
-          deviation.add(actual[port.index], expected[port.index]);
-        else
+      for (auto [port, deviation] : llvm::zip_equal(ports, deviations)) {
+        if (actual[port.index].shape != expected[port.index].shape)
           return makeError("'{0}' differs in its length", port.name);
-    } while (tested.frames < frames * part / kParts);
+        deviation.add(actual[port.index], expected[port.index]);
+        streamClasses.add(port, actual[port.index], expected[port.index]);
+      }
+    } while (tested.frames < frames * part / partCount);
     Part &result = parts.emplace_back(Part{tested.frames, 0, 0});
     for (const Deviation &deviation : deviations) {
       result.typical = std::max(result.typical, deviation.getTypical());

@@ -3,6 +3,7 @@
 #ifndef RNNC_TOOLS_RNNC_PRECISION_H
 #define RNNC_TOOLS_RNNC_PRECISION_H
 
+#include "tools/rnnc/TopClasses.h"
 #include "tools/rnnc/data/UserData.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -32,7 +33,17 @@ private:
 
 class PrecisionReport {
 public:
-  explicit PrecisionReport(WeightType weights) : weights(weights) {}
+  using Outputs =
+      llvm::MapVector<std::string, Deviation, llvm::StringMap<unsigned>>;
+  /// A stretch of the stream, by the output that is worst in it.
+  struct Part {
+    int64_t endFrame;
+    double typical, largest;
+  };
+
+  /// `classes` says for which outputs the top class is to be counted.
+  explicit PrecisionReport(WeightType weights, const TopClasses &classes = {})
+      : weights(weights), classes(classes), streamClasses(classes) {}
 
   /// Takes one output of a data set into account.
   void add(const Port &port, const HostTensor &actual,
@@ -40,25 +51,32 @@ public:
 
   /// Runs both models over one stream of at least `frames` frames, each with a
   /// state of its own. `next` gives the arguments of each call in turn. Fails
-  /// if the typical error of any part is above `tolerance`.
+  /// if the typical error of any of its equal parts is above `tolerance`.
   Error runStream(const Executable &narrow, const Executable &wide,
                   function_ref<Expected<SomeTensors>()> next, bool inChunks,
-                  int64_t frames, double tolerance, uint64_t seed);
+                  int64_t frames, double tolerance, uint64_t seed,
+                  int64_t partCount = 10);
 
+  /// What `add` was given, by the names of the outputs.
+  const Outputs &getOutputs() const { return outputs; }
+  std::vector<TopClasses::Count> getTopClasses() const {
+    return classes.getCounts();
+  }
+  /// What `runStream` found.
+  ArrayRef<Part> getParts() const { return parts; }
+  std::vector<TopClasses::Count> getStreamTopClasses() const {
+    return streamClasses.getCounts();
+  }
+  bool streamGrows() const;
+
+  /// Both leave the top classes out.
   void print(raw_ostream &os) const;
   llvm::json::Value toJson() const;
 
 private:
-  /// A tenth of the stream, by the output that is worst in it.
-  struct Part {
-    int64_t endFrame;
-    double typical, largest;
-  };
-
-  bool streamGrows() const;
-
   WeightType weights;
-  llvm::MapVector<std::string, Deviation, llvm::StringMap<unsigned>> outputs;
+  Outputs outputs;
+  TopClasses classes, streamClasses;
   std::vector<Part> parts;
 };
 

@@ -139,6 +139,7 @@ static Expected<DataSet> evaluateSet(const Loader &loader, DataSet set,
   if (!results)
     return refusal(set.name, results.takeError());
   set.name += " (evaluated)";
+  set.isEvaluated = true;
   set.soundStep.reset();
   set.isCutShort = false;
   set.results = toSome(std::move(*results));

@@ -27,6 +27,8 @@ struct DataSet {
   /// If it is one part of a set of examples, which part, as in `example 7`. Its
   /// neighbours with the same `name` are the others.
   std::string part = {};
+  /// Whether the inputs are recorded, but the results are the evaluator's.
+  bool isEvaluated = false;
 };
 
 /// Constructing this adds `--columns` and `--independent` to a command. Inputs

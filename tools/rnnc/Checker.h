@@ -1,0 +1,79 @@
+// Checks a compiled model against data sets, as `rnnc verify` does.
+
+#ifndef RNNC_TOOLS_RNNC_CHECKER_H
+#define RNNC_TOOLS_RNNC_CHECKER_H
+
+#include "tools/rnnc/Comparison.h"
+#include "tools/rnnc/Precision.h"
+#include "tools/rnnc/Progress.h"
+#include "tools/rnnc/Ties.h"
+
+namespace rnnc {
+
+/// What one data set showed.
+struct Outcome {
+  /// As in `'y'[0, 3]`.
+  std::string formatWorstElement() const;
+
+  std::string name;
+  /// Why the set failed, or nothing.
+  std::string problem = {};
+  /// The output with the largest error, and that output's worst element.
+  std::string output = {};
+  Comparison worst = {};
+  /// How many elements rounding ties have put outside the tolerance. The
+  /// outputs that hold them are left out of `worst`.
+  int64_t tied = 0;
+  /// With narrow weights, the integer results of a part of a set of examples,
+  /// and how many of them differ. Only the whole set is judged by those.
+  int64_t decisions = 0, tipped = 0;
+  /// In a set of examples, the `DataSet::part` that holds the worst element.
+  std::string part = {};
+};
+
+/// What all the sets showed, and the long stream.
+struct Findings {
+  /// The worst outcome that has a problem, or null.
+  const Outcome *findFailure() const;
+
+  std::vector<Outcome> outcomes;
+  PrecisionReport precision;
+  /// The largest of the errors that were held against the tolerance. It is
+  /// infinite if a call failed.
+  double error = 0;
+};
+
+/// Can check several compiles of one model in just the same way.
+struct Checker {
+  /// `progress` counts the sets.
+  Findings run(const Executable &executable,
+               Progress *progress = nullptr) const;
+
+  ArrayRef<DataSet> sets;
+  double tolerance = 0;
+  uint64_t seed = 0;
+  /// With narrow weights, the tolerance is also the share of an integer
+  /// output's elements that may differ.
+  WeightType weights = WeightType::F32;
+  /// Whether the model has `--stream`, and see `Loader::takesChunks`.
+  bool isStream = false, takesChunks = false;
+  /// If given, what rounding ties explain is no failure.
+  std::optional<Ties> ties = std::nullopt;
+  /// With nothing counted yet.
+  TopClasses classes = {};
+  /// Inputs may come twice, with recorded outputs and with the evaluator's.
+  /// This says which of the two the precision report takes.
+  bool reportsEvaluated = false;
+
+  /// If given, the model is then run beside this one over a long stream; see
+  /// `PrecisionReport::runStream`. Each run starts from a copy of the source.
+  std::optional<Executable> wide = std::nullopt;
+  std::function<Expected<SomeTensors>()> streamSource = {};
+  int64_t frames = 0;
+};
+
+double getDefaultTolerance(const Interface &interface, WeightType weights);
+
+} // namespace rnnc
+
+#endif // RNNC_TOOLS_RNNC_CHECKER_H
