@@ -118,17 +118,17 @@ static bool describe(Library *self) {
 
 static PyObject *create(PyTypeObject *type, PyObject *arguments,
                         PyObject *keywords) {
-  const char *code, *name, *fingerprint;
-  Py_ssize_t size;
-  PyObject *description;
-  if (!PyArg_ParseTuple(arguments, "y#ssO!", &code, &size, &name, &fingerprint,
+  const char *name, *fingerprint;
+  PyObject *code, *description;
+  if (!PyArg_ParseTuple(arguments, "SssO!", &code, &name, &fingerprint,
                         &PyTuple_Type, &description))
     return NULL;
   Library *self = (Library *)PyType_GenericAlloc(type, 0);
   if (!self)
     return NULL;
   self->description = Py_NewRef(description);
-  if (describe(self) && (self->handle = openCopy(code, size)) &&
+  if (describe(self) &&
+      (self->handle = openCopy(PyBytes_AsString(code), PyBytes_Size(code))) &&
       findFunctions(self, name, fingerprint))
     return (PyObject *)self;
   Py_DECREF(self);
@@ -157,11 +157,11 @@ static PyObject *suitsProcessor(Library *self, PyObject *unused) {
 }
 
 /* Gives a status. It is called once, before any other thread has the model. */
-static PyObject *loadWeights(Library *self, PyObject *arguments) {
+static PyObject *loadWeights(Library *self, PyObject *bytes) {
   enum { kCacheLine = 64 };
-  const char *blob;
+  char *blob;
   Py_ssize_t size;
-  if (!PyArg_ParseTuple(arguments, "y#", &blob, &size))
+  if (PyBytes_AsStringAndSize(bytes, &blob, &size))
     return NULL;
   if (!self->loadWeights || self->blob)
     return PyErr_Format(PyExc_TypeError, "the model already has its weights");
@@ -188,7 +188,7 @@ static PyMethodDef kMethods[] = {
     {"list_addresses", (PyCFunction)listAddresses, METH_O, NULL},
     {"reset", (PyCFunction)reset, METH_O, NULL},
     {"suits_processor", (PyCFunction)suitsProcessor, METH_NOARGS, NULL},
-    {"load_weights", (PyCFunction)loadWeights, METH_VARARGS, NULL},
+    {"load_weights", (PyCFunction)loadWeights, METH_O, NULL},
     {0}};
 static PyType_Slot kSlots[] = {{Py_tp_new, create},
                                {Py_tp_dealloc, destroy},

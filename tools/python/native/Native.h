@@ -8,7 +8,6 @@
 #ifndef Py_GIL_DISABLED
 #define Py_LIMITED_API 0x030B0000
 #endif
-#define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
 #include "runtime/rnnc_runtime.h"

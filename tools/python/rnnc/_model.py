@@ -38,7 +38,11 @@ class Model:
     """A compiled model, from `compile`, `load`, `from_torch` or `from_keras`. Threads may share it.
 
     A pickle holds the model's file and the options, and no machine code. Whoever loads it
-    compiles it on first use, so it suits any CPU and any later release.
+    compiles it on first use, so it suits any CPU and any later release. For that, the model keeps
+    the file's bytes in memory. A model from `load` has no such file, and cannot be pickled.
+
+    A process may fork while another thread compiles or runs a model. A model for a target that
+    this process cannot run can only be saved.
     """
 
     __module__ = "rnnc"
@@ -62,7 +66,10 @@ class Model:
 
         A model that has state starts each call from its initial state, and takes the input for
         a whole sequence; see `stream`. The seed decides what random operators draw, and by default
-        each call has a new one.
+        each call has a new one. `run_options` is ONNX Runtime's, and must be None.
+
+        An input that is contiguous and of the model's type is read in place. Anything else that
+        NumPy makes an array of is converted: floats are rounded, and other values must fit.
         """
         if run_options is not None:
             refuse_run_options()

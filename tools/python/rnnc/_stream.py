@@ -47,7 +47,12 @@ class Stream:
         *,
         seed: int | None = None,
     ) -> list[Array]:
-        """As `Model.run`, but goes on from the state that the last call left."""
+        """As `Model.run`, but goes on from the state that the last call left.
+
+        A chunk may be empty. A stream that looks ahead gives each frame once its inputs have come,
+        and its outputs are cut to the frames that are ready. With `fixed_delay`, each call gives
+        as many frames as it takes, `Model.latency` steps late.
+        """
         if run_options is not None:
             refuse_run_options()
         return self._call(output_names, input_feed, seed, False)
