@@ -18,7 +18,9 @@ import numpy as np
 import rnnc
 
 PROGRAM = Path(__file__).resolve().parent / "contenders/streams.c"
-STREAMS, ROUNDS, CALLS = 1000, 20, 10
+STREAMS, CALLS = 1000, 10
+# A busy neighbour can slow a core for a second, so a small model's turns last longer than that.
+LEAST_ROUNDS, LEAST_SECONDS = 10, 3
 # The inputs and the units of an LSTM, after which a dense layer gives one number.
 SIZES = [(1, 8), (1, 32), (16, 128), (64, 256)]
 START = """
@@ -71,8 +73,9 @@ def race(folder: Path, inputs: int, step_batch: bool) -> list[float]:
     orders = [keys, keys[::-1]]
     feeds = {"x": np.full((STREAMS, 1, inputs), 0.5, np.float32)}
     answers = [batch.run(None, feeds)[0][-1].item() for _ in range(CALLS)]
-    rounds = []
-    for _ in range(ROUNDS):
+    rounds: list[tuple[float, float, float]] = []
+    end = time.monotonic() + LEAST_SECONDS
+    while len(rounds) < LEAST_ROUNDS or time.monotonic() < end:
         in_c, answer = read_numbers(program)
         np.testing.assert_allclose(answer, answers[-1], rtol=1e-6)
         in_python = time_best(lambda _: batch.run(None, feeds))
