@@ -20,7 +20,7 @@ extern "C" int sample_run(float *const *in, float *const *out,
 
 namespace rnnc {
 
-// The header as docs/external-weights.md gives it.
+// The header as docs/weights.md gives it.
 constexpr size_t kBlobChecksumAt = 8, kBlobVersionAt = 12, kBlobSizeAt = 16,
                  kBlobDigestsEnd = 40, kBlobHeaderEnd = 64;
 
