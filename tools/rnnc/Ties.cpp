@@ -13,6 +13,8 @@ namespace rnnc {
 constexpr double kBesideTie = 0x1p-19;
 
 /// A real run rounds some ties up and others down, and so may move further.
+/// Its largest error may be so many times the largest move, and the sum of its
+/// errors so many times that of the moves.
 constexpr double kLargestTieMargin = 2, kTotalTieMargin = 4;
 
 /// A copy in which each value moves by `share` of its range before it rounds.

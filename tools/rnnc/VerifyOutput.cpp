@@ -50,10 +50,12 @@ json::Value describeOutcomes(ArrayRef<Outcome> outcomes) {
 // The top class
 //===----------------------------------------------------------------------===//
 
+/// A stream of recorded inputs only repeats them, so its count would flatter.
 static std::optional<TopClasses::Count>
-findStreamCount(const PrecisionReport &report, StringRef output) {
+findStreamCount(const PrecisionReport &report, StringRef output,
+                bool hasRandomInputs) {
   for (const TopClasses::Count &count : report.getStreamTopClasses())
-    if (count.output == output)
+    if (hasRandomInputs && count.output == output)
       return count;
   return std::nullopt;
 }
@@ -72,7 +74,8 @@ void printTopClasses(const PrecisionReport &report, bool hasRandomInputs,
       os << "The label in " << name << " agrees";
     os << llvm::formatv(" in {0:N} of {1:N} cases", count.agreeing,
                         count.total);
-    if (const auto stream = findStreamCount(report, count.output))
+    if (const auto stream =
+            findStreamCount(report, count.output, hasRandomInputs))
       os << llvm::formatv(", and over the stream in {0:N} of {1:N}",
                           stream->agreeing, stream->total);
     os << ".\n";
@@ -99,7 +102,8 @@ json::Array describeTopClasses(const PrecisionReport &report,
       entry["axis"] = count.axis;
       entry["classes"] = count.classes;
     }
-    if (const auto stream = findStreamCount(report, count.output))
+    if (const auto stream =
+            findStreamCount(report, count.output, hasRandomInputs))
       entry["stream"] = json::Object{{"agreeing", stream->agreeing},
                                      {"total", stream->total}};
     list.push_back(std::move(entry));

@@ -209,11 +209,16 @@ static Error explainMiss(func::FuncOp model, const CompileOptions &options,
   const std::vector<WeightLayer> layers = findWeightLayers(model, options);
   const auto names = llvm::map_to_vector(
       layers, [](const WeightLayer &layer) -> StringRef { return layer.name; });
+  const std::string advice =
+      layers.empty()
+          ? "no layer would be narrowed: bytes in the file stay as they are, "
+            "and int8 leaves sums of fewer than 8 products"
+      : isNode ? "the layers that have some are " + listNames(names)
+               : suggestName(getQuotedPart(flag.layer), "layers with weights",
+                             names);
   return usageError(spellFlag("--weights", flag.layer, getName(flag.type)) +
                         ": " + problem,
-                    isNode ? "the layers that have some are " + listNames(names)
-                           : suggestName(getQuotedPart(flag.layer),
-                                         "layers with weights", names));
+                    advice);
 }
 
 /// Gives no tensors if the flag names none of the nodes.
