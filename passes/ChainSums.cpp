@@ -51,9 +51,12 @@ static LogicalResult chainSums(MapOp map, PatternRewriter &rewriter) {
   Value sum = addends.size() == 2 ? rebuild(b, map, addends)
               : addends.empty()   ? Value()
                                   : addends[0];
-  for (ContractOp link : links)
+  for (ContractOp link : links) {
+    // Users know a dense layer by its product, and not by the bias.
+    b.setLoc(link.getLoc());
     sum = b.contract(link.getLhs(), link.getRhs(), link.getDepth().size(), sum,
                      link.getScale(), link.getRoundsOperand());
+  }
   rewriter.replaceOp(map, sum);
   for (ContractOp link : llvm::reverse(links))
     rewriter.eraseOp(link);
