@@ -1,5 +1,6 @@
 rnnc_library(RnncCodegen
   Compile.cpp
+  Flow.cpp
   Planning.cpp
   Pruning.cpp
   cpu/ByteSums.cpp

@@ -7,6 +7,7 @@
 
 #include "codegen/Compile.h"
 
+#include "codegen/Flow.h"
 #include "codegen/Planning.h"
 #include "codegen/Pruning.h"
 #include "codegen/cpu/CpuEmitter.h"
@@ -282,7 +283,8 @@ static void describePlans(Variants &variants, CompiledModel &model) {
   Plan &plan = variants[0].plans[0];
   model.interface = plan.interface;
   model.usesSeed = plan.usesSeed;
-  model.workspaceShares = getShares(getFullestWorkspace(plan), plan);
+  model.workspaceShares =
+      getWorkspaceShares(plan, variants[0].options.sampleExtents);
   if (model.target.gpu) {
     llvm::append_range(model.gpuScans, plan.gpuScans);
     model.hostInputs = plan.getBoundInputs();
@@ -320,6 +322,18 @@ static void describePlans(Variants &variants, CompiledModel &model) {
   model.workspaceBytes = *workspaceBytes;
 }
 
+/// A kernel has the location of the node that it was emitted for.
+static std::vector<MemoryShare> getCodeShares(ModuleOp lowered,
+                                              const MachineCode &object) {
+  std::vector<MemoryShare> shares;
+  for (auto function : lowered.getOps<FunctionOpInterface>())
+    if (std::string node = getNodeName(LocationAttr(function.getLoc()));
+        !node.empty())
+      shares.push_back(
+          {std::move(node), object.symbolBytes.lookup(function.getName())});
+  return shares;
+}
+
 FailureOr<CompiledModel> compile(ModuleOp module,
                                  const CompileOptions &options) {
   FailureOr<Variants> variants = planVariants(module, options);
@@ -350,9 +364,10 @@ FailureOr<CompiledModel> compile(ModuleOp module,
   model.blob = vectors->blob;
   model.weights = options.weights;
   model.layerWeights = options.layerWeights;
-  model.constantShares = getShares(
+  model.constantShares = getConstantShares(
       SmallVector<const Buffer *>(vectors->modules[0]->getConstants()),
-      variants->front().plans[0]);
+      /*areMerged=*/options.stepBatch);
+  model.codeShares = getCodeShares(vectors->modules[0]->getModule(), *object);
   describePlans(*variants, model);
   return model;
 }
@@ -374,6 +389,15 @@ findPrunedProducts(ModuleOp module, const CompileOptions &options) {
   if (failed(planVariant(variant, "")))
     return failure();
   return listPrunedProducts(variant.plans[0]);
+}
+
+FailureOr<Flow> findFlow(ModuleOp module, const CompileOptions &options) {
+  Variant variant{options, module};
+  variant.options.profile = true;
+  variant.options.stepBatch = false;
+  if (failed(planVariant(variant, "clocks")))
+    return failure();
+  return traceFlow(variant.plans[0]);
 }
 
 /// For a GPU, these levels show the kernels and not the host's code.

@@ -58,6 +58,9 @@ struct CompileOptions {
   SmallVector<Target, 0> higherLevels = {};
   /// Count the time that each layer takes; see `CompiledModel::layers`.
   bool profile = false;
+  /// A value for each dim, at which `CompiledModel::workspaceShares` counts
+  /// those that have no bound. Without these, their arrays count as nothing.
+  SmallVector<int64_t> sampleExtents = {};
   /// Leaves the weights out of the object, for a blob to supply. The value is
   /// the digest of the model's structure; see `WeightsBlob`.
   std::optional<uint64_t> externalWeights = {};
@@ -134,7 +137,8 @@ struct CompiledModel {
     std::shared_ptr<const LayerWork> work;
   };
   /// With `CompileOptions::profile`, a call adds each layer's clock ticks to an
-  /// array of `uint64_t` at the last reserved field of its context.
+  /// array of `uint64_t` at the last reserved field of its context. On a
+  /// microcontroller, a trace tells them apart instead; see `kLayerPrefix`.
   SmallVector<Layer, 0> layers = {};
   /// For a GPU: how each scan runs, and which inputs stay in host memory.
   SmallVector<std::string> gpuScans = {};
@@ -147,6 +151,8 @@ struct CompiledModel {
   /// As in `CompileOptions`.
   WeightType weights = WeightType::F32;
   std::vector<LayerWeights> layerWeights = {};
+  /// The code of the kernels. One that nodes share counts for the first.
+  std::vector<MemoryShare> codeShares = {};
 };
 
 /// The levels that `--emit` can print. `rnnc-opt` reads back those that are

@@ -5,7 +5,11 @@
 #include "codegen/emit/ChannelEmitter.h"
 #include "codegen/emit/FloatMode.h"
 #include "codegen/emit/FourierEmitter.h"
+#include "codegen/plan/Footprint.h"
+#include "codegen/schedule/Work.h"
 #include "codegen/schedule/channels/Channels.h"
+
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace rnnc {
 
@@ -68,8 +72,11 @@ static void emitStep(Emitter &e, Step &step,
 }
 
 void CpuEmitter::emitCall(Emitter &caller, Step &step) {
+  const llvm::SaveAndRestore within(node, findOrigin(step, node));
   func::FuncOp function = addFunction("", {}, {});
   function.setPrivate();
+  if (node)
+    function->setLoc(node);
   Captures captures(function.front(), caller);
   Target own = target;
   own.lanes = getLanes(step, target);
@@ -88,16 +95,27 @@ void CpuEmitter::emitCall(Emitter &caller, Step &step) {
   if (function.front().empty())
     return function.erase();
   func::ReturnOp::create(e);
-  // Only now, since the functions that it calls have taken numbers too.
-  function.setName("kernel" + std::to_string(kernels));
   function.setType(e.getFunctionType(function.front().getArgumentTypes(), {}));
+  // Only now, since the functions that it calls have taken numbers too.
+  if (const Group *group = step.getIf<Group>();
+      group && group->clock && target.isMicrocontroller) {
+    function.setName(llvm::formatv("{0}{1}.{2}", kLayerPrefix,
+                                   group->clock.layout.offset.getStatic(),
+                                   kernels++)
+                         .str());
+  } else {
+    function.setName("kernel" + std::to_string(kernels));
+    function = share(function);
+  }
   auto call = [&] {
-    func::CallOp::create(caller, share(function), captures.operands);
+    func::CallOp::create(caller, function, captures.operands);
   };
   keepsSubnormals(step) ? withSubnormals(caller, call) : call();
 }
 
 void CpuEmitter::emitTimedCall(Emitter &caller, Step &step) {
+  if (target.isMicrocontroller)
+    return emitCall(caller, step);
   Type word = caller.getI64Type();
   auto readClock = [&] {
     return Integer(caller,

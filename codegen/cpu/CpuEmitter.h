@@ -26,6 +26,8 @@ private:
 
   DenseMap<llvm::hash_code, SmallVector<func::FuncOp, 1>> functions;
   unsigned kernels = 0;
+  /// The node whose step is being emitted, if that is known.
+  LocationAttr node = {};
 };
 
 } // namespace rnnc

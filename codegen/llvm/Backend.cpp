@@ -7,6 +7,7 @@
 #include "llvm/ObjCopy/ConfigManager.h"
 #include "llvm/ObjCopy/ObjCopy.h"
 #include "llvm/Object/ObjectFile.h"
+#include "llvm/Object/SymbolSize.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Passes/StandardInstrumentations.h"
 #include "llvm/Support/SmallVectorMemoryBuffer.h"
@@ -156,6 +157,10 @@ llvm::Expected<MachineCode> Backend::emitObject(llvm::Module &module) const {
                                  llvm::cantFail(section.getName())))
       code.constantBytes += bytes;
   }
+  const bool hasPrefix = module.getDataLayout().getGlobalPrefix() != '\0';
+  for (auto [symbol, bytes] : llvm::object::computeSymbolSizes(**object))
+    code.symbolBytes[llvm::cantFail(symbol.getName()).substr(hasPrefix)] =
+        static_cast<int64_t>(bytes);
   return code;
 }
 

@@ -14,6 +14,8 @@ namespace rnnc {
 struct MachineCode {
   std::unique_ptr<llvm::MemoryBuffer> file;
   int64_t codeBytes = 0, constantBytes = 0, stackBytes = 0;
+  /// By the names that the module has.
+  llvm::StringMap<int64_t> symbolBytes;
 };
 
 class Backend {

@@ -30,14 +30,25 @@ llvm::json::Value toJSON(const Extent &extent) {
                            : dropZeroMarks(extent.str());
 }
 
-void renderTemplate(llvm::StringRef text, const llvm::json::Value &data,
-                    llvm::raw_ostream &os) {
+static void render(llvm::StringRef text, const llvm::json::Value &data,
+                   llvm::raw_ostream &os, bool escapes) {
   llvm::BumpPtrAllocator allocator;
   llvm::StringSaver saver(allocator);
   llvm::mustache::MustacheContext context(allocator, saver);
   llvm::mustache::Template parsed(text, context);
-  parsed.overrideEscapeCharacters(llvm::mustache::EscapeMap());
+  if (!escapes)
+    parsed.overrideEscapeCharacters(llvm::mustache::EscapeMap());
   parsed.render(data, os);
+}
+
+void renderTemplate(llvm::StringRef text, const llvm::json::Value &data,
+                    llvm::raw_ostream &os) {
+  render(text, data, os, /*escapes=*/false);
+}
+
+void renderHtml(llvm::StringRef text, const llvm::json::Value &data,
+                llvm::raw_ostream &os) {
+  render(text, data, os, /*escapes=*/true);
 }
 
 } // namespace rnnc

@@ -24,6 +24,10 @@ llvm::json::Value toJSON(const Extent &extent);
 void renderTemplate(llvm::StringRef text, const llvm::json::Value &data,
                     llvm::raw_ostream &os);
 
+/// The same for a page, in which all data stays text.
+void renderHtml(llvm::StringRef text, const llvm::json::Value &data,
+                llvm::raw_ostream &os);
+
 } // namespace rnnc
 
 #endif // RNNC_CODEGEN_PACKAGE_TEXT_H

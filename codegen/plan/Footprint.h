@@ -8,12 +8,19 @@
 
 namespace rnnc {
 
-/// Adds up the buffers of each node. A dim counts at its largest.
-std::vector<MemoryShare> getShares(ArrayRef<const Buffer *> buffers,
-                                   const Plan &plan);
+/// The node that the step computes. Rewrites wrap a node's step in others,
+/// which have no origin of their own.
+LocationAttr findOrigin(Step &step, LocationAttr otherwise);
 
-/// The buffers that are in the workspace when it is fullest.
-SmallVector<const Buffer *> getFullestWorkspace(const Plan &plan);
+/// Adds up the constants of each node. Where equal ones are merged, only the
+/// first counts.
+std::vector<MemoryShare> getConstantShares(ArrayRef<const Buffer *> constants,
+                                           bool areMerged);
+
+/// The same for the buffers that are in the workspace when it is fullest. A dim
+/// counts at its bound, or else at its value in `samples`, if those are given.
+std::vector<MemoryShare> getWorkspaceShares(Plan &plan,
+                                            ArrayRef<int64_t> samples);
 
 } // namespace rnnc
 

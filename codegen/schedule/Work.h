@@ -11,6 +11,10 @@ namespace rnnc {
 
 struct Plan;
 
+/// In the profile of a microcontroller, a layer's functions are named with this
+/// and then the layer's number, so that a trace can tell where each begins.
+constexpr llvm::StringLiteral kLayerPrefix = "layer.";
+
 /// A loop of the plan, or the whole call, which has one turn.
 struct WorkLoop {
   Extent count = 1, stride = 1;

@@ -31,9 +31,11 @@ class Page:
         self.requests, self.answers, self.unread = requests, answers, b""
         self.session: dict[str, str] = {}
         self.events: set[str] = set()
+        self.problems: list[Any] = []
         target = self.send("Target.createTarget", url="about:blank")
         self.session = self.send("Target.attachToTarget", **target, flatten=True)
-        self.send("Page.enable")
+        for domain in ("Page", "Log", "Runtime"):
+            self.send(f"{domain}.enable")
         self.send("Page.navigate", url=url)
         while "Page.loadEventFired" not in self.events:
             self.receive()
@@ -47,6 +49,8 @@ class Page:
         text, self.unread = self.unread.split(b"\0", 1)
         message = json.loads(text)
         self.events.add(message.get("method"))
+        if message.get("method") in ("Log.entryAdded", "Runtime.exceptionThrown"):
+            self.problems.append(message["params"])
         return message
 
     def send(self, method: str, **parameters: Any) -> Any:
@@ -63,6 +67,11 @@ class Page:
         )
         assert "exceptionDetails" not in answer, answer
         return answer["result"].get("value")
+
+    def list_problems(self) -> list[Any]:
+        """Return what the browser has complained of, such as bad SVG or a refused load."""
+        self.evaluate("new Promise(requestAnimationFrame)")
+        return self.problems
 
     def wait_until(self, condition: str) -> None:
         self.evaluate(f"new Promise((done) => setInterval(() => ({condition}) && done(), 20))")

@@ -1,11 +1,9 @@
 // rnnc bench
 
+#include "tools/rnnc/CallFlags.h"
 #include "tools/rnnc/Chunks.h"
 #include "tools/rnnc/LayerTimes.h"
-#include "tools/rnnc/Loader.h"
 #include "tools/rnnc/RandomInputs.h"
-#include "tools/rnnc/data/GivenInputs.h"
-#include "tools/rnnc/data/UserData.h"
 
 namespace json = llvm::json;
 
@@ -27,46 +25,6 @@ Examples:
       Code for any extents, called with those.
 )";
 
-static Expected<SomeTensors> makeRandomArguments(const Loader &loader,
-                                                 ArrayRef<std::string> flags) {
-  const Interface interface = Interface::read(loader.getFunction());
-  SmallVector<int64_t> wanted;
-  for (const Dim &dim : interface.dims)
-    wanted.push_back(StringRef(dim.name).contains_insensitive("batch") ? 1
-                                                                       : 32);
-
-  SmallVector<size_t> given;
-  for (StringRef flag : flags) {
-    const StringRef name = flag.rsplit('=').first;
-    const Dim *dim = llvm::find_if(interface.dims, [&](const Dim &d) {
-      return d.name == name || d.cName == name;
-    });
-    if (dim == interface.dims.end())
-      return usageError(
-          "--at " + flag + ": no axis '" + name + "' is chosen at run time",
-          suggestName(name, "free axes",
-                      llvm::map_to_vector(interface.dims, [](const Dim &d) {
-                        return StringRef(d.name);
-                      })));
-    given.push_back(dim - interface.dims.begin());
-    int64_t &value = wanted[given.back()];
-    if (flag.rsplit('=').second.getAsInteger(10, value) || value < dim->min ||
-        value > dim->max)
-      return usageError(
-          llvm::formatv("--at {0}: expected NAME=N, with N from {1} to {2}",
-                        flag, dim->min, dim->max));
-  }
-
-  RandomInputs random(loader.getFunction(), /*seed=*/0);
-  SmallVector<int64_t> extents = random.chooseExtents(wanted);
-  for (const size_t index : given)
-    extents[index] = wanted[index];
-  Expected<Tensors> arguments = random.generate(extents);
-  if (!arguments)
-    return refusal(loader.path, arguments.takeError());
-  return toSome(std::move(*arguments));
-}
-
 namespace {
 /// What was measured: words before and after the extents, and JSON.
 struct BenchReport {
@@ -77,17 +35,6 @@ struct BenchReport {
   std::string more = {};
 };
 } // namespace
-
-static std::string describeCores(const CompiledModel &model) {
-  if (model.target.gpu)
-    return "the GPU, without copies to or from it";
-  const std::string cpu = model.levels.empty()
-                              ? model.target.cpu
-                              : "the best of " + llvm::join(model.levels, ", ");
-  return model.threads > 1
-             ? llvm::formatv("{0}, with {1} threads", cpu, model.threads)
-             : cpu;
-}
 
 static BenchReport reportCount(const CallCount &count, StringRef emulator) {
   BenchReport report{
@@ -111,39 +58,22 @@ static BenchReport reportCount(const CallCount &count, StringRef emulator) {
   return report;
 }
 
-/// Counts instructions where the runner can, and otherwise takes the time.
 static Expected<BenchReport> bench(const Executable &executable,
                                    const Tensors &arguments, double seconds) {
-  const CompiledModel &model = executable.getModel();
-  const std::string emulator = executable.getRunner().getEmulator();
-  Call call(executable, arguments, /*seed=*/0);
-  // The first calls of a stream that looks ahead have no frames to work on.
-  if (const std::optional<Lag> &lag = model.interface.lag)
-    if (Error error = call.repeat(
-            lag->latency / countFrames(model.interface, arguments) + 1))
-      return error;
-  Expected<std::optional<CallCount>> count = call.countInstructions();
-  if (!count)
-    return count.takeError();
-  if (*count) {
-    // Counting sees neither the status nor the stack.
-    if (Error error = call.repeat(1))
-      return error;
-    return reportCount(**count, emulator);
-  }
-  Expected<Timing> timing = timeCalls(call, seconds, "timing calls");
-  if (!timing)
-    return timing.takeError();
-  return BenchReport{
-      formatTime(timing->median),
-      llvm::formatv(
-          "best {0}; {1} calls {2}", formatTime(timing->best), timing->calls,
-          emulator.empty()
-              ? "on " + describeCores(model)
-              : "in " + emulator + ", whose times are not the target's"),
-      json::Object{{"nanoseconds", timing->median},
-                   {"best_nanoseconds", timing->best},
-                   {"calls", timing->calls}}};
+  Expected<CallCost> cost =
+      CallCost::measure(executable, arguments, seconds, "timing calls");
+  if (!cost)
+    return cost.takeError();
+  if (cost->count)
+    return reportCount(*cost->count, executable.getRunner().getEmulator());
+  const Timing &timing = cost->timing;
+  return BenchReport{formatTime(timing.median),
+                     llvm::formatv("best {0}; {1} calls {2}",
+                                   formatTime(timing.best), timing.calls,
+                                   describePlace(executable)),
+                     json::Object{{"nanoseconds", timing.median},
+                                  {"best_nanoseconds", timing.best},
+                                  {"calls", timing.calls}}};
 }
 
 /// Says how a call compares with the time that its samples take to play.
@@ -196,33 +126,18 @@ static void print(const Executable &executable, ArrayRef<int64_t> extents,
 Error benchCommand(CommandLine &line) {
   Loader loader(line);
   loader.addRunFlags();
-  cl::list<std::string> at(line.flag(
-      "at NAME=N", "The extent of a run-time axis; by default 32, or 1 for a\n"
-                   "batch"));
-  cl::list<std::string> inputs(line.flag("input IN=FILE", kInputHelp));
-  UserData data(line);
-  cl::opt<double> seconds(
-      line.flag("seconds S", "How long to take times for; by default 1"),
-      cl::init(1));
+  CallFlags call(line);
   cl::opt<bool> noLayers(line.flag(
       "no-layers", "Time whole calls only, which saves a second compile"));
   cl::opt<bool> asJson(line.flag("json", "Print the result as JSON"));
   if (Error error = loader.parse(kBenchHelp))
     return error;
-  if (!(seconds >= 0 && seconds <= 3600))
-    return usageError("--seconds needs a number from 0 to 3600");
-  if (!at.empty() && !inputs.empty())
-    return usageError("--input decides the extents, so --at cannot");
-  if (inputs.empty())
-    if (Error error = data.checkColumnsWereUsed())
-      return error;
-  loader.importOptions.givenInputs = findGivenInputs(inputs);
-  if (Error error = loader.import())
+  if (Error error = call.check())
+    return error;
+  if (Error error = call.import(loader))
     return error;
 
-  Expected<SomeTensors> given =
-      inputs.empty() ? makeRandomArguments(loader, at)
-                     : data.readInputs(inputs, loader.getFunction());
+  Expected<SomeTensors> given = call.makeArguments(loader);
   if (!given)
     return given.takeError();
   std::optional<Executable> profiled;
@@ -237,20 +152,20 @@ Error benchCommand(CommandLine &line) {
   const Interface &interface = executable->getModel().interface;
   keepFirstTurn(interface, arguments);
 
-  Expected<BenchReport> report = bench(*executable, arguments, seconds);
+  Expected<BenchReport> report = bench(*executable, arguments, call.seconds);
   if (!report)
-    return refusal(loader.path, toString(report.takeError()),
-                   inputs.empty() ? "the inputs were random; see --input" : "");
+    return call.refuse(loader.path, report.takeError());
   if (profiled && !profiled->getModel().layers.empty()) {
-    if (Error error = LayerTimes::measure(*profiled, arguments, seconds / 4)
-                          .moveInto(report->layers))
+    if (Error error =
+            LayerTimes::measure(*profiled, arguments, call.seconds / 4)
+                .moveInto(report->layers))
       return refusal(loader.path, std::move(error));
     // Reading the clock takes time too, so the plain call's is the better
     // total.
     if (executable->getModel().threads == 1)
-      report->layers->nanoseconds = *report->fields.getNumber("nanoseconds");
+      report->layers->total = *report->fields.getNumber("nanoseconds");
   }
-  if (const std::optional<Sound> &sound = data.sound)
+  if (const std::optional<Sound> &sound = call.data.sound)
     compareWithRealTime(*report,
                         loader.streamRequest.inputs.empty()
                             ? sound->steps.staticOr(sound->length)

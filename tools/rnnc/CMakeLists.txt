@@ -2,10 +2,13 @@ rnnc_embed_text(run/Guest.h
   kGuestSource run/Guest.c
   kXtensaRoutinesSource run/XtensaRoutines.c
   kNodeGuestSource run/Guest.mjs)
+rnnc_embed_text(report/PageTemplate.h kReportPage report/Page.mustache)
 
 # All but main(), so that unit tests can link it.
 rnnc_library(RnncTool
   Bench.cpp
+  CallCost.cpp
+  CallFlags.cpp
   Checker.cpp
   Chunks.cpp
   CommandLine.cpp
@@ -50,6 +53,14 @@ rnnc_library(RnncTool
   data/TensorFile.cpp
   data/UserData.cpp
   data/Wav.cpp
+  report/Build.cpp
+  report/Chart.cpp
+  report/Diagram.cpp
+  report/Drift.cpp
+  report/Outline.cpp
+  report/Page.cpp
+  report/Report.cpp
+  report/Tables.cpp
   run/CoreTimings.cpp
   run/Emulation.cpp
   run/Gpu.cpp

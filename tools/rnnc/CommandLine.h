@@ -53,6 +53,7 @@ private:
 Error benchCommand(CommandLine &line);
 Error compileCommand(CommandLine &line);
 Error inspectCommand(CommandLine &line);
+Error reportCommand(CommandLine &line);
 Error runCommand(CommandLine &line);
 Error targetsCommand(CommandLine &line);
 Error operatorsCommand(CommandLine &line);

@@ -25,7 +25,8 @@ static int64_t getWorkingSet(const StepWork &step,
 }
 
 void LayerBound::add(const LayerWork &work, Evaluate evaluate,
-                     PeakRates &rates) {
+                     CoreRates &rates) {
+  overlaps = rates.overlaps();
   for (const StepWork &step : work.steps) {
     double runs = 1;
     for (const WorkLoop *loop = step.loop.get(); loop; loop = loop->outer.get())
@@ -33,7 +34,7 @@ void LayerBound::add(const LayerWork &work, Evaluate evaluate,
 
     const double calls = runs * evaluate(step.functions);
     functions += calls;
-    arithmetic += calls * kMultiplyAddsOfFunction / rates.getArithmetic();
+    arithmetic += calls * kMultiplyAddsOfFunction / rates.getArithmetic({});
     for (const StepWork::Products &products : step.products)
       arithmetic += runs * evaluate(products.count) * products.density /
                     rates.getArithmetic(products.dot);

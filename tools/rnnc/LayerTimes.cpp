@@ -1,7 +1,7 @@
 #include "tools/rnnc/LayerTimes.h"
 
 #include "codegen/package/Text.h"
-#include "tools/rnnc/Progress.h"
+#include "tools/rnnc/PeakRate.h"
 
 namespace rnnc {
 
@@ -9,89 +9,78 @@ namespace rnnc {
 constexpr double kLeastListedShare = 0.01;
 constexpr size_t kLongestLayerName = 56;
 
-std::string formatTime(double nanoseconds) {
-  if (nanoseconds < 1e3)
-    return llvm::formatv("{0:f1} ns", nanoseconds);
-  if (nanoseconds < 1e6)
-    return llvm::formatv("{0:f2} us", nanoseconds / 1e3);
-  return llvm::formatv("{0:f2} ms", nanoseconds / 1e6);
-}
-
-static double getMedian(std::vector<double> figures) {
-  llvm::sort(figures);
-  return figures[figures.size() / 2];
-}
-
-Expected<Timing> timeCalls(Call &call, double seconds, StringRef task) {
-  constexpr double kShortestRound = 1e-3;
-  constexpr size_t kFewestRounds = 3;
-  Progress progress(task);
-  // The first call faults pages in, and shows whether the inputs are good.
-  if (Error error = call.repeat(1))
-    return error;
-  std::vector<double> rounds;
-  std::vector<std::vector<double>> layerRounds(call.takeClocks().size());
-  uint64_t times = 1;
-  for (double spent = 0; spent < seconds || rounds.size() < kFewestRounds;) {
-    const double start = progress.getSeconds();
-    if (Error error = call.repeat(times))
-      return error;
-    const double passed = progress.getSeconds() - start;
-    const double taken = call.getSeconds().value_or(passed);
-    const std::vector<uint64_t> ticks = call.takeClocks();
-    spent += passed;
-    if (rounds.empty() && taken < kShortestRound) {
-      times *= 2;
+/// `costs` has an entry for each layer that ran, and `whole` is their sum with
+/// whatever ran between them.
+static LayerTimes share(const CompiledModel &model, const Tensors &arguments,
+                        ArrayRef<double> costs, double whole,
+                        CoreRates &rates) {
+  const SmallVector<int64_t> extents =
+      cantFail(findExtents(model.interface, arguments));
+  auto evaluate = [&](const Extent &value) {
+    return evaluateAt(value, model.interface, extents);
+  };
+  LayerTimes result;
+  result.peakRate = rates.getArithmetic({});
+  llvm::StringMap<size_t> places;
+  auto find = [&](const std::string &name) -> LayerTimes::Layer & {
+    const auto [place, isNew] = places.try_emplace(name, places.size());
+    if (isNew)
+      result.layers.push_back({name.empty() ? kUnnamedLayer.str() : name});
+    return result.layers[place->second];
+  };
+  for (auto [layer, cost] : llvm::zip(model.layers, costs)) {
+    if (cost == 0)
       continue;
-    }
-    rounds.push_back(taken * 1e9 / times);
-    for (auto [figures, count] : llvm::zip_equal(layerRounds, ticks))
-      figures.push_back(static_cast<double>(count) / times);
-    progress.update(
-        std::min(spent / seconds, 1.0 * rounds.size() / kFewestRounds));
+    LayerTimes::Layer &own = find(layer.name);
+    own.share += cost / whole;
+    own.multiplyAdds += evaluate(layer.multiplyAdds);
+    own.bound.add(*layer.work, evaluate, rates);
   }
-  return Timing{getMedian(rounds), *llvm::min_element(rounds),
-                times * rounds.size(),
-                llvm::map_to_vector(layerRounds, getMedian)};
+  if (const double between = whole - llvm::sum_of(costs);
+      between > 0 && !costs.empty())
+    find("").share += between / whole;
+  return result;
 }
 
 Expected<LayerTimes> LayerTimes::measure(const Executable &profiled,
                                          const Tensors &arguments,
                                          double seconds) {
   const CompiledModel &model = profiled.getModel();
-  Call call(profiled, arguments, /*seed=*/0);
-  Expected<Timing> timing = timeCalls(call, seconds, "timing the layers");
-  if (!timing)
-    return timing.takeError();
-  Expected<PeakRates> rates = PeakRates::compile(model.target);
-  if (!rates)
-    return rates.takeError();
-  LayerTimes result{{}, timing->median, rates->getArithmetic()};
-
-  const SmallVector<int64_t> extents =
-      cantFail(findExtents(model.interface, arguments));
-  auto evaluate = [&](Extent value) {
-    if (model.interface.flushes())
-      value = value.substitute(kSpanSymbol, model.interface.lag->steps);
-    for (auto [dim, extent] : llvm::zip(model.interface.dims, extents))
-      value = value.substitute(dim.getSymbol(), extent);
-    return std::max<int64_t>(value.staticOr(0), 0);
-  };
-  const double total = llvm::sum_of(timing->ticks);
-  llvm::StringMap<size_t> places;
-  for (auto [layer, count] : llvm::zip_equal(model.layers, timing->ticks)) {
-    if (count == 0)
-      continue;
-    const auto [place, isNew] = places.try_emplace(layer.name, places.size());
-    if (isNew)
-      result.layers.push_back(
-          {layer.name.empty() ? "copies and shapes" : layer.name});
-    Layer &own = result.layers[place->second];
-    own.share += count / total;
-    own.multiplyAdds += evaluate(layer.multiplyAdds);
-    own.bound.add(*layer.work, evaluate, *rates);
+  Expected<CallCost> cost =
+      CallCost::measure(profiled, arguments, seconds, "timing the layers");
+  if (!cost)
+    return cost.takeError();
+  LayerTimes result;
+  if (const std::optional<CallCount> &count = cost->count) {
+    CountedRates rates(model.target, count->cycles.has_value());
+    result =
+        share(model, arguments,
+              SmallVector<double>(count->layers.begin(), count->layers.end()),
+              cost->getFigure(), rates);
+  } else if (!model.target.isMicrocontroller) {
+    Expected<PeakRates> rates = PeakRates::compile(model.target);
+    if (!rates)
+      return rates.takeError();
+    ArrayRef<double> ticks = cost->timing.ticks;
+    result = share(model, arguments, ticks, llvm::sum_of(ticks), *rates);
   }
+  result.total = cost->getFigure();
+  result.unit = cost->getUnit();
   return result;
+}
+
+std::string shortenName(StringRef name, size_t bytes) {
+  std::string text = toPrintable(name);
+  if (text.size() <= bytes)
+    return text;
+  // Exporters put what tells nodes apart at the end of their names.
+  size_t begin = bytes / 4, end = text.size() - (bytes - begin - 3);
+  auto isWithinCharacter = [&](size_t at) { return (text[at] & 0xc0) == 0x80; };
+  while (isWithinCharacter(begin))
+    --begin;
+  while (isWithinCharacter(end))
+    ++end;
+  return text.replace(begin, end - begin, "...");
 }
 
 void LayerTimes::print(raw_ostream &os) const {
@@ -101,15 +90,11 @@ void LayerTimes::print(raw_ostream &os) const {
     double share = 0, limit = 0;
     StringRef bound = {};
   };
-  auto printRow = [&](Row row) {
-    // Exporters put what tells nodes apart at the end of their names.
-    if (row.name.size() > kLongestLayerName)
-      row.name.replace(kLongestLayerName / 4,
-                       row.name.size() - kLongestLayerName + 3, "...");
+  auto printRow = [&](const Row &row) {
     os << llvm::formatv(kRow, llvm::formatv("{0:P0}", row.share),
-                        formatTime(row.share * nanoseconds),
+                        formatTime(row.share * total),
                         row.limit > 0 ? formatTime(row.limit) : "", row.bound,
-                        toPrintable(row.name));
+                        shortenName(row.name, kLongestLayerName));
   };
   os << '\n' << llvm::formatv(kRow, "share", "time", "limit", "bound", "layer");
   const size_t few = llvm::count_if(layers, [](const Layer &layer) {
@@ -143,7 +128,7 @@ void LayerTimes::addTo(llvm::json::Object &fields) const {
     const LayerBound &bound = layer.bound;
     list.push_back(llvm::json::Object{
         {"name", toJsonText(layer.name)},
-        {"nanoseconds", layer.share * nanoseconds},
+        {"nanoseconds", layer.share * total},
         {"multiply_adds", layer.multiplyAdds},
         {"functions", std::llround(bound.functions)},
         {"bytes", std::llround(bound.bytes)},

@@ -1,33 +1,21 @@
-// How long a call takes, and where its time goes.
+// Where the time of a call goes.
 
 #ifndef RNNC_TOOLS_RNNC_LAYERTIMES_H
 #define RNNC_TOOLS_RNNC_LAYERTIMES_H
 
-#include "tools/rnnc/Executable.h"
+#include "tools/rnnc/CallCost.h"
 #include "tools/rnnc/LayerBound.h"
 
 #include "llvm/Support/JSON.h"
 
 namespace rnnc {
 
-std::string formatTime(double nanoseconds);
-
-struct Timing {
-  /// Nanoseconds a call, in the middle round and in the quickest.
-  double median, best;
-  uint64_t calls;
-  /// The median ticks of each of `CompiledModel::layers`.
-  SmallVector<double> ticks;
-};
-
-/// Times rounds of calls that are long enough for the clock not to count.
-Expected<Timing> timeCalls(Call &call, double seconds, StringRef task);
-
 struct LayerTimes {
   /// Calls a model that was compiled with `CompileOptions::profile`.
   static Expected<LayerTimes> measure(const Executable &profiled,
                                       const Tensors &arguments, double seconds);
 
+  /// These two are for times in nanoseconds.
   void print(raw_ostream &os) const;
   void addTo(llvm::json::Object &fields) const;
 
@@ -40,11 +28,18 @@ struct LayerTimes {
   };
   /// Those that ran, in order.
   std::vector<Layer> layers;
-  /// The time that the shares are of.
-  double nanoseconds = 0;
-  /// Multiply-adds in a nanosecond.
+  /// The time that the shares are of. It and the bounds are in `unit`.
+  double total = 0;
+  CostUnit unit = CostUnit::Nanoseconds;
+  /// Float multiply-adds in that unit.
   double peakRate = 0;
 };
+
+/// A node's name, printable and in at most so many bytes.
+std::string shortenName(StringRef name, size_t bytes);
+
+/// Stands for the work that belongs to no node of the model.
+constexpr StringLiteral kUnnamedLayer = "copies and shapes";
 
 } // namespace rnnc
 

@@ -216,6 +216,12 @@ Expected<Executable> Loader::loadProfiled() {
   return loadCopy(options);
 }
 
+Expected<Flow> Loader::findFlow() {
+  const ScopedDiagnosticHandler quiet = silenceWarnings();
+  const OwningOpRef<ModuleOp> copy = module->clone();
+  return toExpected(rnnc::findFlow(*copy, compileOptions));
+}
+
 Expected<Executable> Loader::compileAndLoad() {
   Target &target = compileOptions.target;
   if (findRunner(target) == &kGpuEmulatorRunner && !target.gpu->emulated) {

@@ -3,6 +3,7 @@
 #ifndef RNNC_TOOLS_RNNC_LOADER_H
 #define RNNC_TOOLS_RNNC_LOADER_H
 
+#include "codegen/Flow.h"
 #include "codegen/package/files/OutputFolder.h"
 #include "frontend/onnx/weights/ExternalWeights.h"
 #include "tools/rnnc/Executable.h"
@@ -22,6 +23,10 @@ public:
   void addRunFlags();
   /// Parses the command line; see `CommandLine::parse`.
   Error parse(StringRef help);
+  /// Whether the flags suit the place where the model would run. `parse` does
+  /// this.
+  Error checkRunner();
+  MLIRContext &getContext() { return context; }
   /// What the model's file says about itself. This needs no import.
   Expected<ModelDescription> describe() const;
   Error import(WeightValues values = WeightValues::Trained);
@@ -47,9 +52,11 @@ public:
                                             std::vector<LayerWeights> layers);
   /// The layers that `--weights` narrows, after such an import.
   std::vector<WeightLayer> listWeightLayers() const;
-  /// The model for one thread of this machine, with a clock on each layer. This
+  /// The model for one thread, made so that each layer can be timed. This
   /// too leaves the imported function as it is.
   Expected<Executable> loadProfiled();
+  /// The layers that such a profile has, for any target.
+  Expected<Flow> findFlow();
 
   /// Each of these consumes the imported function.
   Expected<CompiledModel> compile();
@@ -71,7 +78,6 @@ public:
   ModelStructure structure;
 
 private:
-  Error checkRunner();
   /// Applies the flags that come after the import to `module`.
   Error prepareModule(WeightValues values);
   ScopedDiagnosticHandler silenceWarnings();

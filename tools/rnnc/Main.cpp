@@ -27,6 +27,8 @@ constexpr Command kCommands[] = {
     {"verify", "Check the compiled code's numbers", verifyCommand},
     {"run", "Run the compiled code on tensors in files", runCommand},
     {"bench", "Time a call", benchCommand},
+    {"report", "Show time, memory and accuracy by layer, as a web page",
+     reportCommand},
     {"weights", "Write new weights for a compiled model", weightsCommand},
     {"targets", "List the machines to compile for", targetsCommand},
     {"operators", "List the ONNX operators that can be imported",

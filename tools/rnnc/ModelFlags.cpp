@@ -240,7 +240,6 @@ Error ModelFlags::readLevels() {
 
 Error ModelFlags::readWeights() {
   std::vector<LayerWeights> &layers = compileOptions.layerWeights;
-  weightTypes.clear();
   for (StringRef text : weights) {
     const bool namesLayer = text.contains('=');
     const StringRef layer = text.rsplit('=').first;
@@ -256,22 +255,18 @@ Error ModelFlags::readWeights() {
     const auto earlier = llvm::find_if(
         layers, [&](const LayerWeights &flag) { return flag.layer == layer; });
     if (!namesLayer)
-      weightTypes.push_back(type);
+      compileOptions.weights = type;
     else if (earlier == layers.end())
       layers.push_back({layer.str(), type});
     else if (earlier->type != type)
       return usageError("--weights gives '" + layer + "' two types");
   }
-  if (weightTypes.empty())
-    weightTypes.push_back(WeightType::F32);
-  compileOptions.weights = weightTypes.back();
-  const WeightType narrowest = *llvm::max_element(weightTypes);
   for (const auto &[layer, type] : layers)
-    if (type >= narrowest)
+    if (type >= compileOptions.weights)
       return usageError(
           spellFlag("--weights", layer, getName(type)) +
               ": a layer can only be wider than the rest, which are " +
-              getName(narrowest),
+              getName(compileOptions.weights),
           "narrow the whole model and name the exceptions, as in "
           "--weights int8 --weights LAYER=f32");
   return Error::success();

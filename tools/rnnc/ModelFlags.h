@@ -26,8 +26,6 @@ public:
   StreamRequest streamRequest;
   /// The name in these is that of the model's file.
   CompileOptions compileOptions;
-  /// Each `--weights TYPE`, or else f32. The options have the last one.
-  std::vector<WeightType> weightTypes;
 
 private:
   /// Reads the flags of the form `LEFT=RIGHT`.

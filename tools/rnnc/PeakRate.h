@@ -3,8 +3,7 @@
 #ifndef RNNC_TOOLS_RNNC_PEAKRATE_H
 #define RNNC_TOOLS_RNNC_PEAKRATE_H
 
-#include "codegen/target/DotShape.h"
-#include "codegen/target/Target.h"
+#include "tools/rnnc/CoreRates.h"
 
 #include <map>
 
@@ -16,15 +15,13 @@ namespace rnnc {
 
 /// Times loops that do nothing else, in the instructions of a target that runs
 /// here. Each rate is for a nanosecond, and is measured when first asked for.
-class PeakRates {
+class PeakRates : public CoreRates {
 public:
   static llvm::Expected<PeakRates> compile(const Target &target);
 
-  /// Float multiply-adds, or lanes of one of the target's dot products.
-  double getArithmetic(const std::optional<DotShape> &dot = {});
-  /// The bytes that a loop reads as it goes through so many again and again. If
-  /// it alternates, every other pass runs backwards.
-  double getBandwidth(int64_t bytes, bool alternates);
+  double getArithmetic(const std::optional<DotShape> &dot) override;
+  double getBandwidth(int64_t bytes, bool alternates) override;
+  bool overlaps() const override { return true; }
 
 private:
   Target target;

@@ -74,14 +74,14 @@ Error PrecisionReport::runStream(const Executable &narrow,
                                  const Executable &wide,
                                  function_ref<Expected<SomeTensors>()> next,
                                  bool inChunks, int64_t frames,
-                                 double tolerance, uint64_t seed,
-                                 int64_t partCount) {
+                                 double tolerance, uint64_t seed) {
+  constexpr int64_t kParts = 10;
   const Interface &interface = narrow.getModel().interface;
   SmallVector<Port, 0> ports = llvm::to_vector<0>(interface.outputs);
   if (ports.empty())
     ports = getResultPorts(interface);
   StreamedModel tested{narrow}, reference{wide};
-  for (int64_t part = 1; part <= partCount; ++part) {
+  for (int64_t part = 1; part <= kParts; ++part) {
     std::vector<Deviation> deviations(ports.size());
     do {
       SomeTensors given;
@@ -99,7 +99,7 @@ Error PrecisionReport::runStream(const Executable &narrow,
         deviation.add(actual[port.index], expected[port.index]);
         streamClasses.add(port, actual[port.index], expected[port.index]);
       }
-    } while (tested.frames < frames * part / partCount);
+    } while (tested.frames < frames * part / kParts);
     Part &result = parts.emplace_back(Part{tested.frames, 0, 0});
     for (const Deviation &deviation : deviations) {
       result.typical = std::max(result.typical, deviation.getTypical());

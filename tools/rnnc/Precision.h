@@ -35,7 +35,7 @@ class PrecisionReport {
 public:
   using Outputs =
       llvm::MapVector<std::string, Deviation, llvm::StringMap<unsigned>>;
-  /// A stretch of the stream, by the output that is worst in it.
+  /// A tenth of the stream, by the output that is worst in it.
   struct Part {
     int64_t endFrame;
     double typical, largest;
@@ -51,11 +51,10 @@ public:
 
   /// Runs both models over one stream of at least `frames` frames, each with a
   /// state of its own. `next` gives the arguments of each call in turn. Fails
-  /// if the typical error of any of its equal parts is above `tolerance`.
+  /// if the typical error of any tenth of it is above `tolerance`.
   Error runStream(const Executable &narrow, const Executable &wide,
                   function_ref<Expected<SomeTensors>()> next, bool inChunks,
-                  int64_t frames, double tolerance, uint64_t seed,
-                  int64_t partCount = 10);
+                  int64_t frames, double tolerance, uint64_t seed);
 
   /// What `add` was given, by the names of the outputs.
   const Outputs &getOutputs() const { return outputs; }

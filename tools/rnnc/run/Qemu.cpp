@@ -90,7 +90,8 @@ QemuRunner::countByTrace(ArrayRef<char> memory,
                      llvm::errnoAsErrorCode().message());
   const TraceRules rules{"callOnPaintedStack",
                          findCoreTimings(model.target.cpu),
-                         /*skipsRoutines=*/!emulation.routines.empty()};
+                         /*skipsRoutines=*/!emulation.routines.empty(),
+                         /*isThumb=*/board != nullptr};
   auto count =
       std::async(std::launch::async, [&] { return readTrace(ends[0], rules); });
   auto makeCall = [&]() -> Error {
@@ -122,7 +123,7 @@ QemuRunner::countInstructions(ArrayRef<Address> arguments) {
   if (board) {
     if (Error error = countByClock(arguments).moveInto(clocked.instructions))
       return error;
-    if (!findCoreTimings(model.target.cpu) ||
+    if ((!findCoreTimings(model.target.cpu) && model.layers.empty()) ||
         clocked.instructions > kMostTracedSteps)
       return clocked;
   }

@@ -18,6 +18,9 @@ struct CallCount {
   std::optional<uint64_t> cycles = {};
   /// The calls of the compiler's routines, if `instructions` leaves those out.
   uint64_t uncountedCalls = 0;
+  /// The cycles, or else the instructions, of each of `CompiledModel::layers`
+  /// up to the last that ran. Empty if the call could not be traced.
+  std::vector<uint64_t> layers = {};
 };
 
 /// One model, loaded and ready for any number of calls. A runner offers only

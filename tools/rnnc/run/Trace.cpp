@@ -7,6 +7,8 @@
 
 #include "tools/rnnc/run/Trace.h"
 
+#include "codegen/schedule/Work.h"
+
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
 
@@ -21,9 +23,11 @@ struct TraceReader {
 
   explicit TraceReader(const TraceRules &rules) : rules(rules) {}
   void readLine(StringRef line);
+  unsigned countThumb(StringRef halfwords);
   void addInstruction(StringRef line);
   void runBlock(const Block &block, StringRef function);
   bool isInRoutine(StringRef function);
+  void followLayers(StringRef function);
 
   const TraceRules &rules;
   CallCount count;
@@ -32,22 +36,42 @@ struct TraceReader {
   /// The function that has called a routine which is still running.
   std::string lastFunction;
   bool wasInRoutine = false;
+  /// In a profile: the layer that is running, and the function that called it.
+  std::optional<size_t> layer;
+  std::string layerCaller;
   /// By the address of their translation, which is unique.
   DenseMap<uint64_t, Block> blocks;
   /// The block that is being listed, and its last instruction.
   Block listed;
   std::string lastMnemonic, lastOperands;
+  bool awaitsSecondHalf = false;
 };
 } // namespace
+
+/// How many instructions begin in these halfwords. QEMU's disassembler lacks
+/// some of the Cortex-M55's, and then takes a second half for a first.
+unsigned TraceReader::countThumb(StringRef halfwords) {
+  constexpr unsigned kLeastLongPrefix = 0xe800;
+  unsigned begun = 0, halfword = 0;
+  for (StringRef text : llvm::split(halfwords, ' ')) {
+    if (std::exchange(awaitsSecondHalf, false))
+      continue;
+    ++begun;
+    awaitsSecondHalf =
+        !text.getAsInteger(16, halfword) && halfword >= kLeastLongPrefix;
+  }
+  return begun;
+}
 
 void TraceReader::addInstruction(StringRef line) {
   uint64_t address = 0;
   line.consumeInteger(/*Radix=*/0, address);
-  if (listed.instructions++ == 0)
+  if (listed.instructions == 0)
     listed.begin = address;
+  const auto [encoding, text] = line.ltrim(": ").split("  ");
+  listed.instructions += rules.isThumb ? countThumb(encoding) : 1;
   if (!rules.timings)
     return;
-  const auto [encoding, text] = line.ltrim(": ").split("  ");
   const auto [mnemonic, operands] = text.ltrim().split(' ');
   listed.end = address + (encoding.contains(' ') ? 4 : 2);
   listed.cycles += rules.timings->countCycles({mnemonic, operands.trim()},
@@ -67,6 +91,19 @@ bool TraceReader::isInRoutine(StringRef function) {
   return wasInRoutine;
 }
 
+void TraceReader::followLayers(StringRef function) {
+  size_t number = 0;
+  if (StringRef rest = function; rest.consume_front(kLayerPrefix) &&
+                                 !rest.consumeInteger(/*Radix=*/10, number)) {
+    layer = number;
+    count.layers.resize(std::max(count.layers.size(), number + 1));
+  } else if (!layer) {
+    layerCaller = function;
+  } else if (function == layerCaller) {
+    layer.reset();
+  }
+}
+
 void TraceReader::runBlock(const Block &block, StringRef function) {
   const bool isCaller = function.starts_with(rules.caller);
   if (place == Place::BeforeCaller && isCaller)
@@ -78,9 +115,15 @@ void TraceReader::runBlock(const Block &block, StringRef function) {
   if (place != Place::InCall || (rules.skipsRoutines && isInRoutine(function)))
     return;
   count.instructions += block.instructions;
-  if (rules.timings)
-    cycles += block.cycles +
-              (block.begin == lastEnd ? 0 : rules.timings->refillCycles);
+  uint64_t cost = block.instructions;
+  if (rules.timings) {
+    cost = block.cycles +
+           (block.begin == lastEnd ? 0 : rules.timings->refillCycles);
+    cycles += cost;
+  }
+  followLayers(function);
+  if (layer)
+    count.layers[*layer] += cost;
   lastEnd = block.end;
 }
 
@@ -95,6 +138,7 @@ void TraceReader::readLine(StringRef line) {
   if (listed.instructions) {
     block = std::exchange(listed, {});
     lastMnemonic.clear();
+    awaitsSecondHalf = false;
   }
   runBlock(block, line.split("] ").second);
 }

@@ -16,6 +16,7 @@ struct TraceRules {
   /// Whether to leave out the compiler's routines, whose names begin with `__`,
   /// and all that they call.
   bool skipsRoutines = false;
+  bool isThumb = false;
 };
 
 /// Reads the file to its end.

@@ -1,0 +1,117 @@
+#include "tools/rnnc/CallCost.h"
+
+#include "tools/rnnc/Chunks.h"
+#include "tools/rnnc/Progress.h"
+
+namespace rnnc {
+
+std::string formatTime(double nanoseconds) {
+  if (nanoseconds < 1e3)
+    return llvm::formatv("{0:f1} ns", nanoseconds);
+  if (nanoseconds < 1e6)
+    return llvm::formatv("{0:f2} us", nanoseconds / 1e3);
+  return llvm::formatv("{0:f2} ms", nanoseconds / 1e6);
+}
+
+static double getMedian(std::vector<double> figures) {
+  llvm::sort(figures);
+  return figures[figures.size() / 2];
+}
+
+/// Times rounds of calls that are long enough for the clock not to count.
+static Expected<Timing> timeCalls(Call &call, double seconds, StringRef task) {
+  constexpr double kShortestRound = 1e-3;
+  constexpr size_t kFewestRounds = 3;
+  Progress progress(task);
+  // The first call faults pages in, and shows whether the inputs are good.
+  if (Error error = call.repeat(1))
+    return error;
+  std::vector<double> rounds;
+  std::vector<std::vector<double>> layerRounds(call.takeClocks().size());
+  uint64_t times = 1;
+  for (double spent = 0; spent < seconds || rounds.size() < kFewestRounds;) {
+    const double start = progress.getSeconds();
+    if (Error error = call.repeat(times))
+      return error;
+    const double passed = progress.getSeconds() - start;
+    const double taken = call.getSeconds().value_or(passed);
+    const std::vector<uint64_t> ticks = call.takeClocks();
+    spent += passed;
+    if (rounds.empty() && taken < kShortestRound) {
+      times *= 2;
+      continue;
+    }
+    rounds.push_back(taken * 1e9 / times);
+    for (auto [figures, count] : llvm::zip_equal(layerRounds, ticks))
+      figures.push_back(static_cast<double>(count) / times);
+    progress.update(
+        std::min(spent / seconds, 1.0 * rounds.size() / kFewestRounds));
+  }
+  return Timing{getMedian(rounds), *llvm::min_element(rounds),
+                times * rounds.size(),
+                llvm::map_to_vector(layerRounds, getMedian)};
+}
+
+Expected<CallCost> CallCost::measure(const Executable &executable,
+                                     const Tensors &arguments, double seconds,
+                                     StringRef task) {
+  const Interface &interface = executable.getModel().interface;
+  Call call(executable, arguments, /*seed=*/0);
+  // The first calls of a stream that looks ahead have no frames to work on.
+  if (const std::optional<Lag> &lag = interface.lag)
+    if (Error error =
+            call.repeat(lag->latency / countFrames(interface, arguments) + 1))
+      return error;
+  CallCost cost;
+  if (Error error = call.countInstructions().moveInto(cost.count))
+    return error;
+  // Counting sees neither the status nor the stack, so one plain call follows.
+  if (Error error = cost.count
+                        ? call.repeat(1)
+                        : timeCalls(call, seconds, task).moveInto(cost.timing))
+    return error;
+  return cost;
+}
+
+double CallCost::getFigure() const {
+  return count
+             ? static_cast<double>(count->cycles.value_or(count->instructions))
+             : timing.median;
+}
+
+CostUnit CallCost::getUnit() const {
+  if (!count)
+    return CostUnit::Nanoseconds;
+  return count->cycles ? CostUnit::Cycles : CostUnit::Instructions;
+}
+
+static std::string describeCores(const CompiledModel &model) {
+  if (model.target.gpu)
+    return "the GPU, without copies to or from it";
+  const std::string cpu = model.levels.empty()
+                              ? model.target.cpu
+                              : "the best of " + llvm::join(model.levels, ", ");
+  return model.threads > 1
+             ? llvm::formatv("{0}, with {1} threads", cpu, model.threads)
+             : cpu;
+}
+
+std::string describePlace(const Executable &executable) {
+  if (findRunner(executable.getModel().target) == &kNodeRunner)
+    return "in Node";
+  const std::string emulator = executable.getRunner().getEmulator();
+  return emulator.empty()
+             ? "on " + describeCores(executable.getModel())
+             : "in " + emulator + ", whose times are not the target's";
+}
+
+int64_t evaluateAt(Extent value, const Interface &interface,
+                   ArrayRef<int64_t> extents) {
+  if (interface.flushes())
+    value = value.substitute(kSpanSymbol, interface.lag->steps);
+  for (auto [dim, extent] : llvm::zip(interface.dims, extents))
+    value = value.substitute(dim.getSymbol(), extent);
+  return std::max<int64_t>(value.staticOr(0), 0);
+}
+
+} // namespace rnnc

@@ -1,0 +1,142 @@
+#include "tools/rnnc/report/Drift.h"
+
+#include "ir/eval/HostArray.h"
+#include "tools/rnnc/Chunks.h"
+#include "tools/rnnc/RandomInputs.h"
+
+#include <map>
+
+namespace rnnc {
+
+constexpr int64_t kMostDriftPoints = 50;
+
+/// Adds a call's inputs to those of a series, along its axis in front.
+static void appendCall(SomeTensors &series, const Tensors &call,
+                       const Interface &interface) {
+  series.resize(call.size());
+  for (const Port &port : interface.inputs) {
+    const HostTensor &own = call[port.index];
+    std::optional<HostTensor> &all = series[port.index];
+    // A lone integer may decide the outputs' shapes, so it serves every call.
+    const bool varies =
+        !own.bytes.empty() && (isFloat(port.dtype) || !port.shape.empty());
+    if (!all) {
+      all = own;
+      if (varies)
+        all->shape.insert(all->shape.begin(), 1);
+    } else if (varies) {
+      ++all->shape[0];
+      llvm::append_range(all->bytes, own.bytes);
+    }
+  }
+}
+
+Expected<Trials> makeRandomTrials(func::FuncOp model, ArrayRef<int64_t> extents,
+                                  int64_t calls) {
+  const Interface interface = Interface::read(model);
+  RandomInputs random(model, /*seed=*/0);
+  Trials trials(interface.states.empty() ? 0 : 1);
+  for (; calls > 0; --calls) {
+    Expected<Tensors> arguments = random.generate(extents);
+    if (!arguments)
+      return arguments.takeError();
+    if (interface.states.empty())
+      trials.push_back(toSome(std::move(*arguments)));
+    else
+      appendCall(trials[0], *arguments, interface);
+  }
+  return trials;
+}
+
+/// The axis of a result along which time passes.
+static std::optional<unsigned> findTimeAxis(const Port &port,
+                                            const HostTensor &result,
+                                            ArrayRef<Extent> steps,
+                                            ArrayRef<Dim> dims) {
+  if (result.shape.size() > port.shape.size())
+    return 0;
+  if (port.timeAxis)
+    return port.timeAxis;
+  std::optional<unsigned> longest;
+  for (const unsigned axis : llvm::seq(port.shape.size())) {
+    const Extent &extent = port.shape[axis];
+    // After a stride, it has another extent, but grows with the same dim.
+    const bool isTime = llvm::any_of(steps, [&](const Extent &count) {
+      return extent == count || llvm::any_of(dims, [&](const Dim &dim) {
+               return extent.mentions(dim.getSymbol()) &&
+                      count.mentions(dim.getSymbol());
+             });
+    });
+    if (isTime && (!longest || result.shape[axis] > result.shape[*longest]))
+      longest = axis;
+  }
+  return longest;
+}
+
+/// One of so many equal parts of the tensor along an axis.
+static HostTensor copyStretch(const HostTensor &tensor, unsigned axis,
+                              int64_t part, int64_t parts) {
+  HostArray array = HostArray::borrow(tensor);
+  const int64_t length = tensor.shape[axis], begin = length * part / parts;
+  array.offset += begin * array.strides[axis];
+  array.shape[axis] = length * (part + 1) / parts - begin;
+  return array.copy(tensor.dtype);
+}
+
+Error Drift::measure(const Executable &narrow, const Executable &wide,
+                     const Trials &trials, ArrayRef<Extent> steps) {
+  const Interface &interface = narrow.getModel().interface;
+  // By the output, and by the last step of the stretch.
+  std::map<std::pair<unsigned, int64_t>, Deviation> stretches;
+  int64_t calls = 0;
+  for (const SomeTensors &trial : trials)
+    calls += countTurns(interface, completeArguments(trial, narrow));
+  Progress progress("trying narrow weights", calls);
+  for (const SomeTensors &trial : trials) {
+    const Tensors arguments = completeArguments(trial, narrow);
+    const bool isSeries = countTurns(interface, arguments) > 1;
+    Tensors actual, expected;
+    if (Error error = callInTurns(narrow, arguments, /*seed=*/0, Feed::AtOnce,
+                                  isSeries ? &progress : nullptr)
+                          .moveInto(actual))
+      return error;
+    if (Error error =
+            callInTurns(wide, arguments, /*seed=*/0).moveInto(expected))
+      return error;
+    if (!isSeries)
+      progress.advance();
+
+    for (const Port &port : interface.outputs) {
+      const HostTensor &given = actual[port.index],
+                       &right = expected[port.index];
+      if (given.shape != right.shape)
+        return makeError("'{0}' differs in its length", port.name);
+      totals.add(port, given, right);
+      const std::optional<unsigned> axis =
+          findTimeAxis(port, given, steps, interface.dims);
+      if (!axis || port.lengthOf || given.shape[*axis] < 2)
+        continue;
+      const int64_t frames = given.shape[*axis],
+                    length =
+                        std::max(frames, countFrames(interface, arguments)),
+                    parts = std::min(frames, kMostDriftPoints);
+      for (const int64_t part : llvm::seq(parts))
+        stretches[{port.index, length * (part + 1) / parts}].add(
+            copyStretch(given, *axis, part, parts),
+            copyStretch(right, *axis, part, parts));
+    }
+  }
+
+  // Outputs need not have the same frames, so the curve follows the worst one.
+  std::map<unsigned, double> sums;
+  for (const auto &[place, deviation] : stretches)
+    sums[place.first] += deviation.getTypical();
+  const auto worst = llvm::max_element(sums, llvm::less_second());
+  for (const auto &[place, deviation] : stretches)
+    if (place.first == worst->first)
+      curve.push_back(
+          {place.second, deviation.getTypical(), deviation.getLargest()});
+  return Error::success();
+}
+
+} // namespace rnnc
