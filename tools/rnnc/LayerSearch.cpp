@@ -157,6 +157,21 @@ LayerSearch::findFewest(ArrayRef<Share> shares) {
     if (passes(fewer))
       wide = std::move(fewer);
   }
+
+  // Measuring may have stopped at a run, of which only a part is at fault.
+  for (Share &share : wide) {
+    while (share.layers.size() > 1 && trials + 2 < kMostTrials) {
+      const ArrayRef<WeightLayer> run = share.layers;
+      share.layers = run.take_front(run.size() / 2);
+      if (passes(wide))
+        continue;
+      share.layers = run.drop_front(run.size() / 2);
+      if (passes(wide))
+        continue;
+      share.layers = run;
+      break;
+    }
+  }
   return wide;
 }
 

@@ -38,7 +38,7 @@ struct LayerFaults {
     Trial trial;
   };
   enum class Verdict : uint8_t {
-    /// The first remedy keeps some layers in f32, and has none to spare.
+    /// The first remedy keeps as few layers in f32 as the search could find.
     SomeLayers,
     /// Each share fails by itself.
     AllLayers,
