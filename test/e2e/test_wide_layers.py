@@ -31,7 +31,7 @@ def save_stack(path, seed=0):
     shapes = {"T": (11, 16), "K": (32, 16, 3), "W": (1, 72, 32), "R": (1, 72, 24), "V": (24, 10)}
     tensors = {name: weights(*shape, seed=seed) for name, shape in shapes.items()}
     from_text(path, text, **tensors, b=weights(10))
-    return name_nodes(path, words="table", mixed="conv", y="cell", product="head", scores="bias")
+    return name_nodes(path, words="table", mixed="conv", y="cell", product="head")
 
 
 @pytest.fixture(scope="module")
@@ -120,10 +120,10 @@ def test_the_manifest_records_the_flags_and_blobs_follow_it(stack, tmp_path):
     assert_close(narrow(INPUTS), reference(retrained, INPUTS), 2e-2)
 
 
-def test_a_layer_answers_to_its_printed_name_and_to_that_of_its_bias(stack):
+def test_a_layer_answers_to_its_printed_name(stack):
     short = plan(stack, *INT8, *keep("head"))
     assert short != plan(stack, *INT8)
-    assert short == plan(stack, *INT8, *keep("MatMul 'head'")) == plan(stack, *INT8, *keep("bias"))
+    assert short == plan(stack, *INT8, *keep("MatMul 'head'"))
 
 
 def save_pair(path, **names):

@@ -7,7 +7,6 @@
 #include "ir/dialect/Trained.h"
 #include "ir/dialect/Traversal.h"
 #include "passes/Passes.h"
-#include "passes/Rewriting.h"
 #include "passes/Rounding.h"
 #include "tools/rnnc/Errors.h"
 
@@ -33,7 +32,7 @@ public:
   /// The nodes that multiply by weights, or look them up.
   NodeTensors layers;
   /// Other nodes whose names `bench` or a memory error may give to a layer: the
-  /// loop around it, what prepares its weights, and the addition of its bias.
+  /// loop or the branch around it, and what prepares its weights.
   NodeTensors aliases;
   /// The tensors that are marked to stay in f32.
   DenseSet<TensorKey> kept;
@@ -75,22 +74,6 @@ static bool traceToConstants(Value array, SetVector<Operation *> &ops) {
                       [&](Value part) { return traceToConstants(part, ops); });
 }
 
-/// Adds the operations around `user` whose names its code may take.
-static void addSurroundings(Operation *user, SetVector<Operation *> &ops) {
-  for (Operation *op = user->getParentOp(); op; op = op->getParentOp())
-    if (isa<ScanOp, IfOp>(op))
-      ops.insert(op);
-  // The pass `chain-sums` makes a product a part of the additions after it.
-  for (Operation *op = user; op->hasOneUse();) {
-    op = *op->user_begin();
-    if (auto map = dyn_cast<MapOp>(op); map && isAddition(map))
-      ops.insert(op);
-    else if (!isa<ViewOp, ReshapeOp, ContractOp>(op) ||
-             (isa<ContractOp>(op) && op->getLoc() != user->getLoc()))
-      break;
-  }
-}
-
 void WeightOwners::addWeights(Operation *user, Value weights, bool takesBytes) {
   SetVector<Operation *> ops;
   if (!traceToConstants(weights, ops))
@@ -114,7 +97,9 @@ void WeightOwners::addWeights(Operation *user, Value weights, bool takesBytes) {
   if (tensors.empty())
     return;
   layers[getNodeName(user->getLoc())].insert_range(tensors);
-  addSurroundings(user, ops);
+  for (Operation *op = user->getParentOp(); op; op = op->getParentOp())
+    if (isa<ScanOp, IfOp>(op))
+      ops.insert(op);
   for (Operation *op : ops)
     aliases[getNodeName(op->getLoc())].insert_range(tensors);
 }
