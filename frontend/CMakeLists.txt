@@ -52,6 +52,7 @@ rnnc_library(RnncFrontend
   onnx/NodeChecks.cpp
   onnx/Operators.cpp
   onnx/OptionalInputs.cpp
+  onnx/Parameters.cpp
   onnx/Phases.cpp
   onnx/Placeholders.cpp
   onnx/QuantizedStates.cpp

@@ -6,6 +6,7 @@
 #include "frontend/onnx/LostConstants.h"
 #include "frontend/onnx/Operators.h"
 #include "frontend/onnx/OptionalInputs.h"
+#include "frontend/onnx/Parameters.h"
 #include "frontend/onnx/Phases.h"
 #include "frontend/onnx/Placeholders.h"
 #include "frontend/onnx/QuantizedStates.h"
@@ -346,10 +347,9 @@ llvm::Expected<ModelDescription> describeModel(const SourceModel &model) {
   if (model.format.empty())
     description.opset = getOpset(proto.opset_import()).value_or(0);
   llvm::StringSet<> initializers, seen;
-  for (const onnx::TensorProto &weight : proto.graph().initializer()) {
+  for (const onnx::TensorProto &weight : proto.graph().initializer())
     initializers.insert(weight.name());
-    description.parameters += countStoredElements(weight);
-  }
+  description.parameters = countParameters(model);
   for (const onnx::ValueInfoProto &input : proto.graph().input()) {
     if (!seen.insert(input.name()).second ||
         findFlag(model.variables, input.name()))

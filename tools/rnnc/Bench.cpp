@@ -1,5 +1,6 @@
 // rnnc bench
 
+#include "codegen/package/Text.h"
 #include "tools/rnnc/CallFlags.h"
 #include "tools/rnnc/Chunks.h"
 #include "tools/rnnc/LayerTimes.h"
@@ -110,7 +111,7 @@ static void print(const Executable &executable, ArrayRef<int64_t> extents,
   if (report.layers)
     report.layers->addTo(fields);
   for (auto [dim, extent] : llvm::zip_equal(dims, extents))
-    at[dim.cName] = extent;
+    at[toJsonText(dim.name).getAsString()->str()] = extent;
   fields["dims"] = std::move(at);
   fields["target"] = model.target.name;
   fields["threads"] = runner.getContext().threads ? model.threads : 1;

@@ -6,6 +6,7 @@ rnnc_embed_text(report/PageTemplate.h kReportPage report/Page.mustache)
 
 # All but main(), so that unit tests can link it.
 rnnc_library(RnncTool
+  AxisNames.cpp
   Bench.cpp
   CallCost.cpp
   CallFlags.cpp
@@ -19,6 +20,7 @@ rnnc_library(RnncTool
   Executable.cpp
   InputUnits.cpp
   Inspect.cpp
+  Inspection.cpp
   LayerBound.cpp
   LayerSearch.cpp
   LayerTimes.cpp

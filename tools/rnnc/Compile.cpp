@@ -2,6 +2,7 @@
 
 #include "codegen/emit/WeightsBlob.h"
 #include "codegen/package/Package.h"
+#include "tools/rnnc/AxisNames.h"
 #include "tools/rnnc/Depfile.h"
 #include "tools/rnnc/Loader.h"
 #include "tools/rnnc/MemoryFlags.h"
@@ -65,7 +66,8 @@ static void printSummary(const CompiledModel &model, StringRef folder,
 
   auto printPort = [&](StringRef kind, const Port &port) {
     os << llvm::formatv("  {0,-7} {1}: {2} {3}\n", kind, port.cName,
-                        getName(port.dtype), formatShape(port.shape));
+                        getName(port.dtype),
+                        toPrintable(formatNamedShape(port.shape, interface)));
   };
   for (const Port &port : interface.inputs)
     printPort("input", port);

@@ -1,5 +1,7 @@
 #include "tools/rnnc/RandomInputs.h"
 
+#include "ir/Spelling.h"
+
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -142,7 +144,7 @@ Expected<Tensors> RandomInputs::generate(ArrayRef<int64_t> extents,
 std::string formatExtents(ArrayRef<Dim> dims, ArrayRef<int64_t> extents) {
   SmallVector<std::string> pairs;
   for (auto [dim, extent] : llvm::zip_equal(dims, extents))
-    pairs.push_back(llvm::formatv("{0}={1}", dim.cName, extent));
+    pairs.push_back(llvm::formatv("{0}={1}", toPrintable(dim.name), extent));
   return llvm::join(pairs, ", ");
 }
 

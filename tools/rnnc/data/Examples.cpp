@@ -1,6 +1,7 @@
 #include "tools/rnnc/data/Examples.h"
 
 #include "ir/Spelling.h"
+#include "tools/rnnc/AxisNames.h"
 #include "tools/rnnc/Comparison.h"
 
 namespace rnnc {
@@ -238,7 +239,7 @@ Expected<HostTensor> Examples::takeResult(const HostTensor &all,
   return makeError("'{0}' is given as {1}, which is not the model's {2} for "
                    "each of {3} examples",
                    port.name, formatShape(toShape(shape)),
-                   formatShape(port.shape), count);
+                   formatNamedShape(port.shape, interface), count);
 }
 
 Expected<HostTensor> Examples::join(Tensors parts, const Port &port) const {

@@ -1,6 +1,7 @@
 #include "tools/rnnc/data/UserData.h"
 
 #include "ir/dialect/Repeats.h"
+#include "tools/rnnc/AxisNames.h"
 #include "tools/rnnc/data/GivenInputs.h"
 #include "tools/rnnc/data/TensorFile.h"
 
@@ -164,6 +165,7 @@ Error UserData::Collector::take(const TensorFile &file, size_t index,
     if (auto value = op->getAttrOfType<IntegerAttr>(kDefaultExtentAttr))
       for (Extent &extent : usual.shape)
         extent = extent.substitute(op.getRhs().str(), value.getInt());
+  usual.shape = nameAxes(usual.shape, interface);
   Expected<HostTensor> tensor =
       file.getWav() ? readSound(file, port)
                     : file.read(index, usual,
@@ -296,10 +298,11 @@ Expected<SomeTensors> UserData::readAllInputs(ArrayRef<std::string> flags,
     if (Error error = inputs.takeFlag(flag))
       return error;
   if (const Port *port = inputs.findMissingInput())
-    return usageError("input '" + port->name + "' is not given",
-                      llvm::formatv("add --input {0}=FILE, with {1} {2}",
-                                    port->cName, getName(port->dtype),
-                                    formatShape(port->shape)));
+    return usageError(
+        "input '" + port->name + "' is not given",
+        llvm::formatv("add --input {0}=FILE, with {1} {2}", port->cName,
+                      getName(port->dtype),
+                      formatNamedShape(port->shape, inputs.interface)));
   if (Error error = inputs.checkStatesWereNotMisnamed())
     return error;
   if (Error error = checkColumnsWereUsed())
