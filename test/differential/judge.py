@@ -145,7 +145,7 @@ def link_and_call(case: Case, expected: list[Tensors], folder: Path) -> Verdict:
     except BrokenExecutor:
         return Verdict(Outcome.CRASHED, "a call of the library crashes")
     except AssertionError as error:
-        # `verify` does not take --step-batch, which may refuse a model of its own accord.
+        # `verify` was not given --step-batch, which may refuse a model of its own accord.
         if refusal := re.search(r"onnx: error: (.*)", str(error)):
             return Verdict(Outcome.REFUSED, refusal[1])
         return Verdict(Outcome.WRONG_CODE, " ".join(str(error).split())[:300])

@@ -35,6 +35,7 @@ rnnc_library(RnncTool
   Precision.cpp
   RandomInputs.cpp
   Run.cpp
+  StepBatchCheck.cpp
   StreamHint.cpp
   Survey.cpp
   Targets.cpp

@@ -2,6 +2,7 @@
 
 #include "codegen/emit/WeightsBlob.h"
 #include "runtime/rnnc_runtime.h"
+#include "tools/rnnc/AxisNames.h"
 
 namespace rnnc {
 
@@ -21,13 +22,15 @@ Expected<SmallVector<int64_t>> findExtents(const Interface &interface,
                          .first->second;
                  size != known) {
         fits = false;
-        detail = llvm::formatv(", and {0} is {1} elsewhere", *symbol, known);
+        detail = llvm::formatv(", and {0} is {1} elsewhere",
+                               dropZeroMarks(nameAxes(extent, interface).str()),
+                               known);
       }
     }
     if (!fits)
       return makeError(
           "input '{0}' is given as {1}, but the model takes {2}{3}", port.name,
-          formatShape(given), formatShape(port.shape), detail);
+          formatShape(given), formatNamedShape(port.shape, interface), detail);
   }
   return llvm::map_to_vector(interface.dims, [&](const Dim &dim) {
     return values.try_emplace(dim.getSymbol(), dim.min).first->second;
@@ -128,7 +131,8 @@ Address Call::placeOutputs(Address inputs) {
       std::memcpy(&extent,
                   &shapes[(fields.size() * kShapeWords + 1 + axis) * wordBytes],
                   wordBytes);
-    const Extent bytes = product(toShape(shape)) * getBytes(port.dtype);
+    const Extent bytes = product(toShape(shape)) * getBytes(port.dtype) *
+                         static_cast<int64_t>(streamCount);
     // NaNs show up what a call fails to write.
     fields.push_back(allocate(bytes.staticOr(INT64_MAX), '\xff'));
     outputs.emplace_back(fields.back(), shape);
@@ -139,7 +143,11 @@ Address Call::placeOutputs(Address inputs) {
 Address Call::placeContext(Address inputs, uint64_t seed) {
   uint64_t bytes = 0;
   attempt([&] {
-    return runner.call(Runner::Entry::WorkspaceSize, inputs, 1).moveInto(bytes);
+    return (entry == Runner::Entry::StepBatch
+                ? runner.call(Runner::Entry::BatchWorkspaceSize,
+                              {inputs, streamCount}, 1)
+                : runner.call(Runner::Entry::WorkspaceSize, inputs, 1))
+        .moveInto(bytes);
   });
   bytes &= llvm::maskTrailingOnes<uint64_t>(model.target.pointerBits);
   const auto [threads, weights] = runner.getContext();
@@ -159,27 +167,53 @@ Address Call::placeContext(Address inputs, uint64_t seed) {
   return placeWords(fields);
 }
 
-Call::Call(const Executable &executable, const Tensors &arguments,
-           uint64_t seed)
-    : Call(executable) {
+void Call::placeOperands(ArrayRef<const Tensors *> streams, uint64_t seed) {
   const Interface &interface = model.interface;
+  streamCount = streams.size();
   SmallVector<int64_t> extents;
-  if (!attempt(
-          [&] { return findExtents(interface, arguments).moveInto(extents); }))
+  if (!attempt([&] {
+        return findExtents(interface, *streams[0]).moveInto(extents);
+      }))
     return;
   SmallVector<uint64_t> fields;
-  for (const Port &port : interface.inputs)
-    fields.push_back(place(arguments[port.index].bytes));
+  for (const Port &port : interface.inputs) {
+    const size_t bytes = (*streams[0])[port.index].bytes.size();
+    fields.push_back(allocate(bytes * streamCount));
+    for (const size_t stream : llvm::seq(streamCount))
+      attempt([&] {
+        return runner.write(fields.back() + stream * bytes,
+                            (*streams[stream])[port.index].bytes);
+      });
+  }
   llvm::append_range(fields, extents);
   const Address inputs = placeWords(fields);
   operands = {inputs, placeOutputs(inputs), placeContext(inputs, seed)};
   if (interface.states.empty())
     return;
   const SmallVector<int64_t> offsets = interface.getStateOffsets();
-  std::vector<char> bytes(offsets.back());
-  for (auto [state, offset] : llvm::zip(interface.states, offsets))
-    llvm::copy(arguments[state.input.index].bytes, bytes.begin() + offset);
-  operands.insert(operands.begin(), place(bytes));
+  for (const Tensors *arguments : streams) {
+    std::vector<char> bytes(offsets.back());
+    for (auto [state, offset] : llvm::zip(interface.states, offsets))
+      llvm::copy((*arguments)[state.input.index].bytes, bytes.begin() + offset);
+    states.push_back(place(bytes));
+  }
+  if (entry == Runner::Entry::StepBatch)
+    operands.insert(operands.begin(), {placeWords(states), streamCount});
+  else
+    operands.insert(operands.begin(), states[0]);
+}
+
+Call::Call(const Executable &executable, const Tensors &arguments,
+           uint64_t seed)
+    : Call(executable) {
+  placeOperands(&arguments, seed);
+}
+
+Call::Call(const Executable &executable, ArrayRef<Tensors> streams,
+           uint64_t seed)
+    : Call(executable) {
+  entry = Runner::Entry::StepBatch;
+  placeOperands(llvm::to_vector(llvm::make_pointer_range(streams)), seed);
 }
 
 Tensors Call::fetchState(Address state) {
@@ -194,14 +228,14 @@ Tensors Call::fetchState(Address state) {
 }
 
 Error Call::repeat(uint64_t times) {
-  attempt([&] {
-    return checkStatus(model, runner.call(Runner::Entry::Run, operands, times));
-  });
+  attempt(
+      [&] { return checkStatus(model, runner.call(entry, operands, times)); });
   return getFailure();
 }
 
 Expected<std::optional<CallCount>> Call::countInstructions() {
-  return failure.empty() ? runner.countInstructions(operands) : getFailure();
+  return failure.empty() ? runner.countInstructions(entry, operands)
+                         : getFailure();
 }
 
 std::vector<uint64_t> Call::takeClocks() {
@@ -214,22 +248,41 @@ std::vector<uint64_t> Call::takeClocks() {
   return ticks;
 }
 
-Expected<Tensors> Call::invoke(bool isLast) {
-  const auto entry = isLast ? Runner::Entry::Flush : Runner::Entry::Run;
-  if (!attempt(
-          [&] { return checkStatus(model, runner.call(entry, operands, 1)); }))
-    return getFailure();
+Tensors Call::fetchResults(size_t stream) {
   const Interface &interface = model.interface;
   Tensors results(interface.outputs.size() + interface.states.size());
   for (auto [port, output] : llvm::zip_equal(interface.outputs, outputs)) {
-    results[port.index] = HostTensor::zeros(port.dtype, output.second);
-    read(output.first, results[port.index].bytes);
+    HostTensor &result = results[port.index];
+    result = HostTensor::zeros(port.dtype, output.second);
+    read(output.first + stream * result.bytes.size(), result.bytes);
   }
-  Tensors fields = fetchState(operands[0]);
+  if (states.empty())
+    return results;
+  Tensors fields = fetchState(states[stream]);
   for (auto [state, field] : llvm::zip_equal(interface.states, fields)) {
     field.shape = *tryStatic(state.output.shape);
     results[state.output.index] = std::move(field);
   }
+  return results;
+}
+
+Expected<Tensors> Call::invoke(bool isLast) {
+  const auto called = isLast ? Runner::Entry::Flush : entry;
+  if (!attempt(
+          [&] { return checkStatus(model, runner.call(called, operands, 1)); }))
+    return getFailure();
+  Tensors results = fetchResults(0);
+  if (Error error = getFailure())
+    return error;
+  return results;
+}
+
+Expected<std::vector<Tensors>> Call::invokeBatch() {
+  if (Error error = repeat(1))
+    return error;
+  std::vector<Tensors> results;
+  for (const size_t stream : llvm::seq(streamCount))
+    results.push_back(fetchResults(stream));
   if (Error error = getFailure())
     return error;
   return results;

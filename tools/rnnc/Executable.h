@@ -42,12 +42,17 @@ private:
 class Call {
 public:
   Call(const Executable &executable, const Tensors &arguments, uint64_t seed);
+  /// A call of `NAME_step_batch`, for at least one stream. The arguments of all
+  /// streams have the same shapes.
+  Call(const Executable &executable, ArrayRef<Tensors> streams, uint64_t seed);
   Call(const Call &) = delete;
   ~Call();
 
   /// Calls the model, and fetches its results. The last chunk of a sequence
   /// goes to `NAME_flush`, if the model has that.
   Expected<Tensors> invoke(bool isLast = false);
+  /// The same for a batch, with the results of each stream.
+  Expected<std::vector<Tensors>> invokeBatch();
   /// Calls the model `times` times and no more. Fails if the last call does.
   Error repeat(uint64_t times);
   std::optional<double> getSeconds() const { return runner.getSeconds(); }
@@ -72,6 +77,8 @@ private:
   Address placeWords(ArrayRef<uint64_t> words);
   Address placeOutputs(Address inputs);
   Address placeContext(Address inputs, uint64_t seed);
+  void placeOperands(ArrayRef<const Tensors *> streams, uint64_t seed);
+  Tensors fetchResults(size_t stream);
   /// Reads each field of the `NAME_state` at `state`.
   Tensors fetchState(Address state);
 
@@ -80,9 +87,13 @@ private:
   std::string failure;
   SmallVector<Address> blocks;
   Address clocks = 0;
-  /// What `NAME_run` or `NAME_step` takes.
+  Runner::Entry entry = Runner::Entry::Run;
+  size_t streamCount = 1;
+  /// What that entry takes.
   SmallVector<Address> operands;
-  /// Where each output is, and its shape.
+  /// The `NAME_state` of each stream.
+  SmallVector<Address> states;
+  /// Where each output is, and its shape for one stream.
   SmallVector<std::pair<Address, SmallVector<int64_t>>, 0> outputs;
 };
 

@@ -22,7 +22,7 @@ void Loader::addRunFlags() {
 }
 
 Error Loader::checkRunner() {
-  if (compileOptions.stepBatch)
+  if (compileOptions.stepBatch && line.getName() != "verify")
     return usageError("'" + line.getName() +
                       "' calls one stream, and has no use for --step-batch");
   const Target &target = compileOptions.target;

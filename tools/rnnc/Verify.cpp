@@ -1,6 +1,7 @@
 // rnnc verify
 
 #include "codegen/emit/WeightsBlob.h"
+#include "tools/rnnc/StepBatchCheck.h"
 #include "tools/rnnc/VerifyOutput.h"
 #include "tools/rnnc/VerifySets.h"
 
@@ -21,6 +22,7 @@ With --weights f16 or int8, it also reports what they cost in accuracy, how ofte
 the top class agrees, and for a model with state, whether the error grows over a
 long stream. If they fail, it compiles the model up to 50 more times, to find the
 layers at fault and flags that keep just those wide.
+With --step-batch, it also compares batches of streams with single steps.
 
 Examples:
   rnnc verify vad.onnx --state h0=hn --state c0=cn
@@ -165,14 +167,23 @@ Error verifyCommand(CommandLine &line) {
             ? WeightType::Int8
             : weights.type);
   }
+  std::optional<StepBatchCheck> batches;
+  if (loader.compileOptions.stepBatch)
+    batches.emplace(loader.getFunction(), seed);
   Expected<Executable> executable = loader.compileAndLoad();
   if (!executable)
     return executable.takeError();
 
-  const Findings findings = [&] {
+  Findings findings = [&] {
     Progress progress("checking", static_cast<int64_t>(sets->size()));
     return checker.run(*executable, &progress);
   }();
+  const bool blamesWeights = isNarrow && findings.findFailure();
+  // A batch adds up in another order, which may tip a rounding tie.
+  if (batches)
+    findings.outcomes.push_back(batches->run(
+        *executable, checker.ties ? getDefaultTolerance({}, WeightType::Int8)
+                                  : checker.tolerance));
   const Outcome *failed = findings.findFailure();
   raw_ostream &text = asJson ? llvm::nulls() : llvm::outs();
   printOutcomes(findings.outcomes, text);
@@ -182,7 +193,7 @@ Error verifyCommand(CommandLine &line) {
   text.flush();
 
   const Trial trial = sumUpTrial(findings, executable->getModel());
-  const std::vector<WeightLayer> layers = failed && isNarrow && !skipsSearch
+  const std::vector<WeightLayer> layers = blamesWeights && !skipsSearch
                                               ? loader.listWeightLayers()
                                               : std::vector<WeightLayer>();
   const std::optional<LayerFaults> faults =
@@ -209,7 +220,7 @@ Error verifyCommand(CommandLine &line) {
   }
   if (failed)
     return refusal(loader.path, failed->name + ": " + failed->problem,
-                   isNarrow ? adviseOnWeights(faults) : "");
+                   blamesWeights ? adviseOnWeights(faults) : "");
   text << "The compiled model agrees with "
        << (!recorded   ? "the float64 evaluator"
            : evaluates ? "the float64 evaluator and any recorded outputs"

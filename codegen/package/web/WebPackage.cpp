@@ -50,8 +50,9 @@ static llvm::Error writeWasm(const CompiledModel &model, raw_ostream &os) {
   std::vector<std::string> flags{
       "--no-entry", "--stack-first", "--export=__heap_base",
       "-zstack-size=" + std::to_string(llvm::alignTo(model.stackBytes, 1024))};
-  for (StringRef function : {"workspace_size", "output_shapes", "run", "reset",
-                             "step", "flush", "load_weights"})
+  for (StringRef function :
+       {"workspace_size", "output_shapes", "run", "reset", "step", "flush",
+        "load_weights", "batch_workspace_size", "step_batch"})
     flags.push_back(llvm::formatv("--export-if-defined={0}_{1}_{2}", model.name,
                                   function, model.fingerprint));
   auto wasm = linkInProcess(

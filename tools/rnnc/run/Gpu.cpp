@@ -46,9 +46,10 @@ Error GpuRunner::checkDriver(int status) const {
 Error GpuRunner::start(double timeoutSeconds) {
   if (Error error = InProcessRunner::start(timeoutSeconds))
     return error;
-  if (const auto flush = llvm::to_underlying(Entry::Flush);
-      Error error = lookUp({{getSymbols()[flush] + "_host", &entries[flush]}}))
-    return error;
+  for (const Entry entry : {Entry::Flush, Entry::StepBatch})
+    if (const auto at = llvm::to_underlying(entry);
+        Error error = lookUp({{getSymbols()[at] + "_host", &entries[at]}}))
+      return error;
   Address load = 0;
   if (Error error = lookUp({{model.name + "_load", &load},
                             {model.name + "_unload", &unload},
@@ -89,7 +90,8 @@ Expected<uint64_t> GpuRunner::call(Entry entry, ArrayRef<Address> arguments,
                 arguments.size() > last.size() ? arguments[0] : 0, last[0],
                 last[1], last[2], times, &seconds)
           : InProcessRunner::call(entry, arguments, times);
-  if (result && (entry == Entry::Run || entry == Entry::Flush))
+  if (result && (entry == Entry::Run || entry == Entry::Flush ||
+                 entry == Entry::StepBatch))
     if (Error error = checkDriver(static_cast<int>(*result)))
       return error;
   return result;

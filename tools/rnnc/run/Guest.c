@@ -2,13 +2,13 @@
  * the requests that Remote.h lists, with no C library: on a Cortex-M through
  * semihosting, and elsewhere through Linux's system calls.
  *
- * The command line defines ENTRIES as the model's five symbols, PAINTED_BYTES,
+ * The command line defines ENTRIES as the model's seven symbols, PAINTED_BYTES,
  * and for a Cortex-M also MEMORY_END, HAS_FPU and TRAPS_UNALIGNED. */
 
 #include <stddef.h>
 #include <stdint.h>
 
-typedef uintptr_t Entry(uintptr_t, uintptr_t, uintptr_t, uintptr_t);
+typedef uintptr_t Entry(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
 Entry ENTRIES;
 
 static void serve(void);
@@ -128,7 +128,7 @@ static uint64_t countTicks(Entry *entry, const uintptr_t *a) {
   SYSTICK_RELOAD = kTop;
   SYSTICK_VALUE = 0;
   SYSTICK_CONTROL = kRunOnCoreClockAndInterrupt;
-  entry(a[0], a[1], a[2], a[3]);
+  entry(a[0], a[1], a[2], a[3], a[4]);
   do {
     wraps = guestWraps;
     end = SYSTICK_VALUE;
@@ -221,15 +221,15 @@ callModel(Entry *entry, const uintptr_t *a) {
    * are `callx4 a2`, which this assembler lacks. */
   register Entry *callee __asm__("a2") = entry;
   register uintptr_t a6 __asm__("a6") = a[0], a7 __asm__("a7") = a[1],
-                        a8 __asm__("a8") = a[2], a9 __asm__("a9") = a[3];
+                        a8 __asm__("a8") = a[2], a9 __asm__("a9") = a[3],
+                        a10 __asm__("a10") = a[4];
   __asm__ volatile(".byte 0xd0, 0x02, 0x00"
-                   : "+r"(a6), "+r"(a7), "+r"(a8), "+r"(a9)
+                   : "+r"(a6), "+r"(a7), "+r"(a8), "+r"(a9), "+r"(a10)
                    : "r"(callee)
-                   : "a4", "a5", "a10", "a11", "a12", "a13", "a14", "a15",
-                     "memory");
+                   : "a4", "a5", "a11", "a12", "a13", "a14", "a15", "memory");
   return a6;
 #else
-  return entry(a[0], a[1], a[2], a[3]);
+  return entry(a[0], a[1], a[2], a[3], a[4]);
 #endif
 }
 
@@ -265,10 +265,10 @@ static void serve(void) {
   static Entry *const kEntries[] = {ENTRIES, (Entry *)doNothing};
   enum { kWriteBytes, kReadBytes, kFill, kCall, kCount };
   for (;;) {
-    uint64_t request[7];
-    uintptr_t word[7], used = 0;
+    uint64_t request[8];
+    uintptr_t word[8], used = 0;
     receive(request, sizeof request);
-    for (int index = 0; index < 7; ++index)
+    for (int index = 0; index < 8; ++index)
       word[index] = request[index];
     if (word[0] == kWriteBytes) {
       receive((char *)word[1], word[2]);

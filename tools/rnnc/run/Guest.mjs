@@ -28,14 +28,14 @@ function getBytes(address, size) {
   return new Uint8Array(memory.buffer, address, size);
 }
 
-function repeat(entry, times, a, b, c, d) {
+function repeat(entry, times, a, b, c, d, e) {
   let result = 0;
-  while (times--) result = entry(a, b, c, d);
+  while (times--) result = entry(a, b, c, d, e);
   return result >>> 0;
 }
 
 sendWords(exports.__heap_base.value, MEMORY_END);
-for (const request = new BigUint64Array(7); ; ) {
+for (const request = new BigUint64Array(8); ; ) {
   transfer(readSync, 0, new Uint8Array(request.buffer));
   const [kind, first, second, ...rest] = Array.from(request, Number);
   if (kind === WRITE) transfer(readSync, 0, getBytes(first, second));

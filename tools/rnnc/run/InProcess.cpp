@@ -79,17 +79,17 @@ Error InProcessRunner::read(Address from, MutableArrayRef<char> bytes) {
 Expected<uint64_t> InProcessRunner::call(Entry entry,
                                          ArrayRef<Address> arguments,
                                          uint64_t times) {
-  // Every argument is a pointer in a register, so spare ones do no harm.
-  using Function = uint64_t (*)(Address, Address, Address, Address);
-  std::array<Address, 4> words{};
+  // Every argument is a word in a register, so spare ones do no harm.
+  using Function = uint64_t (*)(Address, Address, Address, Address, Address);
+  std::array<Address, 5> words{};
   llvm::copy(arguments, words.begin());
   // Locals, so that the loop holds nothing but the call.
-  const auto [a, b, c, d] = words;
+  const auto [a, b, c, d, e] = words;
   const auto function =
       reinterpret_cast<Function>(entries[llvm::to_underlying(entry)]);
   uint64_t result = 0;
   while (times--)
-    result = function(a, b, c, d);
+    result = function(a, b, c, d, e);
   return result;
 }
 

@@ -44,9 +44,9 @@ struct QemuRunner : RemoteRunner {
   using RemoteRunner::RemoteRunner;
   Error start(double timeoutSeconds) override;
   Expected<std::optional<CallCount>>
-  countInstructions(ArrayRef<Address> arguments) override;
-  Expected<uint64_t> countByClock(ArrayRef<Address> arguments);
-  Expected<CallCount> countByTrace(ArrayRef<char> memory,
+  countInstructions(Entry entry, ArrayRef<Address> arguments) override;
+  Expected<uint64_t> countByClock(Entry entry, ArrayRef<Address> arguments);
+  Expected<CallCount> countByTrace(Entry entry, ArrayRef<char> memory,
                                    ArrayRef<Address> arguments) const;
   /// Creates the folder, with the program `guest` in it.
   Error linkGuest(TemporaryFolder &folder) const;
@@ -61,14 +61,16 @@ struct QemuRunner : RemoteRunner {
 
 /// From the function's first instruction to its return. A board's clock
 /// advances by the same time for each.
-Expected<uint64_t> QemuRunner::countByClock(ArrayRef<Address> arguments) {
+Expected<uint64_t> QemuRunner::countByClock(Entry entry,
+                                            ArrayRef<Address> arguments) {
   constexpr uint8_t kDoNothing = kEntries;
   // What the guest runs each time that SysTick's 24 bits wrap around.
   constexpr uint64_t kWrapInstructions = 5;
   const double ticksEach = board->hertz * (1 << kInstructionShift) / 1e9;
   SmallVector<uint64_t> counts;
-  for (const unsigned entry : {llvm::to_underlying(Entry::Run), kDoNothing}) {
-    Expected<Answer> answer = requestCall(Count, entry, /*times=*/1, arguments);
+  for (const unsigned number : {llvm::to_underlying(entry), kDoNothing}) {
+    Expected<Answer> answer =
+        requestCall(Count, number, /*times=*/1, arguments);
     if (!answer)
       return answer.takeError();
     const uint64_t ticks = answer->measure;
@@ -82,7 +84,7 @@ Expected<uint64_t> QemuRunner::countByClock(ArrayRef<Address> arguments) {
 /// A trace is slow and cannot be turned off, so a second QEMU makes the call,
 /// on a copy of this one's memory.
 Expected<CallCount>
-QemuRunner::countByTrace(ArrayRef<char> memory,
+QemuRunner::countByTrace(Entry entry, ArrayRef<char> memory,
                          ArrayRef<Address> arguments) const {
   int ends[2];
   if (pipe(ends))
@@ -101,7 +103,7 @@ QemuRunner::countByTrace(ArrayRef<char> memory,
       return error;
     if (Error error = traced.restoreMemory(memory))
       return error;
-    return traced.call(Entry::Run, arguments, /*times=*/1).takeError();
+    return traced.call(entry, arguments, /*times=*/1).takeError();
   };
   Error error = makeCall();
   close(ends[1]);
@@ -113,7 +115,7 @@ QemuRunner::countByTrace(ArrayRef<char> memory,
 }
 
 Expected<std::optional<CallCount>>
-QemuRunner::countInstructions(ArrayRef<Address> arguments) {
+QemuRunner::countInstructions(Entry entry, ArrayRef<Address> arguments) {
   if (!model.target.isMicrocontroller)
     return std::nullopt;
   Expected<std::vector<char>> memory = saveMemory();
@@ -121,13 +123,14 @@ QemuRunner::countInstructions(ArrayRef<Address> arguments) {
     return memory.takeError();
   CallCount clocked;
   if (board) {
-    if (Error error = countByClock(arguments).moveInto(clocked.instructions))
+    if (Error error =
+            countByClock(entry, arguments).moveInto(clocked.instructions))
       return error;
     if ((!findCoreTimings(model.target.cpu) && model.layers.empty()) ||
         clocked.instructions > kMostTracedSteps)
       return clocked;
   }
-  Expected<CallCount> traced = countByTrace(*memory, arguments);
+  Expected<CallCount> traced = countByTrace(entry, *memory, arguments);
   if (!traced)
     return traced.takeError();
   // A QEMU that was built without a disassembler lists no instructions.

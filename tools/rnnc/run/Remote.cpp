@@ -3,7 +3,7 @@
 namespace rnnc {
 
 Error RemoteRunner::request(Request kind, ArrayRef<uint64_t> operands) {
-  std::array<uint64_t, 7> words{kind};
+  std::array<uint64_t, 8> words{kind};
   llvm::copy(operands, &words[1]);
   return guest.send({reinterpret_cast<char *>(words.data()), sizeof words});
 }

@@ -10,7 +10,7 @@ namespace rnnc {
 
 /// The other side is a guest such as Guest.c. All words are little-endian and
 /// have 64 bits. The guest first sends the two ends of its free memory. It then
-/// takes requests of seven words, until its input ends:
+/// takes requests of eight words, until its input ends:
 ///
 ///   0, address, size         the bytes to write follow
 ///   1, address, size         it answers with the bytes that are there

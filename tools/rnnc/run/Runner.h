@@ -28,8 +28,16 @@ struct CallCount {
 class Runner {
 public:
   /// `Run` is `NAME_step` in a model with state.
-  enum class Entry : uint8_t { WorkspaceSize, OutputShapes, Reset, Run, Flush };
-  static constexpr size_t kEntries = 5;
+  enum class Entry : uint8_t {
+    WorkspaceSize,
+    OutputShapes,
+    Reset,
+    Run,
+    Flush,
+    BatchWorkspaceSize,
+    StepBatch
+  };
+  static constexpr size_t kEntries = 7;
 
   /// The fields of `rnnc_context` that are the runner's to fill in.
   struct Context {
@@ -60,9 +68,9 @@ public:
 
   /// As in `QEMU's mps2-an386`; empty for real hardware.
   virtual std::string getEmulator() const { return ""; }
-  /// Calls `Entry::Run` once, if this runner can count its instructions.
+  /// Calls the entry once, if this runner can count its instructions.
   virtual Expected<std::optional<CallCount>>
-  countInstructions(ArrayRef<Address> arguments) {
+  countInstructions(Entry entry, ArrayRef<Address> arguments) {
     return std::nullopt;
   }
   /// The most bytes of stack that any call has used, if that is measured.
