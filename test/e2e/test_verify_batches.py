@@ -1,4 +1,4 @@
-"""verify --step-batch checks NAME_step_batch wherever the code can run."""
+"""verify checks NAME_step_batch wherever the code can run, and bench times it."""
 
 import json
 import os
@@ -68,3 +68,19 @@ def test_a_batch_that_mixes_up_its_states_fails(tagger, tmp_path):
 
 def test_run_calls_one_stream(tagger, tmp_path):
     assert "no use for --step-batch" in rnnc("run", tagger, *STATE, "-o", tmp_path, status=2).stderr
+
+
+def test_bench_counts_the_work_of_a_whole_batch(tagger):
+    def count(streams):
+        flags = [*STATE, "--target", "cortex-m4", "--at", "time=2", "--streams", streams, "--json"]
+        report = json.loads(rnnc("bench", tagger, *flags).stdout)
+        assert report["streams"] == streams
+        return report["instructions"]
+
+    assert 1.8 < count(8) / count(4) < 2.1
+
+
+def test_bench_times_a_stream_in_a_batch(tagger):
+    assert "for each of its 64 streams" in rnnc("bench", tagger, *STATE, "--seconds", 0).stdout
+    assert "needs --step-batch" in rnnc("bench", tagger, "--streams", 2, status=2).stderr
+    assert "on a GPU" in rnnc("bench", tagger, *STATE, "--target", "sm_86", status=2).stderr

@@ -24,6 +24,8 @@ Examples:
       Code for those extents alone.
   rnnc bench tagger.onnx --at batch=1 --at time=100
       Code for any extents, called with those.
+  rnnc bench vad.onnx --state h0=hn --step-batch --streams 1000
+      One call of vad_step_batch, and each stream's share of it.
 )";
 
 namespace {
@@ -60,9 +62,10 @@ static BenchReport reportCount(const CallCount &count, StringRef emulator) {
 }
 
 static Expected<BenchReport> bench(const Executable &executable,
-                                   const Tensors &arguments, double seconds) {
-  Expected<CallCost> cost =
-      CallCost::measure(executable, arguments, seconds, "timing calls");
+                                   const Tensors &arguments, double seconds,
+                                   unsigned streams) {
+  Expected<CallCost> cost = CallCost::measure(executable, arguments, seconds,
+                                              "timing calls", streams);
   if (!cost)
     return cost.takeError();
   if (cost->count)
@@ -75,6 +78,20 @@ static Expected<BenchReport> bench(const Executable &executable,
                      json::Object{{"nanoseconds", timing.median},
                                   {"best_nanoseconds", timing.best},
                                   {"calls", timing.calls}}};
+}
+
+/// Says what one of a batch's streams costs.
+static void shareAmongStreams(BenchReport &report, unsigned streams) {
+  const auto nanoseconds = report.fields.getNumber("nanoseconds");
+  report.more += llvm::formatv(
+      "{0} for each of its {1} streams\n",
+      nanoseconds
+          ? formatTime(*nanoseconds / streams)
+          : llvm::formatv("{0:N} instructions",
+                          *report.fields.getInteger("instructions") / streams)
+                .str(),
+      streams);
+  report.fields["streams"] = streams;
 }
 
 /// Says how a call compares with the time that its samples take to play.
@@ -130,11 +147,24 @@ Error benchCommand(CommandLine &line) {
   CallFlags call(line);
   cl::opt<bool> noLayers(line.flag(
       "no-layers", "Time whole calls only, which saves a second compile"));
+  cl::opt<unsigned> streams(
+      line.flag("streams N",
+                "With --step-batch, the streams in a call; by default 64"),
+      cl::init(64));
   cl::opt<bool> asJson(line.flag("json", "Print the result as JSON"));
   if (Error error = loader.parse(kBenchHelp))
     return error;
   if (Error error = call.check())
     return error;
+  const bool isBatch = loader.compileOptions.stepBatch;
+  if (streams.getNumOccurrences() && !isBatch)
+    return usageError("--streams needs --step-batch");
+  if (streams < 1 || streams > 100'000)
+    return usageError("--streams needs a number from 1 to 100000");
+  if (isBatch && loader.compileOptions.target.gpu)
+    return usageError("bench cannot time --step-batch on a GPU",
+                      "time NAME_step_batch in your program, whose tensors "
+                      "stay on the device");
   if (Error error = call.import(loader))
     return error;
 
@@ -143,7 +173,7 @@ Error benchCommand(CommandLine &line) {
     return given.takeError();
   std::optional<Executable> profiled;
   if (const Target &target = loader.compileOptions.target;
-      !noLayers && !target.gpu && target.runsOnHost())
+      !noLayers && !isBatch && !target.gpu && target.runsOnHost())
     if (Error error = loader.loadProfiled().moveInto(profiled))
       return error;
   Expected<Executable> executable = loader.compileAndLoad();
@@ -153,9 +183,12 @@ Error benchCommand(CommandLine &line) {
   const Interface &interface = executable->getModel().interface;
   keepFirstTurn(interface, arguments);
 
-  Expected<BenchReport> report = bench(*executable, arguments, call.seconds);
+  Expected<BenchReport> report = bench(*executable, arguments, call.seconds,
+                                       isBatch ? streams.getValue() : 0);
   if (!report)
     return call.refuse(loader.path, report.takeError());
+  if (isBatch)
+    shareAmongStreams(*report, streams);
   if (profiled && !profiled->getModel().layers.empty()) {
     if (Error error =
             LayerTimes::measure(*profiled, arguments, call.seconds / 4)

@@ -54,9 +54,12 @@ static Expected<Timing> timeCalls(Call &call, double seconds, StringRef task) {
 
 Expected<CallCost> CallCost::measure(const Executable &executable,
                                      const Tensors &arguments, double seconds,
-                                     StringRef task) {
+                                     StringRef task, size_t streams) {
   const Interface &interface = executable.getModel().interface;
-  Call call(executable, arguments, /*seed=*/0);
+  Call call = streams
+                  ? Call(executable, std::vector<Tensors>(streams, arguments),
+                         /*seed=*/0)
+                  : Call(executable, arguments, /*seed=*/0);
   // The first calls of a stream that looks ahead have no frames to work on.
   if (const std::optional<Lag> &lag = interface.lag)
     if (Error error =

@@ -21,9 +21,11 @@ struct Timing {
 
 struct CallCost {
   /// Counts instructions where the runner can, and otherwise takes the time.
+  /// With `streams`, the call is `NAME_step_batch` for so many copies of the
+  /// arguments.
   static Expected<CallCost> measure(const Executable &executable,
                                     const Tensors &arguments, double seconds,
-                                    StringRef task);
+                                    StringRef task, size_t streams = 0);
 
   /// The most telling of its figures, and what that counts.
   double getFigure() const;

@@ -22,7 +22,8 @@ void Loader::addRunFlags() {
 }
 
 Error Loader::checkRunner() {
-  if (compileOptions.stepBatch && line.getName() != "verify")
+  if (compileOptions.stepBatch &&
+      !llvm::is_contained({"verify", "bench"}, line.getName()))
     return usageError("'" + line.getName() +
                       "' calls one stream, and has no use for --step-batch");
   const Target &target = compileOptions.target;
