@@ -59,9 +59,12 @@ def test_one_more_axis_in_front_stays_in_front(tmp_path):
 
 
 def test_a_set_may_be_larger_than_the_memory_of_a_board(tmp_path):
-    text = "m (float[1, 65536] x) => (float[1, 1] y) { y = ReduceMax(x, last) }"
+    text = "m (float[n, 65536] x) => (float[n, 1] y) { y = ReduceMax(x, last) }"
     model, x = from_text(tmp_path / "m.onnx", text, last=np.array([1])), noise(80, 65536)
-    assert_close(run_on("cortex-m4", model, tmp_path, {"x": x}), {"y": x.max(1, keepdims=True)})
+    outputs = run_on("cortex-m4", model, tmp_path, {"x": x}, "--dim", "n=1")
+    assert_close(outputs, {"y": x.max(1, keepdims=True)})
+    flags = ["--target", "cortex-m4", "--input", tmp_path / "x.npy", "-o", tmp_path]
+    assert "fix or bound that axis with --dim" in rnnc("run", model, *flags, status=1).stderr
 
 
 @pytest.mark.parametrize(("batch", "flags"), [(3, []), ("batch", ["--dim", "batch=..3"])])
@@ -150,6 +153,13 @@ def test_a_stream_starts_each_sequence_afresh(steps, tmp_path):
     np.savez(tmp_path / "set.npz", x=x, y=y)
     report = rnnc("verify", model, "--data", tmp_path / "set.npz", "--evaluate", *flags).stdout
     assert report.count("7 independent examples, each from the initial state") == 2
+
+
+def test_a_stream_refuses_windows_that_it_cannot_tell_apart(tmp_path):
+    np.savetxt(tmp_path / "x.csv", make_set().reshape(-1, FEATURES), delimiter=",")
+    flags = ["--stream", "x=1", "--independent", "--input", tmp_path / "x.csv", "-o", tmp_path]
+    errors = rnnc("run", save_classifier(tmp_path, steps="time"), *flags, status=1).stderr
+    assert "needs examples along a first axis, but 'x' is given as [1, 42, 3]" in errors
 
 
 SUM = "m (float[1, 2] x, float[1, 2] h) => (float[1, 2] y, float[1, 2] hn) {"

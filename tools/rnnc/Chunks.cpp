@@ -91,7 +91,7 @@ static int64_t drawChunk(std::mt19937_64 &engine, int64_t length) {
 
 static Expected<Tensors> callInChunks(const Executable &executable,
                                       Tensors arguments, uint64_t seed,
-                                      Feed feed) {
+                                      Feed feed, Progress *progress) {
   const Interface &interface = executable.getModel().interface;
   const Dim range = getChunkRange(interface);
   int64_t length = 0;
@@ -136,6 +136,8 @@ static Expected<Tensors> callInChunks(const Executable &executable,
                           .moveInto(results))
       return error;
     carryState(interface, results, arguments);
+    if (progress && !isLast)
+      progress->update(static_cast<double>(start) / static_cast<double>(total));
     for (const Port &port : interface.outputs)
       if (port.timeAxis)
         appendFrames(joined[port.index], port, *port.timeAxis, interface,
@@ -288,7 +290,7 @@ Expected<Tensors> callInTurns(const Executable &executable, Tensors arguments,
   const Interface &interface = executable.getModel().interface;
   if (feed == Feed::RandomChunks || feed == Feed::RandomChunksOfPart ||
       (feed == Feed::AtOnce && needsChunks(interface, arguments)))
-    return callInChunks(executable, std::move(arguments), seed, feed);
+    return callInChunks(executable, std::move(arguments), seed, feed, progress);
   return makeTurns(interface, std::move(arguments), [&](const Tensors &turn) {
     Expected<Tensors> results = Call(executable, turn, seed).invoke();
     if (progress)

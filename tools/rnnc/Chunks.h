@@ -28,7 +28,7 @@ enum class Feed : uint8_t {
 /// looks ahead line up with the input: it is flushed, or its fixed delay is
 /// taken off.
 ///
-/// `progress` counts the calls of a series.
+/// `progress` counts the calls of a series, or follows the chunks.
 Expected<Tensors> callInTurns(const Executable &executable, Tensors arguments,
                               uint64_t seed, Feed feed = Feed::AtOnce,
                               Progress *progress = nullptr);

@@ -61,7 +61,7 @@ static Expected<Tensors> runSequence(const Executable &executable,
   Tensors arguments = completeArguments(std::move(given), executable);
   const int64_t turns = countTurns(executable.getModel().interface, arguments);
   Expected<Tensors> results = [&] {
-    Progress progress("calls", turns);
+    Progress progress("calls", turns > 1 ? turns : 0);
     return callInTurns(executable, std::move(arguments), seed, Feed::AtOnce,
                        &progress);
   }();

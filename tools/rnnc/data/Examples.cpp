@@ -151,6 +151,13 @@ Expected<std::optional<Examples>> Examples::find(func::FuncOp model,
                        "{3}",
                        port.name, count, first->name, set.count);
   }
+  // The state would run on through what the user means to keep apart.
+  if (areIndependent && hasState && (!first || set.batch > 1) && !ports.empty())
+    return makeError("--independent needs examples along a first axis, but "
+                     "'{0}' is given as {1} for the model's {2}",
+                     ports[0].name,
+                     formatShape(toShape(arguments[ports[0].index]->shape)),
+                     formatNamedShape(ports[0].shape, set.interface));
   if (!first ||
       (set.batch > 1 && (hasState || !set.findBatchAxes(model, arguments))))
     return std::nullopt;

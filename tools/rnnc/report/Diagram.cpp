@@ -6,6 +6,7 @@
 #include "tools/rnnc/MemoryFlags.h"
 #include "tools/rnnc/report/Page.h"
 
+#include "tools/rnnc/AxisNames.h"
 #include <map>
 
 namespace json = llvm::json;
@@ -158,7 +159,7 @@ DiagramBox DiagramWriter::describe(ArrayRef<const Port *> ports,
   for (const Port *port : ports) {
     names.push_back(toPrintable(port->name.empty() ? port->cName : port->name));
     types.push_back(toPrintable(getName(port->dtype).str() + " " +
-                                formatShape(port->shape)));
+                                formatNamedShape(port->shape, flow.interface)));
     both.push_back(names.back() + ": " + types.back());
   }
   return {"port", shortenName(llvm::join(names, ", "), kLongestPortTitle),

@@ -30,7 +30,8 @@ Expected<Address> RemoteRunner::allocate(uint64_t bytes, char fill) {
   const Address block = llvm::alignTo(next, kAlignment);
   if (block >= end || bytes >= end - block)
     return makeError(
-        "the call needs more than the {0} bytes that are free in {1}",
+        "the call needs more than the {0} bytes that are free in {1}; if its "
+        "batch is a set of examples, fix or bound that axis with --dim",
         end - std::min(begin, end), name);
   if (Error error = request(Fill, {block, bytes, static_cast<uint8_t>(fill)}))
     return error;
