@@ -1,6 +1,6 @@
 // How much a model may ask of the compiler. The limits lie far above real use,
 // and turn a hang or a lack of memory into a refusal that names its cause.
-// docs/limits.md states them for users.
+// docs/operators.md states them for users.
 
 #ifndef RNNC_IR_LIMITS_H
 #define RNNC_IR_LIMITS_H

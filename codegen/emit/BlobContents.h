@@ -1,5 +1,5 @@
 // Says where each weight lies in a blob, so that the weights can be read back
-// without the schedule that packed them. docs/external-weights.md has the
+// without the schedule that packed them. docs/weights.md has the
 // format.
 
 #ifndef RNNC_CODEGEN_EMIT_BLOBCONTENTS_H

@@ -9,7 +9,7 @@
 
 namespace rnnc {
 
-/// How a blob begins; docs/external-weights.md promises this to users. The
+/// How a blob begins; docs/weights.md promises this to users. The
 /// fields up to `size` keep their meaning in every version.
 struct BlobHeader {
   static constexpr uint64_t kMagic = 0x53544757434e4e52; // "RNNCWGTS"
