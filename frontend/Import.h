@@ -178,7 +178,7 @@ struct ModelDescription {
   std::vector<Tensor> inputs, outputs;
   /// Sorted by name. Counts include subgraphs and the bodies of functions.
   std::vector<Operator> operators;
-  /// The number of elements in all initializers.
+  /// The number of trained values; see onnx/Parameters.h.
   int64_t parameters = 0;
 };
 
