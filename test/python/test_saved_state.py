@@ -56,6 +56,29 @@ def test_a_found_state_is_shown_and_suits_only_its_build(folder, tmp_path):
             other.stream().restore(saved)
 
 
+def test_the_refusal_names_what_was_added_to_paired_tensors(tmp_path):
+    text = """m (float[time, 1, 2] x, float[1, 1, 3] h) => (float[1, 1, 3] y, float[1, 1, 3] hn) {
+      frames, hn = RNN <hidden_size = 3> (x, W, R, "", "", h)
+      last = Constant <value = int64 {-1}> ()  y = Gather(frames, last)
+    }"""
+    paths = (
+        from_text(tmp_path / f"{n}.onnx", text, W=n * noise(1, 3, 2), R=noise(1, 3, 3))
+        for n in (1, 2)
+    )
+    old, new = (rnnc.compile(x, state={"h": "hn"}, stream={"x": 0}).stream() for x in paths)
+    (added,) = new.state.keys() - {"h"}
+    with pytest.raises(rnnc.RunError, match=rf"(?s)added {added} to .*external_w.*out stream="):
+        new.restore(old.save())
+
+
+def test_external_weights_keep_a_found_state_through_a_new_training(folder):
+    old = start(compile_found(folder, external_weights=True))
+    new = compile_found(folder, seed=3, external_weights=True).stream()
+    new.restore(old.save())
+    np.testing.assert_equal(dict(new.state), dict(old.state))
+    assert not np.allclose(new.run(None, {"x": X[3:]}), old.run(None, {"x": X[3:]}))
+
+
 def test_the_state_of_another_model_is_refused(folder, paired, tmp_path):
     # It has as many bytes.
     gru = rnnc.compile(Layer("GRU", hidden=18).save(tmp_path / "gru.onnx"), state={"h0": "hn"})

@@ -28,6 +28,13 @@ _MAGIC, _VERSION = b"RNS", b"\1"
 _CHECKSUM, _FIELDS, _FINGERPRINT = slice(4, 8), slice(8, 12), slice(12, 20)
 _HEADER_SIZE = 20
 
+_WAYS_OUT = (
+    "  note: to keep future states through a new training, compile with external_weights=True, "
+    "so that new weights leave the build as it is\n"
+    "  note: to keep them through any change, let the model take and return its whole state, pair "
+    "it with state=, and leave out stream="
+)
+
 
 def _digest(data: bytes) -> bytes:
     return zlib.crc32(data).to_bytes(4, "little")
@@ -52,8 +59,8 @@ class StateFormat:
         self._places = [_locate(field) for field in fields]
         self._size = _HEADER_SIZE + sum(place.stop - place.start for place in self._places)
         self._fields = _digest(self._description.encode())
-        is_opaque = any("name" not in field for field in manifest["state"])
-        self._fingerprint = bytes.fromhex(manifest["fingerprint"]) if is_opaque else bytes(8)
+        self._opaque = [field["c_name"] for field in manifest["state"] if "name" not in field]
+        self._fingerprint = bytes.fromhex(manifest["fingerprint"]) if self._opaque else bytes(8)
 
     def encode(self, state: bytearray) -> bytes:
         body = b"".join([self._fields, self._fingerprint, *(state[x] for x in self._places)])
@@ -83,8 +90,9 @@ class StateFormat:
             raise RunError(
                 f"the state was saved by build {theirs.hex()} of a model, and this is build "
                 f"{self._fingerprint.hex()}\n"
-                "  note: a state that rnnc finds by itself suits only the build that made it; only "
-                "the tensors of the option 'state' outlive new weights, options or releases"
+                f"  note: rnnc added {', '.join(self._opaque)} to the state, so it suits only one "
+                "build; other weights, options (such as dispatch), targets or releases make "
+                f"another\n{_WAYS_OUT}"
             )
         if saved[_FIELDS] != self._fields or len(saved) != self._size:
             raise RunError(

@@ -122,7 +122,8 @@ class Stream:
         """Goes on from what `save` gave, in this process or in another.
 
         A state that has only tensors of the option `state` suits any model whose tensors have the
-        same names, types and shapes. Any other suits only a build with the same fingerprint.
+        same names, types and shapes. One to which the option `stream` has added anything suits
+        only a build with the same fingerprint. New weights change that, unless they are external.
         Raises RunError, and changes nothing, if the bytes do not suit this model or are damaged.
         """
         self._program.state_format.decode(saved, self._bytes)
