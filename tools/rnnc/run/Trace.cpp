@@ -12,12 +12,22 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
 
+#include <unordered_map>
+
 namespace rnnc {
 
 namespace {
 struct TraceReader {
+  struct Instruction {
+    std::string mnemonic, operands;
+    TracedInstruction get() const { return {mnemonic, operands}; }
+  };
   struct Block {
-    uint64_t begin = 0, end = 0, instructions = 0, cycles = 0;
+    uint64_t begin = 0, end = 0, instructions = 0;
+    /// Of all its instructions but the first, whose cost depends on the one
+    /// before.
+    uint64_t laterCycles = 0;
+    Instruction first = {}, last = {};
   };
   enum class Place : uint8_t { BeforeCaller, InCaller, InCall, AfterCall };
 
@@ -25,13 +35,17 @@ struct TraceReader {
   void readLine(StringRef line);
   unsigned countThumb(StringRef halfwords);
   void addInstruction(StringRef line);
+  uint64_t countCycles(const Block &block);
   void runBlock(const Block &block, StringRef function);
   bool isInRoutine(StringRef function);
   void followLayers(StringRef function);
 
   const TraceRules &rules;
   CallCount count;
-  uint64_t cycles = 0, lastEnd = 0;
+  uint64_t cycles = 0;
+  const Block *lastBlock = nullptr;
+  /// The cycles of a block's first instruction, by the block before and itself.
+  DenseMap<std::pair<const Block *, const Block *>, unsigned> joints;
   Place place = Place::BeforeCaller;
   /// The function that has called a routine which is still running.
   std::string lastFunction;
@@ -40,10 +54,9 @@ struct TraceReader {
   std::optional<size_t> layer;
   std::string layerCaller;
   /// By the address of their translation, which is unique.
-  DenseMap<uint64_t, Block> blocks;
-  /// The block that is being listed, and its last instruction.
+  std::unordered_map<uint64_t, Block> blocks;
+  /// The block that is being listed.
   Block listed;
-  std::string lastMnemonic, lastOperands;
   bool awaitsSecondHalf = false;
 };
 } // namespace
@@ -66,7 +79,8 @@ unsigned TraceReader::countThumb(StringRef halfwords) {
 void TraceReader::addInstruction(StringRef line) {
   uint64_t address = 0;
   line.consumeInteger(/*Radix=*/0, address);
-  if (listed.instructions == 0)
+  const bool isFirst = listed.instructions == 0;
+  if (isFirst)
     listed.begin = address;
   const auto [encoding, text] = line.ltrim(": ").split("  ");
   listed.instructions += rules.isThumb ? countThumb(encoding) : 1;
@@ -74,10 +88,27 @@ void TraceReader::addInstruction(StringRef line) {
     return;
   const auto [mnemonic, operands] = text.ltrim().split(' ');
   listed.end = address + (encoding.contains(' ') ? 4 : 2);
-  listed.cycles += rules.timings->countCycles({mnemonic, operands.trim()},
-                                              {lastMnemonic, lastOperands});
-  lastMnemonic = mnemonic;
-  lastOperands = operands.trim();
+  Instruction own{mnemonic.str(), operands.trim().str()};
+  if (isFirst)
+    listed.first = own;
+  else
+    listed.laterCycles +=
+        rules.timings->countCycles(own.get(), listed.last.get());
+  listed.last = std::move(own);
+}
+
+/// QEMU also ends a block at the end of a page. That must change nothing, or
+/// the estimate would depend on where the code lies.
+uint64_t TraceReader::countCycles(const Block &block) {
+  const Block *before = std::exchange(lastBlock, &block);
+  const auto [joint, isNew] = joints.try_emplace({before, &block});
+  if (isNew)
+    joint->second =
+        before && before->end == block.begin
+            ? rules.timings->countCycles(block.first.get(), before->last.get())
+            : rules.timings->countCycles(block.first.get(), {}) +
+                  rules.timings->refillCycles;
+  return joint->second + block.laterCycles;
 }
 
 bool TraceReader::isInRoutine(StringRef function) {
@@ -115,16 +146,11 @@ void TraceReader::runBlock(const Block &block, StringRef function) {
   if (place != Place::InCall || (rules.skipsRoutines && isInRoutine(function)))
     return;
   count.instructions += block.instructions;
-  uint64_t cost = block.instructions;
-  if (rules.timings) {
-    cost = block.cycles +
-           (block.begin == lastEnd ? 0 : rules.timings->refillCycles);
-    cycles += cost;
-  }
+  const uint64_t cost = rules.timings ? countCycles(block) : block.instructions;
+  cycles += cost;
   followLayers(function);
   if (layer)
     count.layers[*layer] += cost;
-  lastEnd = block.end;
 }
 
 void TraceReader::readLine(StringRef line) {
@@ -136,8 +162,10 @@ void TraceReader::readLine(StringRef line) {
   line.split(": ").second.consumeInteger(/*Radix=*/0, translation);
   Block &block = blocks[translation];
   if (listed.instructions) {
+    // QEMU uses the address again after it has dropped its translations.
+    if (block.instructions)
+      joints.clear();
     block = std::exchange(listed, {});
-    lastMnemonic.clear();
     awaitsSecondHalf = false;
   }
   runBlock(block, line.split("] ").second);
