@@ -140,7 +140,8 @@ Error writeFiles(StringRef folder, llvm::ArrayRef<OutputFile> files,
     for (StringRef at = parent_path(path); !at.empty() && !fs::exists(at);
          at = parent_path(at))
       created.emplace(outer, at);
-    const std::error_code code = fs::create_directories(parent_path(path));
+    const std::error_code code = fs::create_directories(
+        parent_path(path), /*IgnoreExisting=*/true, fs::all_all);
     if (Error error = code ? llvm::errorCodeToError(code)
                            : stage(path, file, inputs, staged))
       return cannotWrite(path, std::move(error));
