@@ -143,7 +143,8 @@ static void addCortexMGuards(const CpuFeatures &features,
   need("dsp", "defined(__ARM_FEATURE_DSP)", "the DSP extension",
        "add ,-dsp to --target, or name another core");
   need("vfp2sp", "defined(__ARM_FP)", "an FPU",
-       "add ,float-abi=soft to --target");
+       "give the C compiler -mfloat-abi=hard, or add ,float-abi=soft to "
+       "--target");
   need("mve", "defined(__ARM_FEATURE_MVE)", "Helium",
        "add ,-mve to --target, or name another core");
   need("mve.fp", "__ARM_FEATURE_MVE & 2", "Helium for floats",

@@ -58,7 +58,7 @@ static std::string getPathIn(StringRef folder, const Twine &file) {
 }
 
 static void printSummary(const CompiledModel &model, StringRef folder,
-                         raw_ostream &os) {
+                         bool isShared, raw_ostream &os) {
   const Interface &interface = model.interface;
   const std::string header = getPathIn(folder, model.name + ".h");
   os << llvm::formatv("Wrote {0} and lib{1}.a for {2}\n", toPrintable(header),
@@ -73,8 +73,14 @@ static void printSummary(const CompiledModel &model, StringRef folder,
     printPort("input", port);
   for (const Port &port : interface.outputs)
     printPort("output", port);
+  int64_t foundBytes = 0;
   for (const State &state : interface.states)
-    printPort("state", state.input);
+    if (state.input.name.empty() && !interface.hasVariables)
+      foundBytes += state.input.getBytes().getStatic();
+    else
+      printPort("state", state.input);
+  if (foundBytes)
+    os << "  state   " << formatBytes(foundBytes) << " that rnnc found\n";
 
   printMemory(model, os);
   for (const std::string &scan : model.gpuScans)
@@ -82,6 +88,8 @@ static void printSummary(const CompiledModel &model, StringRef folder,
   if (model.blob)
     os << llvm::formatv("  weights {0}.weights: {1}, for {0}_load_weights\n",
                         model.name, formatBytes(model.blob->bytes.size()));
+  if (isShared)
+    os << llvm::formatv("  shared  lib{0}.so\n", model.name);
   if (llvm::Triple(model.target.triple).isWasm())
     os << llvm::formatv("  import  {0}.mjs, which loads {0}.wasm\n",
                         model.name);
@@ -91,7 +99,9 @@ static void printSummary(const CompiledModel &model, StringRef folder,
     os << llvm::formatv(
         "  call    {0}_reset, then {0}_step{1}{2}\n", model.name,
         model.batchWorkspaceBytes ? " or " + model.name + "_step_batch" : "",
-        interface.flushes() ? ", and " + model.name + "_flush at the end" : "");
+        interface.flushes()
+            ? ", and " + model.name + "_flush in its place for the last chunk"
+            : "");
   if (interface.lag)
     os << "  latency " << describeLatency(interface) << '\n';
   if (model.hasPool)
@@ -184,7 +194,7 @@ Error compileCommand(CommandLine &line) {
   if (Error error = loader.writeOutputs(folder, files))
     return error;
   warnOfFolder(folder, model->name, files);
-  printSummary(*model, folder, llvm::errs());
+  printSummary(*model, folder, shared, llvm::errs());
   return Error::success();
 }
 

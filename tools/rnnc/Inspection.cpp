@@ -43,8 +43,8 @@ static std::string format(const PrunedProduct &product) {
 }
 
 static std::string format(const PruningGain &gain) {
-  return llvm::formatv("{0} x {1}: {2:F1} times as fast", gain.block.units,
-                       gain.block.inputs, gain.speedUp);
+  return llvm::formatv("{0}x{1}: {2:F1}", gain.block.units, gain.block.inputs,
+                       gain.speedUp);
 }
 
 static void printSection(StringRef title, ArrayRef<std::string> lines) {
@@ -132,9 +132,11 @@ void Inspection::printText(StringRef path) const {
                    ? llvm::formatv("{0:N}", multiplyAdds.getStatic()).str()
                    : dropZeroMarks(multiplyAdds.str()));
   printSection("Pruned weights", formatAll(pruned));
-  printSection("Blocks of units x inputs that pay if a third are kept, "
-               "as estimated for this target",
-               formatAll(pruningGains));
+  if (!pruningGains.empty())
+    printSection(
+        "Estimated speed-up if you prune two thirds of the weights, by "
+        "block of units x inputs",
+        llvm::join(formatAll(pruningGains), ",  "));
   printSection("Try", command);
   if (!streamCommand.empty())
     printSection("To take the sequence in chunks", streamCommand);
