@@ -364,9 +364,12 @@ FailureOr<CompiledModel> compile(ModuleOp module,
   model.blob = vectors->blob;
   model.weights = options.weights;
   model.layerWeights = options.layerWeights;
+  const ModuleEmitter &lowest = *vectors->modules[0];
   model.constantShares = getConstantShares(
-      SmallVector<const Buffer *>(vectors->modules[0]->getConstants()),
-      /*areMerged=*/options.stepBatch);
+      lowest.weights
+          ? SmallVector<const Buffer *>(lowest.weights->getConstants())
+          : SmallVector<const Buffer *>(lowest.getConstants()),
+      /*areMerged=*/options.stepBatch && !lowest.weights);
   model.codeShares = getCodeShares(vectors->modules[0]->getModule(), *object);
   describePlans(*variants, model);
   return model;

@@ -61,8 +61,12 @@ FlowTracer::FlowTracer(Plan &plan) : plan(plan), flow{plan.interface} {
   using Kind = Flow::Source::Kind;
   for (auto [index, buffer] : llvm::enumerate(plan.inputs))
     contents[buffer] = {{{}, {{Kind::Input, index}}}};
+  // The integers that rnnc adds to a stream's state only count its frames.
   for (auto [index, buffer] : llvm::enumerate(plan.oldStates))
-    contents[buffer] = {{{}, {{Kind::State, index}}}};
+    if (const Port &port = plan.interface.states[index].input;
+        isFloat(port.dtype) || !port.name.empty() ||
+        plan.interface.hasVariables)
+      contents[buffer] = {{{}, {{Kind::State, index}}}};
 }
 
 void FlowTracer::addSources(Buffer *buffer, const OffsetRange &range,
@@ -120,14 +124,66 @@ void FlowTracer::trace(Steps &steps) {
     // A step that belongs to no node only passes its sources on.
     Step &step = isTimed ? group->body.front() : outer;
     Flow::Sources sources = gather(step);
+    const bool readsData = !sources.empty();
     if (!getNodeName(step.origin).empty())
       sources = {addLayer(step, sources)};
+    // Integers that no data went into are positions and counts, and no edge.
     walkArrays(step, [&](const ArrayUse &array) {
-      if (array.isWritten)
+      if (array.isWritten &&
+          (readsData || isa<FloatType>(array.ref.buffer->element)))
         contents[array.ref.buffer].emplace_back(OffsetRange::of(array),
                                                 sources);
     });
   }
+}
+
+/// A layer may start early with work that needs no data. So this puts each just
+/// after those that it reads.
+static void sortLayers(Flow &flow) {
+  using Kind = Flow::Source::Kind;
+  std::vector<std::optional<size_t>> places(flow.layers.size());
+  std::vector<bool> isReached(flow.layers.size());
+  std::vector<Flow::Layer> sorted;
+  // Each layer comes off the stack twice: before its sources, and after them.
+  SmallVector<size_t> stack(llvm::reverse(llvm::seq(flow.layers.size())));
+  auto readsOnlyState = [&](size_t layer) {
+    return llvm::all_of(
+        flow.layers[layer].sources,
+        [](const Flow::Source &own) { return own.kind == Kind::State; });
+  };
+  // Those that no data goes into come last, just before their reader.
+  auto push = [&](const Flow::Sources &sources) {
+    for (const bool isLast : {true, false})
+      for (const auto &[kind, index] : llvm::reverse(sources))
+        if (kind == Kind::Layer && !isReached[index] &&
+            readsOnlyState(index) == isLast)
+          stack.push_back(index);
+  };
+  for (const Flow::Sources &sources : llvm::reverse(flow.outputs))
+    push(sources);
+  while (!stack.empty()) {
+    const size_t layer = stack.back();
+    if (!isReached[layer]) {
+      isReached[layer] = true;
+      push(flow.layers[layer].sources);
+      continue;
+    }
+    stack.pop_back();
+    if (!places[layer]) {
+      places[layer] = sorted.size();
+      sorted.push_back(flow.layers[layer]);
+    }
+  }
+
+  auto renumber = [&](Flow::Sources &sources) {
+    for (const auto &[kind, index] : std::exchange(sources, {}))
+      sources.insert({kind, kind == Kind::Layer ? *places[index] : index});
+  };
+  flow.layers = std::move(sorted);
+  for (Flow::Layer &layer : flow.layers)
+    renumber(layer.sources);
+  llvm::for_each(flow.outputs, renumber);
+  llvm::for_each(flow.nextStates, renumber);
 }
 
 Flow FlowTracer::finish() {
@@ -136,6 +192,7 @@ Flow FlowTracer::finish() {
     addSources(output, {}, flow.outputs.emplace_back());
   for (Buffer *state : plan.newStates)
     addSources(state, {}, flow.nextStates.emplace_back());
+  sortLayers(flow);
   return std::move(flow);
 }
 

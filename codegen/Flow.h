@@ -37,7 +37,7 @@ struct Flow {
   };
 
   Interface interface;
-  /// In the order in which they start.
+  /// Each comes after those that it reads, unless they read one another.
   std::vector<Layer> layers = {};
   /// What each output, and the next value of each state, is made of.
   std::vector<Sources> outputs = {}, nextStates = {};

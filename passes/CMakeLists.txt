@@ -54,6 +54,7 @@ rnnc_library(RnncPasses
   stream/Positions.cpp
   stream/Rates.cpp
   stream/Recurrences.cpp
+  stream/Rhythm.cpp
   stream/States.cpp
   stream/Stream.cpp
   stream/Streamer.cpp

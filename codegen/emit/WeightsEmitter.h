@@ -22,6 +22,8 @@ public:
   Value getAddressOf(Emitter &e, Value context, Buffer *constant);
   /// `RNNC_OK`, or why a call cannot use the blob of this context.
   Value check(Emitter &e, Value context);
+  /// The constants that are in the blob.
+  auto getConstants() const { return llvm::make_first_range(first.offsets); }
   /// Emits `NAME_load_weights`.
   void emitLoad(const Twine &name);
 

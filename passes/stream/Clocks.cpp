@@ -6,6 +6,14 @@
 
 namespace rnnc {
 
+Rhythm Streamer::getRhythm() const {
+  Rhythm rhythm;
+  for (const Track &track : llvm::make_second_range(tracks))
+    if (!llvm::is_contained(rhythm.counts, track.clock.total))
+      rhythm.counts.push_back(track.clock.total);
+  return rhythm;
+}
+
 Value Streamer::getCount(const Clock &clock) {
   return clock.count ? clock.count : b.scalar(clock.capacity);
 }

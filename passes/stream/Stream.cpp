@@ -87,7 +87,8 @@ LogicalResult rollForStreaming(func::FuncOp model, const StreamRequest &request,
   return success();
 }
 
-LogicalResult streamModel(func::FuncOp model, const StreamRequest &request) {
+FailureOr<Rhythm> streamModel(func::FuncOp model,
+                              const StreamRequest &request) {
   if (failed(checkRequest(model, request)))
     return failure();
   Streamer streamer(model, request,
@@ -96,7 +97,7 @@ LogicalResult streamModel(func::FuncOp model, const StreamRequest &request) {
     return failure();
   if (streamer.emptyChunk)
     model->getBlock()->push_back(streamer.emptyChunk.release());
-  return success();
+  return streamer.getRhythm();
 }
 
 namespace {

@@ -5,6 +5,7 @@
 #define RNNC_PASSES_STREAM_STREAM_H
 
 #include "ir/dialect/Interface.h"
+#include "passes/stream/Rhythm.h"
 
 namespace rnnc {
 
@@ -35,7 +36,7 @@ LogicalResult rollForStreaming(func::FuncOp model, const StreamRequest &request,
 
 /// Rewrites a model at the level of layers. If it reports that the model cannot
 /// be streamed, the function is left half rewritten.
-LogicalResult streamModel(func::FuncOp model, const StreamRequest &request);
+FailureOr<Rhythm> streamModel(func::FuncOp model, const StreamRequest &request);
 
 /// The function to call in place of `@model` for a chunk of no frames. Null if
 /// every output has a time axis, so that such a call has nothing to write.

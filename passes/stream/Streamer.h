@@ -130,6 +130,7 @@ public:
   LogicalResult run();
   /// After the run, whether some result depends on where the sequence ends.
   bool needsFlush() const;
+  Rhythm getRhythm() const;
 
   /// After the run, what `getEmptyChunk` is to find; it is in no module yet.
   OwningOpRef<func::FuncOp> emptyChunk;

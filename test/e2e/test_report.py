@@ -151,6 +151,41 @@ def test_a_stack_shares_its_state_tensor_and_a_skip_has_its_edge(tmp_path):
             assert read_texts(page, ".labels bdi") == ["h: 32 B", "h: 32 B"]
 
 
+@pytest.fixture
+def strided(tmp_path):
+    text = """strided (float[1, 8, time] x) => (float[half, 1, 1, 5] y) {
+      scaled = Tanh(x)
+      frames = Conv<pads = [2, 2], strides = [4]>(scaled, K)
+      steps = Transpose<perm = [2, 0, 1]>(frames)
+      memory = LSTM<hidden_size = 64>(steps, W, R)
+      scores = MatMul(memory, V)
+      y = Softmax(scores)
+    }"""
+    tensors = {"K": weights(16, 8, 5), "W": weights(1, 256, 16), "R": weights(1, 256, 64)}
+    return from_text(tmp_path / "strided.onnx", text, V=weights(64, 5), **tensors)
+
+
+def test_a_strided_stream_is_a_chain_and_is_counted_at_its_busiest(strided):
+    flags = ("--stream", "x=2", "--dim", "steps=1", "--target", "cortex-m4", "--weights", "int8")
+    with show(strided, *flags, "--frames", "200") as page:
+        boxes = read_texts(page, ".box bdi")
+        assert [box.split()[0] for box in boxes[:4]] == ["x", "Tanh", "Conv", "LSTM"]
+        assert read_paths(page, ".edge") == set(pairwise(boxes))
+        summary = read_table(page, "summary")
+    assert summary["Top class of y"][0][0].endswith(" of 50")
+    assert "busiest of each 4 calls" in summary["A call"][0][1]
+    figures = json.loads(rnnc("bench", strided, *flags, "--json").stdout)
+    assert figures["period"] == 4
+    assert to_number(summary["A call"][0][0]) == figures["cycles"]
+    # An instruction makes at most two of the LSTM's products.
+    assert figures["instructions"] > 256 * (16 + 64) / 2
+
+
+def test_external_weights_count_for_their_layers(net):
+    with show(net, *STREAM, "--external-weights") as page:
+        assert to_number(read_table(page, "flash")[LAYERS[1]][0][1]) > 4 * 144 * (24 + 48) - 100
+
+
 def test_error_that_builds_up_rises_in_the_chart(tmp_path):
     text = """total (float[time, 32] x) => (float[time, 32] y) {
       step = MatMul(x, W)
@@ -225,6 +260,7 @@ def test_code_that_cannot_be_timed_here_still_has_its_memory(net):
         (("--target", "sm_90", "--weights", "f32", "--weights", "int8"), 2, "is a GPU"),
         (("--weights", "int8", "--weights", "memroy=f32"), 2, "did you mean 'memory'"),
         (("--timeout", "5"), 2, "--timeout is for emulators"),
+        (("--step-batch", *STREAM), 2, "no use for --step-batch"),
         (("--frames", "5"), 2, "--frames needs"),
         (("--input", "missing.npy"), 1, "missing.npy"),
     ],
@@ -234,6 +270,12 @@ def test_a_refusal_leaves_the_old_page(net, flags, status, words):
     page.write_text("old")
     assert words in rnnc("report", net, *flags, *QUICK, "-o", page, status=status).stderr
     assert page.read_text() == "old"
+
+
+def test_a_new_folder_has_the_usual_permissions(net):
+    (net.parent / "usual").mkdir()
+    rnnc("report", net, *QUICK, "-o", net.parent / "new/report.html")
+    assert (net.parent / "new").stat().st_mode == (net.parent / "usual").stat().st_mode
 
 
 def test_the_page_cannot_replace_the_model(net):

@@ -51,6 +51,9 @@ static BenchReport reportCount(const CallCount &count, StringRef emulator) {
     report.more = llvm::formatv("{0:N} cycles ({1})\n", *count.cycles, kBasis);
     report.fields["cycles"] = *count.cycles;
     report.fields["cycles_note"] = kBasis;
+  } else if (count.instructions > kMostTracedInstructions) {
+    report.more =
+        "(the call is too long to trace, so it has no estimate of cycles)\n";
   }
   if (count.uncountedCalls) {
     report.more = llvm::formatv("{0:N} calls of the compiler's routines, whose "
@@ -182,11 +185,21 @@ Error benchCommand(CommandLine &line) {
   Tensors arguments = completeArguments(std::move(*given), *executable);
   const Interface &interface = executable->getModel().interface;
   keepFirstTurn(interface, arguments);
+  Expected<int64_t> period =
+      advanceToBusiestCall(*executable, loader.rhythm, arguments);
+  if (!period)
+    return call.refuse(loader.path, period.takeError());
 
   Expected<BenchReport> report = bench(*executable, arguments, call.seconds,
                                        isBatch ? streams.getValue() : 0);
   if (!report)
     return call.refuse(loader.path, report.takeError());
+  if (*period > 1) {
+    report->more +=
+        "(" + describeUnevenCalls(*period, report->fields.get("instructions")) +
+        ")\n";
+    report->fields["period"] = *period;
+  }
   if (isBatch)
     shareAmongStreams(*report, streams);
   if (profiled && !profiled->getModel().layers.empty()) {

@@ -49,22 +49,52 @@ static Expected<Timing> timeCalls(Call &call, double seconds, StringRef task) {
   }
   return Timing{getMedian(rounds), *llvm::min_element(rounds),
                 times * rounds.size(),
-                llvm::map_to_vector(layerRounds, getMedian)};
+                llvm::map_to_vector(layerRounds, [](ArrayRef<double> ticks) {
+                  return *llvm::min_element(ticks);
+                })};
+}
+
+Expected<int64_t> advanceToBusiestCall(const Executable &executable,
+                                       const Rhythm &rhythm,
+                                       Tensors &arguments) {
+  const Interface &interface = executable.getModel().interface;
+  // The counters of a stream hold only together, and never at random.
+  for (auto [state, initial] :
+       llvm::zip_equal(interface.states, executable.getInitialState()))
+    if (state.input.name.empty() && !isFloat(state.input.dtype))
+      arguments[state.input.index] = initial;
+  if (Error error = findExtents(interface, arguments).takeError())
+    return error;
+  const int64_t steps = countFrames(interface, arguments);
+  auto [calls, period] = rhythm.findPeak(steps);
+  // With a fixed delay, the first calls give only zeros.
+  if (interface.lag)
+    calls += llvm::alignTo(interface.lag->latency / steps + 1, period);
+  if (calls == 0)
+    return period;
+  Call call(executable, arguments, /*seed=*/0);
+  if (Error error = calls > 1 ? call.repeat(calls - 1) : Error::success())
+    return error;
+  Expected<Tensors> results = call.invoke();
+  if (!results)
+    return results.takeError();
+  carryState(interface, *results, arguments);
+  return period;
+}
+
+std::string describeUnevenCalls(int64_t period, bool isCounted) {
+  return llvm::formatv("this is the {0} of each {1} calls, since a stride "
+                       "gives frames only in some",
+                       isCounted ? "busiest" : "mean", period);
 }
 
 Expected<CallCost> CallCost::measure(const Executable &executable,
                                      const Tensors &arguments, double seconds,
                                      StringRef task, size_t streams) {
-  const Interface &interface = executable.getModel().interface;
   Call call = streams
                   ? Call(executable, std::vector<Tensors>(streams, arguments),
                          /*seed=*/0)
                   : Call(executable, arguments, /*seed=*/0);
-  // The first calls of a stream that looks ahead have no frames to work on.
-  if (const std::optional<Lag> &lag = interface.lag)
-    if (Error error =
-            call.repeat(lag->latency / countFrames(interface, arguments) + 1))
-      return error;
   CallCost cost;
   if (Error error = call.countInstructions().moveInto(cost.count))
     return error;

@@ -3,6 +3,7 @@
 #ifndef RNNC_TOOLS_RNNC_CALLCOST_H
 #define RNNC_TOOLS_RNNC_CALLCOST_H
 
+#include "passes/stream/Rhythm.h"
 #include "tools/rnnc/Executable.h"
 
 namespace rnnc {
@@ -15,7 +16,8 @@ struct Timing {
   /// Nanoseconds a call, in the middle round and in the quickest.
   double median = 0, best = 0;
   uint64_t calls = 0;
-  /// The median ticks of each of `CompiledModel::layers`.
+  /// The fewest ticks of each of `CompiledModel::layers`, which a busy machine
+  /// disturbs least.
   SmallVector<double> ticks = {};
 };
 
@@ -35,6 +37,15 @@ struct CallCost {
   /// Holds if there is no count.
   Timing timing = {};
 };
+
+/// Runs a stream on its arguments until its next call is one of the busiest,
+/// and leaves that call's state in them. Gives the number of calls after which
+/// the work repeats.
+Expected<int64_t> advanceToBusiestCall(const Executable &executable,
+                                       const Rhythm &rhythm,
+                                       Tensors &arguments);
+/// Says what a figure means if that number is above 1.
+std::string describeUnevenCalls(int64_t period, bool isCounted);
 
 /// Where a time was taken, as in `on znver4, with 2 threads`.
 std::string describePlace(const Executable &executable);

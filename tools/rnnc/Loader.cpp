@@ -114,9 +114,11 @@ Error Loader::prepareModule(WeightValues values) {
         values == WeightValues::Trained && !drawsRandomNumbers(getFunction()))
       whole = module->clone();
     if (failed(rollForStreaming(getFunction(), streamRequest,
-                                importOptions.asFirstRelease)) ||
-        failed(streamModel(getFunction(), streamRequest)))
+                                importOptions.asFirstRelease)))
       return alreadyReported();
+    if (Error error = toExpected(streamModel(getFunction(), streamRequest))
+                          .moveInto(rhythm))
+      return error;
   }
   if (compileOptions.stepBatch && Interface::read(getFunction()).states.empty())
     return usageError("--step-batch needs a model that keeps a state",

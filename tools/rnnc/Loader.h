@@ -76,6 +76,8 @@ public:
   std::set<std::string> modelFiles;
   /// With external weights, what the import found.
   ModelStructure structure;
+  /// Has no counts unless the model is a stream.
+  Rhythm rhythm;
 
 private:
   /// Applies the flags that come after the import to `module`.

@@ -106,7 +106,9 @@ static Error checkFlash(const CompiledModel &model, WeightType weights,
   if (bytes <= limit)
     return Error::success();
   std::vector<MemoryShare> shares{{"code", model.codeBytes}};
-  addShares(shares, "weights", "of", model.constantShares);
+  // With external weights, the shares are those of the blob.
+  if (!model.blob)
+    addShares(shares, "weights", "of", model.constantShares);
   const bool canNarrow =
       weights != WeightType::Int8 && model.constantBytes > model.codeBytes;
   return refusal(path,
@@ -156,7 +158,7 @@ Error MemoryFlags::check(const CompiledModel &model,
 
 void printMemory(const CompiledModel &model, raw_ostream &os) {
   auto format = [](std::optional<int64_t> bytes) {
-    return bytes ? formatBytes(*bytes) : "by the extents";
+    return bytes ? formatBytes(*bytes) : "unbounded";
   };
   const std::string code = formatBytes(model.codeBytes),
                     constants = formatBytes(model.constantBytes),
@@ -175,6 +177,9 @@ void printMemory(const CompiledModel &model, raw_ostream &os) {
                       constants, format(getRamBytes(model)),
                       formatBytes(model.interface.getStateOffsets().back()),
                       workspace, stack);
+  if (!getRamBytes(model))
+    os << "          to allocate statically, fix or bound the free axes with "
+          "--dim\n";
 }
 
 } // namespace rnnc

@@ -44,9 +44,13 @@ static void noteMemory(Build &build, const CompiledModel &model) {
 
 static Error noteSpeed(Build &build, const Executable &executable,
                        const std::optional<Executable> &profiled,
-                       const SomeTensors &given, double seconds) {
+                       const SomeTensors &given, const Rhythm &rhythm,
+                       double seconds) {
   Tensors arguments = completeArguments(given, executable);
   keepFirstTurn(build.flow.interface, arguments);
+  if (Error error = advanceToBusiestCall(executable, rhythm, arguments)
+                        .moveInto(build.period))
+    return error;
   if (Error error =
           CallCost::measure(executable, arguments, seconds, "timing calls")
               .moveInto(build.cost))
@@ -124,11 +128,12 @@ Expected<Build> Build::measure(Loader &loader, const CallFlags &call,
   if (!executable)
     return executable.takeError();
   noteMemory(build, executable->getModel());
+  build.hasRun = true;
 
   if (runner == &kQemuRunner && !build.target.isMicrocontroller)
     build.place = "this code ran only in QEMU, whose times say little";
-  else if (Error error =
-               noteSpeed(build, *executable, profiled, given[0], call.seconds))
+  else if (Error error = noteSpeed(build, *executable, profiled, given[0],
+                                   loader.rhythm, call.seconds))
     return call.refuse(loader.path, std::move(error));
   if (!wide)
     return build;

@@ -37,6 +37,9 @@ struct Build {
   /// The dims of the call that was measured.
   SmallVector<int64_t> extents;
 
+  bool hasRun = false;
+  /// After how many calls their work repeats.
+  int64_t period = 1;
   /// Nothing if the code cannot be timed on this machine.
   std::optional<CallCost> cost;
   /// The emulator or the processor that it ran on, or why it did not run.

@@ -16,7 +16,7 @@ namespace rnnc {
 // In pixels.
 constexpr int64_t kBoxWidth = 290, kBoxHeight = 42, kBoxPitch = 60,
                   kLanePitch = 9, kFirstLane = 16, kLoopLabelWidth = 150;
-constexpr size_t kLongestPortTitle = 40, kLongestLoopLabel = 24;
+constexpr size_t kLongestBoxTitle = 34, kLongestLoopLabel = 24;
 
 namespace {
 /// Gives each span of lines the innermost lane in which it meets no other.
@@ -149,7 +149,7 @@ void DiagramWriter::findPortsAndLoops() {
   for (auto [port, sources] : llvm::zip_equal(interface.outputs, flow.outputs))
     if (loopOfOutput.contains(port.index))
       states[loopOfOutput.at(port.index)].writers = getRows(sources);
-    else
+    else if (!port.lengthOf)
       outputs[getRows(sources)].push_back(&port);
 }
 
@@ -162,15 +162,15 @@ DiagramBox DiagramWriter::describe(ArrayRef<const Port *> ports,
                                 formatNamedShape(port->shape, flow.interface)));
     both.push_back(names.back() + ": " + types.back());
   }
-  return {"port", shortenName(llvm::join(names, ", "), kLongestPortTitle),
+  return {"port", shortenName(llvm::join(names, ", "), kLongestBoxTitle),
           kind.str() + (ports.size() == 1 ? ": " + types[0] : "s"),
           llvm::join(both, "\n")};
 }
 
 DiagramBox DiagramWriter::describe(size_t row) const {
   const Outline::Row &own = outline.rows[row];
-  DiagramBox box{own.layers.size() > 1 ? "minor" : "layer", own.getTitle(), "",
-                 own.listLayers()};
+  DiagramBox box{own.layers.size() > 1 ? "minor" : "layer",
+                 own.getTitle(kLongestBoxTitle), "", own.listLayers()};
   int64_t multiplyAdds = 0;
   for (auto [index, layer] : llvm::enumerate(flow.layers))
     if (outline.getRow(index) == row)

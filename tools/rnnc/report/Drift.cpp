@@ -31,6 +31,27 @@ static void appendCall(SomeTensors &series, const Tensors &call,
   }
 }
 
+/// Makes one sequence of a series of chunks, so that only the frames in use
+/// come out. Any other input keeps the value of its first call.
+static void joinChunks(SomeTensors &series, const Interface &interface) {
+  for (const Port &port : interface.inputs) {
+    HostTensor &tensor = *series[port.index];
+    if (tensor.shape.size() == port.shape.size())
+      continue;
+    HostArray array = HostArray::borrow(tensor);
+    if (!port.timeAxis) {
+      tensor = array[0].copy(tensor.dtype);
+      continue;
+    }
+    const unsigned axis = *port.timeAxis;
+    for (SmallVector<int64_t> *list : {&array.shape, &array.strides})
+      std::rotate(list->begin(), list->begin() + 1, list->begin() + axis + 1);
+    tensor = array.copy(tensor.dtype);
+    tensor.shape[axis + 1] *= tensor.shape[axis];
+    tensor.shape.erase(tensor.shape.begin() + axis);
+  }
+}
+
 Expected<Trials> makeRandomTrials(func::FuncOp model, ArrayRef<int64_t> extents,
                                   int64_t calls) {
   const Interface interface = Interface::read(model);
@@ -45,6 +66,11 @@ Expected<Trials> makeRandomTrials(func::FuncOp model, ArrayRef<int64_t> extents,
     else
       appendCall(trials[0], *arguments, interface);
   }
+  if (!interface.states.empty() &&
+      llvm::any_of(interface.outputs, [&](const Port &port) {
+        return port.timeAxis && interface.findLength(port);
+      }))
+    joinChunks(trials[0], interface);
   return trials;
 }
 
@@ -107,6 +133,11 @@ Error Drift::measure(const Executable &narrow, const Executable &wide,
       progress.advance();
 
     for (const Port &port : interface.outputs) {
+      if (const Port *length = interface.findLength(port);
+          length && expected[length->index].shape.empty())
+        for (Tensors *results : {&actual, &expected})
+          keepFrames((*results)[port.index], length->lengthAxis,
+                     expected[length->index].getInt(0));
       const HostTensor &given = actual[port.index],
                        &right = expected[port.index];
       if (given.shape != right.shape)

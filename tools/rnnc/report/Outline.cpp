@@ -6,7 +6,7 @@ namespace rnnc {
 
 /// So many layers have a row of their own.
 constexpr size_t kMostOwnRows = 32;
-constexpr size_t kLongestRowTitle = 44, kMostListedLayers = 24;
+constexpr size_t kMostListedLayers = 24;
 
 const Flow::Layer *findLayer(const Build &build, StringRef node) {
   const Flow::Layer *found = nullptr;
@@ -86,8 +86,8 @@ std::optional<size_t> Outline::find(const Build &build, StringRef node) const {
   return layer ? std::optional(rowOf.at(layer->name)) : std::nullopt;
 }
 
-std::string Outline::Row::getTitle() const {
-  return layers.size() == 1 ? shortenName(layers[0], kLongestRowTitle)
+std::string Outline::Row::getTitle(size_t bytes) const {
+  return layers.size() == 1 ? shortenName(layers[0], bytes)
                             : std::to_string(layers.size()) + " smaller layers";
 }
 

@@ -25,7 +25,8 @@ public:
     /// The names of its layers.
     std::vector<std::string> layers;
 
-    std::string getTitle() const;
+    /// In at most so many bytes.
+    std::string getTitle(size_t bytes) const;
     /// The whole names, for a reader who points at the title.
     std::string listLayers() const;
   };

@@ -4,6 +4,7 @@
 #include "codegen/target/Architecture.h"
 #include "tools/rnnc/MemoryFlags.h"
 #include "tools/rnnc/RandomInputs.h"
+#include "tools/rnnc/Survey.h"
 #include "tools/rnnc/report/PageTemplate.h"
 
 namespace json = llvm::json;
@@ -48,6 +49,9 @@ static SummaryCell summariseCost(const Build &build) {
                                 cost.count->instructions, build.place);
   else if (cost.count)
     cell.detail = "counted " + build.place + "; these are not cycles";
+  if (build.period > 1)
+    cell.detail +=
+        "; " + describeUnevenCalls(build.period, cost.count.has_value());
   if (cost.count && cost.count->uncountedCalls)
     cell.detail +=
         llvm::formatv("; without {0:N} calls of the compiler's routines",
@@ -73,6 +77,8 @@ static SummaryCell summariseRam(const Build &build) {
 }
 
 static SummaryCell summariseError(const Build &build, const Port &port) {
+  if (!build.hasRun && build.weights != WeightType::F32)
+    return {"not measured", build.place};
   if (!build.drift || !build.drift->totals.getOutputs().contains(port.name))
     return {};
   const Deviation deviation =
@@ -139,7 +145,7 @@ void writePage(const ReportContents &contents, raw_ostream &os) {
   auto any = [&](function_ref<bool(const Build &)> holds) {
     return llvm::any_of(builds, holds);
   };
-  ArrayRef<Dim> dims = outline.drawn.flow.interface.dims;
+  const Interface &interface = outline.drawn.flow.interface;
   auto orNull = [](const std::string &text) {
     return text.empty() ? json::Value(nullptr) : toPrintable(text);
   };
@@ -147,7 +153,7 @@ void writePage(const ReportContents &contents, raw_ostream &os) {
       {"model", toPrintable(contents.model)},
       {"version", RNNC_VERSION},
       {"inputs", orNull(llvm::join(contents.inputs, ", "))},
-      {"extents", orNull(formatExtents(dims, outline.drawn.extents))},
+      {"extents", orNull(formatExtents(interface.dims, outline.drawn.extents))},
       {"warnings",
        json::Array(llvm::map_range(contents.warnings, toPrintable))},
       {"columnCount", builds.size()},
@@ -156,6 +162,8 @@ void writePage(const ReportContents &contents, raw_ostream &os) {
       {"diagram", drawDiagram(outline)},
       {"tables", tabulateLayers(builds, outline)},
       {"chart", drawDrift(builds)},
+      {"hasRun", any([](const Build &b) { return b.hasRun; })},
+      {"latency", orNull(interface.lag ? describeLatency(interface) : "")},
       {"hasErrors", any([](const Build &b) { return b.drift.has_value(); })},
       {"hasTimes", any([](const Build &b) {
          return !b.times.layers.empty() && !b.target.isMicrocontroller;

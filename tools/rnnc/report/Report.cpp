@@ -80,6 +80,10 @@ static Error checkBuilds(ArrayRef<GivenFlags> builds, CommandLine &line,
   for (const GivenFlags &flags : builds) {
     if (Error error = chooseBuild(flags, line, loader))
       return error;
+    if (loader.compileOptions.stepBatch)
+      return usageError(
+          "'report' measures one stream, and has no use for --step-batch",
+          "'rnnc bench --step-batch' times a batch");
     const RunnerKind *runner = findRunner(loader.compileOptions.target);
     if (!runner || !runner->findTools)
       continue;
@@ -140,6 +144,10 @@ Error reportCommand(CommandLine &line) {
   namespace path = llvm::sys::path;
   if (output.empty() || StringRef(output).ends_with("/"))
     return usageError("-o needs the name of a file, such as report.html");
+  const bool isNarrow =
+      llvm::any_of(line.givenModelFlags, [](const auto &flag) {
+        return flag.first == "weights" && rankType(flag.second) > 0;
+      });
   const std::vector<GivenFlags> builds = listBuildFlags(line.givenModelFlags);
   if (Error error = checkBuilds(builds, line, loader))
     return error;
@@ -164,6 +172,10 @@ Error reportCommand(CommandLine &line) {
     llvm::cantFail(chooseBuild(flags, line, loader));
     if (Error error = call.import(loader))
       return error;
+    if (frames.getNumOccurrences() &&
+        (!isNarrow || Interface::read(loader.getFunction()).states.empty()))
+      return usageError(
+          "--frames needs narrow --weights, and a model with state");
     if (contents.builds.empty())
       if (Error error = readTrials(call, loader).moveInto(arguments))
         return error;
@@ -174,12 +186,6 @@ Error reportCommand(CommandLine &line) {
     llvm::errs() << "Measured " << getTitle(*build) << '\n';
     contents.builds.push_back(std::move(*build));
   }
-  if (frames.getNumOccurrences() &&
-      llvm::none_of(contents.builds, [](const Build &build) {
-        return build.drift && !build.flow.interface.states.empty();
-      }))
-    return usageError("--frames needs --weights f16 or int8, and a model with "
-                      "--state or --stream");
   for (StringRef input : call.data.paths)
     if (!llvm::is_contained(contents.inputs, path::filename(input)))
       contents.inputs.emplace_back(path::filename(input));

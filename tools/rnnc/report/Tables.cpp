@@ -7,6 +7,8 @@ namespace json = llvm::json;
 
 namespace rnnc {
 
+constexpr size_t kLongestRowTitle = 44;
+
 namespace {
 struct BarCell {
   double first = 0, second = 0;
@@ -60,8 +62,13 @@ static BarColumn tabulateTime(const Build &build, const Outline &outline) {
     else if (limit > 0)
       cell.detail = llvm::formatv("limit {0:N}", std::llround(limit));
   }
-  if (build.times.layers.empty())
+  if (build.times.layers.empty()) {
+    if (build.cost)
+      column.cells[all] = {
+          0, 0, formatCost(build.cost->getFigure(), build.cost->getUnit()),
+          "not measured by layer"};
     return column;
+  }
   for (auto [row, cell] : llvm::zip(outline.rows, column.cells))
     if (const Flow::Layer *host = findLayer(build, row.layers[0]);
         cell.text.empty() && host && host->name != row.layers[0])
@@ -149,7 +156,7 @@ static double findScale(const BarTable &table, const BarColumn &column) {
 static json::Object toJson(const BarTable &table, const Outline &outline) {
   SmallVector<std::pair<std::string, std::string>> titles;
   for (const Outline::Row &row : outline.rows)
-    titles.emplace_back(row.getTitle(), row.listLayers());
+    titles.emplace_back(row.getTitle(kLongestRowTitle), row.listLayers());
   for (StringRef title : table.ownRows)
     titles.emplace_back(title, "");
   titles.emplace_back("in all", "");
@@ -193,8 +200,11 @@ static json::Object toJson(const BarTable &table, const Outline &outline) {
 }
 
 json::Array tabulateLayers(ArrayRef<Build> builds, const Outline &outline) {
-  BarTable time{
-      "time", "Time", "the limit", "above the limit", {kUnnamedLayer}},
+  BarTable time{"time",
+                "Time",
+                "the limit, or least possible",
+                "the rest",
+                {kUnnamedLayer}},
       flash{"flash",
             getFlashName(builds).str(),
             "constants",

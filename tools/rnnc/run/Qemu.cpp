@@ -19,9 +19,6 @@ namespace rnnc {
 /// board, so that rounding gives the exact count.
 constexpr int kInstructionShift = 8;
 
-/// A trace of more instructions would take minutes.
-constexpr uint64_t kMostTracedSteps = 100'000'000;
-
 constexpr StringLiteral kBoardScript = R"(
 SECTIONS {{
   .vectors {0:x} : {{ KEEP(*(.vectors)) }
@@ -127,7 +124,7 @@ QemuRunner::countInstructions(Entry entry, ArrayRef<Address> arguments) {
             countByClock(entry, arguments).moveInto(clocked.instructions))
       return error;
     if ((!findCoreTimings(model.target.cpu) && model.layers.empty()) ||
-        clocked.instructions > kMostTracedSteps)
+        clocked.instructions > kMostTracedInstructions)
       return clocked;
   }
   Expected<CallCount> traced = countByTrace(entry, *memory, arguments);

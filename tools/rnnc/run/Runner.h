@@ -11,6 +11,9 @@ namespace rnnc {
 /// A pointer as the model's code sees it.
 using Address = uint64_t;
 
+/// A trace of more instructions would take minutes.
+constexpr uint64_t kMostTracedInstructions = 100'000'000;
+
 /// The work of one call on a microcontroller.
 struct CallCount {
   uint64_t instructions = 0;
