@@ -48,6 +48,7 @@ static void feed(Text *so_far, const char *letters, size_t length) {
       fprintf(stderr, "generate: %s\n", rnnc_status_text(status));
       exit(1);
     }
+    /* A model that gives only the last token's logits has them in row 0. */
     memcpy(so_far->logits, logits[steps - 1], sizeof so_far->logits);
     letters += steps;
     length -= steps;
