@@ -184,6 +184,25 @@ def test_a_damaged_manifest_is_named(folder, edit, text):
         rnnc.load(folder)
 
 
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda x: x["bytes"].update(state=4),
+        lambda x: x["bytes"].update(state=x["bytes"]["state"] - 1),
+        lambda x: x["state"][0].update(offset=-4),
+        lambda x: x["state"][1].update(offset=0),
+        lambda x: x["state"][1].update(shape=[1, 1, 90]),
+        lambda x: x["state"][1].update(shape=[1, 1, -9]),
+    ],
+)
+def test_a_state_must_fit_its_size(edit, tmp_path):
+    path = Layer().save(tmp_path / "net.onnx")
+    rnnc.compile(path, state={"h0": "hn", "c0": "cn"}).save(tmp_path)
+    edit_manifest(tmp_path, edit)
+    with refuses("the fields of the state do not fit"):
+        rnnc.load(tmp_path)
+
+
 @pytest.mark.parametrize("target", ["aarch64", "cortex-m4", "windows-x86-64", "wasm32", "sm_80"])
 def test_another_machine_is_refused_by_name(target, tmp_path):
     path = from_text(tmp_path / "m.onnx", "m (float[2] x) => (float[2] y) { y = Neg(x) }")

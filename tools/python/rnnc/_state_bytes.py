@@ -16,6 +16,7 @@ weights, and so does a count of random draws.
 """
 
 import math
+import operator
 import zlib
 from typing import Any
 
@@ -50,13 +51,22 @@ def _locate(field: dict[str, Any]) -> slice:
     return slice(field["offset"], field["offset"] + size)
 
 
+def _check_places(places: list[slice], size: int) -> None:
+    """The machine code writes all its fields, whatever size an edited manifest may give."""
+    ordered = sorted(places, key=lambda place: (place.start, place.stop))
+    bounds = [0, *(x for place in ordered for x in (place.start, place.stop)), size]
+    if bounds != sorted(map(operator.index, bounds)):
+        raise ValueError(f"the fields of the state do not fit side by side in {size} bytes")
+
+
 class StateFormat:
-    """How the states of one model are saved."""
+    """How the states of one model are saved. Raises ValueError for a layout that cannot be."""
 
     def __init__(self, manifest: Manifest) -> None:
         fields = sorted(manifest["state"] + manifest.get("draw_counters", []), key=_describe)
         self._description = ", ".join(map(_describe, fields))
         self._places = [_locate(field) for field in fields]
+        _check_places(self._places, manifest["bytes"]["state"])
         self._size = _HEADER_SIZE + sum(place.stop - place.start for place in self._places)
         self._fields = _digest(self._description.encode())
         self._opaque = [field["c_name"] for field in manifest["state"] if "name" not in field]
