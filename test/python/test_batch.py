@@ -117,6 +117,24 @@ def test_a_refused_call_advances_no_stream(model, feeds, keys, message):
     assert save_all(batch) == before
 
 
+@pytest.mark.parametrize(
+    ("keys", "bad", "note"),
+    [
+        (None, [1], "the stream 'b'"),
+        (list("gca"), [0, 2], "the streams 'g', 'a'"),
+        (None, range(6), "the streams 'a', 'b', 'c', 'd', 'e' and 1 more"),
+        (None, range(7), "every stream of the call"),
+    ],
+)
+def test_a_refusal_names_its_streams(model, keys, bad, note):
+    batch = make_batch(model, "abcdefg")
+    feeds = draw_feeds(len(keys or batch))
+    feeds["tokens"][list(bad), 0, 0] = 11
+    with pytest.raises(rnnc.RunError, match=f"its table\n  note: this holds for {note}$"):
+        batch.run(None, feeds, keys=keys)
+    assert set(save_all(batch).values()) == {model.stream().save()}
+
+
 def test_wrong_keys_and_names_change_nothing(path, model):
     batch = make_batch(model, "ab")
     before = save_all(batch)

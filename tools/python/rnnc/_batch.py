@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from rnnc._errors import RunError
-from rnnc._feeds import Array, Feeds
+from rnnc._feeds import Array, Feeds, quote
 from rnnc._stream import Stream, require_state
 
 if TYPE_CHECKING:
     from rnnc._model import Model
+
+_MOST_NAMED = 5
 
 
 class _Selection(NamedTuple):
@@ -92,13 +94,31 @@ class Batch(Mapping[Any, Stream]):
         Streams with a stride or that look ahead may give different numbers of frames. Then the
         output `y_length` has each stream's number, and its part of `y` is padded with zeros.
 
-        The call releases the GIL. If it raises RunError, no stream has advanced.
+        The call releases the GIL. If it raises RunError, no stream has advanced, and the error
+        names any streams whose values were refused.
         """
         chosen = self._find_outputs(output_names) if output_names else None
         selection = self._select(keys)
         count = len(selection.states)
-        outputs = self._program.call_batch(input_feed, selection.addresses, count, seed)
+        try:
+            outputs = self._program.call_batch(input_feed, selection.addresses, count, seed)
+        except RunError as error:
+            note = self._name_refused(input_feed, selection, seed)
+            raise RunError(f"{error}{note}") from None
         return [outputs[i] for i in chosen] if chosen else outputs
+
+    def _name_refused(self, feeds: Feeds, selection: _Selection, seed: int | None) -> str:
+        keys = list(self) if selection.keys is None else selection.keys
+        refused = [keys[i] for i in self._program.find_refused(feeds, selection.states, seed)]
+        if not refused:
+            return ""
+        if len(refused) == len(keys) > 1:
+            return "\n  note: this holds for every stream of the call"
+        named, others = refused[:_MOST_NAMED], len(refused) - _MOST_NAMED
+        return (
+            f"\n  note: this holds for the stream{'s' * (len(refused) > 1)} {quote(named)}"
+            + f" and {others} more" * (others > 0)
+        )
 
     def _insert(self, key: Hashable, stream: Stream) -> None:
         self._selection = None

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -71,19 +71,9 @@ class Program:
         self, feeds: Feeds, state: bytearray | None, seed: int | None, is_last: bool = False
     ) -> list[Array]:
         """The last chunk of a stream that looks ahead goes to NAME_flush."""
-        if seed is None:
-            seed = int.from_bytes(os.urandom(8)) if self._uses_seed else 0
         library = self._library or self.get_library()
         enter = library.flush if is_last and self.flushes else library.call
-        result = enter(feeds, state, seed)
-        if not isinstance(result, list):
-            arrays, extents = self._conform(feeds, None)
-            if result == _native.UNFIT:
-                result = enter(arrays, state, seed)
-            if not isinstance(result, list):
-                raise RunError(self._explain(result, extents))
-        if self._needs_frames:
-            self._refuse_unwritten(feeds, result, None)
+        result = self._enter(enter, feeds, state, None, seed)
         for index, length, axis in self._cuts:
             result[index] = result[index][(*[slice(None)] * axis, slice(result[length].item()))]
         return result
@@ -92,22 +82,27 @@ class Program:
         self, feeds: Feeds, addresses: bytes, count: int, seed: int | None
     ) -> list[Array]:
         """Advances the `count` states that `Library.list_addresses` has listed."""
-        if seed is None:
-            seed = int.from_bytes(os.urandom(8)) if self._uses_seed else 0
-        enter = self.get_library().call_batch
-        result = enter(feeds, addresses, seed)
-        if not isinstance(result, list):
-            arrays, extents = self._conform(feeds, count)
-            if result == _native.UNFIT:
-                result = enter(arrays, addresses, seed)
-            if not isinstance(result, list):
-                raise RunError(self._explain(result, extents))
-        if self._needs_frames:
-            self._refuse_unwritten(feeds, result, count)
+        result = self._enter(self.get_library().call_batch, feeds, addresses, count, seed)
         for index, length, axis in self._cuts:
             longest = result[length].max(initial=0)
             result[index] = result[index][(*[slice(None)] * (axis + 1), slice(longest))]
         return result
+
+    def find_refused(
+        self, feeds: Feeds, states: Sequence[bytearray], seed: int | None
+    ) -> list[int]:
+        """The places of the streams whose inputs fail a batch. Each runs alone, on a copy."""
+        try:
+            arrays, _ = self._conform(feeds, len(states))
+        except RunError:
+            return []
+        places = []
+        for place, state in enumerate(states):
+            try:
+                self.call({name: x[place, ...] for name, x in arrays.items()}, state.copy(), seed)
+            except RunError:
+                places.append(place)
+        return places
 
     def add_empty_chunk(self, feeds: Feeds) -> Feeds:
         """Gives the streamed inputs no steps, unless the feeds have any of them."""
@@ -130,6 +125,28 @@ class Program:
         except KeyError as error:
             known = quote(self._positions)
             raise RunError(f"there is no output {error}; the outputs are {known}") from None
+
+    def _enter(
+        self,
+        enter: Callable[[Feeds, Any, int], list[Array] | int],
+        feeds: Feeds,
+        states: bytearray | bytes | None,
+        count: int | None,
+        seed: int | None,
+    ) -> list[Array]:
+        """Calls the library, and once more if the inputs had to be converted first."""
+        if seed is None:
+            seed = int.from_bytes(os.urandom(8)) if self._uses_seed else 0
+        result = enter(feeds, states, seed)
+        if not isinstance(result, list):
+            arrays, extents = self._conform(feeds, count)
+            if result == _native.UNFIT:
+                result = enter(arrays, states, seed)
+            if not isinstance(result, list):
+                raise RunError(self._explain(result, extents))
+        if self._needs_frames:
+            self._refuse_unwritten(feeds, result, count)
+        return result
 
     def _conform(self, feeds: Feeds, count: int | None) -> tuple[dict[str, Array], dict[str, int]]:
         state_names = [field["name"] for field in self.manifest["state"] if "name" in field]
