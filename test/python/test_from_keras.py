@@ -178,6 +178,27 @@ def test_stateful_layers_keep_their_state(keras):
     assert_close(dict(enumerate(actual)), expected)
 
 
+@pytest.mark.parametrize(("stateful", "size"), [(True, 1), (True, 6), (False, 1)])
+def test_dim_chooses_another_batch_size(keras, stateful, size):
+    def build(batch_size):
+        k = keras.layers
+        lstm = k.LSTM(4, return_sequences=True, stateful=stateful)
+        return stack(keras, (None, 3), lstm, k.Dense(2), batch_size=batch_size)
+
+    trained, twin = build(4), build(size)  # They get the same weights.
+    for examples in (None, [noise(4, 5, 3)]):
+        model = rnnc.from_keras(trained, dim={"batch": size}, check_inputs=examples)
+    runner = model.stream() if stateful else model
+    for x in np.split(noise(size, 6, 3), 2, axis=1):
+        assert_close({"y": runner.run(None, {"x": x})[0]}, {"y": to_numpy(twin(x))})
+
+
+def test_wrong_names_are_counted(keras):
+    model = stack(keras, (3,), keras.layers.Dense(2))
+    with pytest.raises(rnnc.ExportError, match="the model returns 1 tensor, and you gave 2 names"):
+        rnnc.from_keras(model, output_names=["a", "b"])
+
+
 def test_h5_file_as_a_stream(keras, tmp_path):
     k = keras.layers
     normalize = k.Normalization()
@@ -249,7 +270,7 @@ def test_refusals(keras, tmp_path):
     refuse(Whole(), "Whole is a subclass")
     refuse(keras.Sequential([k.Dense(2)]), "no input yet")
     model = stack(keras, (2,), k.Dense(2))
-    refuse(model, "a list of 1 names", output_names=["x"])
+    refuse(model, "'x' names an input and an output", output_names=["x"])
     refuse(model, r"Keras fails on inputs of shape \[1, 3\]", check_inputs=[noise(1, 3)])
 
     model.save_weights(tmp_path / "m.weights.h5")

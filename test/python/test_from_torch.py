@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.jit._script import script
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 import rnnc
@@ -241,10 +242,57 @@ def test_falls_back_on_torch_export():
     [
         ({"free_axes": {"y": {0: "time"}}}, r"the inputs are \['x'\]"),
         ({"free_axes": {"x": [0]}}, "must map axes"),
-        ({"input_names": ["a", "b"]}, "a different name for each"),
+        ({"input_names": ["a", "b"]}, "the example holds 1 tensor, and you gave 2 names"),
+        ({"output_names": []}, "the module returns 1 tensor, and you gave 0 names"),
+        ({"output_names": "y"}, r"a list of names, as in \['y'\]"),
         ({"state": {"x": "hn"}}, r"the outputs are \['output'\]"),
     ],
 )
 def test_wrong_names_are_explained(options, message):
     with pytest.raises(rnnc.ExportError, match=message):
         rnnc.from_torch(Anomaly(), torch.randn(4, 10, 3), **options)
+
+
+@pytest.mark.parametrize(
+    ("keyword", "meant"), [("dynamic_axes", "free_axes"), ("output_name", "output_names")]
+)
+def test_an_unknown_keyword_points_to_a_parameter(keyword, meant):
+    with pytest.raises(TypeError, match=f"did you mean '{meant}'"):
+        rnnc.from_torch(Anomaly(), torch.randn(4, 10, 3), **{keyword: {}})
+
+
+def test_an_error_about_an_option_comes_alone(monkeypatch, tmp_path):
+    monkeypatch.delitem(EXPORTERS, "torch.export")
+    net, example = nn.LSTM(3, 4), (torch.randn(1, 2, 3), (torch.zeros(1, 2, 4),) * 2)
+    options = STATE | {"free_axes": {name: {1: "batch"} for name in STATE["input_names"]}}
+    with pytest.raises(rnnc.ExportError) as refusal:
+        rnnc.from_torch(net, example, onnx_path=tmp_path / "m.onnx", **options)
+    error, keywords, _ = str(refusal.value).splitlines()
+    assert "a state needs fixed extents" in error and keywords.endswith('dim={"batch": N}')
+    assert rnnc.from_torch(net, example, dim={"batch": 1}, **options).stream().state["h0"].size == 4
+
+
+class Cells(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gru, self.lstm = nn.GRUCell(2, 3), nn.LSTMCell(3, 3)
+
+    def forward(self, x):
+        h = torch.zeros(x.size(0), 3)
+        g, c, frames = torch.zeros_like(h), torch.zeros_like(h), []
+        for t in range(x.size(1)):
+            h = self.gru(x[:, t], h)
+            g, c = self.lstm(h, (g, c))
+            frames.append(g)
+        return torch.stack(frames, 1)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_script_that_fails_is_to_be_passed_unscripted(monkeypatch):
+    monkeypatch.delitem(EXPORTERS, "torch.export")
+    net, x = Cells(), torch.randn(1, 4, 2)
+    with pytest.raises(rnnc.ExportError, match=r"^the module is TorchScript.*pass it unscripted"):
+        rnnc.from_torch(script(net), x)
+    with pytest.raises(rnnc.ExportError, match=r"part '0' is TorchScript; try it unscripted"):
+        rnnc.from_torch(nn.Sequential(script(net)), x)
+    assert_same(rnnc.from_torch(net, x).run(None, {"x": x})[0], net(x))

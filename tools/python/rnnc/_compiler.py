@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from rnnc import _native
+from rnnc._advice import add_keywords
 from rnnc._errors import CompileError
 from rnnc._forks import delaying_forks, temporary_folder
 from rnnc._options import Flags, get_value
@@ -76,8 +77,12 @@ def compile_to(folder: str | os.PathLike[str], source: Source, flags: Flags) -> 
     """Writes the library to the folder, and returns the compiler's warnings."""
     words = ["compile", "-o", os.path.abspath(folder), *chain(*flags.values())]
     with temporary_folder() as scratch:
-        _, messages = _run(*words, "--", source.write(scratch), folder=scratch)
-    return re.findall(r"^\S.*: warning: .*(?:\n  note: .*)*", messages, re.MULTILINE)
+        try:
+            _, messages = _run(*words, "--", source.write(scratch), folder=scratch)
+        except CompileError as error:
+            raise CompileError(add_keywords(str(error), flags)) from None
+    warnings = re.findall(r"^\S.*: warning: .*(?:\n  note: .*)*", messages, re.MULTILINE)
+    return [add_keywords(warning, flags) for warning in warnings]
 
 
 def save_to(folder: str | os.PathLike[str], source: Source, flags: Flags) -> list[str]:

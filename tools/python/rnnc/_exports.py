@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,23 @@ def select_checked_flags(flags: Flags) -> Flags:
         checked["dim"] = tuple(x for x in flags.get("dim", ()) if not x.startswith("--dim=steps="))
         checked.pop("state", None)
     return checked
+
+
+def check_names(names: Sequence[str], option: str, owner: str, defaults: list[str]) -> None:
+    """`owner` says what has the tensors, as in "the module returns"."""
+
+    def count(size: int, noun: str) -> str:
+        return f"{size} {noun}{'s' * (size != 1)}"
+
+    if isinstance(names, str):
+        raise ExportError(f"{option} is a list of names, as in [{names!r}]")
+    if len(names) != len(defaults):
+        raise ExportError(
+            f"{option}: {owner} {count(len(defaults), 'tensor')}, and you gave "
+            f"{count(len(names), 'name')}\n  note: without {option}, the names are {defaults}"
+        )
+    if len(set(names)) != len(names):
+        raise ExportError(f"{option} needs a different name for each of {defaults}")
 
 
 def encode_sample_rate(rate: Any) -> bytes:

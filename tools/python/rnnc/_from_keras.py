@@ -73,6 +73,7 @@ def from_keras(
     An axis of None becomes the free axis batch or time. If several inputs have a free length, each
     gets its own, such as x_time. A layer a with stateful=True gets the state a_h, and an LSTM also
     a_c, which start as zeros. The file of onnx_path then needs flags such as --state a_h=a_h_next.
+    A model with a batch_size keeps it, unless you choose another, as with dim={"batch": 1}.
 
     With Masking, or an Embedding with mask_zero, any steps may be masked. The mask goes to the
     layers that get it in your version of Keras. Mixed precision is computed in float32.
@@ -85,11 +86,12 @@ def from_keras(
     from rnnc._keras_check import compare
     from rnnc._keras_export import Export
 
-    flags = to_flags(options)
+    flags = to_flags(options, from_keras.__kwdefaults__ or ())
     metadata = encode_sample_rate(sample_rate)
     if isinstance(model, str | os.PathLike):
         model = load_model(Path(model))
-    export = Export(model, _is_keras_2(model), input_names, output_names)
+    chooses_batch = str((options.get("dim") or {}).get("batch")).isdecimal()
+    export = Export(model, _is_keras_2(model), input_names, output_names, chooses_batch)
     source = Source({"model.onnx": export.proto.SerializeToString() + metadata})
     checked_flags = select_checked_flags(flags)
     for key in ("const", "state"):

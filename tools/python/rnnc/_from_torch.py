@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
+from rnnc._advice import names_an_option
 from rnnc._errors import CompileError, CompileWarning, ExportError, RunError
 from rnnc._exports import encode_sample_rate, keep_refused, select_checked_flags
 from rnnc._model import Model
@@ -24,6 +25,31 @@ def _find_sample_rate(module: "torch.nn.Module") -> int:
     keys = ("sample_rate", "orig_freq", "new_freq")
     rates = {getattr(part, key) for part in parts for key in keys if hasattr(part, key)}
     return round(rates.pop()) if len(rates) == 1 else 0
+
+
+def _explain(module: "torch.nn.Module", problems: dict[str, Exception]) -> str:
+    """Says why all exporters failed, without the failures that tell the user nothing."""
+    from torch.jit._script import ScriptModule
+
+    # If the first export was refused for the sake of an option, the others are beside the point.
+    judged = next((x for x in problems.values() if not isinstance(x, ExportError)), None)
+    if isinstance(judged, CompileError) and names_an_option(str(judged)):
+        return str(judged)
+    scripts = [name for name, part in module.named_modules() if isinstance(part, ScriptModule)]
+    advice = "since rnnc then has more ways to export it"
+    if isinstance(module, ScriptModule):  # Only one exporter takes such a module at all.
+        return (
+            f"the module is TorchScript already, and its export fails; pass it unscripted, {advice}"
+            f"\n{textwrap.indent(str(problems['scripting']), '  ')}"
+        )
+    methods: dict[str, list[str]] = {}
+    for method, problem in problems.items():
+        methods.setdefault(str(problem), []).append(method)
+    lines = [f"no way of exporting {type(module).__name__} works"]
+    if scripts:
+        lines.append(f"  note: its part {scripts[0]!r} is TorchScript; try it unscripted, {advice}")
+    lines += (f"{' and '.join(x)}:\n{textwrap.indent(text, '  ')}" for text, x in methods.items())
+    return "\n".join(lines)
 
 
 def from_torch(
@@ -127,7 +153,7 @@ def from_torch(
     from rnnc._torch_export import EXPORTERS, FlatModule, evaluating
     from rnnc._torch_trials import Trials
 
-    flags = to_flags(options)
+    flags = to_flags(options, from_torch.__kwdefaults__ or ())
     checked_flags = select_checked_flags(flags)
     # The export to keep if the compiler refuses all, and what to call it.
     refusals: list[tuple[Source, str]] = []
@@ -136,7 +162,7 @@ def from_torch(
         rate = _find_sample_rate(module) if sample_rate is None else sample_rate
         metadata = encode_sample_rate(rate)
         trials = Trials(flat, options, check_inputs)
-        problems: dict[str, list[str]] = {}
+        problems: dict[str, Exception] = {}
         for method, export in EXPORTERS.items():
             try:
                 # A module that draws random numbers is compared with its draws held fixed.
@@ -150,14 +176,10 @@ def from_torch(
             except Unsupported as error:
                 raise ExportError(f"in {type(module).__name__}, {error}") from error
             except (CompileError, ExportError, Mismatch, RunError) as error:
-                problems.setdefault(str(error), []).append(method)
+                problems[method] = error
                 if isinstance(error, CompileError) and not refusals:
                     refusals.append((source, f"the unchecked export from {method}"))
-        report = "".join(
-            f"\n{' and '.join(methods)}:\n{textwrap.indent(problem, '  ')}"
-            for problem, methods in problems.items()
-        )
-        raise ExportError(f"no way of exporting {type(module).__name__} works{report}")
+        raise ExportError(_explain(module, problems))
 
     def export_and_compile(flat: FlatModule) -> tuple[Source, Model, list[str]]:
         source, remarks = export_and_check(flat)

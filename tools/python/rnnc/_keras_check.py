@@ -49,6 +49,11 @@ def _draw_trials(compiled: Model, export: Export, tensors: list[Any]) -> Iterato
         ]
 
 
+def _repeat_rows(array: Array, count: int | None) -> Array:
+    """Cuts or repeats the first axis to that many rows, if a count is given."""
+    return np.resize(array, (count, *array.shape[1:])) if count else array
+
+
 @contextlib.contextmanager
 def _keeping(variables: list[Any]) -> Iterator[None]:
     saved = [to_numpy(variable).copy() for variable in variables]
@@ -70,16 +75,21 @@ def compare(
     else:
         trials = [[to_numpy(x) for x in flatten(example)] for example in examples]
     random, refusals = np.random.default_rng(1), []
+    # If the batch sizes differ, both get the same first rows, and only those are compared.
+    theirs = export.keras_batch
+    ours = int(compiled.get_inputs()[0].shape[0]) if theirs else None
+    common = slice(min(ours, theirs)) if ours and theirs else ...
     for arrays in trials:
         if len(arrays) != len(tensors):
             raise ExportError(f"each of check_inputs must have {len(tensors)} arrays")
         title = f"on inputs of shape {', '.join(str(list(x.shape)) for x in arrays)}"
-        feeds = dict(zip(export.input_names, arrays, strict=True))
-        given = dict(zip(map(id, tensors), arrays, strict=True))
+        feeds = {n: _repeat_rows(x, ours) for n, x in zip(export.input_names, arrays, strict=True)}
+        given = {id(t): _repeat_rows(x, theirs) for t, x in zip(tensors, arrays, strict=True)}
         with _keeping([state.variable for state in states]):
             for state in states:
                 start = random.uniform(-1, 1, state.variable.shape).astype(np.float32)
-                state.variable.assign(feeds.setdefault(state.input, start))
+                state.variable.assign(start)
+                feeds[state.input] = _repeat_rows(start, ours)
             try:
                 with warnings.catch_warnings(action="ignore"):
                     inputs = map_tensors(lambda x, given=given: given[id(x)], nest)  # type: ignore[misc]
@@ -96,7 +106,9 @@ def compare(
         except RunError as error:
             raise ExportError(f"{title}, which Keras takes, the model fails: {error}") from None
         for port, actual, wanted in zip(compiled.get_outputs(), outputs, expected, strict=True):
-            if problem := describe_difference(actual.astype(float), wanted, tolerance):
+            if problem := describe_difference(
+                actual[common].astype(float), wanted[common], tolerance
+            ):
                 raise ExportError(f"the model differs from Keras: {title}, '{port.name}'{problem}")
     if examples is not None and refusals:
         raise ExportError(refusals[0])

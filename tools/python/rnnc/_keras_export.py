@@ -8,6 +8,7 @@ import onnx
 from onnx import helper
 
 from rnnc._errors import ExportError
+from rnnc._exports import check_names
 from rnnc._keras_attention import ATTENTION_LAYERS, attend
 from rnnc._keras_graph import OPSET, Graph, Unsupported, Value, flatten, get_onnx_type, to_numpy
 from rnnc._keras_layers import IDLE_LAYERS, LAYERS, MASK_LAYERS, embed, get_class_name
@@ -122,23 +123,22 @@ def _call(g: Graph, layer: Any, arguments: list[Any], keywords: dict[str, Any]) 
         g.layer_name = outer
 
 
-def _name_ports(tensors: list[Any], given: Sequence[str] | None, taken: list[str]) -> list[str]:
+def _name_ports(
+    tensors: list[Any], given: Sequence[str] | None, taken: list[str], option: str, owner: str
+) -> list[str]:
     """By default a tensor has its layer's name, and a number if that is taken."""
-    if given is not None:
-        if (
-            isinstance(given, str)
-            or len({*given} - {*taken}) != len(given)
-            or len(given) != len(tensors)
-        ):
-            raise ExportError(f"{given!r} must be a list of {len(tensors)} names that all differ")
-        return list(given)
     names: list[str] = []
     for tensor in tensors:
         name = stem = tensor._keras_history[0].name
         while name in taken + names:
             name = f"{stem}_{int(name[len(stem) + 1 :] or 0) + 1}"
         names.append(name)
-    return names
+    if given is None:
+        return names
+    check_names(given, option, owner, names)
+    if both := {*given} & {*taken}:
+        raise ExportError(f"{both.pop()!r} names an input and an output, but the names must differ")
+    return list(given)
 
 
 def _name_axes(name: str, shape: Sequence[int | None], is_only_sequence: bool) -> list[int | str]:
@@ -148,7 +148,10 @@ def _name_axes(name: str, shape: Sequence[int | None], is_only_sequence: bool) -
 
 
 class Export:
-    """A model as ONNX. A layer with `stateful=True` adds inputs and outputs after its own."""
+    """A model as ONNX. A layer with `stateful=True` adds inputs and outputs after its own.
+
+    With `frees_batch`, the first axis is the free axis batch, whatever size Keras declares.
+    """
 
     def __init__(
         self,
@@ -156,11 +159,21 @@ class Export:
         is_keras_2: bool,
         input_names: Sequence[str] | None,
         output_names: Sequence[str] | None,
+        frees_batch: bool,
     ) -> None:
         inputs, outputs = map(flatten, get_ports(model))
-        self.input_names = _name_ports(inputs, input_names, [])
-        self.output_names = _name_ports(outputs, output_names, self.input_names)
+        self.input_names = _name_ports(inputs, input_names, [], "input_names", "the model takes")
+        self.output_names = _name_ports(
+            outputs, output_names, self.input_names, "output_names", "the model returns"
+        )
         self.graph = g = Graph(is_keras_2)
+
+        # The batch size on which Keras insists, where the export has a free one in its place.
+        sizes = (x.shape[0] for x in inputs if frees_batch and len(x.shape))
+        self.keras_batch: int | None = next(filter(None, sizes), None)
+
+        def free_batch(shape: Sequence[int | str]) -> list[int | str]:
+            return ["batch", *shape[1:]] if frees_batch and shape else list(shape)
 
         arguments, declared = [], []
         sequences = sum(tuple(x.shape)[1:2] == (None,) for x in inputs)
@@ -168,7 +181,7 @@ class Export:
             dtype = getattr(x.dtype, "name", x.dtype)
             if dtype in ("string", "bfloat16"):
                 raise ExportError(f"the input '{name}' is of {dtype}, which is not supported")
-            axes = _name_axes(name, tuple(x.shape), sequences == 1)
+            axes = free_batch(_name_axes(name, tuple(x.shape), sequences == 1))
             arguments.append(Value(name, len(axes), dtype))
             declared.append(helper.make_tensor_value_info(name, get_onnx_type(dtype), axes))
         results = dict(zip(self.output_names, _call_model(g, model, arguments), strict=True))
@@ -177,7 +190,7 @@ class Export:
         if len({*self.state_pairs} - {*self.input_names}) < len(g.states):
             raise ExportError("stateful layers need names that differ, in nested models too")
         for state in g.states:
-            shape = to_numpy(state.variable).shape
+            shape = free_batch(to_numpy(state.variable).shape)
             declared.append(
                 helper.make_tensor_value_info(state.input, onnx.TensorProto.FLOAT, shape)
             )

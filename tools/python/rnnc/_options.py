@@ -1,7 +1,7 @@
 """The command line's flags, as keyword arguments."""
 
 import difflib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TypedDict
 
 import numpy as np
@@ -46,13 +46,20 @@ def spell(value: object) -> str:
     return f"[{','.join(map(str, words))}]" if np.ndim(value) else str(*words)  # type: ignore[arg-type]
 
 
-def to_flags(options: Options) -> Flags:
+def _suggest(key: str, parameters: Collection[str]) -> str:
+    if key in ("dynamic_axes", "dynamic_shapes"):  # These are torch.onnx.export's.
+        close = ["free_axes" if "free_axes" in parameters else "shape"]
+    else:
+        close = difflib.get_close_matches(key, [*Options.__annotations__, *parameters], n=1)
+    return f"did you mean '{close[0]}'?" if close else "see help(rnnc.Options)"
+
+
+def to_flags(options: Options, parameters: Collection[str] = ()) -> Flags:
+    """The caller's own parameters are only for suggesting one in place of an unknown option."""
     flags: Flags = {}
     for key, value in options.items():
         if key not in Options.__annotations__:
-            close = difflib.get_close_matches(key, Options.__annotations__, n=1)
-            hint = f"did you mean '{close[0]}'?" if close else "see help(rnnc.Options)"
-            raise TypeError(f"there is no option '{key}'; {hint}")
+            raise TypeError(f"there is no option '{key}'; {_suggest(key, parameters)}")
         flag = "--weights" if key == "layer_weights" else "--" + key.replace("_", "-")
         if value is None or value is False:
             flags[key] = ()

@@ -13,6 +13,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from rnnc._errors import ExportError
+from rnnc._exports import check_names
 from rnnc._options import Options, spell
 from rnnc._torch_complex import Unsupported
 from rnnc._torch_draws import HeldDraws
@@ -77,13 +78,11 @@ def _find_tensors(tree: Any, name: str) -> list[tuple[str, torch.Tensor]]:
 
 
 def _name(
-    found: list[tuple[str, torch.Tensor]], names: Sequence[str] | None, option: str
+    found: list[tuple[str, torch.Tensor]], names: Sequence[str] | None, option: str, owner: str
 ) -> Tensors:
     defaults = [name for name, _ in found]
-    if names is not None and (
-        isinstance(names, str) or not len(names) == len(set(names)) == len(found)
-    ):
-        raise ExportError(f"{option} needs a different name for each of {defaults}")
+    if names is not None:
+        check_names(names, option, owner, defaults)
     return dict(zip(names or defaults, (tensor for _, tensor in found), strict=True))
 
 
@@ -129,7 +128,7 @@ class FlatModule(torch.nn.Module):
         parameters += (f"input_{i}" for i in range(len(parameters), len(positional)))
         named = [*zip(parameters, positional, strict=False), *keywords.items()]
         found = [pair for name, value in named for pair in _find_tensors(value, name)]
-        given = _name(found, input_names, "input_names")
+        given = _name(found, input_names, "input_names", "the example holds")
         self._ranks = {name: x.dim() for name, x in given.items()}
         self._are_complex = [x.is_complex() for x in given.values()]
         self.example = {name: _as_real(x) for name, x in given.items()}
@@ -146,7 +145,7 @@ class FlatModule(torch.nn.Module):
         self.is_spectral = spectra.found
         if not results:
             raise ExportError("the module returns no tensor, nor a tuple, list or dict of them")
-        self.output_names = list(_name(results, output_names, "output_names"))
+        self.output_names = list(_name(results, output_names, "output_names", "the module returns"))
         if both := self.example.keys() & self.output_names:
             raise ExportError(f"{both.pop()!r} names an input and an output; give output_names")
         self.free_axes = {name: self._read_axes(name, axes) for name, axes in free_axes.items()}
@@ -200,8 +199,7 @@ class FlatModule(torch.nn.Module):
         found = _find_tensors((positional, [keywords.get(key) for key in self.arguments[1]]), "")
         if len(found) != len(self.example):
             raise ExportError(f"each of check_inputs must hold {list(self.example)}")
-        given = _name(found, list(self.example), "check_inputs")
-        return {name: _as_real(x) for name, x in given.items()}
+        return {name: _as_real(x) for name, (_, x) in zip(self.example, found, strict=True)}
 
     def _call(self, *tensors: torch.Tensor) -> Any:
         remaining = (
