@@ -102,3 +102,22 @@ def test_an_error_that_only_the_long_stream_shows(flags, tmp_path):
     report = json.loads(rnnc("verify", model, *check, "--json", status=1).stdout)
     assert [one["name"] for one in report["sets"] if not one["passed"]] == ["a long stream"]
     assert report["search"]["remedies"][0]["flags"][1::2] == ["int8", "turned=f32"]
+
+
+def test_a_remedy_holds_beyond_the_worst_examples(tmp_path):
+    """The search tries the worst examples first, and those read only the first layer."""
+    text = """net (float[1, 3, 16] x) => (float[1, 8] y)
+    <int64 i = {0}, int64 j = {1}, int64 k = {2}> {
+      u = Gather<axis = 1>(x, i) v = Gather<axis = 1>(x, j) w = Gather<axis = 1>(x, k)
+      a = MatMul(u, A) b = MatMul(v, B) c = MatMul(w, C) n = Neg(b) m = Neg(c) y = Sum(a, n, m)
+    }"""
+    tensors = {name: weights(16, 8, seed=seed) for seed, name in enumerate("ABC")}
+    model = from_text(tmp_path / "net.onnx", text, **tensors)
+    x = np.zeros((40, 3, 16), np.float32)
+    x[:20, 0], x[20:, 1] = noise(20, 16), noise(20, 16) / 10
+    np.save(tmp_path / "x.npy", x)
+    check = [*FIXED_TARGET, "--data", tmp_path / "x.npy", "--evaluate", "--tolerance", 1e-5]
+    found = search(model, *check, "--weights", "int8")
+    assert [share["error"] > 1e-5 for share in found["shares"]] == [True, False, False]
+    assert found["remedies"][0]["flags"][1::2] == ["int8", "a=f32", "b=f32"]
+    rnnc("verify", model, *check, *found["remedies"][0]["flags"])

@@ -8,6 +8,11 @@
 
 namespace rnnc {
 
+double Decisions::getShare() const {
+  return static_cast<double>(tipped.wrong) /
+         static_cast<double>(std::max<int64_t>(total, 1));
+}
+
 std::string Outcome::formatWorstElement() const {
   return llvm::formatv("'{0}'{1}", output,
                        formatShape(toShape(worst.position)));
@@ -102,6 +107,7 @@ static Outcome checkSet(const Checker &checker, const Executable &executable,
 
   Outcome outcome{set.name};
   const double tolerance = checker.tolerance + set.soundStep.value_or(0);
+  outcome.tolerance = tolerance;
   // A stream has more results than its reference.
   set.results.resize(results.size());
   for (const Port &port :
@@ -130,20 +136,17 @@ static Outcome checkSet(const Checker &checker, const Executable &executable,
         compare(toReals(actual, port), toReals(*expected, port), tolerance);
     if (set.isEvaluated == checker.reportsEvaluated)
       precision.add(port, actual, *expected);
-    if (checker.weights != WeightType::F32) {
-      // Narrow weights will tip a close decision now and then.
-      const bool decides = !isFloat(port.dtype) && !port.quantization;
-      if (decides && !set.part.empty()) {
-        outcome.decisions += actual.getNumElements();
-        outcome.tipped += worst.wrong;
+    const std::string &name = port.name.empty() ? port.cName : port.name;
+    if (checker.weights != WeightType::F32 && !isFloat(port.dtype) &&
+        !port.quantization) {
+      const Decisions decisions{name, actual.getNumElements(), worst, set.part};
+      if (!set.part.empty()) {
+        outcome.decisions.push_back(decisions);
         continue;
       }
-      if (decides && worst.wrong) {
-        worst.error = static_cast<double>(worst.wrong) /
-                      static_cast<double>(actual.getNumElements());
-        if (worst.error <= tolerance)
-          worst.wrong = 0;
-      }
+      worst.error = decisions.getShare();
+      if (worst.error <= tolerance)
+        worst.wrong = 0;
     }
     if (worst.wrong && checker.ties &&
         checker.ties->explain(arguments, port.index, actual, *expected,
@@ -153,7 +156,7 @@ static Outcome checkSet(const Checker &checker, const Executable &executable,
     }
     if (!outcome.output.empty() && worst.error <= outcome.worst.error)
       continue;
-    outcome.output = port.name.empty() ? port.cName : port.name;
+    outcome.output = name;
     outcome.worst = worst;
     if (worst.wrong) {
       llvm::raw_string_ostream os(outcome.problem = "");
@@ -167,76 +170,144 @@ static Outcome checkSet(const Checker &checker, const Executable &executable,
   return outcome;
 }
 
-/// Sums up the parts of a set of examples by the worst of them.
-static Outcome joinParts(ArrayRef<DataSet> sets, ArrayRef<Outcome> parts,
+/// Adds up each integer output over the parts of a set of examples, and gives
+/// the one of which the largest share differs.
+static std::optional<Decisions> findWorstDecisions(ArrayRef<Outcome> parts) {
+  std::vector<Decisions> outputs;
+  for (const Outcome &part : parts)
+    for (auto [at, more] : llvm::enumerate(part.decisions)) {
+      if (at == outputs.size()) {
+        outputs.push_back(more);
+        continue;
+      }
+      Decisions &sum = outputs[at];
+      sum.total += more.total;
+      if (sum.tipped.wrong)
+        sum.tipped.wrong += more.tipped.wrong;
+      else
+        std::tie(sum.tipped, sum.part) = std::tie(more.tipped, more.part);
+    }
+  if (outputs.empty())
+    return std::nullopt;
+  return *llvm::max_element(
+      outputs, [](auto &a, auto &b) { return a.getShare() < b.getShare(); });
+}
+
+/// Infinite if the set failed before there were numbers to compare.
+static double getJudgedError(const Outcome &outcome) {
+  return !outcome.problem.empty() && !outcome.worst.wrong ? INFINITY
+                                                          : outcome.worst.error;
+}
+
+/// Sums up the parts of a set of examples by the worst of them, or by its worst
+/// integer output.
+static Outcome joinParts(ArrayRef<Outcome> parts,
+                         const std::optional<Decisions> &decisions,
                          double tolerance) {
-  const Outcome *worst = llvm::max_element(parts, [](auto &a, auto &b) {
-    return std::pair(!a.problem.empty(), a.worst.error) <
-           std::pair(!b.problem.empty(), b.worst.error);
+  Outcome all = *llvm::max_element(parts, [](auto &a, auto &b) {
+    return getJudgedError(a) < getJudgedError(b);
   });
-  Outcome all = *worst;
-  all.part = sets[worst - parts.begin()].part;
-  all.tied = all.decisions = all.tipped = 0;
+  all.decisions.clear();
+  all.tied = 0;
   int64_t failures = 0;
   for (const Outcome &part : parts) {
     all.tied += part.tied;
-    all.decisions += part.decisions;
-    all.tipped += part.tipped;
     failures += !part.problem.empty();
   }
   if (failures)
     all.problem = llvm::formatv("in {0}, {1}", all.part, all.problem);
   if (failures > 1)
     all.problem += llvm::formatv("; {0} more fail too", failures - 1);
-  if (!failures && static_cast<double>(all.tipped) >
-                       tolerance * static_cast<double>(all.decisions))
-    all.problem = llvm::formatv("{0} of {1} integer results differ", all.tipped,
-                                all.decisions);
+  if (!decisions || !decisions->tipped.wrong)
+    return all;
+
+  const double share = decisions->getShare();
+  const bool fails = share > tolerance;
+  if (share <= getJudgedError(all) && (failures || !fails))
+    return all;
+  all.output = decisions->output;
+  all.part = decisions->part;
+  all.worst = decisions->tipped;
+  all.worst.error = share;
+  all.tolerance = tolerance;
+  if (fails)
+    all.problem = llvm::formatv(
+        "{0} of {1} integer results differ in '{2}', the first in {3}",
+        all.worst.wrong, decisions->total, all.output, all.part);
+  else
+    all.worst.wrong = 0;
   return all;
 }
 
-static double getJudgedError(const Outcome &outcome) {
-  if (!outcome.problem.empty() && outcome.output.empty() && !outcome.tipped)
-    return INFINITY;
-  return std::max(
-      outcome.worst.error,
-      static_cast<double>(outcome.tipped) /
-          static_cast<double>(std::max<int64_t>(outcome.decisions, 1)));
+/// Takes the sets with the largest errors into the sample.
+static void addWorstSets(ArrayRef<double> errors, CheckSample &sample) {
+  constexpr size_t kWorstSets = 8;
+  auto order = llvm::to_vector(llvm::seq(errors.size()));
+  llvm::sort(order, [&](size_t a, size_t b) {
+    return std::pair(-errors[a], a) < std::pair(-errors[b], b);
+  });
+  for (const size_t index : ArrayRef(order).take_front(kWorstSets))
+    sample.sets[index] = true;
 }
 
-Findings Checker::run(const Executable &executable, Progress *progress) const {
-  Findings findings{{}, PrecisionReport(weights, classes)};
-  SomeTensors variables;
-  for (ArrayRef<DataSet> rest = sets; !rest.empty();) {
-    const ArrayRef<DataSet> same = rest.take_while([&](const DataSet &set) {
-      return &set == rest.begin() ||
-             (!set.part.empty() && set.name == rest[0].name);
-    });
-    std::vector<Outcome> parts;
-    for (const DataSet &set : same) {
-      parts.push_back(
-          checkSet(*this, executable, set, variables, findings.precision));
-      if (progress)
-        progress->advance();
-    }
-    findings.outcomes.push_back(
-        same[0].part.empty() ? parts[0] : joinParts(same, parts, tolerance));
-    findings.error =
-        std::max(findings.error, getJudgedError(findings.outcomes.back()));
-    rest = rest.drop_front(same.size());
-  }
-  if (!wide)
-    return findings;
-
-  std::function<Expected<SomeTensors>()> source = streamSource;
+static void checkStream(const Checker &checker, const Executable &executable,
+                        Findings &findings) {
+  std::function<Expected<SomeTensors>()> source = checker.streamSource;
   const std::string problem = toString(findings.precision.runStream(
-      executable, *wide, source, takesChunks, frames, tolerance, seed));
+      executable, *checker.wide, source, checker.takesChunks, checker.frames,
+      checker.tolerance, checker.seed));
   findings.outcomes.push_back({"a long stream", problem});
   double typical = 0;
   for (const PrecisionReport::Part &part : findings.precision.getParts())
     typical = std::max(typical, part.typical);
-  const bool wasCutOff = !problem.empty() && typical <= tolerance;
+  const bool wasCutOff = !problem.empty() && typical <= checker.tolerance;
   findings.error = wasCutOff ? INFINITY : std::max(findings.error, typical);
+}
+
+Findings Checker::run(const Executable &executable, Progress *progress,
+                      const CheckSample *sample) const {
+  Findings findings{{}, PrecisionReport(weights, classes)};
+  SomeTensors variables;
+  std::vector<double> errors(sets.size());
+  CheckSample worst{std::vector<bool>(sets.size())};
+  for (size_t begin = 0, end = 0; begin < sets.size(); begin = end) {
+    const bool hasParts = !sets[begin].part.empty();
+    std::vector<Outcome> parts;
+    for (; end == begin || (end < sets.size() && hasParts &&
+                            sets[end].name == sets[begin].name);
+         ++end) {
+      if (sample && !sample->sets[end])
+        continue;
+      parts.push_back(checkSet(*this, executable, sets[end], variables,
+                               findings.precision));
+      parts.back().part = sets[end].part;
+      errors[end] = getJudgedError(parts.back());
+      if (progress)
+        progress->advance();
+    }
+    if (parts.empty())
+      continue;
+    // A few examples say nothing about the share that differs in all of them.
+    const std::optional<Decisions> decisions =
+        parts.size() == end - begin ? findWorstDecisions(parts) : std::nullopt;
+    findings.outcomes.push_back(
+        hasParts ? joinParts(parts, decisions, tolerance) : parts[0]);
+    findings.error =
+        std::max(findings.error, getJudgedError(findings.outcomes.back()));
+    // Recorded sets hand a file's variables on, so none can be left out.
+    if (hasParts ? decisions && decisions->getShare() > tolerance
+                 : executable.getModel().interface.hasVariables)
+      for (const size_t index : llvm::seq(begin, end))
+        worst.sets[index] = true;
+  }
+  if (wide && (!sample || sample->hasStream)) {
+    checkStream(*this, executable, findings);
+    worst.hasStream = !findings.outcomes.back().problem.empty();
+  }
+  addWorstSets(errors, worst);
+  if (!sample &&
+      (llvm::is_contained(worst.sets, false) || (wide && !worst.hasStream)))
+    findings.worstSample = std::move(worst);
   return findings;
 }
 

@@ -10,6 +10,19 @@
 
 namespace rnnc {
 
+/// How an integer output fared. Narrow weights will tip a close decision now
+/// and then, so its error is the share of its elements that differ.
+struct Decisions {
+  double getShare() const;
+
+  std::string output;
+  int64_t total;
+  /// The first element that differs, with `wrong` counting all of them.
+  Comparison tipped;
+  /// The `DataSet::part` that holds that element.
+  std::string part;
+};
+
 /// What one data set showed.
 struct Outcome {
   /// As in `'y'[0, 3]`.
@@ -24,11 +37,21 @@ struct Outcome {
   /// How many elements rounding ties have put outside the tolerance. The
   /// outputs that hold them are left out of `worst`.
   int64_t tied = 0;
-  /// With narrow weights, the integer results of a part of a set of examples,
-  /// and how many of them differ. Only the whole set is judged by those.
-  int64_t decisions = 0, tipped = 0;
+  /// The tolerance that `worst` was held against.
+  double tolerance = 0;
+  /// With narrow weights, each integer output of a part of a set of examples.
+  /// Only the whole set is judged by those.
+  std::vector<Decisions> decisions = {};
   /// In a set of examples, the `DataSet::part` that holds the worst element.
   std::string part = {};
+};
+
+/// A part of the whole check, on which other flags can be tried quickly. What
+/// fails on it fails on the whole.
+struct CheckSample {
+  /// Whether each of the sets belongs to it.
+  std::vector<bool> sets;
+  bool hasStream = false;
 };
 
 /// What all the sets showed, and the long stream.
@@ -41,13 +64,15 @@ struct Findings {
   /// The largest of the errors that were held against the tolerance. It is
   /// infinite if a call failed.
   double error = 0;
+  /// Where the whole check went worst, unless that would be all of it.
+  std::optional<CheckSample> worstSample = std::nullopt;
 };
 
 /// Can check several compiles of one model in just the same way.
 struct Checker {
-  /// `progress` counts the sets.
-  Findings run(const Executable &executable,
-               Progress *progress = nullptr) const;
+  /// `progress` counts the sets. Without a sample, everything is checked.
+  Findings run(const Executable &executable, Progress *progress = nullptr,
+               const CheckSample *sample = nullptr) const;
 
   ArrayRef<DataSet> sets;
   double tolerance = 0;

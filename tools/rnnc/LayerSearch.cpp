@@ -27,8 +27,7 @@ namespace {
 class LayerSearch {
 public:
   LayerSearch(ArrayRef<WeightLayer> layers, const WeightFlags &given,
-              const Trial &failure,
-              function_ref<llvm::Expected<Trial>(const WeightFlags &)> tryOut)
+              const Trial &failure, TryFlags tryOut)
       : layers(layers), given(given), tryOut(tryOut),
         known{{given.getWords(), failure}} {}
 
@@ -38,7 +37,7 @@ private:
   using Share = LayerFaults::Share;
 
   /// After a trial could not be made, this and all later ones count as failed.
-  Trial attempt(const WeightFlags &flags);
+  Trial attempt(const WeightFlags &flags, bool confirms = false);
   /// The given flags, and one for each layer that passes the test.
   WeightFlags keep(function_ref<bool(const WeightLayer &)> test,
                    WeightType type = WeightType::F32) const;
@@ -47,15 +46,18 @@ private:
   Share measure(ArrayRef<WeightLayer> narrow);
   std::vector<Share> measureShares();
   std::vector<Share> findFewest(ArrayRef<Share> shares);
+  LayerFaults findRemedies(std::vector<Share> shares);
   LayerFaults search();
 
   ArrayRef<WeightLayer> layers;
   const WeightFlags &given;
-  function_ref<llvm::Expected<Trial>(const WeightFlags &)> tryOut;
+  TryFlags tryOut;
   std::map<std::vector<std::string>, Trial> known;
   unsigned trials = 0;
+  /// Whether flags must pass the whole check, and not just a sample of it.
+  bool isThorough = false;
   std::optional<llvm::Error> obstacle;
-  Progress progress{"finding the layers at fault"};
+  Progress progress{"layer search (--no-search skips it)"};
 };
 } // namespace
 
@@ -64,12 +66,15 @@ static bool liesIn(ArrayRef<WeightLayer> part, const WeightLayer &layer) {
   return part.begin() <= &layer && &layer < part.end();
 }
 
-Trial LayerSearch::attempt(const WeightFlags &flags) {
+Trial LayerSearch::attempt(const WeightFlags &flags, bool confirms) {
+  confirms |= isThorough;
   const auto [entry, isNew] =
       known.try_emplace(flags.getWords(), Trial{false, 0, 0});
-  if (!isNew || obstacle)
+  const bool isOpen =
+      isNew || (confirms && entry->second.passed && entry->second.isSampled);
+  if (!isOpen || obstacle)
     return entry->second;
-  if (llvm::Error error = tryOut(flags).moveInto(entry->second))
+  if (llvm::Error error = tryOut(flags, confirms).moveInto(entry->second))
     obstacle.emplace(std::move(error));
   // How many trials the remedy takes is not known in advance.
   const size_t likely =
@@ -175,22 +180,21 @@ LayerSearch::findFewest(ArrayRef<Share> shares) {
   return wide;
 }
 
-LayerFaults LayerSearch::search() {
-  if (!attempt({WeightType::F32, {}}).passed)
-    return {LayerFaults::Verdict::NotTheWeights};
-  LayerFaults faults{LayerFaults::Verdict::AllLayers, measureShares()};
+/// Gives no remedies if the choice that a sample led to fails the whole check.
+LayerFaults LayerSearch::findRemedies(std::vector<Share> shares) {
+  LayerFaults faults{LayerFaults::Verdict::AllLayers, std::move(shares)};
   auto offer = [&](const WeightFlags &flags) {
-    const Trial trial = attempt(flags);
+    const Trial trial = attempt(flags, /*confirms=*/true);
     if (trial.passed)
       faults.remedies.push_back({flags, trial});
+    return trial.passed;
   };
   const bool isInt8 = given.type == WeightType::Int8;
   if (faults.shares.size() > 1 &&
       attempt(keep(ArrayRef(faults.shares).drop_back())).passed) {
     faults.verdict = LayerFaults::Verdict::SomeLayers;
     const std::vector<Share> wide = findFewest(faults.shares);
-    offer(keep(wide));
-    if (isInt8)
+    if (offer(keep(wide)) && isInt8)
       offer(keep(wide, WeightType::F16));
     return faults;
   }
@@ -200,6 +204,19 @@ LayerFaults LayerSearch::search() {
   return faults;
 }
 
+LayerFaults LayerSearch::search() {
+  const WeightFlags allWide{WeightType::F32, {}};
+  if (!attempt(allWide).passed)
+    return {LayerFaults::Verdict::NotTheWeights};
+  LayerFaults faults = findRemedies(measureShares());
+  if (!faults.remedies.empty())
+    return faults;
+  isThorough = true;
+  if (!attempt(allWide).passed)
+    return {LayerFaults::Verdict::NotTheWeights};
+  return findRemedies(std::move(faults.shares));
+}
+
 llvm::Expected<LayerFaults> LayerSearch::run() {
   LayerFaults faults = search();
   if (obstacle)
@@ -207,10 +224,10 @@ llvm::Expected<LayerFaults> LayerSearch::run() {
   return faults;
 }
 
-llvm::Expected<LayerFaults> findLayerFaults(
-    ArrayRef<WeightLayer> layers, const WeightFlags &given,
-    const Trial &failure,
-    function_ref<llvm::Expected<Trial>(const WeightFlags &)> tryOut) {
+llvm::Expected<LayerFaults> findLayerFaults(ArrayRef<WeightLayer> layers,
+                                            const WeightFlags &given,
+                                            const Trial &failure,
+                                            TryFlags tryOut) {
   return LayerSearch(layers, given, failure, tryOut).run();
 }
 

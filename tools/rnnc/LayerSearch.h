@@ -23,7 +23,14 @@ struct Trial {
   double error;
   /// The constants of the library, and its blob if it has one.
   int64_t bytes;
+  /// Whether only a sample of the check was run.
+  bool isSampled = false;
 };
+
+/// Compiles the model with the flags, and checks it. It may stop after a sample
+/// of the check, unless that passes and the trial is to be thorough.
+using TryFlags =
+    function_ref<llvm::Expected<Trial>(const WeightFlags &, bool isThorough)>;
 
 struct LayerFaults {
   /// The error if these layers alone are narrow. A model with many layers has
@@ -32,7 +39,7 @@ struct LayerFaults {
     ArrayRef<WeightLayer> layers;
     double error;
   };
-  /// Flags that have been tried, and pass.
+  /// Flags that pass the whole check.
   struct Remedy {
     WeightFlags flags;
     Trial trial;
@@ -52,16 +59,17 @@ struct LayerFaults {
   std::vector<Remedy> remedies = {};
 };
 
-/// No search tries more flags than this, however many layers the model has.
+/// A search stops refining its remedy after so many compiles, however many
+/// layers the model has.
 constexpr unsigned kMostTrials = 50;
 
 /// Measures what each of the layers adds to the error, and looks for the fewest
 /// to keep wide. `given` are the flags that failed, as `failure` says. The
 /// result refers to `layers`.
-llvm::Expected<LayerFaults> findLayerFaults(
-    ArrayRef<WeightLayer> layers, const WeightFlags &given,
-    const Trial &failure,
-    function_ref<llvm::Expected<Trial>(const WeightFlags &)> tryOut);
+llvm::Expected<LayerFaults> findLayerFaults(ArrayRef<WeightLayer> layers,
+                                            const WeightFlags &given,
+                                            const Trial &failure,
+                                            TryFlags tryOut);
 
 } // namespace rnnc
 

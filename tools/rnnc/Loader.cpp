@@ -22,10 +22,6 @@ void Loader::addRunFlags() {
 }
 
 Error Loader::checkRunner() {
-  if (compileOptions.stepBatch &&
-      !llvm::is_contained({"verify", "bench"}, line.getName()))
-    return usageError("'" + line.getName() +
-                      "' calls one stream, and has no use for --step-batch");
   const Target &target = compileOptions.target;
   const RunnerKind *kind = findRunner(target);
   if (!kind)

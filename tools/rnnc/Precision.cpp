@@ -10,17 +10,19 @@ namespace json = llvm::json;
 
 namespace rnnc {
 
-void Deviation::add(const HostTensor &actual, const HostTensor &expected) {
+void Deviation::add(const HostTensor &actual, const HostTensor &expected,
+                    double scale) {
   isInteger = !isFloat(actual.dtype);
   for (int64_t index = 0; index < expected.getNumElements(); ++index, ++count) {
-    double error = getDistance(actual, expected, index);
+    const double distance = getDistance(actual, expected, index);
     if (isInteger) {
-      error = error != 0;
-    } else if (const double value = expected.getDouble(index);
-               std::isfinite(value)) {
-      scale = std::max(scale, std::abs(value));
-      squaredSignal += value * value;
+      squaredError += distance != 0;
+      continue;
     }
+    if (const double value = expected.getDouble(index); std::isfinite(value))
+      squaredSignal += value * value;
+    squaredNoise += distance * distance;
+    const double error = distance / scale;
     largest = std::max(largest, error);
     squaredError += error * error;
   }
@@ -28,19 +30,21 @@ void Deviation::add(const HostTensor &actual, const HostTensor &expected) {
 
 double Deviation::getTypical() const {
   const double mean = count ? squaredError / static_cast<double>(count) : 0;
-  return isInteger ? mean : std::sqrt(mean) / scale;
+  return isInteger ? mean : std::sqrt(mean);
 }
 
 std::optional<double> Deviation::getDecibels() const {
-  const double decibels = 10 * std::log10(squaredSignal / squaredError);
+  const double decibels = 10 * std::log10(squaredSignal / squaredNoise);
   return std::isfinite(decibels) ? std::optional(decibels) : std::nullopt;
 }
 
 void PrecisionReport::add(const Port &port, const HostTensor &actual,
                           const HostTensor &expected) {
   // State that rnnc found has no name, and shows in the other outputs.
-  if (!port.name.empty())
-    outputs[port.name].add(actual, expected);
+  if (!port.name.empty()) {
+    const HostTensor right = toReals(expected, port);
+    outputs[port.name].add(toReals(actual, port), right, getErrorScale(right));
+  }
   classes.add(port, actual, expected);
 }
 
@@ -82,7 +86,9 @@ Error PrecisionReport::runStream(const Executable &narrow,
     ports = getResultPorts(interface);
   StreamedModel tested{narrow}, reference{wide};
   for (int64_t part = 1; part <= kParts; ++part) {
+    // The whole tenth has one scale, as a recorded sequence has.
     std::vector<Deviation> deviations(ports.size());
+    std::vector<double> scales(ports.size(), 1);
     do {
       SomeTensors given;
       Tensors actual, expected;
@@ -93,42 +99,62 @@ Error PrecisionReport::runStream(const Executable &narrow,
       if (Error error =
               reference.advance(given, inChunks, seed++).moveInto(expected))
         return error;
-      for (auto [port, deviation] : llvm::zip_equal(ports, deviations)) {
+      for (auto [port, deviation, scale] :
+           llvm::zip_equal(ports, deviations, scales)) {
         if (actual[port.index].shape != expected[port.index].shape)
           return makeError("'{0}' differs in its length", port.name);
-        deviation.add(actual[port.index], expected[port.index]);
+        const HostTensor right = toReals(expected[port.index], port);
+        deviation.add(toReals(actual[port.index], port), right, /*scale=*/1);
+        if (!deviation.isOfIntegers())
+          scale = std::max(scale, getErrorScale(right));
         streamClasses.add(port, actual[port.index], expected[port.index]);
       }
     } while (tested.frames < frames * part / kParts);
     Part &result = parts.emplace_back(Part{tested.frames, 0, 0});
-    for (const Deviation &deviation : deviations) {
-      result.typical = std::max(result.typical, deviation.getTypical());
-      result.largest = std::max(result.largest, deviation.getLargest());
+    for (auto [deviation, scale] : llvm::zip_equal(deviations, scales)) {
+      result.typical = std::max(result.typical, deviation.getTypical() / scale);
+      result.largest = std::max(result.largest, deviation.getLargest() / scale);
     }
   }
   for (const Part &part : parts)
     if (part.typical > tolerance)
-      return makeError("the typical error is {0:e1} by frame {1}", part.typical,
-                       part.endFrame);
+      return makeError(
+          "the typical error is {0:e1} by frame {1}, and the tolerance is {2}",
+          part.typical, part.endFrame, llvm::format("%g", tolerance));
   return Error::success();
 }
 
-/// Whether the errors at the end of the stream are well above those near its
-/// start. The first part is left out, as the state is then still filling.
+/// Finds the power of time that the error follows, as the median over all pairs
+/// of parts, so that a spike or two make no difference. The first part is left
+/// out, as the state is then still filling.
 bool PrecisionReport::streamGrows() const {
-  // An error that adds up as a random walk does reaches 1.9 by this measure.
-  constexpr double kGrowth = 1.75, kRoundingError = 1e-6;
-  double early = 0, late = 0;
-  for (const size_t at : llvm::seq(parts.size() / 3)) {
-    early += parts[1 + at].typical;
-    late += parts.rbegin()[at].typical;
-  }
-  return late > kGrowth * early + kRoundingError;
+  // A steady error has the power 0, and a random walk has 1/2.
+  constexpr double kLeastPower = 1.0 / 3, kRoundingError = 1e-6;
+  auto getLogError = [&](size_t at) {
+    return std::log(std::clamp(parts[at].typical, kRoundingError, 1e300));
+  };
+  auto getLogTime = [](size_t at) {
+    return std::log(static_cast<double>(at) + 0.5);
+  };
+  int64_t majority = 0;
+  for (size_t late = 2; late < parts.size(); ++late)
+    for (const size_t early : llvm::seq<size_t>(1, late)) {
+      const double power = (getLogError(late) - getLogError(early)) /
+                           (getLogTime(late) - getLogTime(early));
+      majority += power > kLeastPower ? 1 : -1;
+    }
+  return majority > 0;
 }
 
 void PrecisionReport::print(raw_ostream &os) const {
   os << "\nWhat " << getName(weights) << " weights cost:\n";
   for (const auto &[name, deviation] : outputs) {
+    if (deviation.isOfIntegers()) {
+      os << llvm::formatv("  '{0}': error {1:e1}, which is the share of its "
+                          "integers that differ\n",
+                          toPrintable(name), deviation.getTypical());
+      continue;
+    }
     os << llvm::formatv("  '{0}': typical error {1:e1}, largest {2:e1}",
                         toPrintable(name), deviation.getTypical(),
                         deviation.getLargest());
@@ -137,7 +163,8 @@ void PrecisionReport::print(raw_ostream &os) const {
     os << '\n';
   }
   if (!parts.empty()) {
-    os << "\nOver one stream, beside f32 weights:\n"
+    os << "\nOver one stream, beside f32 weights, where the typical error must "
+          "be within the tolerance:\n"
        << "  to frame  typical  largest\n";
     for (const Part &part : parts)
       os << llvm::formatv("  {0,8}  {1:e1}  {2:e1}\n", part.endFrame,

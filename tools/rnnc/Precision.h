@@ -12,21 +12,25 @@
 namespace rnnc {
 
 /// How far the values of one output are from the right ones, over many calls.
-/// Errors are over the larger of 1 and the largest magnitude expected. An
-/// integer's error is 1 if it differs at all.
+/// The error of integers is the share of them that differ.
 class Deviation {
 public:
-  /// The two tensors have one shape.
-  void add(const HostTensor &actual, const HostTensor &expected);
+  /// The two tensors have one shape, and a quantised port's have been through
+  /// `toReals`. Their errors are divided by `scale`. With the `getErrorScale`
+  /// of a set or an example, the largest is the one that `compare` finds.
+  void add(const HostTensor &actual, const HostTensor &expected, double scale);
 
-  double getLargest() const { return largest / scale; }
-  /// The root of the mean square; for integers, the share that differ.
+  bool isOfIntegers() const { return isInteger; }
+  double getLargest() const { return isInteger ? getTypical() : largest; }
+  /// The root of the mean square.
   double getTypical() const;
   /// The ratio of signal to error in decibels, where there are both.
   std::optional<double> getDecibels() const;
 
 private:
-  double largest = 0, scale = 1, squaredError = 0, squaredSignal = 0;
+  double largest = 0, squaredError = 0;
+  /// These two are not scaled.
+  double squaredNoise = 0, squaredSignal = 0;
   int64_t count = 0;
   bool isInteger = false;
 };
@@ -45,7 +49,7 @@ public:
   explicit PrecisionReport(WeightType weights, const TopClasses &classes = {})
       : weights(weights), classes(classes), streamClasses(classes) {}
 
-  /// Takes one output of a data set into account.
+  /// Takes one output of a data set, or of one example, into account.
   void add(const Port &port, const HostTensor &actual,
            const HostTensor &expected);
 

@@ -114,6 +114,9 @@ Error runCommand(CommandLine &line) {
       line.flag("seed N", "The seed of the model's random operators"));
   if (Error error = loader.parse(kRunHelp))
     return error;
+  if (loader.compileOptions.stepBatch)
+    return usageError(
+        "'run' calls one stream, and has no use for --step-batch");
   if (folder.empty())
     return usageError("no folder is given for the outputs", "add -o DIR");
   loader.importOptions.givenInputs = findGivenInputs(inputs);

@@ -96,6 +96,7 @@ Outcome StepBatchCheck::run(const Executable &executable, double tolerance) {
       "step_batch for {0} to {1} streams{2}", counts.front(), counts.back(),
       draws ? ", of which only the first draws the numbers of a lone stream"
             : "")};
+  result.tolerance = tolerance;
   std::vector<Stream> streams;
   result.problem =
       toString(makeStreams(executable, counts.back()).moveInto(streams));

@@ -20,8 +20,8 @@ and states, at several run-time extents. That tests the optimiser and the kernel
 To test the export and the import too, record your framework's outputs for --data.
 With --weights f16 or int8, it also reports what they cost in accuracy, how often
 the top class agrees, and for a model with state, whether the error grows over a
-long stream. If they fail, it compiles the model up to 50 more times, to find the
-layers at fault and flags that keep just those wide.
+long stream. If they fail, it compiles the model up to about 50 times, to find
+the layers at fault and flags that keep just those wide.
 With --step-batch, it also compares batches of streams with single steps.
 
 Examples:
@@ -54,19 +54,28 @@ static Trial sumUpTrial(const Findings &findings, const CompiledModel &model) {
 }
 
 /// Gives nothing, after a warning, if some flags could not be tried.
-static std::optional<LayerFaults> searchLayers(Loader &loader,
-                                               const Checker &checker,
-                                               ArrayRef<WeightLayer> layers,
-                                               const WeightFlags &given,
-                                               const Trial &failure) {
-  Expected<LayerFaults> faults = findLayerFaults(
-      layers, given, failure, [&](const WeightFlags &flags) -> Expected<Trial> {
-        Expected<Executable> other =
-            loader.loadWithOtherWeights(flags.type, flags.layers);
-        if (!other)
-          return other.takeError();
-        return sumUpTrial(checker.run(*other), other->getModel());
-      });
+static std::optional<LayerFaults>
+searchLayers(Loader &loader, const Checker &checker,
+             const std::optional<CheckSample> &sample,
+             ArrayRef<WeightLayer> layers, const WeightFlags &given,
+             const Trial &failure) {
+  auto tryOut = [&](const WeightFlags &flags,
+                    bool isThorough) -> Expected<Trial> {
+    Expected<Executable> other =
+        loader.loadWithOtherWeights(flags.type, flags.layers);
+    if (!other)
+      return other.takeError();
+    if (sample) {
+      Trial trial =
+          sumUpTrial(checker.run(*other, nullptr, &*sample), other->getModel());
+      trial.isSampled = true;
+      if (!trial.passed || !isThorough)
+        return trial;
+    }
+    return sumUpTrial(checker.run(*other), other->getModel());
+  };
+  Expected<LayerFaults> faults =
+      findLayerFaults(layers, given, failure, tryOut);
   if (faults)
     return std::move(*faults);
   report(faults.takeError());
@@ -82,6 +91,32 @@ static std::string adviseOnWeights(const std::optional<LayerFaults> &faults) {
   return (faults ? "use " + spellWeightFlags(faults->remedies[0].flags)
                  : "choose wider --weights") +
          ", or allow more with --tolerance";
+}
+
+/// The closing line, which says what was compared, and how closely.
+static void printAgreement(const Checker &checker, const Findings &findings,
+                           bool isRecorded, std::optional<double> ofBatches,
+                           raw_ostream &os) {
+  const size_t evaluated =
+      llvm::count_if(checker.sets, std::mem_fn(&DataSet::isEvaluated));
+  os << "The compiled model agrees with "
+     << (!isRecorded || evaluated == checker.sets.size()
+             ? "the float64 evaluator"
+         : evaluated ? "the float64 evaluator and the recorded data"
+                     : "the recorded data")
+     << llvm::format(" to within %g", checker.tolerance);
+  if (llvm::any_of(checker.sets, [](const DataSet &set) {
+        return set.soundStep.value_or(0) > 0;
+      }))
+    os << ", plus one step of a recorded WAV file";
+  if (llvm::any_of(findings.outcomes, std::mem_fn(&Outcome::tied)))
+    os << ", apart from rounding ties";
+  os << ".\n";
+  if (ofBatches)
+    os << llvm::format(
+        "Its batches agree with single steps to within %g%s.\n", *ofBatches,
+        *ofBatches > checker.tolerance ? ", which allows for rounding ties"
+                                       : "");
 }
 
 Error verifyCommand(CommandLine &line) {
@@ -106,7 +141,7 @@ Error verifyCommand(CommandLine &line) {
   cl::opt<unsigned> frames(
       line.flag("frames N",
                 "The length of the stream that narrow weights are tried on;\n"
-                "by default 1000, and 0 for none"),
+                "by default 1000, or none for a set of examples; 0 is none"),
       cl::init(1000));
   cl::opt<uint64_t> seed(
       line.flag("seed N", "The seed of random inputs and operators"));
@@ -124,6 +159,8 @@ Error verifyCommand(CommandLine &line) {
     return usageError("--trials counts random sets, and --data replaces them");
   if (evaluates && !recorded)
     return usageError("--evaluate needs --data");
+  if (skipsSearch && loader.compileOptions.weights == WeightType::F32)
+    return usageError("--no-search needs --weights f16 or int8");
   if (!recorded)
     if (Error error = files.checkColumnsWereUsed())
       return error;
@@ -148,10 +185,16 @@ Error verifyCommand(CommandLine &line) {
   checker.reportsEvaluated = isNarrow && evaluates;
   if (isNarrow || (recorded && holdsQuantizedArrays(loader.getReference())))
     checker.classes = TopClasses(loader.getReference());
-  if (streams && frames) {
+  // Independent examples make no stream, unless the user asks for one.
+  std::vector<DataSet> streamSets;
+  if (streams && frames && recorded)
+    llvm::copy_if(*sets, std::back_inserter(streamSets),
+                  [&](const DataSet &set) {
+                    return set.part.empty() || frames.getNumOccurrences();
+                  });
+  if (streams && frames && (!recorded || !streamSets.empty())) {
     checker.frames = frames;
-    checker.streamSource = makeStreamSource(
-        loader, recorded ? ArrayRef(*sets) : ArrayRef<DataSet>(), seed);
+    checker.streamSource = makeStreamSource(loader, streamSets, seed);
     if (Error error = loader.loadWithWideWeights().moveInto(checker.wide))
       return error;
   }
@@ -180,13 +223,17 @@ Error verifyCommand(CommandLine &line) {
   }();
   const bool blamesWeights = isNarrow && findings.findFailure();
   // A batch adds up in another order, which may tip a rounding tie.
-  if (batches)
-    findings.outcomes.push_back(batches->run(
-        *executable, checker.ties ? getDefaultTolerance({}, WeightType::Int8)
-                                  : checker.tolerance));
+  std::optional<double> batchTolerance;
+  if (batches) {
+    batchTolerance = checker.ties ? getDefaultTolerance({}, WeightType::Int8)
+                                  : checker.tolerance;
+    findings.outcomes.push_back(batches->run(*executable, *batchTolerance));
+  }
   const Outcome *failed = findings.findFailure();
   raw_ostream &text = asJson ? llvm::nulls() : llvm::outs();
   printOutcomes(findings.outcomes, text);
+  if (isNarrow || (failed && failed->worst.wrong))
+    printErrorMeasure(text);
   if (isNarrow)
     findings.precision.print(text);
   printTopClasses(findings.precision, /*hasRandomInputs=*/!recorded, text);
@@ -198,7 +245,8 @@ Error verifyCommand(CommandLine &line) {
                                               : std::vector<WeightLayer>();
   const std::optional<LayerFaults> faults =
       layers.empty() ? std::nullopt
-                     : searchLayers(loader, checker, layers, weights, trial);
+                     : searchLayers(loader, checker, findings.worstSample,
+                                    layers, weights, trial);
   if (faults)
     printFaults(*faults, weights, trial, text);
 
@@ -221,14 +269,7 @@ Error verifyCommand(CommandLine &line) {
   if (failed)
     return refusal(loader.path, failed->name + ": " + failed->problem,
                    blamesWeights ? adviseOnWeights(faults) : "");
-  text << "The compiled model agrees with "
-       << (!recorded   ? "the float64 evaluator"
-           : evaluates ? "the float64 evaluator and any recorded outputs"
-                       : "the recorded data")
-       << llvm::format(" to within %g", checker.tolerance)
-       << (llvm::any_of(findings.outcomes, std::mem_fn(&Outcome::tied))
-               ? ", apart from rounding ties.\n"
-               : ".\n");
+  printAgreement(checker, findings, recorded, batchTolerance, text);
   return Error::success();
 }
 

@@ -16,11 +16,18 @@ void printOutcomes(ArrayRef<Outcome> outcomes, raw_ostream &os) {
       os << llvm::format(": largest error %.1e", outcome.worst.error) << ", at "
          << toPrintable(outcome.formatWorstElement())
          << (outcome.part.empty() ? "" : " in " + outcome.part);
+    if (outcome.worst.wrong)
+      os << llvm::format("; the tolerance is %g", outcome.tolerance);
     if (outcome.tied)
       os << (outcome.output.empty() ? ": " : "; ") << "rounding ties moved "
          << outcome.tied << (outcome.tied == 1 ? " element" : " elements");
     os << '\n';
   }
+}
+
+void printErrorMeasure(raw_ostream &os) {
+  os << "Errors are divided by the output's largest magnitude in the same set "
+        "or example, if that is above 1.\n";
 }
 
 json::Value describeOutcomes(ArrayRef<Outcome> outcomes) {

@@ -9,6 +9,8 @@
 namespace rnnc {
 
 void printOutcomes(ArrayRef<Outcome> outcomes, raw_ostream &os);
+/// Says what the errors are relative to.
+void printErrorMeasure(raw_ostream &os);
 llvm::json::Value describeOutcomes(ArrayRef<Outcome> outcomes);
 
 /// `hasRandomInputs` is about the sets and the stream alike.

@@ -2,6 +2,7 @@
 
 #include "ir/eval/HostArray.h"
 #include "tools/rnnc/Chunks.h"
+#include "tools/rnnc/Comparison.h"
 #include "tools/rnnc/RandomInputs.h"
 
 #include <map>
@@ -151,10 +152,13 @@ Error Drift::measure(const Executable &narrow, const Executable &wide,
                     length =
                         std::max(frames, countFrames(interface, arguments)),
                     parts = std::min(frames, kMostDriftPoints);
+      const HostTensor reals = toReals(given, port),
+                       rightReals = toReals(right, port);
+      const double scale = getErrorScale(rightReals);
       for (const int64_t part : llvm::seq(parts))
         stretches[{port.index, length * (part + 1) / parts}].add(
-            copyStretch(given, *axis, part, parts),
-            copyStretch(right, *axis, part, parts));
+            copyStretch(reals, *axis, part, parts),
+            copyStretch(rightReals, *axis, part, parts), scale);
     }
   }
 

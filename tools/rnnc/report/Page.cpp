@@ -83,7 +83,7 @@ static SummaryCell summariseError(const Build &build, const Port &port) {
     return {};
   const Deviation deviation =
       build.drift->totals.getOutputs().lookup(port.name);
-  if (!isFloat(port.dtype))
+  if (deviation.isOfIntegers())
     return {llvm::formatv("{0:P1}", deviation.getTypical()),
             "of its elements differ from float32"};
   SummaryCell cell{
