@@ -127,10 +127,10 @@ BlobContents::describe(const llvm::MapVector<Buffer *, int64_t> &offsets,
                   {part.shape.begin(), part.shape.end()},
                   locate({buffer, part.stored}, unit),
                   locate(part.source, size)};
-      if (part.scales) {
+      if (part.scales)
         piece.scales = locate(part.scales, sizeof(float));
+      if (part.shifts)
         piece.shifts = locate(part.shifts, 1);
-      }
       if (part.form == Form::Copy) {
         piece.shape.push_back(size);
         piece.stored.push_back(1);
@@ -178,11 +178,12 @@ static bool undoPiece(const BlobContents::Piece &piece,
     return low >= 0 && high <= arrays.back().size() &&
            count <= arrays[0].size();
   };
+  const bool hasShifts = !piece.shifts.empty();
   if (name == std::end(kFormNames) ||
       !add(piece.stored, form == Form::Half ? 2 : 1) ||
       !add(piece.source, form == Form::Copy ? 1 : sizeof(float)) ||
-      (form >= Form::Byte &&
-       (!add(piece.scales, sizeof(float)) || !add(piece.shifts, 1))))
+      (form >= Form::Byte && (!add(piece.scales, sizeof(float)) ||
+                              (hasShifts && !add(piece.shifts, 1)))))
     return false;
 
   forEachPosition(piece.shape, layouts, [&](ArrayRef<int64_t> at) {
@@ -193,7 +194,8 @@ static bool undoPiece(const BlobContents::Piece &piece,
     double weight = 0;
     if (form == Form::Half)
       weight = loadElement(DType::Float16, &arrays[0][at[0]], 0).real;
-    else if (const char shift = arrays[3][at[3]]; shift != kVoidShift)
+    else if (const char shift = hasShifts ? arrays[3][at[3]] : '\0';
+             shift != kVoidShift)
       weight =
           std::ldexp(readByte(arrays[0], at[0], form) *
                          loadElement(DType::Float32, &arrays[2][at[2]], 0).real,
@@ -243,10 +245,10 @@ json::Value toJSON(const BlobContents::Piece &piece) {
                       {"shape", piece.shape},
                       {"stored", piece.stored},
                       {"source", piece.source}};
-  if (!piece.scales.empty()) {
+  if (!piece.scales.empty())
     object["scales"] = piece.scales;
+  if (!piece.shifts.empty())
     object["shifts"] = piece.shifts;
-  }
   return object;
 }
 

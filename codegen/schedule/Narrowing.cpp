@@ -104,7 +104,7 @@ WeightType getNarrowedType(const Buffer &buffer,
 }
 
 /// For a convolution whose windows were not gathered. Its operand cannot be
-/// balanced, which a library for external weights must allow for.
+/// balanced, so it has no shifts, even in a blob.
 bool Narrower::canWidenBytes(const Kernel &kernel,
                              const Kernel::Term &term) const {
   const Shape &strides = term.rhs.layout.strides;
@@ -114,8 +114,7 @@ bool Narrower::canWidenBytes(const Kernel &kernel,
       return false;
   return readsWindows(kernel, term) && !term.isFilterBank &&
          product(term.depth).getStatic() >= kShallowestInt8 &&
-         term.lhs.buffer->element.isF32() && !term.rhs.buffer->isExternal() &&
-         !options.asFirstRelease;
+         term.lhs.buffer->element.isF32() && !options.asFirstRelease;
 }
 
 /// Where the term finds the entry of each weight's column in a list of them.
@@ -262,8 +261,12 @@ LogicalResult Narrower::roundFamily(ArrayRef<Matrix *> family) {
     return keepFloats(getOrigin(source), type, loss);
   };
 
+  const bool isHalf = type == WeightType::F16;
+  const bool widens = !isHalf && !family[0]->needs;
   Balance found;
-  if (!isExternal || options.unevenColumns != UnevenColumns::Ignore) {
+  // An old blob may hold as floats what is widened now, so those need a check.
+  if (!isExternal || options.unevenColumns != UnevenColumns::Ignore ||
+      (widens && options.storedWeights)) {
     const auto rows = llvm::map_to_vector(
         family, [](const Matrix *matrix) { return &matrix->rows; });
     found = balanceProduct(rows, type);
@@ -273,18 +276,17 @@ LogicalResult Narrower::roundFamily(ArrayRef<Matrix *> family) {
       return keepWide(Loss::Column);
   }
 
-  const bool isHalf = type == WeightType::F16;
   std::optional<DotNeeds> needs = family[0]->needs;
   for (const Matrix *matrix : family)
     if (needs && matrix->needs)
       needs->isCoarse &= matrix->needs->isCoarse;
-  if (!isHalf && !needs && found.lostColumn)
+  if (widens && found.lostColumn)
     return keepWide(Loss::Column);
-  if (!isHalf && !needs)
+  if (widens)
     found = {};
 
-  // The code for external weights must serve other trainings too. With int8 it
-  // always reads shifts, which costs little. With f16 it never does.
+  // The code for external weights must serve other trainings too. Dot products
+  // always read shifts, which costs little. Other products never do.
   if (isExternal &&
       (isHalf || options.unevenColumns == UnevenColumns::Refuse)) {
     if (found.lostColumn && isHalf)
@@ -297,7 +299,7 @@ LogicalResult Narrower::roundFamily(ArrayRef<Matrix *> family) {
     }
     found = {};
   }
-  if (isExternal && !isHalf)
+  if (isExternal && needs)
     found.shifts.resize(family[0]->rows.countColumns());
   Buffer *shifts = nullptr, *columns = nullptr;
   if (!found.shifts.empty()) {

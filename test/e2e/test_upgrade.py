@@ -5,8 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from harness import Library, rnnc
+from harness import Library, Status, assert_close, rnnc
 from models import from_text, noise, weights
+from test_external_weights import load
 
 # An embedding, a cell whose units fill no vector evenly, a head, and two lone weights.
 TAGGER = """m (int64[time, 1] i) => (float[time, 1, 1, 3] y) {
@@ -139,3 +140,44 @@ def test_flags_come_together(pair):
     model, old, _ = pair
     done = rnnc("weights", model, "--upgrade", old / "net.weights", status=2)
     assert "must be given together" in done.stderr
+
+
+def save_convolutions(path, seed, unit=1):
+    """These have too few channels for their windows to be gathered into rows."""
+    text = """net (float[1, 8, 40] x) => (float[1, 8, 20] y) {
+      c = Conv<pads = [2, 2], strides = [2]>(x, K) t = Tanh(c)
+      y = Conv<pads = [16, 0], dilations = [8]>(t, L)
+    }"""
+    first = weights(8, 8, 5, seed=seed)
+    first[:, 2] /= unit
+    return from_text(path, text, K=first, L=weights(8, 8, 3, seed=seed))
+
+
+def test_convolutions_are_bytes_in_a_blob_too(tmp_path):
+    trained, other = (save_convolutions(tmp_path / f"{seed}.onnx", seed) for seed in (0, 1))
+    flags = ["--weights", "int8", "--target", "x86-64"]
+    old = compile_external(trained, tmp_path / "old", "--target aarch64")
+    library = Library(trained, tmp_path / "new", "--external-weights", *flags)
+    blob = (library.folder / "net.weights").read_bytes()
+    assert len(blob) < (old / "net.weights").stat().st_size / 2
+    assert upgrade(other, old, library.folder) == blob
+
+    # Read back into floats, the bytes are the weights of a built-in library.
+    floats = Library(other, tmp_path / "floats", "--external-weights", "--target", "x86-64")
+    assert load(floats, upgrade(other, library.folder, floats.folder)) == Status.OK
+    assert load(library, blob) == Status.OK
+    inputs = {"x": noise(1, 8, 40)}
+    expected = Library(trained, tmp_path / "in", *flags)(inputs)
+    assert_close(library(inputs), expected)
+    assert_close(floats(inputs), expected)
+
+
+def test_convolution_that_needs_shifts_stays_wide(tmp_path):
+    flags = "--weights int8 --target x86-64"
+    uneven = save_convolutions(tmp_path / "uneven.onnx", 0, unit=1e5)
+    wide = compile_external(uneven, tmp_path / "wide", flags)
+    assert len(json.loads((wide / "net.json").read_text())["external_weights"]["wide"]) == 1
+    narrow = compile_external(save_convolutions(tmp_path / "even.onnx", 1), tmp_path / "new", flags)
+    done = rnnc("weights", uneven, "--for", narrow / "net.json", "-o", tmp_path / "w", status=1)
+    assert "cannot be external and narrow" in done.stderr
+    assert "cannot be external and narrow" in upgrade(uneven, wide, narrow, status=1)
