@@ -123,6 +123,15 @@ def test_layers_can_stay_wide(path):
         rnnc.compile(path, weights="f16", layer_weights={"score": "f32"})
 
 
+@pytest.mark.parametrize(("kind", "kept"), [("f32", {}), ("f16", {"y": "f32"})])
+def test_save_drops_layers_that_are_no_longer_wider(kind, kept, path, tmp_path):
+    model = rnnc.compile(path, weights="int8", layer_weights={"y": "f32", "scores": "f16"})
+    model.save(tmp_path / "inherited", weights=kind)
+    model.save(tmp_path / "given", weights=kind, layer_weights=kept)
+    inherited, given = ((x / "tagger.json").read_text() for x in tmp_path.iterdir())
+    assert inherited == given
+
+
 def test_options_shape_the_interface(path):
     model = rnnc.compile(path, dim={"time": "..4"}, const={"lengths": INPUTS["lengths"]})
     feeds = {name: INPUTS[name] for name in ("tokens", "h")}

@@ -12,7 +12,7 @@ from rnnc._compiler import save_to
 from rnnc._errors import CompileWarning
 from rnnc._feeds import Array, Feeds, TensorInfo
 from rnnc._forks import cached
-from rnnc._options import Flags, Options, to_flags
+from rnnc._options import Flags, Options, override, to_flags
 from rnnc._program import Program
 from rnnc._source import ModelLike, Source
 from rnnc._stream import Stream, refuse_run_options
@@ -111,7 +111,7 @@ class Model:
         option `shared` is False.
         """
         known = self._program.warnings if "_program" in vars(self) else []
-        for message in save_to(folder, self._source, self._flags | to_flags(options)):
+        for message in save_to(folder, self._source, override(self._flags, options)):
             if message not in known:
                 warnings.warn(message, CompileWarning, stacklevel=2)
 

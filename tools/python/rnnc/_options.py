@@ -74,6 +74,19 @@ def to_flags(options: Options, parameters: Collection[str] = ()) -> Flags:
     return flags
 
 
+def override(flags: Flags, options: Options) -> Flags:
+    """Replaces flags by options. An inherited layer that is no longer wider than the rest goes."""
+    merged = flags | to_flags(options)
+    types = ["int8", "f16", "f32"]
+    weights = get_value(merged, "weights", "f32")
+    if "layer_weights" in flags and "layer_weights" not in options and weights in types:
+        needless = tuple(f"={kind}" for kind in types[: types.index(weights) + 1])
+        merged["layer_weights"] = tuple(
+            word for word in flags["layer_weights"] if not word.endswith(needless)
+        )
+    return merged
+
+
 def get_value(flags: Flags, key: str, default: str) -> str:
     """The value of an option that has only one."""
     return flags[key][0].partition("=")[2] if flags.get(key) else default
