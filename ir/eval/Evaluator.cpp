@@ -33,7 +33,8 @@ class Evaluator {
 public:
   explicit Evaluator(uint64_t seed) : seed(seed) {}
 
-  Error bindArguments(func::FuncOp model, ArrayRef<HostTensor> arguments);
+  Error bindArguments(func::FuncOp model, ArrayRef<HostTensor> arguments,
+                      bool isLast);
   Error run(Block &block);
   HostArray lookup(Value value) const { return arrays.at(value); }
 
@@ -94,7 +95,7 @@ Error Evaluator::define(Value value, HostArray array) {
 }
 
 Error Evaluator::bindArguments(func::FuncOp model,
-                               ArrayRef<HostTensor> arguments) {
+                               ArrayRef<HostTensor> arguments, bool isLast) {
   if (arguments.size() != model.getNumArguments())
     return makeError("the model takes {0} tensors, but got {1}",
                      model.getNumArguments(), arguments.size());
@@ -110,10 +111,10 @@ Error Evaluator::bindArguments(func::FuncOp model,
         (found->second < dim.min || found->second > dim.max))
       return makeError("extent '{0}' is {1}, outside {2}..{3}", dim.name,
                        found->second, dim.min, dim.max);
-  // A call is a step, and never a flush.
   if (interface.flushes())
     symbols[kSpanSymbol] = interface.lag->steps.staticOr(
-        symbols.lookup(interface.lag->steps.str()));
+                               symbols.lookup(interface.lag->steps.str())) +
+                           (isLast ? interface.lag->drain : 0);
 
   for (const Port &port : getArgumentPorts(interface)) {
     const HostTensor &tensor = arguments[port.index];
@@ -327,10 +328,11 @@ Error Evaluator::run(Block &block) {
   return Error::success();
 }
 
-llvm::Expected<std::vector<HostTensor>>
-evaluate(func::FuncOp model, ArrayRef<HostTensor> arguments, uint64_t seed) {
+llvm::Expected<std::vector<HostTensor>> evaluate(func::FuncOp model,
+                                                 ArrayRef<HostTensor> arguments,
+                                                 uint64_t seed, bool isLast) {
   Evaluator evaluator(seed);
-  if (Error error = evaluator.bindArguments(model, arguments))
+  if (Error error = evaluator.bindArguments(model, arguments, isLast))
     return std::move(error);
   if (Error error = evaluator.run(model.front()))
     return std::move(error);

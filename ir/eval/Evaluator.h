@@ -17,8 +17,11 @@ SmallVector<Port, 0> getResultPorts(const Interface &interface);
 /// gives one for each result. Float results are `Float64`; the others have the
 /// interface's type. Symbols get their values from the arguments' shapes and
 /// from `rnn.bind`. A bad index, sequence length or extent is an error.
-llvm::Expected<std::vector<HostTensor>>
-evaluate(func::FuncOp model, ArrayRef<HostTensor> arguments, uint64_t seed = 0);
+/// `isLast` makes the call of a stream a flush, if it has that.
+llvm::Expected<std::vector<HostTensor>> evaluate(func::FuncOp model,
+                                                 ArrayRef<HostTensor> arguments,
+                                                 uint64_t seed = 0,
+                                                 bool isLast = false);
 
 } // namespace rnnc
 

@@ -241,3 +241,209 @@ def test_a_terminal_gets_a_bar_and_a_log_none(tmp_path):
     os.close(terminal)
     os.close(screen)
     assert re.search(rb"\rexamples \[#+\.+\] 1 of 7, \d+ s left.*\r\x1b\[KWrote", shown)
+
+
+def refuse(model, x, *flags):
+    np.save(model.parent / "x.npy", x)
+    words = ["--input", model.parent / "x.npy", "-o", model.parent / "out"]
+    return rnnc("run", model, *words, *flags, status=1).stderr
+
+
+ROWS = {
+    "first": np.array([0]),
+    "last": np.array([-1]),
+    "one": np.array([1]),
+    "zero": np.array(0),
+    "all": np.array([9]),
+    "flat": np.array([-1, 2]),
+    "back": np.array([-1, 3, 2]),
+    "turned": np.array([3, -1, 2]),
+    "square": noise(2, 2),
+    "kernel": noise(3, 3, 1),
+    "same": np.tile(noise(1, 3, 2), (4, 1, 1)),
+    "varied": noise(4, 3, 2),
+    "W": noise(1, 2, 2),
+    "limit": np.float32(99),
+}
+SCAN = """Scan<num_scan_inputs = 1, scan_input_axes = [{0}], scan_output_axes = [{0}],
+  body = b (float[] h, float[] v) => (float[] hn, float[] o) {{ hn = Max(h, v) o = Neg(hn) }}>"""
+
+
+def save_rows(folder, body, batch):
+    text = f"m (float[{batch}, 3, 2] x) => (float[a, b, c] y) {{ {body} }}"
+    used = {name: value for name, value in ROWS.items() if re.search(rf"\b{name}\b", body)}
+    return from_text(folder / f"m{batch}.onnx", text, **used)
+
+
+@pytest.mark.parametrize("batch", [4, "n"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = Softmax(x)",
+        "y = Conv(x, kernel)",
+        "y = Concat<axis = 1>(x, x)",
+        "y, at = TopK<axis = 1>(x, one)",
+        "y = Gather<axis = 1>(x, last)",
+        "f = Reshape(x, flat) g = Gemm(f, square) y = Reshape(g, back)",
+        "t = Transpose<perm = [1, 0, 2]>(x) f = Reshape(t, flat) g = Gemm(f, square)"
+        " y = Reshape(g, turned)",
+        f"s = ReduceSum<keepdims = 0>(x, one) e, y = {SCAN.format(1)}(s, x)",
+    ],
+)
+def test_a_batch_is_followed_through_the_model(body, batch, tmp_path):
+    x, flags = noise(9, 3, 2), ["--dim", "n=..4"] * (batch == "n")
+    outputs = run_on("native", save_rows(tmp_path, body, batch), tmp_path, {"x": x}, *flags)
+    assert_close({"y": outputs["y"]}, reference(save_rows(tmp_path, body, "k"), {"x": x}))
+
+
+@pytest.mark.parametrize(
+    ("body", "batch"),
+    [
+        ("r, h = RNN<hidden_size = 2>(x, W, W) s = Squeeze(r, one) y = Min(s, limit)", "n"),
+        ("a = Abs(x) top = ReduceMax(a) y = Div(x, top)", 4),
+        ("y = Softmax<axis = 0>(x)", 4),
+        ("y = Add(x, varied)", 4),
+        ("y = Reshape(x, turned)", 4),
+        ("r = Slice(x, one, all) f = Slice(x, first, one) y = Concat<axis = 0>(r, f)", 4),
+        ("s = Shape(x) n = Gather(s, zero) f = Cast<to = 1>(n) y = Div(x, f)", "n"),
+        (f"s = ReduceSum<keepdims = 0>(x, first) e, y = {SCAN.format(0)}(s, x)", 4),
+    ],
+)
+def test_an_axis_whose_positions_interact_is_never_cut(body, batch, tmp_path):
+    # On equal rows, no trial could tell these from a batch.
+    flags = ["--dim", "n=..4"] * (batch == "n")
+    errors = refuse(save_rows(tmp_path, body, batch), np.ones((8, 3, 2)), *flags)
+    assert "is given as [8, 3, 2], but the model takes" in errors
+    assert "axis 0 is not cut into several calls" in errors
+
+
+def test_a_constant_may_be_stored_for_each_row(tmp_path):
+    x, model = noise(9, 3, 2), save_rows(tmp_path, "y = Add(x, same)", 4)
+    assert_close(run_on("native", model, tmp_path, {"x": x}), {"y": x + ROWS["same"][0]})
+
+
+def save_sequence(folder, steps="time", batch=1):
+    text = f"""m (float[{steps}, {batch}, 2] x) => (float[{steps}, {batch}, 2] y) {{
+      r, h = RNN<hidden_size = 2>(x, W, W) y = Squeeze(r, one)
+    }}"""
+    return from_text(folder / f"s{batch}.onnx", text, W=ROWS["W"], one=ROWS["one"])
+
+
+def follow(folder, x):
+    """Gives the results for sequences along the first axis."""
+    y = reference(save_sequence(folder, batch="b"), {"x": x.swapaxes(0, 1).copy()})["y"]
+    return y.swapaxes(0, 1)
+
+
+def test_independent_examples_lie_along_the_first_axis(tmp_path):
+    x, model = noise(5, 3, 2), save_sequence(tmp_path)
+    assert "if its first axis counts examples, add --independent" in refuse(model, x)
+    for flags in ([], ["--stream", "x=0"]):
+        y = run_on("native", model, tmp_path, {"x": x}, "--independent", *flags)["y"]
+        assert_close({"y": y}, {"y": follow(tmp_path, x)[:, :, None]})
+    errors = refuse(save_sequence(tmp_path, batch="b"), x, "--independent")
+    assert "--independent needs examples along a first axis" in errors
+
+
+def test_a_free_batch_takes_independent_examples_at_once(tmp_path):
+    x, model = make_set(), save_classifier(tmp_path, "batch")
+    outputs = run_on("native", model, tmp_path, {"x": x}, "--independent")
+    assert_close(outputs, {"y": classify(tmp_path, x)})
+
+
+def test_a_later_axis_of_examples_is_named(tmp_path):
+    np.save(tmp_path / "x.npy", noise(3, 5, 2))
+    flags = ["--input", tmp_path / "x.npy", "-o", tmp_path]
+    errors = rnnc("run", save_sequence(tmp_path, 3), *flags).stderr
+    assert "5 independent examples of [3, 1, 2] along axis 1 of 'x'" in errors
+
+
+def test_a_sequence_is_not_cut_into_single_steps(tmp_path):
+    errors = refuse(save_sequence(tmp_path, 1), noise(5, 1, 2))
+    assert "for one sequence keep the state" in errors
+
+
+def test_recorded_outputs_are_laid_out_as_the_inputs(tmp_path):
+    x, path = noise(4, 4, 2), tmp_path / "set.npz"
+    y, model = follow(tmp_path, x), save_sequence(tmp_path)
+    np.savez(path, x=x, y=y)
+    rnnc("verify", model, "--data", path, "--independent")
+    assert "along axis 1" in rnnc("verify", model, "--data", path, status=1).stderr
+    np.savez(path, x=x.swapaxes(0, 1), y=y.swapaxes(0, 1))
+    rnnc("verify", model, "--data", path)
+
+
+def test_a_state_may_have_its_examples_where_its_batch_is(tmp_path):
+    model = from_text(tmp_path / "m.onnx", SUM.replace("[1, 2]", "[1, 1, 2]"))
+    x, h = noise(5, 6, 2), noise(1, 5, 2, seed=2)
+    outputs = run_on("native", model, tmp_path, {"x": x, "h": h}, "--state=h=hn", "--independent")
+    assert_close({"hn": outputs["hn"][:, 0, 0]}, {"hn": h[0] + x.sum(1)})
+
+
+def test_the_copies_that_fill_a_batch_are_not_counted(tmp_path):
+    np.save(tmp_path / "x.npy", make_set())
+    flags = ["--weights", "int8", "--tolerance", 1, "--data", tmp_path / "x.npy", "--evaluate"]
+    one, six = (
+        json.loads(rnnc("verify", save_classifier(tmp_path, batch), *flags, "--json").stdout)
+        for batch in (1, 6)
+    )
+    assert six["top_class"][0]["total"] == 7
+    errors = [report["precision"]["outputs"][0]["typical_error"] for report in (one, six)]
+    assert errors[1] == pytest.approx(errors[0], rel=0.01)
+
+
+def test_each_example_draws_its_own_numbers(tmp_path):
+    text = "m (float[1, 4] x) => (float[1, 4] y) { z = RandomNormalLike(x) y = Add(x, z) }"
+    model, x = from_text(tmp_path / "m.onnx", text), np.zeros((3, 4))
+    y = run_on("native", model, tmp_path, {"x": x}, "--seed", 5)["y"]
+    assert len(np.unique(y)) == y.size
+    assert (run_on("native", model, tmp_path, {"x": x[:1]}, "--seed", 5)["y"] == y[:1]).all()
+    np.savez(tmp_path / "set.npz", x=x, y=y)
+    rnnc("verify", model, "--data", tmp_path / "set.npz", "--seed", 5, "--evaluate")
+
+
+@pytest.mark.parametrize(("command", "flag"), [("verify", "--data"), ("bench", "--input")])
+def test_independent_needs_data(command, flag, tmp_path):
+    errors = rnnc(command, save_classifier(tmp_path), "--independent", status=2).stderr
+    assert f"it needs {flag}" in errors
+
+
+def test_arrays_are_picked_from_an_archive(tmp_path):
+    x, model, path = make_set(), save_classifier(tmp_path), tmp_path / "val.npz"
+    y = classify(tmp_path, x)
+    np.savez(path, x_val=x, y_val=y, wrong=y + 1)
+    rnnc("run", model, "--input", f"{path}:x_val", "-o", tmp_path)
+    assert_close({"y": np.load(tmp_path / "y.npy")}, {"y": y})
+    assert f"--data {path}:ARRAY" in rnnc("verify", model, "--data", path, status=1).stderr
+    rnnc("verify", model, "--data", f"{path}:x_val", "--evaluate")
+    for array, status in (("y_val", 0), ("wrong", 1)):
+        flags = ["--data", f"y={path}:{array}", "--data", f"x={path}:x_val"]
+        rnnc("verify", model, *flags, status=status)
+    assert "did you mean --data?" in rnnc("verify", model, "--input", path, status=2).stderr
+    assert "did you mean --input?" in rnnc("run", model, "--data", path, status=2).stderr
+
+
+@pytest.mark.parametrize("flags", [[], ["--dim", "steps=4"], ["--dim=steps=4", "--fixed-delay"]])
+def test_a_streamed_export_of_fixed_length_takes_longer_data(flags, tmp_path):
+    text = """m (float[1, 2, {0}] x) => (float[1, 2, {0}] y) {{
+      c = Conv<pads = [1, 1]>(x, kernel) y = CumSum(c, last)
+    }}"""
+    constants = {"kernel": noise(2, 2, 3), "last": np.array(2)}
+    model = from_text(tmp_path / "m.onnx", text.format(10), **constants)
+    x = noise(3, 2, 24)
+    np.save(tmp_path / "x.npy", x)
+    flags = [model, "--stream", "x=2", *flags, "--data", tmp_path / "x.npy", "--evaluate"]
+    assert "3 independent examples" in rnnc("verify", *flags).stdout
+    narrow = ["--weights", "f16", "--frames", 50, "--no-search"]
+    rnnc("verify", *flags, *narrow)
+    assert "should be" in rnnc("verify", *flags, "--tolerance", 1e-12, status=1).stderr
+
+
+def test_state_that_rnnc_found_takes_one_line_and_can_be_given_back(tmp_path):
+    x, model, flags = noise(6, 1, 2), save_sequence(tmp_path), ["--stream", "x=0"]
+    np.save(tmp_path / "start.npy", x[:3])
+    errors = rnnc("run", model, *flags, "--input", tmp_path / "start.npy", "-o", tmp_path).stderr
+    assert "--input found_0=FILE starts from such a file" in errors
+    rest = {"x": x[3:], "found_0": np.load(tmp_path / "found_0.npy")}
+    y = run_on("native", model, tmp_path, rest, *flags)["y"]
+    assert_close({"y": y}, {"y": reference(model, {"x": x})["y"][3:]})

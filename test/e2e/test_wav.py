@@ -128,6 +128,29 @@ def test_a_model_with_state_takes_a_sample_or_a_block_a_call(shape, channels, bl
     rnnc("verify", model, "--data", tmp_path, *flags)
 
 
+@pytest.mark.parametrize(
+    ("steps", "flags"),
+    [("time", []), ("time", ["--stream", "x=1"]), (10, ["--state", "h=hn"])],
+)
+def test_a_model_of_one_channel_takes_each_channel_by_itself(steps, flags, tmp_path):
+    text = f"m (float[1, {steps}] x) => (float[1, {steps}] y) {{ y = CumSum(x, last) }}"
+    if "--state" in flags:
+        text = """m (float[1, 10] x, float[1, 1] h) => (float[1, 10] y, float[1, 1] hn) {
+          c = CumSum(x, last) y = Add(c, h) s = ReduceSum(x) hn = Add(h, s)
+        }"""
+    model, x = from_text(tmp_path / "m.onnx", text, last=np.array(1)), make_samples(30, 2, 8) / 64
+    wav = save_wav(tmp_path / "input_0.wav", x)
+    assert "Running 2 independent channels" in run(model, wav, *flags)
+    np.testing.assert_array_equal(load_wav(tmp_path / "out/y.wav")[0], x.cumsum(0))
+    np.testing.assert_array_equal(np.load(tmp_path / "out/y.npy").reshape(2, 30).T, x.cumsum(0))
+    (tmp_path / "out/y.wav").rename(tmp_path / "output_0.wav")
+    rnnc("verify", model, "--data", tmp_path, "--evaluate", *flags)
+    save_wav(tmp_path / "output_0.wav", x.cumsum(0) * [1, -1])
+    assert "in channel 1" in rnnc("verify", model, "--data", tmp_path, *flags, status=1).stderr
+    quick = ["--seconds", 0, "--no-layers"]
+    assert "channel 0 of 2" in rnnc("bench", model, "--input", wav, *flags, *quick).stderr
+
+
 @pytest.fixture
 def smoother(tmp_path):
     """Looks two samples ahead. `level` has one value for every four samples."""
@@ -203,7 +226,7 @@ def test_clipping_is_counted_and_the_floats_are_kept(tmp_path):
 @pytest.mark.parametrize(
     ("shape", "channels", "message"),
     [
-        ("1, time", 2, "the file has 2 channels, but 'x' [1, time] takes 1"),
+        ("2, time", 3, "the file has 3 channels, but 'x' [2, time] takes 2"),
         ("time, 2", 1, "the file has 1 channel, but 'x' [time, 2] takes 2"),
         ("time, 1, 40", 1, "seems to want features and not samples"),
         ("1, 100", 1, "the file has 30 samples, but 'x' [1, 100] takes 100"),

@@ -46,7 +46,11 @@ rnnc_library(RnncTool
   VerifySets.cpp
   WeightLayers.cpp
   Weights.cpp
+  data/BatchAxes.cpp
+  data/Collector.cpp
   data/Csv.cpp
+  data/DataSets.cpp
+  data/ExamplePlaces.cpp
   data/Examples.cpp
   data/GivenInputs.cpp
   data/Npy.cpp

@@ -19,7 +19,7 @@ Error CallFlags::check() {
     return usageError("--seconds needs a number from 0 to 3600");
   if (!at.empty() && !inputs.empty())
     return usageError("--input decides the extents, so --at cannot");
-  return inputs.empty() ? data.checkColumnsWereUsed() : Error::success();
+  return inputs.empty() ? data.checkFlagsWithout("--input") : Error::success();
 }
 
 Error CallFlags::import(Loader &loader) const {

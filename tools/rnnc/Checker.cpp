@@ -96,9 +96,10 @@ static Outcome checkSet(const Checker &checker, const Executable &executable,
     set.arguments[state.input.index] = variables[state.input.index];
   const Tensors arguments =
       completeArguments(std::move(set.arguments), executable);
+  const uint64_t seed = checker.seed + set.seedOffset;
   Tensors results;
   if (Error error =
-          callInTurns(executable, arguments, checker.seed,
+          callInTurns(executable, arguments, seed,
                       inChunks ? Feed::RandomChunks : Feed::AsOneChunk)
               .moveInto(results))
     return {set.name, toString(std::move(error))};
@@ -132,6 +133,12 @@ static Outcome checkSet(const Checker &checker, const Executable &executable,
                         formatShape(toShape(expected->shape)));
       return outcome;
     }
+    // The ties are tried on whole batches.
+    const auto whole = checker.ties
+                           ? std::optional(std::pair(actual, *expected))
+                           : std::nullopt;
+    set.filling.dropFrom(actual, port);
+    set.filling.dropFrom(*expected, port);
     Comparison worst =
         compare(toReals(actual, port), toReals(*expected, port), tolerance);
     if (set.isEvaluated == checker.reportsEvaluated)
@@ -148,9 +155,9 @@ static Outcome checkSet(const Checker &checker, const Executable &executable,
       if (worst.error <= tolerance)
         worst.wrong = 0;
     }
-    if (worst.wrong && checker.ties &&
-        checker.ties->explain(arguments, port.index, actual, *expected,
-                              tolerance)) {
+    if (worst.wrong && whole &&
+        checker.ties->explain(arguments, port.index, whole->first,
+                              whole->second, tolerance, seed)) {
       outcome.tied += worst.wrong;
       continue;
     }

@@ -89,10 +89,10 @@ static int64_t drawChunk(std::mt19937_64 &engine, int64_t length) {
   return static_cast<int64_t>(engine() % (longest + 1));
 }
 
-static Expected<Tensors> callInChunks(const Executable &executable,
-                                      Tensors arguments, uint64_t seed,
-                                      Feed feed, Progress *progress) {
-  const Interface &interface = executable.getModel().interface;
+Expected<Tensors>
+makeChunks(const Interface &interface, Tensors arguments,
+           function_ref<Expected<Tensors>(const Tensors &, bool isLast)> call,
+           Feed feed, uint64_t seed, Progress *progress) {
   const Dim range = getChunkRange(interface);
   int64_t length = 0;
   if (Error error = findLength(interface, arguments).moveInto(length))
@@ -131,9 +131,7 @@ static Expected<Tensors> callInChunks(const Executable &executable,
     // Now and then an empty chunk comes last, and so gives the heads.
     isLast =
         start == total && !(isRandom && range.min == 0 && engine() % 3 == 0);
-    if (Error error = Call(executable, arguments, seed)
-                          .invoke(isLast && ends)
-                          .moveInto(results))
+    if (Error error = call(arguments, isLast && ends).moveInto(results))
       return error;
     carryState(interface, results, arguments);
     if (progress && !isLast)
@@ -210,13 +208,19 @@ void keepFirstTurn(const Interface &interface, Tensors &arguments) {
   }
 }
 
+bool exceedsChunk(const Interface &interface, const Port &port,
+                  const HostTensor &tensor) {
+  return port.timeAxis && tensor.shape.size() == port.shape.size() &&
+         tensor.shape[*port.timeAxis] > getChunkRange(interface).max;
+}
+
 /// Whether the arguments are a sequence that one `NAME_step` cannot answer.
 static bool needsChunks(const Interface &interface, const Tensors &arguments) {
   const Port *port = findStreamedInput(interface);
   if (!port || arguments[port->index].shape.size() != port->shape.size())
     return false;
-  return interface.lag || arguments[port->index].shape[*port->timeAxis] >
-                              getChunkRange(interface).max;
+  return interface.lag ||
+         exceedsChunk(interface, *port, arguments[port->index]);
 }
 
 /// Fails if the arguments are not those of one call. If they seem to be meant
@@ -290,7 +294,12 @@ Expected<Tensors> callInTurns(const Executable &executable, Tensors arguments,
   const Interface &interface = executable.getModel().interface;
   if (feed == Feed::RandomChunks || feed == Feed::RandomChunksOfPart ||
       (feed == Feed::AtOnce && needsChunks(interface, arguments)))
-    return callInChunks(executable, std::move(arguments), seed, feed, progress);
+    return makeChunks(
+        interface, std::move(arguments),
+        [&](const Tensors &chunk, bool isLast) {
+          return Call(executable, chunk, seed).invoke(isLast);
+        },
+        feed, seed, progress);
   return makeTurns(interface, std::move(arguments), [&](const Tensors &turn) {
     Expected<Tensors> results = Call(executable, turn, seed).invoke();
     if (progress)

@@ -38,6 +38,18 @@ Expected<Tensors>
 makeTurns(const Interface &interface, Tensors arguments,
           function_ref<Expected<Tensors>(const Tensors &)> call);
 
+/// The part that feeds a stream, for any way to make a call. `isLast` asks for
+/// a flush, if the stream has that. `seed` decides random chunks.
+Expected<Tensors>
+makeChunks(const Interface &interface, Tensors arguments,
+           function_ref<Expected<Tensors>(const Tensors &, bool isLast)> call,
+           Feed feed = Feed::AtOnce, uint64_t seed = 0,
+           Progress *progress = nullptr);
+
+/// Whether an input is a stream's sequence, and longer than a chunk may be.
+bool exceedsChunk(const Interface &interface, const Port &port,
+                  const HostTensor &tensor);
+
 /// Leaves the state that a call gave in the arguments of the next.
 void carryState(const Interface &interface, const Tensors &results,
                 Tensors &arguments);

@@ -49,6 +49,10 @@ static bool takesNextWord(const cl::Option &flag, StringRef word) {
 std::optional<std::string> CommandLine::suggestFlag(StringRef typed) const {
   if (typed.starts_with("out") && OptionsMap.contains("o"))
     return "did you mean -o?";
+  if (typed == "input" && OptionsMap.contains("data"))
+    return "did you mean --data?";
+  if (typed == "data" && OptionsMap.contains("input"))
+    return "did you mean --input?";
   SmallVector<StringRef> names;
   for (const auto &entry : OptionsMap)
     if (isOurs(*entry.second) && entry.second->ArgStr.size() > 1)

@@ -36,7 +36,7 @@ static func::FuncOp nudgeRoundings(func::FuncOp model, double share) {
   return copy;
 }
 
-std::optional<Ties> Ties::find(func::FuncOp model, uint64_t seed) {
+std::optional<Ties> Ties::find(func::FuncOp model) {
   bool quantizes = false;
   model.walk([&](MapOp map) { quantizes |= map->hasAttr(kQuantizesMark); });
   if (!quantizes)
@@ -44,13 +44,12 @@ std::optional<Ties> Ties::find(func::FuncOp model, uint64_t seed) {
   Ties ties;
   ties.down = nudgeRoundings(model, -kBesideTie);
   ties.up = nudgeRoundings(model, kBesideTie);
-  ties.seed = seed;
   return ties;
 }
 
 bool Ties::explain(ArrayRef<HostTensor> arguments, unsigned index,
                    const HostTensor &actual, const HostTensor &expected,
-                   double tolerance) const {
+                   double tolerance, uint64_t seed) const {
   auto run = [&](func::FuncOp model) {
     return llvm::expectedToOptional(
         evaluate(model, arguments.take_front(model.getNumArguments()), seed));

@@ -16,17 +16,16 @@ namespace rnnc {
 class Ties {
 public:
   /// Copies the model. Gives nothing if it quantises no array.
-  static std::optional<Ties> find(func::FuncOp model, uint64_t seed);
+  static std::optional<Ties> find(func::FuncOp model);
 
   /// Whether ties can account for the largest and the total error in the
   /// model's result `index`. Arguments beyond the model's own are ignored.
   bool explain(ArrayRef<HostTensor> arguments, unsigned index,
                const HostTensor &actual, const HostTensor &expected,
-               double tolerance) const;
+               double tolerance, uint64_t seed) const;
 
 private:
   OwningOpRef<func::FuncOp> down, up;
-  uint64_t seed = 0;
 };
 
 } // namespace rnnc

@@ -32,6 +32,7 @@ Examples:
       The arrays have the names of the model's inputs and outputs.
   rnnc verify activity.onnx --weights int8 --data x_val.npy --evaluate
       Each example of a validation set; see 'rnnc run --help'.
+  rnnc verify activity.onnx --weights int8 --data val.npz:x_val --evaluate
   rnnc verify denoise.onnx --stream x=1 --data noisy.wav --evaluate
 )";
 
@@ -122,9 +123,10 @@ static void printAgreement(const Checker &checker, const Findings &findings,
 Error verifyCommand(CommandLine &line) {
   Loader loader(line);
   loader.addRunFlags();
-  cl::opt<std::string> data(line.flag(
+  cl::list<std::string> data(line.flag(
       "data DIR", "Recorded inputs and outputs, in ONNX's test layout,\n"
-                  "or as one .npz"));
+                  "or as one .npz. NAME=FILE or NAME=FILE.npz:ARRAY gives\n"
+                  "one input or output, and may be repeated"));
   UserData files(line);
   cl::opt<bool> evaluates(line.flag(
       "evaluate", "Compare with the evaluator on the inputs of --data too"));
@@ -162,7 +164,7 @@ Error verifyCommand(CommandLine &line) {
   if (skipsSearch && loader.compileOptions.weights == WeightType::F32)
     return usageError("--no-search needs --weights f16 or int8");
   if (!recorded)
-    if (Error error = files.checkColumnsWereUsed())
+    if (Error error = files.checkFlagsWithout("--data"))
       return error;
 
   Expected<std::vector<DataSet>> sets =
@@ -181,7 +183,7 @@ Error verifyCommand(CommandLine &line) {
                       "--state or --stream");
   Checker checker{*sets, tolerance, seed, weights.type};
   checker.isStream = !loader.streamRequest.inputs.empty();
-  checker.takesChunks = loader.takesChunks();
+  checker.takesChunks = goInChunks(loader, *sets);
   checker.reportsEvaluated = isNarrow && evaluates;
   if (isNarrow || (recorded && holdsQuantizedArrays(loader.getReference())))
     checker.classes = TopClasses(loader.getReference());
@@ -199,7 +201,7 @@ Error verifyCommand(CommandLine &line) {
       return error;
   }
   if (!tolerance.getNumOccurrences()) {
-    checker.ties = Ties::find(loader.getReference(), seed);
+    checker.ties = Ties::find(loader.getReference());
     // TFLite's integer kernels round within an operator, each in its own way.
     const bool isFromIntegerKernels =
         recorded && checker.ties &&

@@ -121,21 +121,63 @@ static HostTensor getResetValue(const State &state) {
   return value;
 }
 
-/// The same inputs, with the evaluator's answers.
-static Expected<DataSet> evaluateSet(const Loader &loader, DataSet set,
-                                     uint64_t seed) {
-  const func::FuncOp model = loader.getReference();
-  const Interface interface = Interface::read(model);
+bool goInChunks(const Loader &loader, ArrayRef<DataSet> sets) {
+  const Interface stream = Interface::read(loader.getFunction());
+  return loader.takesChunks() || llvm::any_of(sets, [&](const DataSet &set) {
+           return llvm::any_of(stream.inputs, [&](const Port &port) {
+             return exceedsChunk(stream, port, *set.arguments[port.index]);
+           });
+         });
+}
+
+/// With the value of `NAME_reset` for each state that is not given.
+static Tensors addResetValues(SomeTensors given, const Interface &interface) {
+  given.resize(getArgumentPorts(interface).size());
   for (const State &state : interface.states)
-    if (!set.arguments[state.input.index])
-      set.arguments[state.input.index] = getResetValue(state);
+    if (!given[state.input.index])
+      given[state.input.index] = getResetValue(state);
   Tensors arguments;
-  for (const std::optional<HostTensor> &argument : set.arguments)
-    arguments.push_back(*argument);
+  for (std::optional<HostTensor> &argument : given)
+    arguments.push_back(std::move(*argument));
+  return arguments;
+}
+
+/// Whether a model of whole sequences takes the length of each streamed input.
+static bool takesLengths(const Interface &whole, const Interface &stream,
+                         const Tensors &arguments) {
+  return llvm::all_of(llvm::zip(whole.inputs, stream.inputs), [&](auto ports) {
+    const auto &[port, streamed] = ports;
+    const ArrayRef<int64_t> shape = arguments[port.index].shape;
+    const std::optional<unsigned> axis = streamed.timeAxis;
+    return !axis || shape.size() != port.shape.size() ||
+           port.shape[*axis].staticOr(shape[*axis]) == shape[*axis];
+  });
+}
+
+/// The same inputs, with the evaluator's answers. Where a stream has no model
+/// of whole sequences for their length, the stream itself is evaluated.
+static Expected<DataSet> evaluateSet(const Loader &loader, DataSet set,
+                                     uint64_t seed, bool inChunks) {
+  const func::FuncOp model = loader.getReference(),
+                     stream = loader.getFunction();
+  const Interface interface = Interface::read(model),
+                  streamed = Interface::read(stream);
+  seed += set.seedOffset;
+  Tensors arguments = addResetValues(std::move(set.arguments), interface);
+  set.arguments = toSome(arguments);
+  const bool evaluatesStream =
+      inChunks &&
+      (!loader.takesChunks() || !takesLengths(interface, streamed, arguments));
   Expected<Tensors> results =
-      makeTurns(interface, std::move(arguments), [&](const Tensors &turn) {
-        return evaluate(model, turn, seed);
-      });
+      evaluatesStream
+          ? makeChunks(streamed, addResetValues(set.arguments, streamed),
+                       [&](const Tensors &chunk, bool isLast) {
+                         return evaluate(stream, chunk, seed, isLast);
+                       })
+          : makeTurns(interface, std::move(arguments),
+                      [&](const Tensors &turn) {
+                        return evaluate(model, turn, seed);
+                      });
   if (!results)
     return refusal(set.name, results.takeError());
   set.name += " (evaluated)";
@@ -143,23 +185,31 @@ static Expected<DataSet> evaluateSet(const Loader &loader, DataSet set,
   set.soundStep.reset();
   set.isCutShort = false;
   set.results = toSome(std::move(*results));
+  // How a stream lays out the state that rnnc found may depend on the chunks.
+  if (evaluatesStream) {
+    for (const State &state : streamed.states)
+      if (state.output.name.empty())
+        set.results[state.output.index].reset();
+    set.results.resize(getResultPorts(interface).size());
+  }
   return set;
 }
 
 Expected<std::vector<DataSet>> readRecordedSets(Loader &loader, UserData &files,
-                                                StringRef folder,
+                                                ArrayRef<std::string> flags,
                                                 bool evaluates, uint64_t seed) {
   Expected<ModelDescription> model = loader.describe();
   if (!model)
     return model.takeError();
-  auto order = findRecordedInputs(*model, folder, loader.importOptions);
+  auto order = findRecordedInputs(*model, flags, loader.importOptions);
   if (Error error = order ? loader.import() : order.takeError())
     return error;
-  auto recorded = files.readSets(folder, loader.getReference(),
+  auto recorded = files.readSets(flags, loader.getReference(),
                                  loader.getFunction(), *order);
   if (!recorded)
     return recorded;
 
+  const bool inChunks = goInChunks(loader, *recorded);
   std::vector<DataSet> sets, evaluated;
   Progress progress("evaluating",
                     evaluates ? static_cast<int64_t>(recorded->size()) : 0);
@@ -171,8 +221,8 @@ Expected<std::vector<DataSet>> readRecordedSets(Loader &loader, UserData &files,
                      "add output_0.npy..., or --evaluate to compare with the "
                      "evaluator");
     if (evaluates)
-      if (Error error =
-              evaluateSet(loader, set, seed).moveInto(evaluated.emplace_back()))
+      if (Error error = evaluateSet(loader, set, seed, inChunks)
+                            .moveInto(evaluated.emplace_back()))
         return error;
     // The parts of a set of examples stay together.
     if (index + 1 == recorded->size() ||

@@ -16,8 +16,12 @@ Expected<std::vector<DataSet>> makeRandomSets(Loader &loader, unsigned trials,
 /// Imports the model with the inputs that `--data` has, and gives those sets.
 /// With `evaluates`, each is followed by one that has the evaluator's answers.
 Expected<std::vector<DataSet>> readRecordedSets(Loader &loader, UserData &files,
-                                                StringRef folder,
+                                                ArrayRef<std::string> flags,
                                                 bool evaluates, uint64_t seed);
+
+/// Whether a stream gets the sets in chunks. It does if it can be compared with
+/// its whole sequences, or if some set is longer than a chunk.
+bool goInChunks(const Loader &loader, ArrayRef<DataSet> sets);
 
 /// Gives the arguments of one call after another: those of the recorded sets
 /// over and over, or else random ones.

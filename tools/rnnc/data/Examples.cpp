@@ -2,7 +2,8 @@
 
 #include "ir/Spelling.h"
 #include "tools/rnnc/AxisNames.h"
-#include "tools/rnnc/Comparison.h"
+#include "tools/rnnc/Chunks.h"
+#include "tools/rnnc/data/BatchAxes.h"
 
 namespace rnnc {
 
@@ -27,160 +28,131 @@ static HostTensor pickRows(const HostTensor &tensor, unsigned axis,
   return picked;
 }
 
-static SmallVector<int64_t> listRange(int64_t first, int64_t end) {
-  return llvm::to_vector(llvm::seq(first, end));
+void Filling::dropFrom(HostTensor &result, const Port &port) const {
+  if (!axes.empty())
+    keepFrames(result, axes[port.index], used);
 }
 
-/// Whether `given` is the shape of one call, but for axes of 1 in front.
-static bool isOneCall(ArrayRef<int64_t> given, const Port &port) {
-  const auto shape = tryStatic(port.shape);
-  auto isOne = [](int64_t extent) { return extent == 1; };
-  return shape && given.drop_while(isOne) == ArrayRef(*shape).drop_while(isOne);
-}
-
-/// Gives a series of calls the very axes of the port, behind its first.
-static void shapeAsCalls(HostTensor &series, const Port &port) {
-  series.shape.truncate(1);
-  llvm::append_range(series.shape, *tryStatic(port.shape));
-}
-
-std::optional<Examples::Place> Examples::findPlace(const Port &port,
-                                                   ArrayRef<int64_t> given,
-                                                   bool areIndependent) const {
-  const size_t rank = port.shape.size();
-  if (given.empty() || llvm::is_contained(given, 0))
-    return std::nullopt;
-  SmallVector<Place> tooLong;
-  if (given.size() == rank) {
-    for (const unsigned axis : llvm::seq(rank)) {
-      const std::optional<StringRef> symbol = port.shape[axis].trySymbol();
-      const Dim *dim = symbol ? findDim(interface.dims, *symbol) : nullptr;
-      const int64_t most =
-          port.shape[axis].staticOr(dim ? dim->max : kMaxExtent);
-      if (axis != port.timeAxis && most > 0 && given[axis] > most)
-        tooLong.push_back({axis, /*isAdded=*/false, most});
-    }
-    if (tooLong.empty())
-      return std::nullopt;
-  }
-  if (areIndependent && !interface.states.empty() && !port.timeAxis &&
-      given.size() >= 2 && !isOneCall(given.drop_front(), port) &&
-      isOneCall(given.drop_front(2), port))
-    return Place{0, /*isAdded=*/true, 1, /*holdsCalls=*/true};
-  if (given.size() == rank + 1)
-    return Place{0, /*isAdded=*/true};
-  // A batch of one comes first, or behind the steps as in ONNX's own layers. A
-  // last axis that is too long is more likely to hold too many features.
-  if (tooLong.size() == 1 && (tooLong[0].batch > 1 || tooLong[0].axis == 0 ||
-                              (tooLong[0].axis == 1 && rank > 2)))
-    return tooLong[0];
-  return std::nullopt;
-}
-
-/// No shape tells a batch of 32 from a sequence of 32 steps, so this tries it.
-/// If the rows of the arguments move up by one, and a new row follows, then the
-/// rows of each result must move with them and keep their values.
-bool Examples::findBatchAxes(func::FuncOp model, const SomeTensors &arguments) {
-  SmallVector<int64_t> rows;
-  for (const int64_t at : llvm::seq(batch + 1))
-    rows.push_back(at * (count - 1) / batch);
-  SmallVector<Tensors, 2> results;
-  for (const ArrayRef<int64_t> part :
-       {ArrayRef(rows).drop_back(), ArrayRef(rows).drop_front()}) {
-    Tensors given;
-    for (std::optional<HostTensor> &tensor : pick(arguments, part))
-      given.push_back(std::move(*tensor));
-    if (llvm::errorToBool(findExtents(interface, given).takeError()) ||
-        llvm::errorToBool(evaluate(model, given, /*seed=*/0)
-                              .moveInto(results.emplace_back())))
+/// Whether one call of a model without state takes the arguments as they are,
+/// with independent examples along the first axis of an input.
+static bool takesExamplesAtOnce(func::FuncOp model, const Interface &interface,
+                                const SomeTensors &arguments) {
+  return llvm::any_of(interface.inputs, [&](const Port &input) {
+    if (input.shape.empty())
       return false;
-  }
-  for (const size_t index : llvm::seq(results[0].size())) {
-    const HostTensor &before = results[0][index], &after = results[1][index];
-    const auto axes = llvm::seq<unsigned>(before.shape.size());
-    const auto found = llvm::find_if(axes, [&](unsigned axis) {
-      return before.shape == after.shape && before.shape[axis] == batch &&
-             !compare(pickRows(after, axis, listRange(0, batch - 1)),
-                      pickRows(before, axis, listRange(1, batch)), 1e-6)
-                  .wrong;
-    });
-    if (found == axes.end())
-      return false;
-    batchAxes.push_back(*found);
-  }
-  return true;
+    const Extent &batch = input.shape[0];
+    SmallVector<std::optional<unsigned>> axes;
+    for (const Port &port : interface.inputs)
+      if (const Extent *at = llvm::find(port.shape, batch);
+          at != port.shape.end())
+        axes.push_back(at - port.shape.begin());
+      else
+        axes.emplace_back();
+    return ArrayRef(arguments[input.index]->shape).take_front() ==
+               ArrayRef<int64_t>{1} ||
+           proveBatchAxes(model, axes);
+  });
 }
 
 Expected<std::optional<Examples>> Examples::find(func::FuncOp model,
                                                  const SomeTensors &arguments,
-                                                 bool areIndependent) {
+                                                 const ExampleHints &hints) {
   Examples set;
-  set.interface = Interface::read(model);
-  set.places.resize(arguments.size());
-  const bool hasState = !set.interface.states.empty();
-  const auto ports = llvm::filter_to_vector<0>(
-      getArgumentPorts(set.interface), [&](const Port &port) {
-        return port.index < arguments.size() && arguments[port.index];
-      });
-  bool isCertain = areIndependent || !hasState;
-  for (const Port &port : ports) {
-    const std::optional<Place> &place = set.places[port.index] =
-        set.findPlace(port, arguments[port.index]->shape, areIndependent);
-    isCertain |= place && !place->isAdded && port.timeAxis;
+  const Interface &interface = set.interface = Interface::read(model);
+  set.isSound = !hints.channels.empty();
+  if (Error error =
+          placeExamples(interface, arguments, hints).moveInto(set.places))
+    return error;
+  const bool hasState = !interface.states.empty();
+  SmallVector<Port, 0> given, placed;
+  for (const Port &port : getArgumentPorts(interface)) {
+    if (port.index >= arguments.size() || !arguments[port.index])
+      continue;
+    given.push_back(port);
+    if (set.places[port.index])
+      placed.push_back(port);
+    else
+      set.shared.push_back(port.name);
   }
-  if (!isCertain)
+  auto comesFirst = [&](const Port &port) {
+    return set.places[port.index]->axis == 0;
+  };
+  const bool hasBatches = llvm::any_of(placed, [&](const Port &port) {
+    return set.places[port.index]->batch > 1;
+  });
+  if (hints.areIndependent && !given.empty() &&
+      (llvm::none_of(placed, comesFirst) || (hasState && hasBatches)) &&
+      (hasState || !placed.empty() ||
+       !takesExamplesAtOnce(model, interface, arguments)))
+    return makeError("--independent needs examples along a first axis, but "
+                     "'{0}' is given as {1} for the model's {2}; give them "
+                     "along one more axis in front",
+                     given[0].name,
+                     formatShape(toShape(arguments[given[0].index]->shape)),
+                     formatNamedShape(given[0].shape, interface));
+  if (placed.empty() || (hasState && hasBatches))
     return std::nullopt;
 
-  const Port *first = nullptr;
-  for (const Port &port : ports) {
-    const std::optional<Place> &place = set.places[port.index];
-    if (!place) {
-      set.shared.push_back(port.name);
-      continue;
-    }
-    const int64_t count = arguments[port.index]->shape[place->axis];
-    if (!first)
-      std::tie(first, set.count, set.batch) =
-          std::tuple(&port, count, place->batch);
-    if (place->batch != set.batch)
-      return std::nullopt;
-    if (count != set.count && set.batch > 1)
-      return std::nullopt;
-    if (count != set.count)
-      return makeError("input '{0}' is given for {1} examples, but '{2}' for "
-                       "{3}",
-                       port.name, count, first->name, set.count);
-  }
-  // The state would run on through what the user means to keep apart.
-  if (areIndependent && hasState && (!first || set.batch > 1) && !ports.empty())
-    return makeError("--independent needs examples along a first axis, but "
-                     "'{0}' is given as {1} for the model's {2}",
-                     ports[0].name,
-                     formatShape(toShape(arguments[ports[0].index]->shape)),
-                     formatNamedShape(ports[0].shape, set.interface));
-  if (!first ||
-      (set.batch > 1 && (hasState || !set.findBatchAxes(model, arguments))))
+  set.lead = placed[0];
+  const ExamplePlace &lead = set.getLead();
+  const ArrayRef<int64_t> shape = arguments[set.lead.index]->shape;
+  set.count = shape[lead.axis];
+  set.batch = lead.batch;
+  if (llvm::any_of(placed, [&](const Port &port) {
+        return set.places[port.index]->batch != set.batch;
+      }))
     return std::nullopt;
+  if (!hasState && !hints.areIndependent && lead.into && !hasBatches &&
+      makesOneStep(model))
+    return makeError("{0}; for separate examples add --independent, and for "
+                     "one sequence keep the state with --state or --stream",
+                     describeMisfit(shape, set.lead, interface));
+  if (!hasBatches)
+    return set;
+
+  SmallVector<std::optional<unsigned>> axes;
+  for (const std::optional<ExamplePlace> &place : set.places)
+    axes.push_back(place ? place->into : std::nullopt);
+  const auto proved = proveBatchAxes(model, axes);
+  if (!proved)
+    return makeError(
+        "{0}; axis {1} is not cut into several calls, because the positions "
+        "along it may affect one another; a set of examples has one more axis "
+        "in front, and a longer sequence needs --shape, --dim or --stream",
+        describeMisfit(shape, set.lead, interface), lead.axis);
+  set.batchAxes = *proved;
   return set;
 }
 
 SmallVector<int64_t> Examples::listRows(int64_t part) const {
-  SmallVector<int64_t> rows = listRange(part * batch, (part + 1) * batch);
-  for (int64_t &row : rows)
-    row = std::min(row, count - 1);
+  SmallVector<int64_t> rows;
+  for (const int64_t row : llvm::seq(part * batch, (part + 1) * batch))
+    rows.push_back(std::min(row, count - 1));
   return rows;
+}
+
+Filling Examples::getFilling(int64_t part) const {
+  const int64_t left = count - part * batch;
+  return left < batch ? Filling{left, batchAxes} : Filling();
 }
 
 std::string Examples::namePart(int64_t part) const {
   const SmallVector<int64_t> rows = listRows(part);
   if (rows.front() == rows.back())
-    return llvm::formatv("example {0}", rows.front());
+    return llvm::formatv("{0} {1}", isSound ? "channel" : "example", rows[0]);
   return llvm::formatv("examples {0} to {1}", rows.front(), rows.back());
 }
 
 std::string Examples::describe() const {
   std::string text =
-      llvm::formatv("{0} independent example{1}", count, count == 1 ? "" : "s");
+      llvm::formatv("{0} independent {1}{2}", count,
+                    isSound ? "channel" : "example", count == 1 ? "" : "s");
+  if (const ExamplePlace &place = getLead(); place.axis != 0) {
+    Shape one = toShape(place.shape);
+    one[place.axis] = 1;
+    text += llvm::formatv(" of {0} along axis {1} of '{2}'", formatShape(one),
+                          place.axis, lead.name);
+  }
   if (batch > 1)
     text += llvm::formatv(", {0} in a call", batch);
   if (!interface.states.empty())
@@ -191,62 +163,60 @@ std::string Examples::describe() const {
   return text;
 }
 
-SomeTensors Examples::pick(const SomeTensors &all,
-                           ArrayRef<int64_t> rows) const {
-  SomeTensors picked(all.size());
-  for (const Port &port : getArgumentPorts(interface)) {
-    if (port.index >= all.size())
-      continue;
-    std::optional<HostTensor> &tensor = picked[port.index];
-    const std::optional<Place> &place = places[port.index];
-    if (!place) {
-      tensor = all[port.index];
-      continue;
-    }
-    tensor = pickRows(*all[port.index], place->axis, rows);
-    if (place->isAdded)
-      tensor->shape.erase(tensor->shape.begin());
-    if (place->holdsCalls)
-      shapeAsCalls(*tensor, port);
-  }
-  return picked;
+static HostTensor takePart(const HostTensor &all, const ExamplePlace &place,
+                           ArrayRef<int64_t> rows) {
+  HostTensor part = pickRows(all, place.axis, rows);
+  part.shape.assign(place.shape.begin(), place.shape.end());
+  return part;
 }
 
 SomeTensors Examples::takeArguments(const SomeTensors &all,
                                     int64_t part) const {
-  return pick(all, listRows(part));
+  SomeTensors picked;
+  for (auto [tensor, place] : llvm::zip_equal(all, places))
+    picked.push_back(place ? takePart(*tensor, *place, listRows(part))
+                           : tensor);
+  return picked;
 }
 
 Expected<HostTensor> Examples::takeResult(const HostTensor &all,
                                           const Port &port,
                                           int64_t part) const {
-  const bool hasCalls = llvm::any_of(
-      places, [](const auto &place) { return place && place->holdsCalls; });
   const ArrayRef<int64_t> shape = all.shape;
-  const bool comeFirst = batch == 1 && !shape.empty() && shape[0] == count;
-  const bool holdsCalls =
-      comeFirst && hasCalls && shape.size() >= 2 &&
-      isOneCall(shape.drop_front(2), port) &&
+  const bool hasCalls =
+      llvm::any_of(interface.inputs,
+                   [&](const Port &input) {
+                     const auto &place = places[input.index];
+                     return place && place->shape.size() > input.shape.size();
+                   }) &&
       llvm::none_of(interface.states, [&](const State &state) {
         return state.output.index == port.index;
       });
-  if (holdsCalls || (comeFirst && shape.size() == port.shape.size() + 1)) {
-    HostTensor result = pickRows(all, 0, part);
-    result.shape.erase(result.shape.begin());
-    if (holdsCalls)
-      shapeAsCalls(result, port);
-    return result;
+  std::optional<ExamplePlace> place;
+  if (batch == 1 && !shape.empty() && shape[0] == count) {
+    if (hasCalls)
+      place = placeSeries(shape, port);
+    if (!place && (shape.size() == port.shape.size() + 1 ||
+                   (hasCalls && shape.size() == port.shape.size() + 2)))
+      place = {0, std::nullopt, llvm::to_vector(shape.drop_front())};
+    if (!place)
+      place = placeByInsertion(shape, port, interface);
   }
-  if (shape.size() == port.shape.size())
+  // If a result can be read in two ways, it is laid out as the inputs are.
+  if (shape.size() == port.shape.size() &&
+      (!place || (place->into && getLead().into == getLead().axis)))
     for (const unsigned axis : llvm::seq(shape.size()))
       if (shape[axis] == count &&
           (batch > 1 ? axis == batchAxes[port.index]
-                     : port.shape[axis].staticOr(1) == 1))
+                     : getMostAlong(port, axis, interface) == 1))
         return pickRows(all, axis, listRows(part));
+  if (place)
+    return takePart(all, *place, part);
   return makeError("'{0}' is given as {1}, which is not the model's {2} for "
-                   "each of {3} examples",
+                   "each of {3} {4}",
                    port.name, formatShape(toShape(shape)),
-                   formatNamedShape(port.shape, interface), count);
+                   formatNamedShape(port.shape, interface), count,
+                   isSound ? "channels" : "examples");
 }
 
 Expected<HostTensor> Examples::join(Tensors parts, const Port &port) const {
@@ -261,11 +231,8 @@ Expected<HostTensor> Examples::join(Tensors parts, const Port &port) const {
   // Examples that took the place of an input's batch take that of an output's.
   const bool isInPlace =
       batch > 1 ||
-      (llvm::any_of(
-           places,
-           [](const auto &place) { return place && !place->isAdded; }) &&
-       !port.shape.empty() && port.shape[0] == 1 && port.timeAxis != 0U &&
-       joined.shape.size() == port.shape.size());
+      (getLead().into && !port.shape.empty() && port.shape[0] == 1 &&
+       port.timeAxis != 0U && joined.shape.size() == port.shape.size());
   if (!isInPlace)
     joined.shape.insert(joined.shape.begin(), 1);
   const unsigned axis = batch > 1 ? batchAxes[port.index] : 0;

@@ -39,6 +39,19 @@ Expected<NumberedPaths> listDataSets(StringRef path) {
   return places;
 }
 
+std::pair<StringRef, StringRef> splitArrayName(StringRef path) {
+  const size_t at = path.rfind_insensitive(".npz:");
+  if (at == StringRef::npos || fs::exists(path))
+    return {path, ""};
+  return {path.take_front(at + 4), path.substr(at + 5)};
+}
+
+bool namesTensors(ArrayRef<std::string> flags) {
+  const StringRef first = flags[0];
+  return flags.size() > 1 || !splitArrayName(first).second.empty() ||
+         (first.contains('=') && !fs::exists(first));
+}
+
 /// A pipe can be read only once, and a table is slow to read and has no names.
 /// A bad file is reported when it is read.
 static void addTensorNames(StringRef path, std::vector<std::string> &names) {
@@ -53,6 +66,9 @@ std::vector<std::string> findGivenInputs(ArrayRef<std::string> flags) {
   std::vector<std::string> names;
   for (const std::string &flag : flags) {
     addTensorNames(flag, names);
+    if (const StringRef array = splitArrayName(flag).second;
+        !array.empty() && !StringRef(flag).contains('='))
+      names.push_back(array.str());
     for (size_t at = flag.find('='); at != std::string::npos;
          at = flag.find('=', at + 1))
       names.push_back(flag.substr(0, at));
@@ -61,9 +77,13 @@ std::vector<std::string> findGivenInputs(ArrayRef<std::string> flags) {
 }
 
 Expected<std::vector<std::string>>
-findRecordedInputs(const ModelDescription &model, StringRef path,
+findRecordedInputs(const ModelDescription &model, ArrayRef<std::string> flags,
                    ImportOptions &options) {
-  Expected<NumberedPaths> places = listDataSets(path);
+  const bool isByName = namesTensors(flags);
+  if (isByName)
+    llvm::append_range(options.givenInputs, findGivenInputs(flags));
+  Expected<NumberedPaths> places =
+      isByName ? NumberedPaths() : listDataSets(flags[0]);
   if (!places)
     return places.takeError();
   auto isInput = [&](const ModelDescription::Tensor &input) {

@@ -18,13 +18,19 @@ Expected<NumberedPaths> listNumbered(StringRef folder, StringRef prefix);
 /// `path/test_data_set_N`, or else `path` itself.
 Expected<NumberedPaths> listDataSets(StringRef path);
 
+/// Splits `FILE.npz:ARRAY`. Any other path has no array.
+std::pair<StringRef, StringRef> splitArrayName(StringRef path);
+/// Whether the values of `--data` each give one tensor, as those of `--input`
+/// do. Otherwise there is one value, the path of whole data sets.
+bool namesTensors(ArrayRef<std::string> flags);
+
 /// Every name that the values of `--input` may mean for an input.
 std::vector<std::string> findGivenInputs(ArrayRef<std::string> flags);
 
-/// Adds the inputs that the data sets at `path` hold to `options`. Returns the
+/// Adds the inputs that the values of `--data` give to `options`. Returns the
 /// inputs that the numbers of their files count.
 Expected<std::vector<std::string>>
-findRecordedInputs(const ModelDescription &model, StringRef path,
+findRecordedInputs(const ModelDescription &model, ArrayRef<std::string> flags,
                    ImportOptions &options);
 
 } // namespace rnnc

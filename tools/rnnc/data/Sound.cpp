@@ -166,6 +166,52 @@ Expected<std::pair<Sound, HostTensor>> layOutSound(const Wav &wav,
   return std::pair(sound, std::move(tensor));
 }
 
+bool takesOneChannel(const Wav &wav, const Port &port) {
+  const auto time =
+      llvm::expectedToOptional(findSampleAxis(port, wav.samples.shape[0]));
+  return time && llvm::all_of(llvm::seq<unsigned>(port.shape.size()),
+                              [&](unsigned axis) {
+                                return axis == *time || port.shape[axis] == 1;
+                              });
+}
+
+Expected<std::pair<Sound, HostTensor>>
+layOutChannels(const Wav &wav, const Port &port, const Interface &interface,
+               LastBlock lastBlock) {
+  const int64_t channels = wav.samples.shape[1];
+  std::pair<Sound, HostTensor> all;
+  for (const int64_t channel : llvm::seq(channels)) {
+    HostArray column = HostArray::borrow(wav.samples);
+    column.offset += channel * column.strides[1];
+    column.shape[1] = 1;
+    auto one = layOutSound({wav.format, column.copy(wav.samples.dtype)}, port,
+                           interface, lastBlock);
+    if (!one)
+      return one;
+    if (channel == 0)
+      all = std::move(*one);
+    else
+      llvm::append_range(all.second.bytes, one->second.bytes);
+  }
+  all.second.shape.insert(all.second.shape.begin(), channels);
+  return all;
+}
+
+void appendChannels(Wav &wav, const Wav &more) {
+  const int64_t length = wav.samples.shape[0];
+  HostTensor joined{wav.samples.dtype,
+                    {length, wav.samples.shape[1] + more.samples.shape[1]},
+                    {}};
+  for (const int64_t step : llvm::seq(length))
+    for (const HostTensor *part :
+         {&std::as_const(wav.samples), &more.samples}) {
+      const int64_t bytes = part->shape[1] * getBytes(part->dtype);
+      llvm::append_range(joined.bytes,
+                         ArrayRef(part->bytes).slice(step * bytes, bytes));
+    }
+  wav.samples = std::move(joined);
+}
+
 /// Whether an output's axis grows by one with each sample of the input. It may
 /// be a little shorter or longer, as when it holds only whole frames.
 static bool followsSamples(const Extent &extent, const Sound &input) {

@@ -32,6 +32,15 @@ llvm::Expected<std::pair<Sound, HostTensor>>
 layOutSound(const Wav &wav, const Port &port, const Interface &interface,
             LastBlock lastBlock);
 
+/// Whether the port has room for only one of the file's channels.
+bool takesOneChannel(const Wav &wav, const Port &port);
+/// Lays out each channel by itself, along one more axis in front.
+llvm::Expected<std::pair<Sound, HostTensor>>
+layOutChannels(const Wav &wav, const Port &port, const Interface &interface,
+               LastBlock lastBlock);
+/// Adds the channels of `more`, which has the same length, to a file.
+void appendChannels(Wav &wav, const Wav &more);
+
 /// The output as a file with the format and the length of `input`, if it has a
 /// sample for each of the input's. `results` are those of `callInTurns`.
 std::optional<Wav> gatherSound(const Sound &input, const Port &output,

@@ -18,8 +18,8 @@ constexpr StringLiteral kInputHelp =
 
 /// Inputs, and the outputs that they should give.
 struct DataSet {
-  std::string name;
-  SomeTensors arguments, results;
+  std::string name = {};
+  SomeTensors arguments = {}, results = {};
   /// If a result is from a WAV file, the step between that file's values.
   std::optional<double> soundStep = std::nullopt;
   /// Whether a stream's input lacks the end that the results were recorded for.
@@ -29,7 +29,14 @@ struct DataSet {
   std::string part = {};
   /// Whether the inputs are recorded, but the results are the evaluator's.
   bool isEvaluated = false;
+  /// What a part adds to `--seed`.
+  uint64_t seedOffset = 0;
+  Filling filling = {};
 };
+
+/// One part of a set of examples, still without a name or results.
+DataSet takePart(const Examples &examples, const SomeTensors &arguments,
+                 int64_t part);
 
 /// Constructing this adds `--columns` and `--independent` to a command. Inputs
 /// are converted to the model's types. Every input must be given, but a state
@@ -38,7 +45,8 @@ class UserData {
 public:
   explicit UserData(CommandLine &line);
 
-  /// Reads the values of `--input`: `IN=FILE`, `IN=FILE.npz:ARRAY`, or `FILE`.
+  /// Reads the values of `--input`: `IN=FILE` or `FILE`. A file may be written
+  /// `FILE.npz:ARRAY`.
   Expected<SomeTensors> readAllInputs(ArrayRef<std::string> flags,
                                       func::FuncOp model);
   /// The same, but of a set of examples it gives only the first part.
@@ -51,12 +59,17 @@ public:
   /// `inputOrder` have been made constant. Any other file is a set of the one
   /// input. `compiled` is the model as the flags have made it, as for a stream.
   /// A set of examples becomes a set for each of its parts.
-  Expected<std::vector<DataSet>> readSets(StringRef path, func::FuncOp model,
+  ///
+  /// Unless `flags` is one such `path`, each of them gives a tensor of a single
+  /// set, in the way of `--input`.
+  Expected<std::vector<DataSet>> readSets(ArrayRef<std::string> flags,
+                                          func::FuncOp model,
                                           func::FuncOp compiled,
                                           ArrayRef<std::string> inputOrder);
 
-  /// Fails if `--columns` was given for anything but a table that was read.
-  Error checkColumnsWereUsed() const;
+  /// For a command that lacks the flag `source`, and so reads no data. Fails if
+  /// a flag that describes the data is given.
+  Error checkFlagsWithout(StringRef source) const;
 
   /// The files that have been read.
   std::vector<std::string> paths;
@@ -68,7 +81,9 @@ public:
 private:
   class Collector;
 
-  Error addParts(DataSet whole, ArrayRef<Port> results, func::FuncOp compiled,
+  /// Fails if `--columns` was given for anything but a table that was read.
+  Error checkColumnsWereUsed() const;
+  Error addParts(const std::string &name, Collector &inputs, Collector &outputs,
                  std::vector<DataSet> &sets) const;
 
   cl::list<std::string> columns;

@@ -90,7 +90,7 @@ Expected<Build> Build::measure(Loader &loader, const CallFlags &call,
   if (Error error = loader.findFlow().moveInto(build.flow))
     return error;
   const Interface &interface = build.flow.interface;
-  const Tensors firstCall = getFirstCall(given[0], interface);
+  const Tensors firstCall = getFirstCall(given[0].arguments, interface);
   if (Error error = findExtents(interface, firstCall).moveInto(build.extents))
     return refusal(loader.path, std::move(error));
   options.sampleExtents = build.extents;
@@ -132,8 +132,9 @@ Expected<Build> Build::measure(Loader &loader, const CallFlags &call,
 
   if (runner == &kQemuRunner && !build.target.isMicrocontroller)
     build.place = "this code ran only in QEMU, whose times say little";
-  else if (Error error = noteSpeed(build, *executable, profiled, given[0],
-                                   loader.rhythm, call.seconds))
+  else if (Error error =
+               noteSpeed(build, *executable, profiled, given[0].arguments,
+                         loader.rhythm, call.seconds))
     return call.refuse(loader.path, std::move(error));
   if (!wide)
     return build;

@@ -63,15 +63,15 @@ Expected<Trials> makeRandomTrials(func::FuncOp model, ArrayRef<int64_t> extents,
     if (!arguments)
       return arguments.takeError();
     if (interface.states.empty())
-      trials.push_back(toSome(std::move(*arguments)));
+      trials.push_back({"", toSome(std::move(*arguments))});
     else
-      appendCall(trials[0], *arguments, interface);
+      appendCall(trials[0].arguments, *arguments, interface);
   }
   if (!interface.states.empty() &&
       llvm::any_of(interface.outputs, [&](const Port &port) {
         return port.timeAxis && interface.findLength(port);
       }))
-    joinChunks(trials[0], interface);
+    joinChunks(trials[0].arguments, interface);
   return trials;
 }
 
@@ -116,19 +116,19 @@ Error Drift::measure(const Executable &narrow, const Executable &wide,
   // By the output, and by the last step of the stretch.
   std::map<std::pair<unsigned, int64_t>, Deviation> stretches;
   int64_t calls = 0;
-  for (const SomeTensors &trial : trials)
-    calls += countTurns(interface, completeArguments(trial, narrow));
+  for (const DataSet &trial : trials)
+    calls += countTurns(interface, completeArguments(trial.arguments, narrow));
   Progress progress("trying narrow weights", calls);
-  for (const SomeTensors &trial : trials) {
-    const Tensors arguments = completeArguments(trial, narrow);
+  for (const DataSet &trial : trials) {
+    const Tensors arguments = completeArguments(trial.arguments, narrow);
     const bool isSeries = countTurns(interface, arguments) > 1;
     Tensors actual, expected;
-    if (Error error = callInTurns(narrow, arguments, /*seed=*/0, Feed::AtOnce,
-                                  isSeries ? &progress : nullptr)
+    if (Error error = callInTurns(narrow, arguments, trial.seedOffset,
+                                  Feed::AtOnce, isSeries ? &progress : nullptr)
                           .moveInto(actual))
       return error;
     if (Error error =
-            callInTurns(wide, arguments, /*seed=*/0).moveInto(expected))
+            callInTurns(wide, arguments, trial.seedOffset).moveInto(expected))
       return error;
     if (!isSeries)
       progress.advance();
@@ -139,8 +139,9 @@ Error Drift::measure(const Executable &narrow, const Executable &wide,
         for (Tensors *results : {&actual, &expected})
           keepFrames((*results)[port.index], length->lengthAxis,
                      expected[length->index].getInt(0));
-      const HostTensor &given = actual[port.index],
-                       &right = expected[port.index];
+      HostTensor &given = actual[port.index], &right = expected[port.index];
+      trial.filling.dropFrom(given, port);
+      trial.filling.dropFrom(right, port);
       if (given.shape != right.shape)
         return makeError("'{0}' differs in its length", port.name);
       totals.add(port, given, right);

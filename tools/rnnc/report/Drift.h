@@ -8,9 +8,9 @@
 
 namespace rnnc {
 
-/// The arguments of sequences that each start afresh. One may hold a series of
+/// Sequences that each start afresh, without results. One may hold a series of
 /// calls.
-using Trials = std::vector<SomeTensors>;
+using Trials = std::vector<DataSet>;
 
 struct Drift {
   /// Runs both models, and adds to the members. In a model without state, time

@@ -106,10 +106,10 @@ static Expected<Trials> readTrials(CallFlags &call, const Loader &loader) {
     return all.takeError();
   const std::optional<Examples> &examples = call.data.examples;
   if (!examples)
-    return Trials{std::move(*all)};
+    return Trials{DataSet{"", std::move(*all)}};
   Trials trials;
   for (const int64_t part : llvm::seq(examples->countParts()))
-    trials.push_back(examples->takeArguments(*all, part));
+    trials.push_back(takePart(*examples, *all, part));
   return trials;
 }
 
