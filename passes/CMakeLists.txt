@@ -40,6 +40,7 @@ rnnc_library(RnncPasses
   reroll/Shift.cpp
   reroll/Step.cpp
   reroll/Writes.cpp
+  stream/Advice.cpp
   stream/BatchedScans.cpp
   stream/Borders.cpp
   stream/Clocks.cpp
@@ -58,6 +59,7 @@ rnnc_library(RnncPasses
   stream/States.cpp
   stream/Stream.cpp
   stream/Streamer.cpp
+  stream/TimeAxes.cpp
   stream/Windows.cpp
   DEPENDS RnncPassesGenerated
   LINK RnncIR)

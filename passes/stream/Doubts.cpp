@@ -16,6 +16,7 @@
 // as in ONNX. So the stream looks ahead, unless its chunks rule those out.
 
 #include "passes/Rewriting.h"
+#include "passes/stream/Advice.h"
 #include "passes/stream/Streamer.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -177,8 +178,7 @@ LogicalResult Streamer::checkNoDoubtIsLeft() {
              "length of the whole sequence";
     error.attachNote() << "give pads in place of auto_pad";
   }
-  error.attachNote() << "if the model works that out from its input's shape, "
-                        "free the time axis with --shape";
+  suggestFreeTimeAxis(error, /*isLengthFixed=*/true);
   return error;
 }
 

@@ -140,17 +140,8 @@ FailureOr<Track> Streamer::align(Operation *op, ArrayRef<Use> uses,
           failed(followPositions(whole)))
         return failure();
     }
-    if (!find(whole)) {
-      InFlightDiagnostic error = refuse(op);
-      error << "an operand varies along the time axis, but does not come from "
-               "a streamed input";
-      error.attachNote() << "give --stream for each input that has a time axis";
-      if (inputLength.isStatic())
-        error.attachNote()
-            << "if the model works it out from its input's shape, "
-               "free the time axis with --shape";
-      return error;
-    }
+    if (!find(whole))
+      return refuseUnstreamed(op, whole, use.axis);
     if (find(whole)->axis != use.axis)
       return refuse(op) << "it pairs each frame with all others, so it needs "
                            "the future";

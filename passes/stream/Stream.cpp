@@ -6,6 +6,7 @@
 
 #include "ir/Spelling.h"
 #include "passes/Passes.h"
+#include "passes/stream/Advice.h"
 #include "passes/stream/Streamer.h"
 
 #include "llvm/ADT/StringSet.h"
@@ -42,16 +43,22 @@ LogicalResult checkRequest(func::FuncOp model, const StreamRequest &request) {
   return success();
 }
 
-/// Streams a copy of the model, and gives whether it needs `NAME_flush`.
-static FailureOr<bool> tryStreaming(func::FuncOp model,
-                                    const StreamRequest &request) {
+namespace {
+struct StreamTrial {
+  bool needsFlush, remembers;
+};
+} // namespace
+
+/// Streams a copy of the model.
+static FailureOr<StreamTrial> tryStreaming(func::FuncOp model,
+                                           const StreamRequest &request) {
   const ScopedDiagnosticHandler silence(model.getContext(),
                                         [](Diagnostic &) {});
   const OwningOpRef<func::FuncOp> copy = model.clone();
   Streamer streamer(*copy, request, /*flushes=*/false);
   if (failed(streamer.run()))
     return failure();
-  return streamer.needsFlush();
+  return StreamTrial{streamer.needsFlush(), streamer.remembers};
 }
 
 static LogicalResult rollAndMark(func::FuncOp model,
@@ -87,12 +94,38 @@ LogicalResult rollForStreaming(func::FuncOp model, const StreamRequest &request,
   return success();
 }
 
+/// For a stream without memory, warns if the model has one along another axis.
+static void warnOfWrongAxis(func::FuncOp model, const StreamRequest &request) {
+  std::optional<Crossing> crossing = findCrossing(model, request);
+  if (!crossing || !crossing->isRecurrent) {
+    // A cell that was exported step by step is a recurrent layer too. A stack
+    // of equal layers may roll up as well, but runs along no axis.
+    const OwningOpRef<func::FuncOp> copy = model.clone();
+    if (succeeded(rollAndMark(*copy, {})))
+      if (auto rolled = findCrossing(*copy, request); rolled && rolled->axis)
+        crossing = std::move(rolled);
+  }
+  if (crossing)
+    crossing->warn();
+}
+
 FailureOr<Rhythm> streamModel(func::FuncOp model,
                               const StreamRequest &request) {
   if (failed(checkRequest(model, request)))
     return failure();
-  Streamer streamer(model, request,
-                    tryStreaming(model, request).value_or(false));
+  const FailureOr<StreamTrial> trial = tryStreaming(model, request);
+  if (succeeded(trial) && !trial->remembers)
+    warnOfWrongAxis(model, request);
+
+  // Whatever stops a stream along the wrong axis, the axis is what to mend.
+  const std::optional<Crossing> crossing =
+      failed(trial) ? findCrossing(model, request) : std::nullopt;
+  const ScopedDiagnosticHandler advise(model.getContext(), [&](Diagnostic &d) {
+    if (crossing && crossing->isRecurrent && crossing->axis)
+      d.attachNote() << "for the recurrent layers, " << crossing->getAdvice();
+    return failure();
+  });
+  Streamer streamer(model, request, succeeded(trial) && trial->needsFlush);
   if (failed(streamer.run()))
     return failure();
   if (streamer.emptyChunk)

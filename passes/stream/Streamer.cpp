@@ -4,6 +4,8 @@
 
 #include "ir/dialect/Draws.h"
 #include "passes/Rewriting.h"
+#include "passes/stream/Advice.h"
+#include "passes/stream/TimeAxes.h"
 
 #include "mlir/IR/AttrTypeSubElements.h"
 
@@ -72,11 +74,34 @@ LogicalResult Streamer::refuseFreeAxes(Operation *op,
           return e.mentions(dim.getSymbol());
         }))
       flags += " " + spellFlag("--dim", dim.name, "N");
-  if (flags.empty())
-    return refuse(op) << "which frames it reads depends on the length of the "
-                         "whole sequence, or on an input";
-  return refuse(op) << "what it keeps between calls needs a fixed size; add"
-                    << flags;
+  if (!flags.empty())
+    return refuse(op) << "what it keeps between calls needs a fixed size; add"
+                      << flags;
+  InFlightDiagnostic error = refuse(op);
+  error << "which frames it reads depends on the length of the whole "
+           "sequence, or on an input";
+  suggestFreeTimeAxis(error, inputLength.isStatic());
+  return error;
+}
+
+/// Refuses an array that varies along `axis`, which is time, and has no track.
+LogicalResult Streamer::refuseUnstreamed(Operation *op, Value whole,
+                                         unsigned axis) {
+  for (const Port &port : interface.inputs)
+    if (!port.timeAxis)
+      for (const unsigned origin :
+           AxisTrace(model, port).getOrigins(whole, axis))
+        if (port.shape[origin] == inputLength)
+          return refuse(op)
+                 << "'" << port.name << "' has the time axis too; add "
+                 << spellFlag("--stream", port.name, Twine(origin));
+  InFlightDiagnostic error = refuse(op);
+  error << "an operand varies along the time axis, but does not come from a "
+           "streamed input";
+  if (interface.inputs.size() > request.inputs.size())
+    error.attachNote() << "give --stream for each input that has a time axis";
+  suggestFreeTimeAxis(error, inputLength.isStatic());
+  return error;
 }
 
 //===----------------------------------------------------------------------===//
@@ -100,15 +125,9 @@ LogicalResult Streamer::openInputs() {
       continue;
     }
     // One frame cannot be told from any other axis of extent 1.
-    if (extent.staticOr(0) < 2) {
-      Shape freed = port->shape;
-      freed[axis] = Extent::symbol("time");
-      std::string text = formatShape(freed);
-      llvm::erase_if(text, [](char c) { return StringRef("[] ").contains(c); });
+    if (extent.staticOr(0) < 2)
       return refuse(model) << "axis " << axis << " of '" << port->name
-                           << "' is too short to follow; add "
-                           << spellFlag("--shape", port->name, text);
-    }
+                           << "' is too short to follow";
     if (length.isStatic() && length != extent)
       return refuse(model) << "the streamed axes differ in length: "
                            << length.str() << " and " << extent.str();
@@ -299,6 +318,10 @@ LogicalResult Streamer::run() {
   SmallVector<Value> results(end->getOperands());
   if (failed(checkNoDoubtIsLeft()) || failed(closeOutputs(results)))
     return failure();
+  remembers = !interface.states.empty() ||
+              llvm::any_of(feedback, [](const Feedback &entry) {
+                return StringRef(entry.stem).starts_with("found_");
+              });
   if (seen)
     closeState(seen, b.apply<arith::AddIOp>({seen, getCount(inputClock)}),
                "seen_");

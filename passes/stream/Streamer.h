@@ -134,6 +134,8 @@ public:
 
   /// After the run, what `getEmptyChunk` is to find; it is in no module yet.
   OwningOpRef<func::FuncOp> emptyChunk;
+  /// After the run, whether a frame can bear on the frames of later calls.
+  bool remembers = false;
 
 private:
   /// An operand that has, or needs, a time axis at `axis`.
@@ -189,6 +191,7 @@ private:
   void answer(Value whole, Value latest, Value before = {});
   static InFlightDiagnostic refuse(Operation *op);
   LogicalResult refuseFreeAxes(Operation *op, ArrayRef<Extent> extents);
+  LogicalResult refuseUnstreamed(Operation *op, Value whole, unsigned axis);
 
   // Outputs.cpp: how frames are handed to the caller.
   LogicalResult closeOutputs(SmallVectorImpl<Value> &results);

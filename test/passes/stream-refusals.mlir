@@ -36,6 +36,7 @@ func.func @length_as_data(%x: !rnn.array<f32[time]>) -> !rnn.array<i64[]> {
 // -----
 
 func.func @first_half(%x: !rnn.array<f32[time]>) -> !rnn.array<f32[div(time, 2)]> {
+  // expected-note @below {{export it again with a free time axis}}
   // expected-error @below {{depends on the length of the whole sequence}}
   %y = rnn.view %x[_0] : !rnn.array<f32[time]> -> !rnn.array<f32[div(time, 2)]>
   return %y : !rnn.array<f32[div(time, 2)]>
@@ -51,7 +52,7 @@ func.func @reshape_across_frames(%x: !rnn.array<f32[4, 6]>) -> !rnn.array<f32[3,
 
 // -----
 
-// expected-error @below {{too short to follow; add --shape input0=time,2}}
+// expected-error @below {{too short to follow}}
 func.func @one_frame(%x: !rnn.array<f32[1, 2]>) -> !rnn.array<f32[1, 2]> {
   return %x : !rnn.array<f32[1, 2]>
 }

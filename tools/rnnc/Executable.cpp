@@ -167,13 +167,26 @@ Address Call::placeContext(Address inputs, uint64_t seed) {
   return placeWords(fields);
 }
 
+static Error checkBounds(const Interface &interface,
+                         ArrayRef<int64_t> extents) {
+  for (auto [dim, extent] : llvm::zip_equal(interface.dims, extents))
+    if (extent < dim.min || extent > dim.max)
+      return makeError("the call is refused: the axis {0} has the length {1}, "
+                       "but the model is compiled for {2} {3}",
+                       quote(dim.name), extent,
+                       extent < dim.min ? "at least" : "at most",
+                       std::clamp(extent, dim.min, dim.max));
+  return Error::success();
+}
+
 void Call::placeOperands(ArrayRef<const Tensors *> streams, uint64_t seed) {
   const Interface &interface = model.interface;
   streamCount = streams.size();
   SmallVector<int64_t> extents;
   if (!attempt([&] {
         return findExtents(interface, *streams[0]).moveInto(extents);
-      }))
+      }) ||
+      !attempt([&] { return checkBounds(interface, extents); }))
     return;
   SmallVector<uint64_t> fields;
   for (const Port &port : interface.inputs) {

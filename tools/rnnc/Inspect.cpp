@@ -129,7 +129,7 @@ static void survey(Loader &loader, const CommandLine &line,
   if (!loader.streamRequest.inputs.empty()) {
     report.stream = interface;
   } else if (std::optional<StreamHint> hint =
-                 findStream(loader, report.recurrences, report.statePairs)) {
+                 findStream(loader, report.statePairs)) {
     std::vector<std::string> words = beginCommand(loader, line, report);
     llvm::append_range(words, hint->flags);
     report.streamCommand =

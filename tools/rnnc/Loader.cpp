@@ -1,6 +1,8 @@
 #include "tools/rnnc/Loader.h"
 
 #include "ir/dialect/Constant.h"
+#include "passes/stream/Advice.h"
+#include "tools/rnnc/StreamHint.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -63,12 +65,8 @@ Error Loader::writeOutputs(StringRef folder, ArrayRef<OutputFile> files,
 /// Whether the model takes sequences that are a whole number of chunks.
 static bool fitsChunks(func::FuncOp model, const StreamRequest &request) {
   const Interface interface = Interface::read(model);
-  const StreamRequest::Input &input = request.inputs.front();
-  const Shape &shape = llvm::find_if(interface.inputs, [&](const Port &port) {
-                         return port.name == input.name;
-                       })->shape;
-  const Extent &length =
-      shape[llvm::mod(input.axis, static_cast<int64_t>(shape.size()))];
+  const auto [port, axis] = findStreamedAxis(interface, request.inputs.front());
+  const Extent &length = port->shape[axis];
   return !request.isFixed || length.staticOr(0) % request.maxSteps == 0;
 }
 
@@ -110,7 +108,8 @@ Error Loader::prepareModule(WeightValues values) {
         values == WeightValues::Trained && !drawsRandomNumbers(getFunction()))
       whole = module->clone();
     if (failed(rollForStreaming(getFunction(), streamRequest,
-                                importOptions.asFirstRelease)))
+                                importOptions.asFirstRelease)) ||
+        failed(checkStreamedLengths(*this)))
       return alreadyReported();
     if (Error error = toExpected(streamModel(getFunction(), streamRequest))
                           .moveInto(rhythm))
