@@ -351,6 +351,16 @@ def test_a_free_batch_takes_independent_examples_at_once(tmp_path):
     assert_close(outputs, {"y": classify(tmp_path, x)})
 
 
+def test_a_first_axis_of_one_in_another_input_is_no_example(tmp_path):
+    text = """m (float[time, b, 2] x, float[1, b, 2] h) => (float[time, 1, b, 2] y) {
+      y, hn = RNN<hidden_size = 2>(x, W, W, "", "", h)
+    }"""
+    model = from_text(tmp_path / "m.onnx", text, W=ROWS["W"])
+    np.savez(tmp_path / "all.npz", x=noise(5, 3, 2), h=noise(1, 3, 2))
+    flags = ["--input", tmp_path / "all.npz", "--independent", "-o", tmp_path]
+    assert "needs examples along a first axis" in rnnc("run", model, *flags, status=1).stderr
+
+
 def test_a_later_axis_of_examples_is_named(tmp_path):
     np.save(tmp_path / "x.npy", noise(3, 5, 2))
     flags = ["--input", tmp_path / "x.npy", "-o", tmp_path]
@@ -390,6 +400,9 @@ def test_the_copies_that_fill_a_batch_are_not_counted(tmp_path):
     assert six["top_class"][0]["total"] == 7
     errors = [report["precision"]["outputs"][0]["typical_error"] for report in (one, six)]
     assert errors[1] == pytest.approx(errors[0], rel=0.01)
+    flags = ["--weights", "int8", "--input", tmp_path / "x.npy", "--seconds", 0]
+    rnnc("report", save_classifier(tmp_path, 6), *flags, "-o", tmp_path / "page.html")
+    assert re.search(r"\b[0-7] of 7\b", (tmp_path / "page.html").read_text())
 
 
 def test_each_example_draws_its_own_numbers(tmp_path):

@@ -37,21 +37,24 @@ void Filling::dropFrom(HostTensor &result, const Port &port) const {
 /// with independent examples along the first axis of an input.
 static bool takesExamplesAtOnce(func::FuncOp model, const Interface &interface,
                                 const SomeTensors &arguments) {
-  return llvm::any_of(interface.inputs, [&](const Port &input) {
-    if (input.shape.empty())
-      return false;
-    const Extent &batch = input.shape[0];
-    SmallVector<std::optional<unsigned>> axes;
-    for (const Port &port : interface.inputs)
-      if (const Extent *at = llvm::find(port.shape, batch);
-          at != port.shape.end())
-        axes.push_back(at - port.shape.begin());
-      else
-        axes.emplace_back();
-    return ArrayRef(arguments[input.index]->shape).take_front() ==
-               ArrayRef<int64_t>{1} ||
-           proveBatchAxes(model, axes);
-  });
+  const bool isOneExample =
+      llvm::all_of(interface.inputs, [&](const Port &input) {
+        const ArrayRef<int64_t> given = arguments[input.index]->shape;
+        return given.empty() || given[0] == 1;
+      });
+  return isOneExample || llvm::any_of(interface.inputs, [&](const Port &input) {
+           if (input.shape.empty() || input.shape[0] == 1)
+             return false;
+           const Extent &batch = input.shape[0];
+           SmallVector<std::optional<unsigned>> axes;
+           for (const Port &port : interface.inputs)
+             if (const Extent *at = llvm::find(port.shape, batch);
+                 at != port.shape.end())
+               axes.push_back(at - port.shape.begin());
+             else
+               axes.emplace_back();
+           return proveBatchAxes(model, axes).has_value();
+         });
 }
 
 Expected<std::optional<Examples>> Examples::find(func::FuncOp model,
