@@ -172,9 +172,12 @@ def test_mask_that_is_not_streamed_is_named(tmp_path):
     assert stream(model, "--stream x=1 --stream mask=1") == ""
 
 
-def test_input_beyond_its_bound(tmp_path):
-    model = save(tmp_path, gru("x"), "float[1, time, 4] x")
-    np.save(tmp_path / "x.npy", noise(1, 9, 4))
-    flags = ["--dim", "time=..4", "--input", f"x={tmp_path / 'x.npy'}", "-o", tmp_path / "out"]
-    said = rnnc("run", model, *flags, status=1).stderr
+def test_chunk_beyond_its_bound(tmp_path):
+    text = """net (float[time, 1, 4] x, float[1, 1, 5] h0) => (float[] y, float[] h) {
+      y, h = GRU<hidden_size = 5>(x, W, R, "", "", h0)
+    }"""
+    model = from_text(tmp_path / "net.onnx", text, **WEIGHTS)
+    np.save(tmp_path / "x.npy", noise(9, 1, 4))
+    flags = ["--state", "h0=h", "--dim", "time=..4", "--input", f"x={tmp_path / 'x.npy'}"]
+    said = rnnc("run", model, *flags, "-o", tmp_path / "out", status=1).stderr
     assert "the axis 'time' has the length 9, but the model is compiled for at most 4" in said
