@@ -460,3 +460,34 @@ def test_state_that_rnnc_found_takes_one_line_and_can_be_given_back(tmp_path):
     rest = {"x": x[3:], "found_0": np.load(tmp_path / "found_0.npy")}
     y = run_on("native", model, tmp_path, rest, *flags)["y"]
     assert_close({"y": y}, {"y": reference(model, {"x": x})["y"][3:]})
+
+
+def test_a_set_that_does_not_fit_says_what_would(tmp_path):
+    text = """m (float[4, 2] x, float[4, 2] h) => (float[4, 2] y, float[4, 2] hn) {
+      hn = Add(x, h)
+      y = Tanh(hn)
+    }"""
+    model = from_text(tmp_path / "batch.onnx", text)
+    np.save(tmp_path / "x.npy", noise(7, 2))
+    flags = ("--input", f"x={tmp_path}/x.npy", "--independent", "-o", tmp_path / "out")
+    assert "whose batch is 1" in rnnc("run", model, "--state", "h=hn", *flags, status=1).stderr
+    rnnc("run", model, "--state", "h=hn", "--shape", "x=1,2", "--shape", "h=1,2", *flags)
+    np.testing.assert_allclose(np.load(tmp_path / "out/y.npy"), np.tanh(noise(7, 2)), atol=1e-6)
+
+    text = "m (float[1, 2] x, float[1, 1] day) => (float[1, 2] y) { y = Add(x, day) }"
+    np.save(tmp_path / "day.npy", noise(7))
+    model, day = from_text(tmp_path / "two.onnx", text), f"day={tmp_path}/day.npy"
+    message = rnnc("run", model, *flags, "--input", day, status=1).stderr
+    assert "'day' is given as [7]" in message
+    assert "for 7 examples, give that shape with one more axis in front" in message
+
+
+def test_a_batch_that_the_exporter_built_in_asks_for_a_new_export(tmp_path):
+    text = """m (float[3, 4, 2] x) => (float[3, 1, 4, 5] y) {
+      y = RNN<hidden_size = 5>(x, W, R, "", "", h0)
+    }"""
+    model = from_text(
+        tmp_path / "m.onnx", text, W=noise(1, 5, 2), R=noise(1, 5, 5), h0=noise(1, 4, 5)
+    )
+    message = rnnc("compile", model, "--shape", "x=3,1,2", "-o", tmp_path, status=1).stderr
+    assert "export it again" in message

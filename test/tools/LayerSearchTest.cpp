@@ -27,12 +27,12 @@ struct NoisyModel {
 
   LayerFaults search() {
     const WeightFlags given{WeightType::Int8, {}};
-    return llvm::cantFail(
-        findLayerFaults(layers, given, tryOut(given),
-                        [&](const WeightFlags &flags) -> llvm::Expected<Trial> {
-                          ++trials;
-                          return tryOut(flags);
-                        }));
+    return llvm::cantFail(findLayerFaults(
+        layers, given, tryOut(given),
+        [&](const WeightFlags &flags, bool) -> llvm::Expected<Trial> {
+          ++trials;
+          return tryOut(flags);
+        }));
   }
 
   std::vector<double> errors;
@@ -71,13 +71,13 @@ TEST(LayerSearch, IsBoundedAndOffersOnlyWhatPasses) {
 TEST(LayerSearch, StopsAtFlagsThatCannotBeTried) {
   const NoisyModel model({2, 0.1});
   unsigned trials = 0;
-  llvm::Expected<LayerFaults> faults =
-      findLayerFaults(model.layers, {WeightType::Int8, {}}, {false, 2, 0},
-                      [&](const WeightFlags &flags) -> llvm::Expected<Trial> {
-                        if (++trials == 2)
-                          return llvm::createStringError("too large");
-                        return model.tryOut(flags);
-                      });
+  llvm::Expected<LayerFaults> faults = findLayerFaults(
+      model.layers, {WeightType::Int8, {}}, {false, 2, 0},
+      [&](const WeightFlags &flags, bool) -> llvm::Expected<Trial> {
+        if (++trials == 2)
+          return llvm::createStringError("too large");
+        return model.tryOut(flags);
+      });
   EXPECT_EQ(toString(faults.takeError()), "too large");
   EXPECT_EQ(trials, 2U);
 }

@@ -70,6 +70,17 @@ static bool fitsChunks(func::FuncOp model, const StreamRequest &request) {
   return !request.isFixed || length.staticOr(0) % request.maxSteps == 0;
 }
 
+bool Loader::failsByShapeFlags() {
+  if (importOptions.shapes.empty() || compileOptions.externalWeights)
+    return false;
+  const ScopedDiagnosticHandler quiet(&context,
+                                      [](Diagnostic &) { return success(); });
+  std::optional<SourceModel> source = llvm::expectedToOptional(readModel(path));
+  ImportOptions options = importOptions;
+  options.shapes.clear();
+  return source && importModel(std::move(*source), options, context).module;
+}
+
 Error Loader::import(WeightValues values) {
   SourceModel source;
   if (Error error = readModel(path).moveInto(source))
@@ -81,6 +92,10 @@ Error Loader::import(WeightValues values) {
           ? importWithExternalWeights(std::move(source), importOptions, context,
                                       values, structure)
           : importModel(std::move(source), importOptions, context);
+  if (!result.module && !result.flagIsWrong && failsByShapeFlags())
+    llvm::errs()
+        << "  note: the file imports without --shape, so if the exporter has "
+           "built its old sizes in, export it again for the new ones\n";
   if (!result.module)
     return alreadyReported(result.flagIsWrong ? ExitStatus::Usage
                                               : ExitStatus::Refused);

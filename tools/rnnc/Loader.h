@@ -82,6 +82,8 @@ public:
 private:
   /// Applies the flags that come after the import to `module`.
   Error prepareModule(WeightValues values);
+  /// After a failed import, whether it would succeed without `--shape`.
+  bool failsByShapeFlags();
   ScopedDiagnosticHandler silenceWarnings();
   Expected<Executable> loadCopy(const CompileOptions &options);
   Expected<CompiledModel> compileWithoutWeights();

@@ -13,8 +13,8 @@ int64_t getMostAlong(const Port &port, unsigned axis,
              : port.shape[axis].staticOr(dim ? dim->max : kMaxExtent);
 }
 
-static bool fitsPort(ArrayRef<int64_t> given, const Port &port,
-                     const Interface &interface) {
+bool fitsPort(ArrayRef<int64_t> given, const Port &port,
+              const Interface &interface) {
   return given.size() == port.shape.size() &&
          llvm::all_of(llvm::seq<unsigned>(given.size()), [&](unsigned axis) {
            return port.shape[axis].isStatic() && axis != port.timeAxis

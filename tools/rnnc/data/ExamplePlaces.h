@@ -63,6 +63,10 @@ std::optional<ExamplePlace> placeSeries(ArrayRef<int64_t> given,
 std::string describeMisfit(ArrayRef<int64_t> given, const Port &port,
                            const Interface &interface);
 
+/// Whether one call takes an array of this shape as it is.
+bool fitsPort(ArrayRef<int64_t> given, const Port &port,
+              const Interface &interface);
+
 } // namespace rnnc
 
 #endif // RNNC_TOOLS_RNNC_DATA_EXAMPLEPLACES_H

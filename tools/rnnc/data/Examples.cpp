@@ -83,8 +83,14 @@ Expected<std::optional<Examples>> Examples::find(func::FuncOp model,
   const bool hasBatches = llvm::any_of(placed, [&](const Port &port) {
     return set.places[port.index]->batch > 1;
   });
+  if (hasState && hasBatches)
+    return makeError(
+        "{0}; with a state, a set of examples needs a model whose batch is 1, "
+        "so set that with --dim or --shape, or export the model again",
+        describeMisfit(arguments[placed[0].index]->shape, placed[0],
+                       interface));
   if (hints.areIndependent && !given.empty() &&
-      (llvm::none_of(placed, comesFirst) || (hasState && hasBatches)) &&
+      llvm::none_of(placed, comesFirst) &&
       (hasState || !placed.empty() ||
        !takesExamplesAtOnce(model, interface, arguments)))
     return makeError("--independent needs examples along a first axis, but "
@@ -93,7 +99,7 @@ Expected<std::optional<Examples>> Examples::find(func::FuncOp model,
                      given[0].name,
                      formatShape(toShape(arguments[given[0].index]->shape)),
                      formatNamedShape(given[0].shape, interface));
-  if (placed.empty() || (hasState && hasBatches))
+  if (placed.empty())
     return std::nullopt;
 
   set.lead = placed[0];
@@ -105,6 +111,13 @@ Expected<std::optional<Examples>> Examples::find(func::FuncOp model,
         return set.places[port.index]->batch != set.batch;
       }))
     return std::nullopt;
+  for (const Port &port : given)
+    if (const ArrayRef<int64_t> own = arguments[port.index]->shape;
+        !set.places[port.index] && !own.empty() && own[0] == set.count &&
+        !fitsPort(own, port, interface))
+      return makeError(
+          "{0}; for {1} examples, give that shape with one more axis in front",
+          describeMisfit(own, port, interface), set.count);
   if (!hasState && !hints.areIndependent && lead.into && !hasBatches &&
       makesOneStep(model))
     return makeError("{0}; for separate examples add --independent, and for "

@@ -164,6 +164,7 @@ void writePage(const ReportContents &contents, raw_ostream &os) {
       {"chart", drawDrift(builds)},
       {"hasRun", any([](const Build &b) { return b.hasRun; })},
       {"latency", orNull(interface.lag ? describeLatency(interface) : "")},
+      {"hasState", !interface.states.empty()},
       {"hasErrors", any([](const Build &b) { return b.drift.has_value(); })},
       {"hasTimes", any([](const Build &b) {
          return !b.times.layers.empty() && !b.target.isMicrocontroller;
