@@ -7,9 +7,8 @@
 
 namespace rnnc {
 
-/// Frames `start..start + count`, with time as the first axis or in its place.
-static HostTensor copyFrames(const HostTensor &tensor, unsigned axis,
-                             int64_t start, int64_t count, bool timeFirst) {
+HostTensor copyFrames(const HostTensor &tensor, unsigned axis, int64_t start,
+                      int64_t count, bool timeFirst) {
   HostArray array = HostArray::borrow(tensor);
   array.offset += start * array.strides[axis];
   array.shape[axis] = count;

@@ -58,6 +58,9 @@ void carryState(const Interface &interface, const Tensors &results,
 /// the state by then.
 SmallVector<Port, 0> getKeptPorts(const Interface &interface);
 
+/// Frames `start..start + count`, with time as the first axis or in its place.
+HostTensor copyFrames(const HostTensor &tensor, unsigned axis, int64_t start,
+                      int64_t count, bool timeFirst);
 /// Cuts an axis down to its first `count` positions.
 void keepFrames(HostTensor &tensor, unsigned axis, int64_t count);
 

@@ -4,6 +4,7 @@
 #include "passes/stream/Advice.h"
 #include "tools/rnnc/StreamHint.h"
 
+#include "llvm/Support/Path.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace rnnc {
@@ -62,6 +63,15 @@ Error Loader::writeOutputs(StringRef folder, ArrayRef<OutputFile> files,
   return writeFiles(folder, files, inputs);
 }
 
+Error Loader::writeOutput(StringRef file, StringRef bytes,
+                          std::vector<std::string> inputs) const {
+  const StringRef folder = llvm::sys::path::parent_path(file);
+  return writeOutputs(
+      folder.empty() ? "." : folder,
+      OutputFile::of(llvm::sys::path::filename(file).str(), bytes),
+      std::move(inputs));
+}
+
 /// Whether the model takes sequences that are a whole number of chunks.
 static bool fitsChunks(func::FuncOp model, const StreamRequest &request) {
   const Interface interface = Interface::read(model);
@@ -104,8 +114,7 @@ Error Loader::import(WeightValues values) {
     compileOptions.externalWeights = structure.digest;
   if (values == WeightValues::Probe)
     compileOptions.unevenColumns = UnevenColumns::Ignore;
-  if (values == WeightValues::Trained &&
-      compileOptions.weights != WeightType::F32)
+  if (triesOtherWeights && values == WeightValues::Trained)
     unprepared = module->clone();
   return prepareModule(values);
 }

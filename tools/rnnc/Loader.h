@@ -71,7 +71,13 @@ public:
   /// As `writeFiles`, and counts the model's files among the inputs.
   Error writeOutputs(StringRef folder, ArrayRef<OutputFile> files,
                      std::vector<std::string> inputs = {}) const;
+  /// The same for a command that writes one file.
+  Error writeOutput(StringRef file, StringRef bytes,
+                    std::vector<std::string> inputs) const;
 
+  /// Makes the import keep a copy of the model, for `loadWithOtherWeights` and
+  /// `listWeightLayers`.
+  bool triesOtherWeights = false;
   /// After the import, the model's file and its external data.
   std::set<std::string> modelFiles;
   /// With external weights, what the import found.
@@ -95,7 +101,7 @@ private:
   // One thread keeps diagnostics in order, and is quicker to start.
   MLIRContext context{MLIRContext::Threading::DISABLED};
   OwningOpRef<ModuleOp> module, whole;
-  /// For narrow weights, a copy of the module before it was prepared.
+  /// With `triesOtherWeights`, a copy of the module before it was prepared.
   OwningOpRef<ModuleOp> unprepared;
 };
 

@@ -238,20 +238,27 @@ Error ModelFlags::readLevels() {
   return Error::success();
 }
 
+std::optional<WeightType> parseWeightType(StringRef flag) {
+  const auto *found =
+      llvm::find(kWeightTypeNames, flag.substr(flag.rfind('=') + 1));
+  if (found == std::end(kWeightTypeNames))
+    return std::nullopt;
+  return static_cast<WeightType>(found - kWeightTypeNames);
+}
+
 Error ModelFlags::readWeights() {
   std::vector<LayerWeights> &layers = compileOptions.layerWeights;
   for (StringRef text : weights) {
     const bool namesLayer = text.contains('=');
     const StringRef layer = text.rsplit('=').first;
-    const auto *found =
-        llvm::find(kWeightTypeNames, text.substr(text.rfind('=') + 1));
-    if (found == std::end(kWeightTypeNames) || layer.empty())
+    const std::optional<WeightType> parsed = parseWeightType(text);
+    if (!parsed || layer.empty())
       return usageError("--weights cannot be '" + text + "'",
                         namesLayer
                             ? "keep a layer wide with LAYER=f32 or LAYER=f16"
                             : "choose one of " +
                                   llvm::join(ArrayRef(kWeightTypeNames), ", "));
-    const auto type = static_cast<WeightType>(found - kWeightTypeNames);
+    const WeightType type = *parsed;
     const auto earlier = llvm::find_if(
         layers, [&](const LayerWeights &flag) { return flag.layer == layer; });
     if (!namesLayer)

@@ -42,6 +42,10 @@ private:
   cl::opt<bool> fixedDelay, stepBatch, noFuse, externalWeights;
 };
 
+/// The type that a value of `--weights` ends with, be it `TYPE` or
+/// `LAYER=TYPE`.
+std::optional<WeightType> parseWeightType(StringRef flag);
+
 /// Reads `1,time,10`, `1x3x4` or `[1, 3, 4]`.
 Expected<std::vector<DeclaredAxis>> parseAxes(StringRef text);
 

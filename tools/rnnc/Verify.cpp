@@ -167,6 +167,8 @@ Error verifyCommand(CommandLine &line) {
     if (Error error = files.checkFlagsWithout("--data"))
       return error;
 
+  loader.triesOtherWeights =
+      loader.compileOptions.weights != WeightType::F32 && !skipsSearch;
   Expected<std::vector<DataSet>> sets =
       recorded ? readRecordedSets(loader, files, data, evaluates, seed)
                : makeRandomSets(loader, trials, seed);

@@ -1,6 +1,5 @@
 #include "tools/rnnc/VerifySets.h"
 
-#include "ir/dialect/Constant.h"
 #include "tools/rnnc/Chunks.h"
 #include "tools/rnnc/InputUnits.h"
 #include "tools/rnnc/RandomInputs.h"
@@ -108,19 +107,6 @@ Expected<std::vector<DataSet>> makeRandomSets(Loader &loader, unsigned trials,
   return sets;
 }
 
-/// What `NAME_reset` stores.
-static HostTensor getResetValue(const State &state) {
-  HostTensor value =
-      HostTensor::zeros(state.input.dtype, *tryStatic(state.input.shape));
-  if (state.initial) {
-    // A splat stores one element.
-    const ArrayRef<char> stored = getRawData(state.initial);
-    for (auto [at, byte] : llvm::enumerate(value.bytes))
-      byte = stored[at % stored.size()];
-  }
-  return value;
-}
-
 bool goInChunks(const Loader &loader, ArrayRef<DataSet> sets) {
   const Interface stream = Interface::read(loader.getFunction());
   return loader.takesChunks() || llvm::any_of(sets, [&](const DataSet &set) {
@@ -128,18 +114,6 @@ bool goInChunks(const Loader &loader, ArrayRef<DataSet> sets) {
              return exceedsChunk(stream, port, *set.arguments[port.index]);
            });
          });
-}
-
-/// With the value of `NAME_reset` for each state that is not given.
-static Tensors addResetValues(SomeTensors given, const Interface &interface) {
-  given.resize(getArgumentPorts(interface).size());
-  for (const State &state : interface.states)
-    if (!given[state.input.index])
-      given[state.input.index] = getResetValue(state);
-  Tensors arguments;
-  for (std::optional<HostTensor> &argument : given)
-    arguments.push_back(std::move(*argument));
-  return arguments;
 }
 
 /// Whether a model of whole sequences takes the length of each streamed input.
@@ -163,14 +137,14 @@ static Expected<DataSet> evaluateSet(const Loader &loader, DataSet set,
   const Interface interface = Interface::read(model),
                   streamed = Interface::read(stream);
   seed += set.seedOffset;
-  Tensors arguments = addResetValues(std::move(set.arguments), interface);
+  Tensors arguments = completeArguments(std::move(set.arguments), interface);
   set.arguments = toSome(arguments);
   const bool evaluatesStream =
       inChunks &&
       (!loader.takesChunks() || !takesLengths(interface, streamed, arguments));
   Expected<Tensors> results =
       evaluatesStream
-          ? makeChunks(streamed, addResetValues(set.arguments, streamed),
+          ? makeChunks(streamed, completeArguments(set.arguments, streamed),
                        [&](const Tensors &chunk, bool isLast) {
                          return evaluate(stream, chunk, seed, isLast);
                        })

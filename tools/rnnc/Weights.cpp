@@ -201,10 +201,8 @@ Error weightsCommand(CommandLine &line) {
           .drop_back(hasLibrary && !library.takesShifts ? (*blob)->shiftBytes
                                                         : 0);
 
-  const StringRef folder = llvm::sys::path::parent_path(output);
-  if (Error error = loader.writeOutputs(
-          folder.empty() ? "." : folder,
-          OutputFile::of(llvm::sys::path::filename(output).str(), bytes),
+  if (Error error = loader.writeOutput(
+          output, bytes,
           {manifest.getValue(), oldManifest.getValue(), oldBlob.getValue()}))
     return error;
   llvm::errs() << llvm::formatv("Wrote {0}: {1} bytes\n", toPrintable(output),

@@ -1,5 +1,6 @@
 #include "tools/rnnc/data/UserData.h"
 
+#include "ir/dialect/Constant.h"
 #include "tools/rnnc/AxisNames.h"
 #include "tools/rnnc/data/Collector.h"
 
@@ -77,17 +78,39 @@ SomeTensors toSome(Tensors tensors) {
           std::make_move_iterator(tensors.end())};
 }
 
-Tensors completeArguments(SomeTensors given, const Executable &executable) {
-  const Interface &interface = executable.getModel().interface;
+/// What `NAME_reset` stores.
+static HostTensor getResetValue(const State &state) {
+  HostTensor value =
+      HostTensor::zeros(state.input.dtype, *tryStatic(state.input.shape));
+  if (state.initial) {
+    // A splat stores one element.
+    const ArrayRef<char> stored = getRawData(state.initial);
+    for (auto [at, byte] : llvm::enumerate(value.bytes))
+      byte = stored[at % stored.size()];
+  }
+  return value;
+}
+
+static Tensors addStates(SomeTensors given, const Interface &interface,
+                         ArrayRef<HostTensor> initial) {
   given.resize(interface.inputs.size() + interface.states.size());
-  for (auto [state, initial] :
-       llvm::zip(interface.states, executable.getInitialState()))
+  for (auto [state, value] : llvm::zip(interface.states, initial))
     if (!given[state.input.index])
-      given[state.input.index] = initial;
+      given[state.input.index] = value;
   Tensors arguments;
   for (std::optional<HostTensor> &tensor : given)
     arguments.push_back(std::move(*tensor));
   return arguments;
+}
+
+Tensors completeArguments(SomeTensors given, const Executable &executable) {
+  return addStates(std::move(given), executable.getModel().interface,
+                   executable.getInitialState());
+}
+
+Tensors completeArguments(SomeTensors given, const Interface &interface) {
+  return addStates(std::move(given), interface,
+                   llvm::map_to_vector<0>(interface.states, getResetValue));
 }
 
 } // namespace rnnc

@@ -95,6 +95,8 @@ private:
 /// Fills in the states that are missing, as `NAME_reset` would. `given` may end
 /// before those that rnnc added.
 Tensors completeArguments(SomeTensors given, const Executable &executable);
+/// The same for a model that has not been compiled.
+Tensors completeArguments(SomeTensors given, const Interface &interface);
 
 } // namespace rnnc
 

@@ -7,20 +7,6 @@
 
 namespace rnnc {
 
-/// The arguments of the first call, with zeros for a state that is not given.
-static Tensors getFirstCall(SomeTensors given, const Interface &interface) {
-  const SmallVector<Port, 0> ports = getArgumentPorts(interface);
-  given.resize(ports.size());
-  Tensors arguments(ports.size());
-  for (const Port &port : ports)
-    arguments[port.index] =
-        given[port.index]
-            ? std::move(*given[port.index])
-            : HostTensor::zeros(port.dtype, *tryStatic(port.shape));
-  keepFirstTurn(interface, arguments);
-  return arguments;
-}
-
 static void noteMemory(Build &build, const CompiledModel &model) {
   build.codeBytes = model.codeBytes;
   build.constantBytes = model.constantBytes;
@@ -90,7 +76,8 @@ Expected<Build> Build::measure(Loader &loader, const CallFlags &call,
   if (Error error = loader.findFlow().moveInto(build.flow))
     return error;
   const Interface &interface = build.flow.interface;
-  const Tensors firstCall = getFirstCall(given[0].arguments, interface);
+  Tensors firstCall = completeArguments(given[0].arguments, interface);
+  keepFirstTurn(interface, firstCall);
   if (Error error = findExtents(interface, firstCall).moveInto(build.extents))
     return refusal(loader.path, std::move(error));
   options.sampleExtents = build.extents;
@@ -107,10 +94,10 @@ Expected<Build> Build::measure(Loader &loader, const CallFlags &call,
   }
 
   std::optional<Executable> profiled, wide;
-  if (runner == &kInProcessRunner || build.target.isMicrocontroller)
-    if (!build.target.gpu)
-      if (Error error = loader.loadProfiled().moveInto(profiled))
-        return error;
+  if (!build.target.gpu &&
+      (runner == &kInProcessRunner || build.target.isMicrocontroller))
+    if (Error error = loader.loadProfiled().moveInto(profiled))
+      return error;
   Trials random;
   if (build.weights != WeightType::F32) {
     if (Error error = loader.loadWithWideWeights().moveInto(wide))

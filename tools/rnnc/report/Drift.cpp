@@ -103,11 +103,9 @@ static std::optional<unsigned> findTimeAxis(const Port &port,
 /// One of so many equal parts of the tensor along an axis.
 static HostTensor copyStretch(const HostTensor &tensor, unsigned axis,
                               int64_t part, int64_t parts) {
-  HostArray array = HostArray::borrow(tensor);
   const int64_t length = tensor.shape[axis], begin = length * part / parts;
-  array.offset += begin * array.strides[axis];
-  array.shape[axis] = length * (part + 1) / parts - begin;
-  return array.copy(tensor.dtype);
+  return copyFrames(tensor, axis, begin, length * (part + 1) / parts - begin,
+                    /*timeFirst=*/false);
 }
 
 Error Drift::measure(const Executable &narrow, const Executable &wide,

@@ -22,12 +22,6 @@ Examples:
 
 using GivenFlags = std::vector<std::pair<std::string, std::string>>;
 
-/// The type that a value of `--weights` ends with, counted from the widest.
-static size_t rankType(StringRef value) {
-  return llvm::find(kWeightTypeNames, value.substr(value.rfind('=') + 1)) -
-         kWeightTypeNames;
-}
-
 /// The model flags of each build: one for each target and type of weights.
 static std::vector<GivenFlags> listBuildFlags(const GivenFlags &given) {
   SmallVector<std::string> targets, types;
@@ -41,9 +35,11 @@ static std::vector<GivenFlags> listBuildFlags(const GivenFlags &given) {
              !llvm::is_contained(values, value))
       values.push_back(value);
   }
-  size_t narrowest = 0;
+  // A type that does not exist comes before all others here, and is refused
+  // later.
+  std::optional<WeightType> narrowest;
   for (StringRef type : types)
-    narrowest = std::max(narrowest, rankType(type));
+    narrowest = std::max(narrowest, parseWeightType(type));
   std::vector<GivenFlags> builds;
   for (const size_t target : llvm::seq(std::max<size_t>(targets.size(), 1))) {
     for (const size_t type : llvm::seq(std::max<size_t>(types.size(), 1))) {
@@ -54,9 +50,10 @@ static std::vector<GivenFlags> listBuildFlags(const GivenFlags &given) {
         flags.emplace_back("weights", types[type]);
       // A layer's flag goes to each build that is narrower than the layer. The
       // narrowest gets all, so that a wrong one is refused.
-      const size_t rank = types.empty() ? 0 : rankType(types[type]);
+      const std::optional<WeightType> own =
+          types.empty() ? std::nullopt : parseWeightType(types[type]);
       for (const auto &flag : ofLayers)
-        if (rank == narrowest || rank > rankType(flag.second))
+        if (own == narrowest || own > parseWeightType(flag.second))
           flags.push_back(flag);
     }
   }
@@ -146,7 +143,8 @@ Error reportCommand(CommandLine &line) {
     return usageError("-o needs the name of a file, such as report.html");
   const bool isNarrow =
       llvm::any_of(line.givenModelFlags, [](const auto &flag) {
-        return flag.first == "weights" && rankType(flag.second) > 0;
+        return flag.first == "weights" &&
+               parseWeightType(flag.second) > WeightType::F32;
       });
   const std::vector<GivenFlags> builds = listBuildFlags(line.givenModelFlags);
   if (Error error = checkBuilds(builds, line, loader))
@@ -193,10 +191,7 @@ Error reportCommand(CommandLine &line) {
   std::string page;
   llvm::raw_string_ostream os(page);
   writePage(contents, os);
-  const StringRef folder = path::parent_path(output);
-  if (Error error = loader.writeOutputs(
-          folder.empty() ? "." : folder,
-          OutputFile::of(path::filename(output).str(), page), call.data.paths))
+  if (Error error = loader.writeOutput(output, page, call.data.paths))
     return error;
   llvm::errs() << "Wrote " << toPrintable(output) << '\n';
   return Error::success();
